@@ -1,0 +1,56 @@
+"""What every table of a plan shares."""
+
+import re
+from typing import Annotated, TypeVar
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+
+Value = TypeVar("Value")
+# A place in the plan, such as ("hypotheses", "H1", "metric"), and what is wrong there.
+Mistake = tuple[tuple[str | int, ...], str]
+
+MOST_ARMS = 100
+MOST_LEVELS = 1_000
+MOST_RESAMPLES = 1_000_000
+MOST_PLAN_BYTES = 1_000_000
+
+
+class Table(BaseModel):
+    """A default never changes within a format, and an option added later defaults to the earlier behaviour."""
+
+    model_config = ConfigDict(
+        frozen=True,
+        extra="forbid",
+        strict=True,
+        allow_inf_nan=False,
+        use_attribute_docstrings=True,
+        serialize_by_alias=True,
+        defer_build=True,
+    )
+
+
+def _as_label(value: object) -> object:
+    if isinstance(value, bool):
+        return str(value).lower()
+    return str(value) if isinstance(value, int | float) else value
+
+
+def as_list(value: object) -> object:
+    return value if isinstance(value, list) else [value]
+
+
+def natural_order(name: str) -> list[str | int]:
+    """A sort key that puts H2 before H10."""
+    return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"([0-9]+)", name))]
+
+
+def _by_name(entries: dict[str, Value]) -> dict[str, Value]:
+    return {name: entries[name] for name in sorted(entries, key=natural_order)}
+
+
+Name = Annotated[str, Field(min_length=1)]
+Label = Annotated[Name, BeforeValidator(_as_label, json_schema_input_type=str | int | bool)]
+Share = Annotated[float, Field(gt=0, lt=1)]
+Resamples = Annotated[int, Field(ge=100, le=MOST_RESAMPLES)]
+# Sorted by name, so that the order of keys in the file can never change a result.
+Named = Annotated[dict[Name, Value], AfterValidator(_by_name)]

@@ -1,0 +1,37 @@
+"""Where a table comes from, and how its cells are spelled."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from readout.plan.base import Label, Name, Table
+
+# "auto" is a number column if its cells are numbers, and a text column if they are not.
+ColumnType = Literal["number", "text", "time", "auto"]
+
+
+class Source(Table):
+    path: Name | None = None
+    """A CSV, TSV, Parquet, xlsx or Stata file, relative to the plan."""
+    function: Annotated[str, Field(pattern=r"^[\w.]+:\w+$")] | None = None
+    """`module:function` that returns a pandas, Polars or Arrow table."""
+    sha256: Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")] | None = None
+    """The file's hash, which `readout fetch` and the first recording check."""
+    url: Annotated[str, Field(pattern=r"^https?://")] | None = None
+    """Where `readout fetch` gets the file."""
+    sheet: Name | None = None
+    """The sheet of a workbook."""
+    missing_values: list[Label] = Field(default_factory=list)
+    """Cells that mean "no value", besides empty ones."""
+    decimal: Literal[".", ","] | None = None
+    """The decimal mark, for a file whose numbers leave it open."""
+    dates: Literal["day-first", "month-first"] | None = None
+    """The order of dates such as 01/02/2024, for a file whose dates leave it open."""
+
+    @model_validator(mode="after")
+    def _one_origin(self) -> Self:
+        if (self.path is None) == (self.function is None):
+            raise ValueError("expected either `path` or `function`. Give exactly one.")
+        if self.url and not (self.sha256 and self.path):
+            raise ValueError("expected `path` and `sha256` beside `url`, so that the download can be checked.")
+        return self
