@@ -1,0 +1,205 @@
+"""The plan's tables about data: columns, conditions, derived columns, events, exclusions and gates."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from readout.plan.base import MOST_LEVELS, Label, Name, Named, Share, Table, as_list
+from readout.plan.source import ColumnType, Source
+
+Cell = float | bool | str
+Bound = float | str
+TEST_WORDS = {
+    "is_": "is",
+    "is_not": "is not",
+    "one_of": "is one of",
+    "not_one_of": "is not one of",
+    "above": "is above",
+    "at_least": "is at least",
+    "below": "is below",
+    "at_most": "is at most",
+    "missing": "is missing",
+}
+
+
+def spelled(value: object) -> str:
+    """A plan's value as a sentence shows it."""
+    if isinstance(value, list):
+        return ", ".join(map(spelled, value))
+    if isinstance(value, bool):
+        return str(value).lower()
+    return f"{value:.15g}" if isinstance(value, float) else str(value)
+
+
+class Condition(Table):
+    """One test of one column. A limit in quotes is a time, such as "2026-03-01"."""
+
+    column: Name
+    is_: Cell | None = Field(default=None, alias="is")
+    is_not: Cell | None = None
+    one_of: Annotated[list[Cell], Field(min_length=1)] | None = None
+    not_one_of: Annotated[list[Cell], Field(min_length=1)] | None = None
+    above: Bound | None = None
+    at_least: Bound | None = None
+    below: Bound | None = None
+    at_most: Bound | None = None
+    missing: bool | None = None
+
+    @model_validator(mode="after")
+    def _one_test(self) -> Self:
+        if sum(getattr(self, test) is not None for test in TEST_WORDS) != 1:
+            names = ", ".join(test.rstrip("_") for test in TEST_WORDS)
+            raise ValueError(f"expected exactly one of {names}. Put several conditions in a list.")
+        return self
+
+    @property
+    def test(self) -> tuple[str, Cell | list[Cell]]:
+        return next((test, getattr(self, test)) for test in TEST_WORDS if getattr(self, test) is not None)
+
+    @property
+    def column_type(self) -> ColumnType:
+        test, value = self.test
+        if test in ("above", "at_least", "below", "at_most"):
+            return "time" if isinstance(value, str) else "number"
+        return "auto"
+
+    def __str__(self) -> str:
+        test, value = self.test
+        if test == "missing":
+            return f"{self.column} is {'missing' if value else 'present'}"
+        return f"{self.column} {TEST_WORDS[test]} {spelled(value)}"
+
+
+# One condition, or a list that must all hold.
+Conditions = Annotated[
+    list[Condition], BeforeValidator(as_list, json_schema_input_type=Condition | list[Condition]), Field(min_length=1)
+]
+
+
+def in_words(conditions: list[Condition]) -> str:
+    return " and ".join(map(str, conditions))
+
+
+class Data(Source):
+    unit: Name | None = None
+    """The column of unit ids. Without it a unit is a row position."""
+    assigned_at: Name | None = None
+    """The column with the time of each unit's assignment."""
+    outcomes: list[Name] = Field(default_factory=list)
+    """Columns measured after assignment that no metric names. They are refused as covariates, as metrics are."""
+
+
+class Column(Table):
+    type: ColumnType = "auto"
+    """"text" makes a column of numbers a category."""
+    levels: Annotated[list[Label], Field(min_length=1, max_length=MOST_LEVELS)] | None = None
+    """The documented values. Any other halts the study."""
+    min: float | None = None
+    max: float | None = None
+    required: bool = True
+    """Whether an empty cell halts the study."""
+
+
+class Case(Table):
+    label: Label
+    when: Conditions
+
+
+class Derived(Table):
+    """A column made from others, by exactly one rule."""
+
+    sum: Annotated[list[Name], Field(min_length=2)] | None = None
+    product: Annotated[list[Name], Field(min_length=2)] | None = None
+    difference: Annotated[list[Name], Field(min_length=2, max_length=2)] | None = None
+    quotient: Annotated[list[Name], Field(min_length=2, max_length=2)] | None = None
+    cross: Annotated[list[Name], Field(min_length=2)] | None = None
+    """Each combination of these columns' values is a level."""
+    when: Conditions | None = None
+    """1 where the conditions hold, and 0 where they do not."""
+    cases: Annotated[list[Case], Field(min_length=1, max_length=200)] | None = None
+    """The label of the first case that holds."""
+    otherwise: Label | None = None
+
+    @model_validator(mode="after")
+    def _one_rule(self) -> Self:
+        rules = (self.sum, self.product, self.difference, self.quotient, self.cross, self.when, self.cases)
+        if sum(rule is not None for rule in rules) != 1:
+            raise ValueError("expected exactly one of sum, product, difference, quotient, cross, when, cases.")
+        if self.otherwise and not self.cases:
+            raise ValueError("expected `cases` beside `otherwise`.")
+        return self
+
+    @property
+    def inputs(self) -> list[tuple[str, ColumnType]]:
+        if self.cross:
+            return [(name, "auto") for name in self.cross]
+        if numbers := self.sum or self.product or self.difference or self.quotient:
+            return [(name, "number") for name in numbers]
+        conditions = self.when or [condition for case in self.cases or [] for condition in case.when]
+        return [(condition.column, condition.column_type) for condition in conditions]
+
+
+class EventColumn(Table):
+    """A column of the unit table, made from each unit's events. A unit with none gets zero."""
+
+    take: Literal["count", "sum", "any"]
+    of: Name | None = None
+    """The events' column to sum."""
+    where: Conditions | None = None
+    days: Annotated[float, Field(gt=0, le=36_500)] | None = None
+    """The window: from a unit's assignment up to, and not including, this many days after it."""
+
+    @model_validator(mode="after")
+    def _sum_of_something(self) -> Self:
+        if (self.take == "sum") != (self.of is not None):
+            raise ValueError('expected `of` where take = "sum", and only there.')
+        return self
+
+
+class Events(Source):
+    unit: Name | None = None
+    """The events' column of unit ids, if it is not named as in [data]."""
+    time: Name | None = None
+    """The events' column of times."""
+    complete_through: Name | None = None
+    """The time up to which the export holds every event. Without it, the time of the last event."""
+    columns: Annotated[Named[EventColumn], Field(min_length=1)]
+
+
+class Exclusion(Table):
+    """A rule that removes units. Rules apply in the plan's order."""
+
+    name: Name
+    when: Conditions | None = None
+    repeats: Literal["keep-first", "drop-all"] | None = None
+    """What to do with an id that has several rows. The first is the earliest by `assigned_at`, or else in the file."""
+
+    @model_validator(mode="after")
+    def _one_rule(self) -> Self:
+        if (self.when is None) == (self.repeats is None):
+            raise ValueError("expected either `when` or `repeats`. Give exactly one.")
+        return self
+
+
+class Implication(Table):
+    if_: Conditions = Field(alias="if")
+    then: Conditions
+
+    def __str__(self) -> str:
+        return f"wherever {in_words(self.if_)}, {in_words(self.then)}"
+
+
+class Gates(Table):
+    rows: Annotated[int, Field(gt=0)] | None = None
+    """The exact number of rows, before exclusions."""
+    min_units: Annotated[int, Field(gt=0)] | None = None
+    """The fewest units, after exclusions, on which the study may be recorded."""
+    implications: list[Implication] = Field(default_factory=list)
+    sample_ratio_p: Share = 0.001
+    """Halt if the arms' sizes fit the allocation with a p-value below this."""
+    attrition_p: Share = 0.01
+    """Flag if excluded units or missing outcomes differ by arm with a p-value below this."""
+    balance: list[Name] = Field(default_factory=list)
+    """Covariates, measured before assignment, to compare between each arm and the control."""
+    max_smd: Annotated[float, Field(gt=0)] = 0.1
+    """Flag a standardized mean difference beyond this."""

@@ -1,0 +1,203 @@
+"""The plan's tables about inference: design, metrics, hypotheses, segments, looks and the decision."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from readout.plan.base import MOST_ARMS, Label, Name, Named, Resamples, Share, Table, as_list
+from readout.plan.columns import Conditions
+
+Weight = Annotated[float, Field(gt=0)]
+Money = Annotated[float, Field(ge=0)]
+Names = Annotated[list[Name], BeforeValidator(as_list, json_schema_input_type=str | list[str])]
+Method = Literal["skew-corrected", "welch", "newcombe", "order-statistic", "randomization"]
+MOST_COSTS = 1_000
+
+
+class Design(Table):
+    arm: Name
+    """The column that holds each unit's arm."""
+    control: Label
+    allocation: Annotated[dict[Name, Weight], Field(min_length=2, max_length=MOST_ARMS)] | Literal["unknown"]
+    """The planned weights, whose order is the arms' order everywhere; or "unknown", with `arms` beside it."""
+    arms: Annotated[list[Label], Field(max_length=MOST_ARMS)] = Field(default_factory=list)
+    """The arms in order, where the allocation is unknown."""
+    cluster: Name | None = None
+    """The column of groups that were assigned whole."""
+    cluster_errors: Name | None = None
+    """The column of groups to cluster the errors by, where units were assigned one by one."""
+    block: Name | None = None
+    """The column of blocks, pairs or ramp stages within which units were assigned."""
+    block_allocation: Named[Named[Weight]] = Field(default_factory=dict)
+    """The planned weights of each block that differs from `allocation`."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _arms_in_order(cls, given: object) -> object:
+        if isinstance(given, dict) and isinstance(given.get("allocation"), dict):
+            return {"arms": list(given["allocation"])} | given
+        return given
+
+    @property
+    def treatments(self) -> list[str]:
+        return [arm for arm in self.arms if arm != self.control]
+
+    @property
+    def error_groups(self) -> str | None:
+        return self.cluster or self.cluster_errors
+
+    def shares(self, block: str | None = None) -> dict[str, float] | None:
+        """The chance of each arm, in the arms' order. None where the plan does not know it."""
+        weights = self.block_allocation.get(block or "", self.allocation)
+        if isinstance(weights, str):
+            return None
+        total = sum(weights[arm] for arm in self.arms)
+        return {arm: weights[arm] / total for arm in self.arms}
+
+
+class Metric(Table):
+    kind: Literal["mean", "proportion", "ratio", "quantile"]
+    column: Name | None = None
+    numerator: Name | None = None
+    denominator: Name | None = None
+    quantile: Share | None = None
+    missing: Literal["halt", "drop", "zero"] = "halt"
+    """What to do with a unit whose outcome is empty."""
+    better: Literal["higher", "lower"] = "higher"
+    cap: float | None = None
+    """Count any larger value as this. The uncapped result is reported beside the capped one."""
+    cap_quantile: Share | None = None
+    """Cap at this quantile of the non-zero values, pooled over the arms."""
+    among: Conditions | None = None
+    """Describe the metric among these units alone. It is then descriptive, and no hypothesis may use it."""
+    money: bool = False
+    """Whether to show the metric in the plan's currency."""
+
+    @model_validator(mode="after")
+    def _fits_its_kind(self) -> Self:
+        needed = {"ratio": {"numerator", "denominator"}, "quantile": {"column", "quantile"}}.get(self.kind, {"column"})
+        given = {key for key in ("column", "numerator", "denominator", "quantile") if getattr(self, key) is not None}
+        if given != needed:
+            found = " and ".join(sorted(given)) or "none of them"
+            raise ValueError(f"expected {' and '.join(sorted(needed))} for a {self.kind}, found {found}.")
+        if self.capped and (self.kind != "mean" or None not in (self.cap, self.cap_quantile)):
+            raise ValueError('expected at most one of `cap` and `cap_quantile`, and only where kind = "mean".')
+        if self.among and self.kind not in ("mean", "proportion"):
+            raise ValueError("expected `among` only on a mean or a proportion.")
+        return self
+
+    @property
+    def columns(self) -> list[str]:
+        return [name for name in (self.column, self.numerator, self.denominator) if name]
+
+    @property
+    def capped(self) -> bool:
+        return self.cap is not None or self.cap_quantile is not None
+
+    @property
+    def direction(self) -> int:
+        return 1 if self.better == "higher" else -1
+
+
+class Hypothesis(Table):
+    metric: Name
+    treatment: Label
+    versus: Label = ""
+    """The arm to compare with. The control by default."""
+    family: Name = "primary"
+    """Hypotheses of one family share one error rate. "none" stands outside every family."""
+    method: Method = "skew-corrected"
+    """By default "newcombe" for a proportion, "order-statistic" for a quantile, and else "skew-corrected"."""
+    method_named: bool = Field(default=False, json_schema_extra={"readOnly": True})
+    """Filled in: whether the plan chose the method."""
+    alternative: Literal["two-sided", "better", "worse"] = "two-sided"
+    harm_margin: Annotated[float, Field(ge=0)] | None = None
+    """Makes this a guardrail: the largest harm, in the metric's unit, that still counts as safe."""
+    adjust: Names = Field(default_factory=list)
+    """Covariates for Lin's adjustment, which becomes the estimate."""
+    cuped: Name | None = None
+    """A covariate for a CUPED estimate beside the unadjusted one."""
+    bootstrap: bool = False
+    """Whether to add a percentile bootstrap interval, and check that it agrees."""
+    received: Name | None = None
+    """The 0/1 column of who took the treatment up. Adds the complier effect."""
+
+    @property
+    def role(self) -> Literal["primary", "secondary", "guardrail"]:
+        if self.harm_margin is not None:
+            return "guardrail"
+        return "primary" if self.family == "primary" else "secondary"
+
+
+class Family(Table):
+    correction: Literal["holm", "benjamini-hochberg"] = "holm"
+
+
+class Bootstrap(Table):
+    resamples: Resamples = 10_000
+    width_ratio: Annotated[list[Weight], Field(min_length=2, max_length=2)] = Field(default_factory=lambda: [0.8, 1.25])
+    """Flag a bootstrap interval whose width, over the analytic one's, is outside these limits."""
+
+
+class Segments(Table):
+    metric: Name
+    dimensions: list[Name] = Field(default_factory=list)
+    """Columns whose interaction with each arm is tested, as one Holm family."""
+    exploratory: list[Name] = Field(default_factory=list)
+    """Further cuts. They are labelled, stand outside the family, and never reach the decision."""
+
+
+class Looks(Table):
+    method: Literal["obrien-fleming", "pocock", "anytime"] = "obrien-fleming"
+    units: Annotated[int, Field(gt=0)]
+    """The planned final sample."""
+    at: Annotated[list[Annotated[float, Field(gt=0, le=1)]], Field(max_length=50)] = Field(default_factory=list)
+    """The shares of that sample at which a look is due, ending in 1. "anytime" needs none."""
+
+    @model_validator(mode="after")
+    def _rises_to_one(self) -> Self:
+        if self.method == "anytime" and self.at:
+            raise ValueError('expected no `at` where method = "anytime", which allows a look at any size.')
+        if self.method != "anytime" and (self.at[-1:] != [1] or self.at != sorted(set(self.at))):
+            raise ValueError("expected `at` to rise and end in 1, such as at = [0.5, 1].")
+        return self
+
+
+class CostGrid(Table):
+    low: Money
+    high: Money
+    step: Weight
+
+    @model_validator(mode="after")
+    def _bounded(self) -> Self:
+        if not 0 <= (self.high - self.low) / self.step < MOST_COSTS:
+            raise ValueError(f"expected low <= high, and at most {MOST_COSTS:,} costs between them.")
+        return self
+
+    @property
+    def costs(self) -> list[float]:
+        steps = int((self.high - self.low) / self.step + 1e-9)
+        return [round(self.low + step * self.step, 12) for step in range(steps + 1)]
+
+
+class Decision(Table):
+    metric: Name = ""
+    """The metric that decides. By default that of the first primary hypothesis."""
+    cost: Money | Named[Money] | None = None
+    """The cost of treating one unit, or one cost an arm. Without it the decision is ship or do not ship."""
+    cost_grid: CostGrid | None = None
+    """Other costs at which to show the decision, as sensitivity."""
+    value: Weight = 1
+    """The revenue from one unit of the metric, such as the price of a conversion."""
+    margin: Annotated[float, Field(gt=0, le=1)] | None = None
+    """The share of revenue that is profit. With it the decision is on profit."""
+    bounds: Literal["simultaneous", "each"] = "simultaneous"
+    """Whether the limits that decide hold for the whole family at once."""
+
+    @property
+    def worth(self) -> float:
+        """What one unit of the metric brings in, in the money that costs are in."""
+        return self.value * (self.margin or 1)
+
+    def cost_of(self, treatment: str) -> float:
+        return self.cost[treatment] if isinstance(self.cost, dict) else self.cost or 0.0

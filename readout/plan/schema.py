@@ -1,0 +1,132 @@
+"""The whole plan, with every default filled in."""
+
+import datetime
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, model_validator
+
+from readout.plan.base import Name, Named, Table
+from readout.plan.columns import Column, Data, Derived, Events, Exclusion, Gates
+from readout.plan.inference import Bootstrap, Decision, Design, Family, Hypothesis, Looks, Metric, Segments
+from readout.plan.targeting import Targeting
+from readout.results.estimates import Estimand
+
+MOST_HYPOTHESES = 5_000
+
+
+class Display(Table):
+    """Words for the reader. No number depends on them."""
+
+    unit: Name = "unit"
+    """What one unit is called."""
+    units: Name = ""
+    """Its plural, where adding an s will not do."""
+    currency: str = "$"
+    horizon: Name = "the study's window"
+    """How long outcomes were observed."""
+    labels: Named[Named[Name]] = Field(default_factory=dict)
+    """By column, how to show a level. The record keeps the data's spelling, and a footnote gives it."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _plural(cls, given: object) -> object:
+        return {"units": f"{given.get('unit', 'unit')}s"} | given if isinstance(given, dict) else given
+
+
+class Deviation(Table):
+    """A change made before the plan came to readout. Later ones go through `readout amend`."""
+
+    date: Annotated[datetime.date, Field(strict=False)]
+    change: Name
+    why: Name
+    seen: Literal["nothing", "covariates", "effects", "holdout"]
+    """The most that had been seen by then."""
+    sections: list[Literal["gates", "effects", "segments", "targeting", "decision"]] = Field(default_factory=list)
+    """The parts of the analysis whose rules it set."""
+
+
+class Plan(Table):
+    format: Literal[1]
+    title: Name
+    seed: Annotated[int, Field(ge=0, lt=2**32)]
+    alpha: Annotated[float, Field(ge=1e-6, le=0.5)] = 0.05
+    question: str = ""
+    retrospective: bool = False
+    """Whether the results were known before this plan was locked."""
+    credits: list[Name] = Field(default_factory=list)
+    limitations: list[Name] = Field(default_factory=list)
+    record: Name = "snapshots"
+    """The record's folder, relative to the plan."""
+    display: Display = Field(default_factory=lambda: Display.model_validate({}))
+    data: Data
+    events: Named[Events] = Field(default_factory=dict)
+    columns: Named[Column] = Field(default_factory=dict)
+    derived: Named[Derived] = Field(default_factory=dict)
+    exclusions: Annotated[list[Exclusion], Field(max_length=100)] = Field(default_factory=list)
+    design: Design
+    gates: Gates = Field(default_factory=Gates)
+    metrics: Annotated[Named[Metric], Field(min_length=1)]
+    hypotheses: Annotated[Named[Hypothesis], Field(min_length=1, max_length=MOST_HYPOTHESES)]
+    families: Named[Family] = Field(default_factory=dict)
+    bootstrap: Bootstrap = Field(default_factory=Bootstrap)
+    segments: Segments | None = None
+    looks: Looks | None = None
+    targeting: Targeting | None = None
+    decision: Decision = Field(default_factory=Decision)
+    deviations: list[Deviation] = Field(default_factory=list)
+
+    def filled(self) -> "Plan":
+        """The plan with the defaults that depend on its other tables."""
+        hypotheses = {name: self._filled_hypothesis(hypothesis) for name, hypothesis in self.hypotheses.items()}
+        named = sorted({hypothesis.family for hypothesis in hypotheses.values()} - {"none"})
+        deciding = min(hypotheses.values(), key=lambda it: (it.role != "primary", it.role == "guardrail"))
+        plan = self.model_copy(
+            update={
+                "hypotheses": hypotheses,
+                "families": {name: Family() for name in named} | self.families,
+                "decision": self.decision.model_copy(update={"metric": self.decision.metric or deciding.metric}),
+            }
+        )
+        return plan.model_copy(update={"targeting": plan.targeting and plan.targeting.filled(plan)})
+
+    def _filled_hypothesis(self, hypothesis: Hypothesis) -> Hypothesis:
+        given = hypothesis.model_fields_set
+        defaults: dict[str, Any] = {"versus": self.design.control, "method_named": "method" in given}
+        kind = self.metrics[hypothesis.metric].kind if hypothesis.metric in self.metrics else None
+        if kind == "quantile":
+            defaults["method"] = "order-statistic"
+        elif kind == "proportion" and not (hypothesis.adjust or self.design.block or self.design.error_groups):
+            defaults["method"] = "newcombe"
+        if hypothesis.harm_margin is not None:
+            defaults["family"] = "none"
+        return hypothesis.model_copy(update={key: value for key, value in defaults.items() if key not in given})
+
+    @property
+    def level(self) -> float:
+        return 1 - self.alpha
+
+    def family(self, name: str) -> list[str]:
+        return [key for key, hypothesis in self.hypotheses.items() if hypothesis.family == name != "none"]
+
+    @property
+    def deciding(self) -> dict[str, str]:
+        """By treatment, the hypothesis whose estimate decides on it."""
+        chosen: dict[str, str] = {}
+        for name, it in sorted(self.hypotheses.items(), key=lambda entry: entry[1].role != "primary"):
+            if it.metric == self.decision.metric and it.versus == self.design.control and it.role != "guardrail":
+                chosen.setdefault(it.treatment, name)
+        return {arm: chosen[arm] for arm in self.design.arms if arm in chosen}
+
+    def estimand(self, metric: str, intervention: str, baseline: str, method: str, **fields: str) -> Estimand:
+        """The question in this plan's words. `fields` replace the whole-sample defaults."""
+        defaults = {
+            "intervention": intervention,
+            "population": f"all assigned {self.display.units}",
+            "baseline": baseline,
+            "horizon": self.display.horizon,
+            "metric": metric,
+            "unit": f"per {self.display.unit}",
+            "interval": f"{self.level * 100:.4g}% {method} interval",
+            "scope": "the full sample",
+        }
+        return Estimand(**defaults | fields)
