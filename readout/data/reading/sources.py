@@ -1,0 +1,135 @@
+"""Chooses the reader for a source, and keeps what it gives as a typed relation."""
+
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import Any
+
+import duckdb
+
+from readout.data.reading.cells import Cells, Request, unreadable
+from readout.data.reading.conversion import typed_query
+from readout.data.reading.parquet import parquet_cells, parquet_header
+from readout.data.reading.sql import unique_name
+from readout.data.reading.text_files import text_cells, text_header
+from readout.errors import DataError, PlanError, ReadoutError
+from readout.plan.code import resolve
+from readout.plan.source import ColumnType, Source
+from readout.progress import task
+
+Reader = tuple[Callable[[Path, Request], list[str]], Callable[[Path, Request], AbstractContextManager[Cells]]]
+
+
+def read_table(
+    connection: duckdb.DuckDBPyConnection,
+    source: Source,
+    file: Path | None,
+    folder: Path,
+    wanted: Mapping[str, ColumnType],
+    *,
+    section: str = "data",
+    lenient: bool = False,
+) -> duckdb.DuckDBPyRelation:
+    """The wanted columns, converted and in order, and `_row`: the position among the data rows, from 0.
+
+    With `lenient`, an "auto" column that cannot be read as numbers without the plan's help is text, not an error.
+    """
+    request = Request(connection, source, wanted, _origin(source, file), section, lenient)
+    _refuse_clashing_names(request)
+    with task(f"Reading {request.origin}"):
+        if file is None:
+            return _from_frame(_call(source, folder), request)
+        _, open_cells = _reader(file, request)
+        with open_cells(file, request) as cells:
+            query = typed_query(cells, request)
+            return connection.sql(query) if open_cells is parquet_cells else _kept(query, connection)
+
+
+def read_frame(
+    connection: duckdb.DuckDBPyConnection, frame: Any, wanted: Mapping[str, ColumnType], *, lenient: bool = False
+) -> duckdb.DuckDBPyRelation:
+    """As `read_table`, for a pandas, Polars or Arrow table. Later changes to the table do not reach the result."""
+    request = Request(connection, Source(path="memory"), wanted, "the table", lenient=lenient)
+    _refuse_clashing_names(request)
+    return _from_frame(frame, request)
+
+
+def column_names(source: Source, file: Path | None, folder: Path) -> list[str]:
+    """The named columns, found without a plan's help."""
+    with duckdb.connect() as connection:
+        request = Request(connection, source, {}, _origin(source, file))
+        if file is None:
+            from readout.data.reading.frames import frame_columns
+
+            header, _ = frame_columns(_call(source, folder), request.origin)
+        else:
+            read_header, _ = _reader(file, request)
+            header = read_header(file, request)
+    return [name.strip() for name in header if name.strip()]
+
+
+def _origin(source: Source, file: Path | None) -> str:
+    return file.name if file else f'"{source.function}"'
+
+
+def _reader(file: Path, request: Request) -> Reader:
+    """By the file's first bytes, or else its suffix. The slow imports wait until a file needs them."""
+    try:
+        with file.open("rb") as stream:
+            start = stream.read(16)
+    except OSError as error:
+        raise unreadable(request.origin, "a data file", error) from None
+    suffix = file.suffix.lower()
+    if start.startswith((b"PAR1\x15", b"PAR1\x19")) or suffix in (".parquet", ".pq"):
+        return parquet_header, parquet_cells
+    if start.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")) or suffix in (".xlsx", ".xlsm"):
+        from readout.data.reading.workbooks import workbook_cells, workbook_header
+
+        return workbook_header, workbook_cells
+    if start.startswith(b"<stata_dta>") or suffix == ".dta":
+        from readout.data.reading.stata import stata_cells, stata_header
+
+        return stata_header, stata_cells
+    return text_header, text_cells
+
+
+def _call(source: Source, folder: Path) -> Any:
+    function = resolve(source.function or "", folder)
+    try:
+        return function()
+    except ReadoutError:
+        raise
+    except Exception as error:
+        raise DataError.at(
+            f'"{source.function}"',
+            expected="a function that takes no arguments and returns a table",
+            found=f"{type(error).__name__}: {error}",
+            remedy="Fix the function, or its name in plan.toml.",
+        ) from error
+
+
+def _from_frame(frame: Any, request: Request) -> duckdb.DuckDBPyRelation:
+    from readout.data.reading.frames import frame_cells
+
+    with frame_cells(frame, request) as cells:
+        return _kept(typed_query(cells, request), request.connection)
+
+
+def _kept(query: str, connection: duckdb.DuckDBPyConnection) -> duckdb.DuckDBPyRelation:
+    name = unique_name()
+    connection.execute(f"CREATE TABLE {name} AS {query}")
+    return connection.table(name)
+
+
+def _refuse_clashing_names(request: Request) -> None:
+    # DuckDB's names ignore the case of ASCII letters, and of those only.
+    seen = {b"_row": "_row"}
+    for name in request.wanted:
+        if (key := name.encode().lower()) in seen:
+            raise PlanError.at(
+                request.origin,
+                expected='column names that differ by more than case, and none named "_row"',
+                found=f'"{name}" beside "{seen[key]}"',
+                remedy="Spell each column one way throughout plan.toml, or rename it in the data.",
+            )
+        seen[key] = name

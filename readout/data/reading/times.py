@@ -1,0 +1,114 @@
+"""The spellings of a time, and whether a column puts the day or the month first."""
+
+from collections.abc import Collection
+
+from readout.data.reading.cells import Column
+from readout.data.reading.sql import let, literal, matches
+
+# What DuckDB's cast reads rightly. It drops an offset, and takes 01-02-03 for the year 1.
+_ISO = r"[12]\d{3}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?Z?)?"
+_PARTS = ["a", "b", "c", "hour", "minute", "second", "fraction", "half", "sign", "zone_hours", "zone_minutes"]
+_SPELLING = (
+    r"^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
+    r"(\d{1,4}|[a-z]{3,9})(?:st|nd|rd|th)?[-/., ]+(\d\d?|[a-z]{3,9})(?:st|nd|rd|th)?[-/., ]+(\d{1,4})"
+    r"(?:(?:t|,? +| at )(\d\d?):(\d\d)(?::(\d\d)(?:[.,](\d+))?)? ?([ap]m)?"
+    r" ?(?:z|utc|gmt)?(?:([+-])(0?\d|1[0-4])(?::?([0-5]\d))?)?)?$"
+)
+_MONTHS = "january february march april may june july august september october november december"
+_ORDERS = ("day-first", "month-first")
+
+
+def is_iso(text: str) -> str:
+    return f"({matches(text, _ISO)} AND TRY_CAST({text} AS TIMESTAMP) IS NOT NULL)"
+
+
+def _month(part: str) -> str:
+    named = " ".join(
+        f"WHEN starts_with('{name}', {part}) THEN '{number}'" for number, name in enumerate(_MONTHS.split(), 1)
+    )
+    return f"CASE WHEN {part} < 'a' THEN {part} {named} END"
+
+
+def _time_from(text: str, order: str, *, short_years: bool) -> str:
+    """SQL for a cell's time in UTC, or NULL."""
+    day, month = ("p.a", "p.b") if order == "day-first" else ("p.b", "p.a")
+    year = "CASE WHEN len(p.c) = 4 THEN p.c"
+    if short_years:
+        year += " WHEN len(p.c) = 2 THEN CASE WHEN p.c < '69' THEN '20' ELSE '19' END || p.c"
+    date = f"""CASE
+        WHEN {matches("p.a", "[0-9]{4}")} THEN p.a || '-' || {_month("p.b")} || '-' || p.c
+        ELSE {year} END || '-' || CASE
+            WHEN p.a >= 'a' THEN {_month("p.a")} || '-' || p.b
+            WHEN p.b >= 'a' THEN {_month("p.b")} || '-' || p.a
+            ELSE {month} || '-' || {day} END END"""
+    hour = """CASE WHEN p.half = '' THEN ('0' || p.hour)::INT
+        WHEN ('0' || p.hour)::INT BETWEEN 1 AND 12 THEN ('0' || p.hour)::INT % 12 + 12 * (p.half = 'pm')::INT END"""
+    clock = f"{hour} || ':' || lpad(p.minute, 2, '0') || ':' || lpad(p.second, 2, '0') || '.' || p.fraction || '0'"
+    offset = "(p.sign || '1')::INT * (60 * ('0' || p.zone_hours)::INT + ('0' || p.zone_minutes)::INT)"
+    spaced = rf"lower(regexp_replace({text}, '\p{{Z}}', ' ', 'g'))"
+    spelled = let(
+        "p",
+        f"regexp_extract({spaced}, {literal(_SPELLING)}, {_PARTS})",
+        f"TRY_CAST({date} || ' ' || {clock} AS TIMESTAMP) - to_minutes({offset})",
+    )
+    return f"""CASE
+        WHEN {matches(text, "(19|20)[0-9]{6}")} THEN try_strptime({text}, '%Y%m%d')
+        WHEN {matches(text, "1[0-9]{9}([0-9]{3}){0,2}")} THEN make_timestamp(rpad({text}, 16, '0')::BIGINT)
+        ELSE {spelled} END"""
+
+
+def _readings(column: Column) -> tuple[str, str]:
+    # Without `dates`, 01/02/03 could also put the year first.
+    short_years = column.request.source.dates is not None
+    day_first, month_first = (_time_from(column.cell, order, short_years=short_years) for order in _ORDERS)
+    return day_first, month_first
+
+
+def survey_orders(column: Column) -> dict[str, int]:
+    """How many cells can be read only in one order, in "either" with different results, or in "neither"."""
+    day_first, month_first = _readings(column)
+    return dict(
+        column.request.connection.execute(f"""
+            SELECT CASE WHEN d IS NULL AND m IS NULL THEN 'neither' WHEN m IS NULL THEN 'day-first'
+                        WHEN d IS NULL THEN 'month-first' WHEN d != m THEN 'either' ELSE 'both' END, sum(copies)
+            FROM (SELECT copies, {day_first} AS d, {month_first} AS m
+                  FROM (SELECT {column.cell}, count(*) AS copies FROM ({column.cells.scan}) GROUP BY 1)
+                  WHERE {column.cell} IS NOT NULL)
+            GROUP BY 1""").fetchall()
+    )
+
+
+def orders_shown(survey: Collection[str]) -> list[str]:
+    return [order for order in _ORDERS if order in survey]
+
+
+def checked_time(column: Column, survey: dict[str, int], orders_elsewhere: Collection[str]) -> str:
+    """SQL for the column's times, once every cell is known to have exactly one reading."""
+    request, cell = column.request, column.cell
+    day_first, month_first = _readings(column)
+    set_dates = f'set `dates = "day-first"` or `dates = "month-first"` {request.in_plan}'
+    if "neither" in survey:
+        short_years = "" if request.source.dates else f" For two-digit years, {set_dates}."
+        raise column.fault(
+            f"{cell} IS NOT NULL AND {day_first} IS NULL AND {month_first} IS NULL",
+            expected="a date or time such as 2024-03-31 or 2024-03-31 14:05:00+02:00",
+            remedy=column.fix_or_declare_missing + short_years,
+        )
+    shown = orders_shown(survey)
+    order: str | None = request.source.dates or max(shown, key=survey.__getitem__, default=None)
+    if order is None and len(orders_elsewhere) == 1:
+        (order,) = orders_elsewhere
+    if order is None and "either" in survey:
+        raise column.fault(
+            f"{day_first} != {month_first}",
+            expected="a date that can be read in only one way",
+            remedy=f"Say which comes first: {set_dates}.",
+        )
+    value = month_first if order == "month-first" else day_first
+    if set(shown) - {order}:
+        raise column.fault(
+            f"{cell} IS NOT NULL AND {value} IS NULL",
+            expected=f"a {order} date, {'as `dates` says' if request.source.dates else 'as elsewhere in the column'}",
+            remedy=f"Use one order throughout the column, and check `dates` {request.in_plan}.",
+        )
+    return value
