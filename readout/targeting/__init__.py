@@ -1,0 +1,20 @@
+"""Whom to treat: `select` on the training rows, then `evaluate` on the holdout."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from readout.targeting.evaluation import evaluate
+    from readout.targeting.frozen import Frozen
+    from readout.targeting.selection import select
+
+__all__ = ["Frozen", "evaluate", "select"]
+
+_MODULES = {"Frozen": "frozen", "evaluate": "evaluation", "select": "selection"}
+
+
+def __getattr__(name: str) -> object:
+    # Loaded on demand: a worker process imports this package too, and needs only `fitting`.
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)

@@ -1,0 +1,74 @@
+"""What targeting reads from a plan, in the form that arrays want: arms by position, and costs by arm."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from readout.data.views import Rows
+from readout.errors import DataError, PlanError
+from readout.plan.schema import Plan
+from readout.plan.targeting import Targeting
+from readout.stats.hashing import seeded_hash
+from readout.stats.resampling import Floats, Ints, Resampling
+
+
+@dataclass(frozen=True)
+class Setting:
+    plan: Plan
+
+    @cached_property
+    def targeting(self) -> Targeting:
+        if self.plan.targeting is None:
+            raise PlanError("The plan has no [targeting] table. Add one, with `metric` and `features`.")
+        return self.plan.targeting
+
+    @property
+    def arms(self) -> list[str]:
+        return self.plan.design.arms
+
+    @property
+    def control(self) -> int:
+        return self.arms.index(self.plan.design.control)
+
+    @property
+    def treatments(self) -> list[int]:
+        return [at for at in range(len(self.arms)) if at != self.control]
+
+    def position(self, arm: str | None) -> int:
+        return self.control if arm is None else self.arms.index(arm)
+
+    @property
+    def direction(self) -> int:
+        return self.plan.metrics[self.targeting.metric].direction
+
+    @property
+    def worth(self) -> float:
+        """What one more unit of the metric brings in. Negative where lower is better."""
+        return self.direction * self.plan.decision.worth
+
+    def costs(self, each: float | None = None) -> Floats:
+        """By arm, the plan's cost of treating one unit, or `each` for every treatment."""
+        costs = np.zeros(len(self.arms))
+        for at in self.treatments:
+            costs[at] = self.plan.decision.cost_of(self.arms[at]) if each is None else each
+        return costs
+
+    def affords(self, cost_per_unit: float) -> bool:
+        return self.targeting.budget is None or self.targeting.budget.allows(cost_per_unit)
+
+    def tie_break(self, key: Ints) -> Ints:
+        return np.asarray(seeded_hash(key, self.plan.seed, "ties"))
+
+    def resampling(self, cluster: Ints | None) -> Resampling:
+        return Resampling(self.targeting.resamples, self.plan.seed, self.targeting.bootstrap, cluster)
+
+    def require(self, rows: Rows, fewest: int, where: str, remedy: str) -> None:
+        """Stop unless every arm has this many units, or clusters."""
+        for at, arm in enumerate(self.arms):
+            inside = rows.arm == at
+            found = int(inside.sum()) if rows.cluster is None else len(np.unique(rows.cluster[inside]))
+            if found < fewest:
+                things = self.plan.display.units if rows.cluster is None else "clusters"
+                expected = f"at least {fewest} {things}"
+                raise DataError.at(f'{where}, arm "{arm}"', expected=expected, found=str(found), remedy=remedy)
