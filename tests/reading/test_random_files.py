@@ -49,14 +49,15 @@ def test_any_dialect_gives_the_values_or_asks(read, rows, separator, marks, line
 
 @settings(quick, max_examples=100)
 @given(st.lists(st.sampled_from(["a", "1", ",", ",", '"', " ", "\n", "\n", "\r\n", "\xa0", "\\"]), max_size=12))
-def test_a_title_changes_nothing_although_it_changes_the_parser(read, pieces):
+def test_the_engines_parser_and_pythons_agree(read, pieces):
     def outcome(title):
         try:
             return read(title + "x,y\na,b\n" + "".join(pieces), {"x": "text", "y": "text"})
         except DataError:
             return "refused"
 
-    assert outcome("") == outcome("Title\n")
+    # A quoted title sends the file through Python's parser.
+    assert outcome("") == outcome('"Title"\n') == outcome("\nTitle\n\n")
 
 
 @settings(quick, max_examples=12)

@@ -65,6 +65,11 @@ def test_text_keeps_its_spelling(column):
     assert column(cells, "text") == cells
 
 
+def test_ids_that_were_written_as_floats_lose_their_point_but_versions_keep_it(column):
+    assert column(["1001.0", "", "0.0"], "text") == ["1001", None, "0"]
+    assert column(["1.0", "1.1"], "text") == ["1.0", "1.1"]
+
+
 def test_text_has_one_spelling_of_true_and_false(column):
     assert column(["TRUE", "True", "true", "FALSE", "False"], "text") == ["true"] * 3 + ["false"] * 2
 
@@ -93,6 +98,7 @@ def test_a_header_alone_is_a_table_without_rows(read):
         ("id,arm,spend\n1,secret,1,5\n2,b,2,5\n", "line 2: expected 3 fields, found 4"),
         ("id,arm,spend,\n1,secret,1,5\n", "line 2: expected 3 fields, found 4"),
         (CLEAN + '4,"secret,1\n5,b,2\n', "line 5: expected a closing quote"),
+        (CLEAN + '4,"secret" "b",1\n', "line 5: expected a closing quote"),
         ('id,"arm,spend\n1,secret,1\n', "line 1: expected a closing quote"),
         ("arm,spend,spend\nsecret,1,2\n", 'line 1: expected one column named "spend", found 2'),
         (CLEAN + "Total,secret,12.5\n", "line 5: expected a row of data, found a row of totals"),

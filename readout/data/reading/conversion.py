@@ -12,6 +12,7 @@ from readout.plan.source import ColumnType
 
 # From here on a double skips whole numbers.
 _EXACT_BELOW = 2**53
+_WHOLE_WITH_POINT = r"(?:0|-?[1-9]\d{0,14})\.0"
 
 
 @dataclass
@@ -83,7 +84,9 @@ def _conditions(reading: _Reading) -> dict[str, str]:
             conditions["odd"] = f"{cell} IS NOT NULL AND NOT {is_iso(cell)}"
     elif not reading.stored.number:
         conditions["filled"] = f"{text} IS NOT NULL"
-        if reading.kind != "text":
+        if reading.kind == "text":
+            conditions["whole"] = matches(text, _WHOLE_WITH_POINT)
+        else:
             conditions["plain"] = matches(text, PLAIN)
             conditions["pointed"] = f"contains({text}, '.')"
             conditions["open"] = matches(text, PLAIN_BUT_OPEN)
@@ -165,4 +168,7 @@ def _text(reading: _Reading) -> str:
         )
     if reading.stored.number:
         return cell
+    if reading.counts.get("whole") == reading.counts["filled"] and not reading.mixed:
+        # pandas writes ids so once one is missing, and they must still match the same ids in another table.
+        return f"left({cell}, -2)"
     return f"CASE WHEN {cell} IN ('TRUE', 'True', 'FALSE', 'False') THEN lower({cell}) ELSE {cell} END"

@@ -60,7 +60,7 @@ def _surveyed(file: Utf8File) -> Utf8File | None:
                 if b"\r" in block:
                     returns += block.count(b"\r")
                     pairs += block.count(b"\r\n")
-                padded = padded or (b'"' in block and b'  "' in block)
+                padded = padded or (b'"' in block and (b'  "' in block or b'" "' in block))
             decoder.decode(b"", final=True)
         except UnicodeDecodeError:
             return None

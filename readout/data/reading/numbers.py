@@ -48,7 +48,9 @@ def number_from(text: str, mark: str) -> str:
     bare = f"regexp_replace({_in_ascii(text)}, {literal(_CURRENCY)}, '$')"
     sign = r"CASE WHEN regexp_matches(s, '\(|(^|[^eE])-') THEN -1 ELSE 1 END"
     value = f"{sign} * TRY_CAST({digits} || {exponent} AS DOUBLE)"
-    return let("s", bare, f"CASE WHEN {matches('s', _grammar(mark))} THEN {value} ELSE {_TRUTH.format('s')} END")
+    dressed = let("s", bare, f"CASE WHEN {matches('s', _grammar(mark))} THEN {value} ELSE {_TRUTH.format('s')} END")
+    is_bare = matches(text, f"-?[0-9]+(?:[{mark}][0-9]+)?")
+    return f"CASE WHEN {is_bare} THEN TRY_CAST(replace({text}, ',', '.') AS DOUBLE) ELSE {dressed} END"
 
 
 @dataclass(frozen=True)

@@ -31,7 +31,8 @@ def parquet_cells(file: Path, request: Request) -> Iterator[Cells]:
     row = "row_number() OVER () - 1" if "file_row_number" in map(str.lower, header) else "file_row_number"
     kept = "".join(f", f{place} AS c{index}" for index, place in enumerate(places))
     fields = ", ".join(f"f{index}" for index in range(len(header)))
-    scan = f"read_parquet({path_literal(file)}, hive_partitioning = false) AS file({fields})"
+    # Parquet's statistics leave NaN out, and by default DuckDB concludes that there is none.
+    scan = f"read_parquet({path_literal(file)}, hive_partitioning = false, can_have_nan = true) AS file({fields})"
     try:
         yield Cells(f"SELECT {row} AS _row{kept} FROM {scan}", lambda row: f"{request.origin}, row {row + 1:,}")
     except (duckdb.OutOfMemoryException, duckdb.InterruptException):

@@ -49,7 +49,6 @@ def _stored_number(cell: str, stored: DuckDBPyType, request: Request) -> Stored:
     inexact = stored.id in ("float", "double")
     number, text = f"{cell}::DOUBLE", f"{cell}::VARCHAR"
     if inexact:
-        # Not nullif: Parquet's statistics leave NaN out, so DuckDB would drop a comparison with it.
         number = f"CASE WHEN NOT isnan({cell}) THEN {number} END"
         text = rf"regexp_replace(({cell} + 0)::VARCHAR, '\.0$', '')"
     elif stored.id == "decimal":

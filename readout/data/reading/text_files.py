@@ -13,9 +13,10 @@ from readout.data.reading.decoding import LONGEST_LINE, as_utf8
 from readout.data.reading.headers import extent, names_in, positions
 from readout.data.reading.layout import Layout, find_layout
 from readout.data.reading.sql import SPACE, literal, matches, path_literal, scratch_table
-from readout.data.reading.totals import JOINT, TOTALS_ROW, is_labelled_total, refuse_totals
+from readout.data.reading.totals import JOINT, TOTALS_ROW, refuse_totals
 
-_BATCH_ROWS = 20_000
+_BATCH_ROWS = 10_000
+_IS_TOTAL = f"regexp_matches(joined, {literal(TOTALS_ROW)})"
 
 
 def text_header(file: Path, request: Request) -> list[str]:
@@ -52,25 +53,34 @@ def _layout(file: Path, request: Request) -> Iterator[Layout]:
 
 def _load_in_engine(connection: duckdb.DuckDBPyConnection, table: str, layout: Layout, places: list[int]) -> bool:
     """Load a regular file at DuckDB's speed. False means that it needs a closer look, and nothing was loaded."""
-    if not (layout.file.regular and layout.header_line == 1 and layout.width == extent(layout.header)):
+    if not _suits_engine(layout):
         return False
     fields = [f"f{index}" for index in range(layout.width)]
     # With the empty string as its NULL, DuckDB would forgive a row's extra field if the last one is empty.
     scan = f"""read_csv(
-        {path_literal(layout.file.path)}, auto_detect = false, header = true, strict_mode = true,
+        {path_literal(layout.file.path)}, auto_detect = false, skip = {layout.header_line}, header = false,
         columns = {{{", ".join(f"{field}: 'VARCHAR'" for field in fields)}}}, hive_partitioning = false,
-        delim = {literal(layout.separator)}, quote = '"', escape = '"', nullstr = chr(0),
+        delim = {literal(layout.separator)}, quote = '"', escape = '"', nullstr = chr(0), strict_mode = true,
         max_line_size = {LONGEST_LINE}, compression = '{"gzip" if layout.file.gzipped else "none"}')"""
+    joined = f"concat_ws(chr({ord(JOINT)}), {', '.join(fields)})"
+    if unnamed := fields[extent(layout.header) :]:
+        joined = f"CASE WHEN concat({', '.join(unnamed)}) = '' THEN {joined} ELSE error('an extra field') END"
     kept = "".join(f", f{place}" for place in places)
     try:
         connection.execute(f"""
-            INSERT INTO {table}
-            SELECT row_number() OVER () - 1, regexp_matches(joined, {literal(TOTALS_ROW)}){kept}
-            FROM (SELECT *, concat_ws(chr({ord(JOINT)}), {", ".join(fields)}) AS joined FROM {scan})
-            WHERE NOT {matches("joined", f"{SPACE}*")}""")
+            INSERT INTO {table} SELECT row_number() OVER () - 1, {_IS_TOTAL}{kept}
+            FROM (SELECT *, {joined} AS joined FROM {scan}) WHERE NOT {matches("joined", f"{SPACE}*")}""")
     except (duckdb.InvalidInputException, duckdb.IOException, duckdb.NotImplementedException):
         return False
     return True
+
+
+def _suits_engine(layout: Layout) -> bool:
+    # A quoted line break among the skipped lines makes DuckDB lose count of them.
+    with layout.file.text() as text:
+        skipped = list(islice(text, layout.header_line))
+    is_one_line = not any("\n" in name or "\r" in name for name in layout.header) and '"' not in "".join(skipped[:-1])
+    return layout.file.regular and is_one_line and skipped[-1].count('"') % 2 == 0
 
 
 def _load_by_row(connection: duckdb.DuckDBPyConnection, table: str, layout: Layout, places: list[int]) -> None:
@@ -79,7 +89,8 @@ def _load_by_row(connection: duckdb.DuckDBPyConnection, table: str, layout: Layo
     rows = (row for _, row in layout.rows())
     loaded = 0
     while batch := list(islice(rows, _BATCH_ROWS)):
-        arrays = [pa.array(range(loaded, loaded + len(batch))), pa.array(map(is_labelled_total, batch))]
-        arrays += [pa.array([row[place] for row in batch], pa.string()) for place in places]
-        connection.from_arrow(pa.table(arrays, [f"a{index}" for index in range(len(arrays))])).insert_into(table)
+        arrays = {"_row": range(loaded, loaded + len(batch)), "joined": list(map(JOINT.join, batch))}
+        arrays |= {f"c{index}": [row[place] for row in batch] for index, place in enumerate(places)}
+        stored = connection.from_arrow(pa.table(arrays))
+        stored.project(f"* REPLACE ({_IS_TOTAL} AS joined)").insert_into(table)
         loaded += len(batch)
