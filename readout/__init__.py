@@ -1,0 +1,28 @@
+"""An audit harness for randomized experiments: a pre-registered plan, run as a pytest suite."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from readout.errors import HaltError, NotYetDueError, ReadoutError
+
+if TYPE_CHECKING:
+    from readout.results.estimates import Descriptive, Estimand, Estimate, NotEstimable
+    from readout.study.door import Study
+
+__all__ = [
+    "Descriptive",
+    "Estimand",
+    "Estimate",
+    "HaltError",
+    "NotEstimable",
+    "NotYetDueError",
+    "ReadoutError",
+    "Study",
+]
+
+
+def __getattr__(name: str) -> object:
+    # pytest imports this package in every project, so nothing loads until it is asked for.
+    if name not in __all__:
+        raise AttributeError(f"module 'readout' has no attribute {name!r}")
+    return getattr(import_module("readout.study.door" if name == "Study" else "readout.results.estimates"), name)

@@ -1,8 +1,10 @@
 """Progress of slow work. A door that has a terminal watches; everything below it only reports."""
 
+import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 from threading import Event, Thread
 from time import monotonic
 
@@ -58,3 +60,20 @@ def watching(show: Callable[[str], None], every: float = 0.5) -> Iterator[None]:
     finally:
         stopped.set()
         watcher.join()
+
+
+@contextmanager
+def on_terminal() -> Iterator[None]:
+    """Show progress beside the cursor, and take it away again. pytest captures the streams, but not the terminal."""
+    try:
+        terminal = Path("CON" if os.name == "nt" else "/dev/tty").open("w", buffering=1)  # noqa: SIM115
+    except OSError:
+        yield
+        return
+
+    def show(line: str) -> None:
+        # Save the cursor, write dimly with no wrapping, and go back.
+        print(f"\x1b7\x1b[?7l\x1b[K \x1b[2m{line}\x1b[0m\x1b[?7h\x1b8", end="", file=terminal, flush=True)
+
+    with terminal, watching(show):
+        yield

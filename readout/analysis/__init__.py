@@ -1,0 +1,1 @@
+"""One module a section: plan and data in, typed results out."""

@@ -1,0 +1,1 @@
+"""The only reader of data sets, and the only layer that knows an engine."""

@@ -1,7 +1,7 @@
 """Rows for the few jobs that need them. A view is a copy: it has no way back to the rows that it leaves out."""
 
 from dataclasses import dataclass
-from typing import NewType
+from typing import Any, NewType
 
 import numpy as np
 import pandas as pd
@@ -25,7 +25,7 @@ class Rows:
     outcome: NDArray[np.float64]
     true_effect: NDArray[np.float64] | None = None
     """In a simulated world, each unit's true effect. Training rows never carry it."""
-    true_type: pd.Categorical | None = None
+    true_type: "pd.Categorical[Any] | None" = None
 
     def __len__(self) -> int:
         return len(self.key)

@@ -1,0 +1,1 @@
+"""The plan: its format, how it is read, and the files beside it."""

@@ -203,3 +203,5 @@ class Gates(Table):
     """Covariates, measured before assignment, to compare between each arm and the control."""
     max_smd: Annotated[float, Field(gt=0)] = 0.1
     """Flag a standardized mean difference beyond this."""
+    balance_p: Share = 0.001
+    """Flag if the covariates together differ between two arms with a p-value below this."""

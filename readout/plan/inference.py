@@ -10,7 +10,7 @@ from readout.plan.columns import Conditions
 Weight = Annotated[float, Field(gt=0)]
 Money = Annotated[float, Field(ge=0)]
 Names = Annotated[list[Name], BeforeValidator(as_list, json_schema_input_type=str | list[str])]
-Method = Literal["skew-corrected", "welch", "newcombe", "order-statistic", "randomization"]
+Method = Literal["skew-corrected", "welch", "newcombe", "cr2", "order-statistic", "randomization"]
 MOST_COSTS = 1_000
 
 
@@ -107,9 +107,9 @@ class Hypothesis(Table):
     family: Name = "primary"
     """Hypotheses of one family share one error rate. "none" stands outside every family."""
     method: Method = "skew-corrected"
-    """By default "newcombe" for a proportion, "order-statistic" for a quantile, and else "skew-corrected"."""
-    method_named: bool = Field(default=False, json_schema_extra={"readOnly": True})
-    """Filled in: whether the plan chose the method."""
+    """By default "cr2" with clusters, "newcombe" for a plain proportion and "order-statistic" for a quantile."""
+    if_miscalibrated: Literal["withhold", "flag"] = "withhold"
+    """What follows if the interval cannot hold its level on this study. "flag" where the plan names the method."""
     alternative: Literal["two-sided", "better", "worse"] = "two-sided"
     harm_margin: Annotated[float, Field(ge=0)] | None = None
     """Makes this a guardrail: the largest harm, in the metric's unit, that still counts as safe."""
@@ -145,6 +145,8 @@ class Segments(Table):
     """Columns whose interaction with each arm is tested, as one Holm family."""
     exploratory: list[Name] = Field(default_factory=list)
     """Further cuts. They are labelled, stand outside the family, and never reach the decision."""
+    method: Literal["skew-corrected", "hc3"] = "skew-corrected"
+    """"hc3" is the large-sample recipe: HC3 errors, normal limits and a chi-square Wald test."""
 
 
 class Looks(Table):

@@ -3,7 +3,7 @@
 import datetime
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, model_validator
+from pydantic import Field, PrivateAttr, model_validator
 
 from readout.plan.base import Name, Named, Table
 from readout.plan.columns import Column, Data, Derived, Events, Exclusion, Gates
@@ -75,6 +75,19 @@ class Plan(Table):
     decision: Decision = Field(default_factory=Decision)
     deviations: list[Deviation] = Field(default_factory=list)
 
+    _as_written: dict[str, Any] = PrivateAttr(default_factory=dict)
+
+    @classmethod
+    def of(cls, tables: dict[str, Any]) -> "Plan":
+        plan = cls.model_validate(tables).filled()
+        plan._as_written = tables
+        return plan
+
+    @property
+    def as_written(self) -> dict[str, Any]:
+        """The tables before any default was filled in."""
+        return self._as_written
+
     def filled(self) -> "Plan":
         """The plan with the defaults that depend on its other tables."""
         hypotheses = {name: self._filled_hypothesis(hypothesis) for name, hypothesis in self.hypotheses.items()}
@@ -91,11 +104,15 @@ class Plan(Table):
 
     def _filled_hypothesis(self, hypothesis: Hypothesis) -> Hypothesis:
         given = hypothesis.model_fields_set
-        defaults: dict[str, Any] = {"versus": self.design.control, "method_named": "method" in given}
+        defaults: dict[str, Any] = {"versus": self.design.control}
+        if "method" in given:
+            defaults["if_miscalibrated"] = "flag"
         kind = self.metrics[hypothesis.metric].kind if hypothesis.metric in self.metrics else None
         if kind == "quantile":
             defaults["method"] = "order-statistic"
-        elif kind == "proportion" and not (hypothesis.adjust or self.design.block or self.design.error_groups):
+        elif self.design.error_groups:
+            defaults["method"] = "cr2"
+        elif kind == "proportion" and not (hypothesis.adjust or self.design.block):
             defaults["method"] = "newcombe"
         if hypothesis.harm_margin is not None:
             defaults["family"] = "none"

@@ -32,7 +32,7 @@ class Tuning(Result):
     used_by: list[str]
     """Rankings, and "value" for the doubly robust value's outcome model."""
     target: Literal["outcome", "effect"]
-    arm: str | None
+    arm: str | None = None
     """The arm whose rows it was fitted on, or whose effect it predicts. None for all arms together."""
     learner: str
     chosen: dict[str, JsonValue]
@@ -107,7 +107,7 @@ class TypeShare(Result):
 class Response(Result):
     """How well a ranking predicts the outcome itself, which says nothing about cause."""
 
-    auc: Descriptive | NotEstimable | None
+    auc: Descriptive | NotEstimable | None = None
     """For a proportion."""
     decile_lift: list[Descriptive | NotEstimable]
     """Each tenth's mean outcome over the holdout's, from the top down."""
@@ -134,7 +134,7 @@ class Comparison(Result):
     """A paired difference between the tops of two rankings, or between one's top and treating everyone."""
 
     ranking: str
-    other: str | None
+    other: str | None = None
     """None for broad targeting."""
     arm: str
     per_unit: Attempt

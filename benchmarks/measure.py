@@ -1,0 +1,45 @@
+"""Timing whole processes, side by side."""
+
+import os
+import platform
+import subprocess
+import sys
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+ROOT = Path(__file__).parents[1]
+PYTEST = (sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider")
+
+
+@dataclass(frozen=True)
+class Cost:
+    seconds: float
+    megabytes: float
+
+    def __str__(self):
+        return f"{self.seconds:.2f} s, {self.megabytes:,.0f} MB"
+
+
+def measure(*command, folder=ROOT):
+    """Wall time, and the peak memory of the process or its largest child."""
+    start = time.perf_counter()
+    process = subprocess.Popen(
+        list(map(str, command)), cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+    )
+    _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        sys.exit(f"This failed, so it was not timed: {' '.join(map(str, command))}")
+    return Cost(time.perf_counter() - start, usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10))
+
+
+def compare(title, rounds, **contenders):
+    """Each contender's best round, taking turns so that a change in the machine's load falls on all. Ours is first."""
+    costs = [{name: run() for name, run in contenders.items()} for _ in range(rounds)]
+    best = {name: min((cost[name] for cost in costs), key=lambda cost: cost.seconds) for name in contenders}
+    ours = next(iter(best.values()))
+    print(f"{title} (best of {rounds}; {os.cpu_count()} cores, Python {platform.python_version()})")
+    for name, cost in best.items():
+        ratios = f"{cost.seconds / ours.seconds:.2f}x the time, {cost.megabytes / ours.megabytes:.2f}x the memory"
+        print(f"  {name}: {cost}" + ("" if cost is ours else f"; {ratios}"), flush=True)
+    return best

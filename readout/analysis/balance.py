@@ -1,0 +1,55 @@
+"""Covariate balance between each treatment and the control."""
+
+import numpy as np
+
+from readout.data import variables
+from readout.data.units import Units
+from readout.results.gates import Difference, JointBalance
+from readout.stats import checks
+from readout.stats.designs import Layout
+from readout.stats.moments import Moments, divide
+
+# The joint test sums every product of two terms in every cell.
+MOST_JOINT_TERMS = 60
+
+
+def balance(units: Units) -> tuple[list[Difference], list[JointBalance] | None]:
+    plan, design = units.plan, units.plan.design
+    terms = variables.terms(units, plan.gates.balance)
+    together = tuple(term.variable for term in terms)
+    jointly = len(terms) <= MOST_JOINT_TERMS
+    groups = [together] if jointly else [(variable,) for variable in together]
+    keys = [units.columns[name] for name in (design.block, design.cluster) if name]
+    cells = units.moments(groups, *keys)
+    layout = Layout.of_clusters(cells.keys[0] if design.block else None) if design.cluster else Layout()
+    differences, joint = [], []
+    for treatment in design.treatments:
+        pair = [design.arms.index(treatment), design.arms.index(design.control)]
+        smds = []
+        for group in groups:
+            moments = cells.moments[group][:, pair]
+            offsets = layout.arm_offsets(moments)
+            smds += checks.standardized_differences(moments.pooled(0), offsets[0] - offsets[1]).tolist()
+        for term, smd in zip(terms, smds, strict=True):
+            flagged, value = not abs(smd) <= plan.gates.max_smd, None if np.isnan(smd) else smd
+            differences.append(
+                Difference(treatment=treatment, column=term.column, level=term.level, smd=value, flagged=flagged)
+            )
+        if jointly:
+            chi2, df, p = _joint(cells.moments[together][:, pair], layout)
+            joint.append(
+                JointBalance(treatment=treatment, chi2=chi2, df=df, p_value=p, flagged=p < plan.gates.balance_p)
+            )
+    return differences, joint or None
+
+
+def _joint(moments: Moments, layout: Layout) -> tuple[float, int, float]:
+    if layout.block_starts is not None:
+        # What was assigned is the cluster, so each counts once, at its own means.
+        single = Moments.of_units(*np.moveaxis(moments.offset, -1, 0), origin=[0.0] * len(moments.origin))
+        moments = Moments(layout.by_block(single.sums * (moments.n > 0)[..., None], -3), single.origin)
+    weights, offsets, pooled = np.nan_to_num(Layout().block_weights(moments)), moments.offset, moments.pooled(1)
+    scale = np.nan_to_num(weights * weights * divide(1, moments.n).sum(-1) * divide(1, pooled.n - 1))
+    gap = (weights[:, None] * (offsets[:, 0] - offsets[:, 1])).sum(0)
+    chi2, df, p = checks.joint_balance(gap, (scale[:, None, None] * pooled.scatter).sum(0))
+    return float(chi2), int(df), float(p)

@@ -1,0 +1,146 @@
+"""The gates, which read no outcome by arm."""
+
+from collections.abc import Iterator
+
+import narwhals as nw
+import numpy as np
+
+from readout.analysis.balance import balance
+from readout.data.units import Units
+from readout.errors import listed, nearest
+from readout.plan import roles
+from readout.plan.columns import spelled
+from readout.results.gates import Check, Gates, Removal, SampleRatio
+from readout.stats import checks
+
+
+def gates(units: Units, needed: int | None) -> Gates:
+    """`needed` is the fewest units on which results may be recorded."""
+    plan, arms = units.plan, units.plan.design.arms
+    flow = units.counts(units.arm, nw.col("_removed"), excluded_too=True)
+    kept = {arm: count for (arm, removed), count in flow.items() if removed is None}
+    rows = sum(flow.values())
+    loaded = {arm: sum(count for (found, _), count in flow.items() if found == arm) for arm in arms}
+    sizes = list(_sizes(units, rows, needed))
+    growing = any(check.waiting for check in sizes)
+    found = [*sizes, _arms(units, kept, growing), *_identity(units), *_cells(units, growing), *_levels(units)]
+    result = Gates(rows=rows, loaded=loaded, arms={arm: kept.get(arm, 0) for arm in arms}, checks=found, flow=[])
+    if any(not check.waiting or check.key == "arms" for check in result.failed):
+        return result
+    ratio = _sample_ratio(units)
+    if ratio:
+        # Until the sample is complete this is read again and again, which only the anytime test allows.
+        p = ratio.anytime_p_value if result.failed or plan.looks else ratio.p_value
+        counts = ", ".join(f"{arm} {n:,} (expected {ratio.expected[arm]:,.0f})" for arm, n in ratio.counts.items())
+        found.append(_check("sample-ratio", int(p < plan.gates.sample_ratio_p), f"p = {p:.2g} for {counts}"))
+    differences, joint = balance(units) if plan.gates.balance else (None, None)
+    later = {"sample_ratio": ratio, "balance": differences, "joint_balance": joint}
+    return result.model_copy(update={"checks": found, "flow": list(_flow(units, flow, loaded))} | later)
+
+
+def _check(key: str, faults: int, found: str, waiting: bool = False) -> Check:
+    return Check(key=key, faults=faults, found=found, waiting=waiting or None) if faults else Check(key=key, faults=0)
+
+
+def _sizes(units: Units, rows: int, needed: int | None) -> Iterator[Check]:
+    if planned := units.plan.gates.rows:
+        yield _check("rows", abs(rows - planned), f"{rows:,} rows", waiting=rows < planned)
+    if needed:
+        yield _check("size", max(needed - units.size, 0), f"{units.size:,} of {needed:,} units", waiting=True)
+    if any(rule.days for events in units.plan.events.values() for rule in events.columns.values()):
+        count, _ = units.offenders({"open": nw.col("_unfinished")})["open"]
+        found = f"{count:,} units whose window ends after the last event, or after `complete_through`"
+        yield _check("windows", count, found, waiting=True)
+
+
+def _arms(units: Units, kept: dict[str | None, int], growing: bool) -> Check:
+    planned = units.plan.design.arms
+    absent = [arm for arm in planned if arm not in kept]
+    strange = [arm for arm in kept if arm not in planned and arm is not None]
+    found = f"{listed(arm for arm in kept if arm is not None) or 'no rows'}"
+    found += f", with no rows for {listed(absent)}" if absent else ""
+    return _check("arms", len(absent) + len(strange), found, waiting=growing and not strange)
+
+
+def _identity(units: Units) -> Iterator[Check]:
+    plan, design = units.plan, units.plan.design
+    if unit := plan.data.unit:
+        repeated = units.repeats(unit)
+        crossed = units.spread_over(unit, design.arm) if repeated else 0
+        yield _check("unique", repeated, f"{repeated:,} ids with more than one row")
+        yield _check("one-arm", crossed, f"{crossed:,} ids in more than one arm")
+    if design.cluster:
+        broken = sum(units.spread_over(design.cluster, other) for other in (design.arm, design.block) if other)
+        yield _check("whole-clusters", broken, f"{broken:,} clusters that span arms or blocks")
+
+
+def _cells(units: Units, growing: bool) -> Iterator[Check]:
+    plan, columns = units.plan, units.columns
+    empty = {name: count for name in roles.required(plan) if (count := units.profile(name).missing)}
+    found = ", ".join(f'{count:,} empty in "{name}"' for name, count in empty.items())
+    yield _check("complete", sum(empty.values()), found, waiting=growing and empty.keys() <= roles.outcomes(plan))
+    tests = {f"binary:{name}": ~columns[name].is_in([0.0, 1.0]) for name in roles.binary(plan)}
+    for name, column in plan.columns.items():
+        if column.min is not None or column.max is not None:
+            low, high = (
+                bound if bound is not None else end for bound, end in ((column.min, -np.inf), (column.max, np.inf))
+            )
+            tests[f"range:{name}"] = ~columns[name].is_between(low, high)
+    for index, implication in enumerate(plan.gates.implications):
+        tests[f"implication:{index + 1}"] = columns.holds(implication.if_) & ~columns.holds(implication.then)
+    for key, (count, first) in units.offenders(tests).items():
+        yield _check(key, count, f"{count:,} rows that break it, first data row {(first or 0) + 1:,}")
+
+
+def _levels(units: Units) -> Iterator[Check]:
+    for name, column in units.plan.columns.items():
+        if levels := column.levels:
+            label = units.columns.label(name)
+            strange = {spelled(value): n for (value,), n in units.where(~label.is_in(levels)).counts(label).items()}
+            advice = f". {nearest(next(iter(strange)), levels)}" if strange else ""
+            rows = sum(strange.values())
+            yield _check(f"levels:{name}", rows, f"{listed(strange)} in {rows:,} rows{advice}")
+
+
+def _sample_ratio(units: Units) -> SampleRatio | None:
+    design = units.plan.design
+    if design.shares() is None:
+        return None
+    keys = [units.columns[name] for name in (design.block, design.cluster) if name]
+    cells = units.moments([()], *keys)
+    sizes = cells.moments[()].n
+    blocks, block = np.unique(cells.keys[0] if design.block else np.full(len(sizes), ""), return_inverse=True)
+    counts = np.zeros((len(blocks), len(design.arms)))
+    np.add.at(counts, block, sizes > 0 if design.cluster else sizes)
+    shares = np.array([list((design.shares(label) or {}).values()) for label in blocks])
+    chi2, p, anytime = checks.sample_ratio_by_block(counts, shares)
+    return SampleRatio(
+        counts=dict(zip(design.arms, counts.sum(0).astype(int).tolist(), strict=True)),
+        expected=dict(zip(design.arms, (counts.sum(1, keepdims=True) * shares).sum(0).tolist(), strict=True)),
+        chi2=float(chi2),
+        p_value=float(p),
+        anytime_p_value=float(anytime),
+    )
+
+
+def _flow(units: Units, counts: dict[tuple[str | None, int | None], int], loaded: dict[str, int]) -> Iterator[Removal]:
+    plan, left = units.plan, dict(loaded)
+
+    def removal(rule: str, lost: dict[str | None, int], metric: str | None = None) -> Removal:
+        by_arm = {arm: lost.get(arm, 0) for arm in left}
+        p = float(checks.equal_rates(np.array(list(by_arm.values())), np.array(list(left.values()))))
+        outside = sum(lost.values()) - sum(by_arm.values())
+        flagged = p < plan.gates.attrition_p
+        return Removal(rule=rule, metric=metric, by_arm=by_arm, outside_arms=outside, p_value=p, flagged=flagged)
+
+    for index, exclusion in enumerate(plan.exclusions):
+        step = removal(exclusion.name, {arm: count for (arm, removed), count in counts.items() if removed == index})
+        left = {arm: count - step.by_arm[arm] for arm, count in left.items()}
+        yield step
+    for name, metric in plan.metrics.items():
+        if metric.missing != "halt" and any(units.profile(column).missing for column in metric.columns):
+            absent = nw.any_horizontal(
+                *(units.columns[column].is_null() for column in metric.columns), ignore_nulls=True
+            )
+            lost = {arm: count for (arm,), count in units.where(absent).counts(units.arm).items()}
+            yield removal(f"{name} missing, {'dropped' if metric.missing == 'drop' else 'counted as zero'}", lost, name)

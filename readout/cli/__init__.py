@@ -1,0 +1,19 @@
+"""The `readout` command. Each module here adds its commands to the app, and imports what they need when they run."""
+
+import sys
+
+from readout.cli import life
+from readout.cli.app import app
+from readout.errors import ReadoutError
+from readout.progress import on_terminal
+
+__all__ = ["life", "main"]
+
+
+def main() -> None:
+    try:
+        with on_terminal():
+            app()
+    except (ReadoutError, OSError) as error:
+        print(error, file=sys.stderr)
+        sys.exit(1)

@@ -1,0 +1,109 @@
+"""The commands of a study's life."""
+
+import json
+import os
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from readout.cli.app import PlanPath, app, show
+from readout.errors import DataMissingError, ReadoutError
+
+Why = Annotated[str | None, typer.Option(metavar="TEXT", help="The reason, for the ledger and the readout.")]
+
+
+@app.command()
+def lock(
+    plan: PlanPath = Path(),
+    supersede: Annotated[bool, typer.Option("--supersede", help="Start the record again, naming the old one.")] = False,
+    why: Why = None,
+) -> None:
+    """Freeze the plan, its tests, its code and its commitments."""
+    from readout.lifecycle import concluding, locking
+    from readout.study.door import open_stages
+
+    stages = open_stages(plan)
+    if why and not supersede:
+        raise ReadoutError("--why goes with --supersede. A first lock needs no reason.")
+    made = locking.supersede(stages, why) if supersede else locking.lock(stages)
+    folder = os.path.relpath(concluding.report(locking.record_of(stages)).folder)
+    typer.echo(f"Locked {len(made.commitments)} commitments in {folder}/.")
+    typer.echo("Commit the plan and that folder now, so that git dates the lock. Then run `pytest --record`.")
+
+
+@app.command()
+def amend(plan: PlanPath = Path(), why: Why = None) -> None:
+    """Log a change to a locked plan, its data or its recorded results."""
+    from readout.lifecycle import concluding, locking
+    from readout.study.door import open_stages
+
+    stages = open_stages(plan)
+    entry = locking.amend(stages, why)
+    concluding.report(locking.record_of(stages))
+    typer.echo(f"Amended to revision {entry.revision}. Seen by now: {entry.seen}.")
+    show((f"  {change}", "") for change in entry.changes or ["the plan and the data are unchanged"])
+    typer.echo("Commit the amendment, and then run `pytest --record`. Earlier results stay in the record.")
+
+
+@app.command()
+def verify(
+    plan: PlanPath = Path(),
+    as_json: Annotated[bool, typer.Option("--json", help="Print the outcome as JSON.")] = False,
+    verbose: Annotated[bool, typer.Option("--verbose", "-v", help="List every commitment.")] = False,
+) -> None:
+    """Check the lock, the ledger and the results, without pytest. Recomputes them where the data is at hand."""
+    from readout.lifecycle import verifying
+    from readout.report import terminal
+    from readout.study.door import open_stages
+
+    try:
+        run = verifying.verify(open_stages(plan, data_optional=True))
+    except ReadoutError as error:
+        if as_json:
+            typer.echo(json.dumps({"ok": False, "error": str(error)}, indent=1))
+        raise
+    if as_json:
+        typer.echo(json.dumps(verifying.as_json(run), indent=1))
+    else:
+        show(terminal.lines(run, verbose=verbose, page=False))
+    raise typer.Exit(int(run.state == "halted"))
+
+
+@app.command()
+def report(plan: PlanPath = Path()) -> None:
+    """Build readout.html and readout.md from the record alone."""
+    from readout.lifecycle import concluding, locking
+    from readout.record.store import PAGE
+    from readout.study.door import open_stages
+
+    run = concluding.report(locking.record_of(open_stages(plan)))
+    typer.echo(os.path.relpath(run.folder / PAGE))
+
+
+@app.command()
+def fetch(plan: PlanPath = Path()) -> None:
+    """Download the plan's pinned data files that are not at hand."""
+    from readout.data import files
+    from readout.study.door import open_stages
+
+    stages = open_stages(plan)
+    for _, source in files.sources(stages.plan):
+        try:
+            file = files.locate(source, stages.folder, stages.data_folders)
+        except DataMissingError:
+            if not (source.url and source.path):
+                raise
+            # A plan may come from a stranger, so it does not choose where on this machine a download lands.
+            inside = Path(os.path.normpath(stages.folder / source.path)).is_relative_to(stages.folder)
+            if not (inside or stages.data_folders):
+                remedy = "Name a path inside it, or download the file yourself."
+                raise ReadoutError.at(
+                    source.path, expected="a path in the plan's folder", found="one outside", remedy=remedy
+                ) from None
+            file = (
+                stages.data_folders[0] / Path(source.path).name if stages.data_folders else stages.folder / source.path
+            )
+            files.fetch(source, file)
+        if file:
+            typer.echo(os.path.relpath(file))

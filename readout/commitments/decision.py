@@ -1,0 +1,42 @@
+"""The decision."""
+
+import re
+from collections.abc import Iterator
+from functools import partial
+
+from readout.commitments.commitment import Commitment, Finding, flagged_if, recomputes
+from readout.results.decision import Decision
+from readout.study.stages import Stages
+
+
+def commitments(stages: Stages) -> Iterator[Commitment]:
+    plan, rule = stages.plan, stages.plan.decision
+    for arm, name in plan.deciding.items():
+        if rule.cost is None:
+            sentence = f"{arm} ships only if all of {name}'s interval is a gain"
+        else:
+            gain = "profit" if rule.margin else "gain"
+            cost = plan.display.currency + re.sub(r"(?<=\.\d\d)(\d*?)0+$", r"\1", f"{rule.cost_of(arm):,.8f}")
+            sentence = f"{arm} is sent only if all of {name}'s interval is a {gain} above its cost of {cost}"
+        yield Commitment(f"decides:{arm}", "decision", sentence, partial(_decides, stages, arm))
+    for name, it in plan.hypotheses.items():
+        if it.harm_margin is not None:
+            sentence = f"guardrail {name} shows that {it.treatment} harms {it.metric} by less than {it.harm_margin:g}"
+            yield Commitment(f"guardrail:{name}", "decision", sentence, partial(_guardrail, stages, name))
+    if stages.record:
+        yield recomputes(stages, "decision", "decision", "the recommendation follows from the estimates")
+
+
+def _decides(stages: Stages, arm: str) -> Finding:
+    decision: Decision = stages.result("decision")
+    option = decision[arm]
+    if option.effect is None:
+        return Finding("flagged", f"withheld: {option.reason}")
+    note = f'"{option.verdict}" by the plan\'s rule, but "{option.by_default}" on limits that hold for the whole family'
+    return flagged_if(option.by_default, note)
+
+
+def _guardrail(stages: Stages, name: str) -> Finding:
+    decision: Decision = stages.result("decision")
+    status = next(it.status for it in decision.guardrails if it.hypothesis == name)
+    return flagged_if(status != "safe", f"it is {status}")

@@ -1,0 +1,143 @@
+"""Each hypothesis's estimate, and the checks that stand beside it. No result is unwelcome: only a fault is."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from math import isclose
+from typing import TYPE_CHECKING
+
+from readout.commitments.commitment import KEPT, Commitment, Finding, broken_if, flagged_if, percent, recomputes
+from readout.plan.schema import Plan
+from readout.results.effects import Effect, Effects
+from readout.results.estimates import Estimate, NotEstimable
+from readout.results.gates import Calibration
+from readout.study.stages import Stages
+
+if TYPE_CHECKING:
+    from readout.analysis.second import Comparison, SecondComputation
+
+CORRECTIONS = {"holm": ("Holm", "holm"), "benjamini-hochberg": ("Benjamini-Hochberg", "fdr_bh")}
+
+
+def _of_hypothesis(plan: Plan, name: str) -> Iterator[tuple[str, str, str, Callable[[Stages, str], Finding]]]:
+    """Each commitment's kind, section, sentence and check."""
+    it = plan.hypotheses[name]
+    subject = f"{name} {it.metric}, {it.treatment} vs {it.versus},"
+    yield "second", "effects", f"{subject} agrees with a second computation", _second
+    yield "calibrated", "effects", f"{name}'s interval holds its level on re-randomized outcomes", _calibrated
+    if it.bootstrap:
+        low, high = plan.bootstrap.width_ratio
+        subject = f"{name}'s bootstrap of {plan.bootstrap.resamples:,} resamples"
+        yield "bootstrap", "effects", f"{subject} agrees in sign, at {low:g} to {high:g} times the width", _bootstrap
+    if plan.design.block:
+        yield "blocks", "effects", f"every {plan.design.block} holds both arms of {name}", _blocks
+    if it.cuped:
+        yield "cuped", "adjustment", f"{name} keeps its sign under CUPED on {it.cuped}", _cuped
+    if plan.metrics[it.metric].capped:
+        yield "cap", "adjustment", f"{name} tells the same story without its cap", _cap
+    if it.received:
+        sentence = f"{name}'s assignment moves {it.received} enough for a complier effect"
+        yield "first-stage", "adjustment", sentence, _first_stage
+
+
+def commitments(stages: Stages) -> Iterator[Commitment]:
+    plan = stages.plan
+    for name in plan.hypotheses:
+        for kind, section, sentence, check in _of_hypothesis(plan, name):
+            yield Commitment(f"{kind}:{name}", section, sentence, partial(check, stages, name))
+    for family, rule in plan.families.items():
+        if len(members := plan.family(family)) > 1 and not plan.looks:
+            named = " and ".join(members) if len(members) == 2 else f"{len(members)} hypotheses"
+            correction = f"{CORRECTIONS[rule.correction][0]} at {percent(plan.alpha)}"
+            sentence = f"the {family} family, {named}, is corrected by {correction}"
+            yield Commitment(f"family:{family}", "effects", sentence, partial(_family, stages, family))
+    if stages.record:
+        yield recomputes(stages, "calibration", "effects", "the calibration comes out")
+        yield recomputes(stages, "effects", "effects", "the effects come out")
+
+
+def _effect(stages: Stages, name: str) -> Effect:
+    effects: Effects = stages.result("effects")
+    return effects[name]
+
+
+def second_computation(stages: Stages) -> "SecondComputation":
+    if stages.absent_data:
+        raise stages.absent_data
+    return stages.computing.second
+
+
+def agreement(comparisons: "list[Comparison]") -> Finding:
+    faults = [
+        f"{it.id}.{it.field} is {it.first:.10g}, and {it.second:.10g} by the second"
+        for it in comparisons
+        if not it.agrees
+    ]
+    return broken_if(
+        faults, "\n".join([*faults, "Run `readout verify`, which loads no conftest.py, and report it if this stays."])
+    )
+
+
+def _second(stages: Stages, name: str) -> Finding:
+    main = _effect(stages, name).main
+    if isinstance(main, NotEstimable):
+        return Finding("flagged", f"{name} cannot be estimated: {main.reason}")
+    return agreement(second_computation(stages).of_hypothesis(name, stages.result("effects")))
+
+
+def _calibrated(stages: Stages, name: str) -> Finding:
+    calibration: Calibration = stages.result("calibration")
+    if not (it := calibration.failing(name)):
+        return KEPT
+    withheld = stages.plan.hypotheses[name].if_miscalibrated == "withhold"
+    rates = f"above zero {it.false_above:.1%} of the time and below it {it.false_below:.1%}"
+    consequence = "It is withheld from the decision." if withheld else "The plan names the method, so it stands."
+    return Finding("flagged", f"with no true effect it lies {rates}, where {it.nominal:.1%} is due. {consequence}")
+
+
+def _bootstrap(stages: Stages, name: str) -> Finding:
+    if not (found := _effect(stages, name).agreement):
+        return Finding("flagged", "one of the two intervals cannot be had")
+    sign = "agree" if found.same_sign else "disagree"
+    return flagged_if(not found.holds, f"the intervals {sign} in sign, and the width ratio is {found.width_ratio:.2f}")
+
+
+def _cuped(stages: Stages, name: str) -> Finding:
+    fit = _effect(stages, name).cuped_fit
+    return flagged_if(fit and not fit.same_sign, "the adjusted and unadjusted estimates have opposite signs")
+
+
+def _cap(stages: Stages, name: str) -> Finding:
+    effect = _effect(stages, name)
+    capped, uncapped = (
+        it.sign if isinstance(it, Estimate) else None for it in (effect.unadjusted or effect.main, effect.uncapped)
+    )
+    return flagged_if(capped != uncapped, "the capped and uncapped intervals fall differently about zero")
+
+
+def _first_stage(stages: Stages, name: str) -> Finding:
+    cace = _effect(stages, name).cace
+    return Finding("flagged", cace.reason) if isinstance(cace, NotEstimable) else KEPT
+
+
+def _blocks(stages: Stages, name: str) -> Finding:
+    count = _effect(stages, name).blocks_left_out
+    return flagged_if(count, f"{count or 0:,} left out of the estimate, for lack of an arm")
+
+
+def _family(stages: Stages, family: str) -> Finding:
+    """Against statsmodels, with an undefined p-value counted as 1."""
+    members = [_effect(stages, name).main for name in stages.plan.family(family)]
+    method = CORRECTIONS[stages.plan.families[family].correction][1]
+    return corrected([(it.id, getattr(it, "p_value", None), getattr(it, "p_adjusted", None)) for it in members], method)
+
+
+def corrected(tests: list[tuple[str, float | None, float | None]], method: str) -> Finding:
+    from statsmodels.stats.multitest import multipletests
+
+    expected = multipletests([1.0 if p is None else p for _, p, _ in tests], method=method)[1]
+    faults = [
+        f"{name}'s adjusted p-value is {found}, and {second:.10g} by statsmodels"
+        for (name, p, found), second in zip(tests, expected, strict=True)
+        if p is not None and not (found is not None and isclose(found, second, rel_tol=1e-8))
+    ]
+    return broken_if(faults, "\n".join(faults))

@@ -1,0 +1,146 @@
+"""The gates: what must hold of the data before any outcome is read by arm."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from fractions import Fraction
+from functools import partial
+
+from readout.commitments.commitment import KEPT, Commitment, Finding, flagged_if, recomputes
+from readout.errors import ChangedError, HaltError, NotYetDueError, listed
+from readout.plan import roles
+from readout.plan.columns import spelled
+from readout.plan.schema import Plan
+from readout.results.gates import Gates
+from readout.study.stages import Stages
+
+FIX = "Mend the export, or change the plan (once it is locked, with `readout amend --why TEXT`)."
+REMEDIES = {
+    "rows": "Wait for the sample to finish, or check the export.",
+    "size": "Wait for the sample to grow.",
+    "windows": "Wait for the windows to end, or say in `complete_through` how far the events reach.",
+    "arms": "Spell the arms under [design] as the data does, or add an [[exclusions]] rule for the other rows.",
+    "unique": 'Mend the export, or add an [[exclusions]] rule with repeats = "keep-first" or "drop-all".',
+    "one-arm": 'Mend the export, or add an [[exclusions]] rule with repeats = "drop-all".',
+    "complete": 'Fill them in, exclude those rows, or give the metric missing = "drop" or "zero".',
+    "sample-ratio": "Find the fault in assignment or logging. No effect can be trusted until then.",
+}
+
+
+def commitments(stages: Stages) -> Iterator[Commitment]:
+    plan = stages.plan
+    yield Commitment("readable", "gates", "the data can be read as the plan describes it", partial(_readable, stages))
+    for key, sentence in _halting(plan):
+        yield Commitment(key, "gates", sentence, partial(_gate, stages, key))
+    if plan.design.shares() is None:
+        unchecked = Finding("flagged", "the allocation is unknown, so the sample ratio is unchecked")
+        yield Commitment(
+            "allocation", "gates", "the plan states the allocation that arm sizes must fit", lambda: unchecked
+        )
+    if plan.exclusions or any(metric.missing != "halt" for metric in plan.metrics.values()):
+        sentence = (
+            f"exclusions and missing outcomes fall on the arms alike, flagged below p = {plan.gates.attrition_p:g}"
+        )
+        yield Commitment("attrition", "gates", sentence, partial(_attrition, stages))
+    if plan.gates.balance:
+        count, most = len(plan.gates.balance), plan.gates.max_smd
+        subject = f"{count} covariates are" if count > 1 else f"{plan.gates.balance[0]} is"
+        sentence = f"{subject} balanced against {plan.design.control}, flagged beyond an SMD of {most:g}"
+        yield Commitment("balance", "gates", sentence, partial(_balance, stages))
+    if stages.record:
+        yield recomputes(stages, "data", "gates", "the values of every column are")
+        yield recomputes(stages, "gates", "gates", "the gates come out")
+
+
+def _halting(plan: Plan) -> Iterator[tuple[str, str]]:
+    gates, design, units = plan.gates, plan.design, plan.display.units
+    if gates.rows:
+        yield "rows", f"the data has exactly {gates.rows:,} rows"
+    if plan.looks:
+        yield "size", f"the sample has reached its next look, on the way to {plan.looks.units:,} {units}"
+    elif gates.min_units:
+        yield "size", f"the sample has at least {gates.min_units:,} {units}"
+    if days := max((it.days or 0 for events in plan.events.values() for it in events.columns.values()), default=0):
+        yield "windows", f"every {plan.display.unit}'s {days:g}-day window has ended"
+    yield "arms", f"{design.arm} holds just the planned arms: {listed(design.arms)}"
+    if plan.data.unit:
+        yield "unique", f"no {plan.data.unit} has more than one row"
+        yield "one-arm", f"no {plan.data.unit} is in two arms"
+    if design.cluster:
+        yield "whole-clusters", f"each {design.cluster} was assigned whole"
+    required = roles.required(plan)
+    named = ", ".join(required) if len(required) <= 4 else f"the {len(required)} required columns"
+    yield "complete", f"no cell is empty in {named}"
+    yield from ((f"binary:{name}", f"{name} is 0 or 1") for name in roles.binary(plan))
+    for name, column in plan.columns.items():
+        limits = [
+            f"{words} {spelled(end)}"
+            for words, end in (("at least", column.min), ("at most", column.max))
+            if end is not None
+        ]
+        if limits:
+            yield f"range:{name}", f"{name} is {' and '.join(limits)}"
+        if column.levels:
+            yield f"levels:{name}", f"{name} holds only its documented levels: {listed(column.levels, 4)}"
+    yield from ((f"implication:{at}", str(implication)) for at, implication in enumerate(gates.implications, 1))
+    if shares := design.shares():
+        fractions = [str(Fraction(share).limit_denominator(1000)) for share in shares.values()]
+        planned = f"{fractions[0]} each" if len(set(fractions)) == 1 else ", ".join(fractions)
+        planned = "allocation" if design.block_allocation else planned
+        subject = f"the arms' counts of {design.cluster}" if design.cluster else "arm sizes"
+        where = f" in each {design.block}" if design.block else ""
+        yield "sample-ratio", f"{subject} fit the planned {planned}{where}, halting below p = {gates.sample_ratio_p:g}"
+
+
+def _readable(stages: Stages) -> Finding:
+    """Any fault in reading the data or taking its gates is this commitment's, unless it is a change."""
+    if stages.absent_data:
+        raise stages.absent_data
+    with suppress(ChangedError):
+        stages.settle("data")
+        stages.settle("gates")
+    return KEPT
+
+
+def _gates(stages: Stages) -> Gates:
+    gates: Gates = stages.result("gates")
+    return gates
+
+
+def _gate(stages: Stages, key: str) -> Finding:
+    check = next((check for check in _gates(stages).checks if check.key == key), None)
+    if check is None:
+        return _unreached(stages)
+    if check.waiting and stages.record and not stages.recording:
+        raise NotYetDueError(f"so far: {check.found}")
+    remedy = REMEDIES.get(key.partition(":")[0], FIX)
+    return Finding("broken", f"Found {check.found}.\n{remedy}") if check.faults else KEPT
+
+
+def _unreached(stages: Stages) -> Finding:
+    """For a test that needs sound rows, and did not get them."""
+    stages.pass_gates()
+    raise HaltError("an earlier gate is broken")
+
+
+def _attrition(stages: Stages) -> Finding:
+    gates = _gates(stages)
+    if gates.failed and not gates.flow:
+        return _unreached(stages)
+    notes = [
+        f"{step.rule}: " + ", ".join(f"{n:,} of {arm}" for arm, n in step.by_arm.items()) + f" (p = {step.p_value:.2g})"
+        for step in gates.flow
+        if step.flagged
+    ]
+    return flagged_if(notes, "\n".join(notes))
+
+
+def _balance(stages: Stages) -> Finding:
+    gates = _gates(stages)
+    if gates.balance is None:
+        return _unreached(stages)
+    notes = []
+    for it in (it for it in gates.balance if it.flagged):
+        size = "it separates the arms" if it.smd is None else f"SMD {it.smd:.3f}"
+        notes.append(f"{it.column}{'' if it.level is None else f' = {it.level}'} in {it.treatment}: {size}")
+    notes += [f"all together in {it.treatment}: p = {it.p_value:.2g}" for it in gates.joint_balance or [] if it.flagged]
+    return flagged_if(notes, "\n".join(notes))

@@ -1,0 +1,43 @@
+"""Effects within segments."""
+
+from collections.abc import Iterator
+from functools import partial
+
+from readout.commitments.commitment import Commitment, Finding, flagged_if, recomputes
+from readout.commitments.effects import agreement, corrected, second_computation
+from readout.results.effects import Segments
+from readout.results.estimates import NotEstimable
+from readout.study.stages import Stages
+
+
+def commitments(stages: Stages) -> Iterator[Commitment]:
+    if not (cuts := stages.plan.segments):
+        return
+    for name in cuts.dimensions + cuts.exploratory:
+        label = "" if name in cuts.dimensions else "exploratory: "
+        sentence = f"{label}every level of {name} has its effect on {cuts.metric}, with an interval"
+        yield Commitment(f"segment:{name}", "segments", sentence, partial(_estimable, stages, name))
+    sentence = "segments and their interaction tests agree with a second computation"
+    yield Commitment("segments-second", "segments", sentence, partial(_second, stages))
+    if (tests := len(cuts.dimensions) * len(stages.plan.design.treatments)) > 1:
+        sentence = f"the {tests} planned interaction tests are corrected by Holm as one family"
+        yield Commitment("segments-family", "segments", sentence, partial(_family, stages))
+    if stages.record:
+        yield recomputes(stages, "segments", "segments", "the segments come out")
+
+
+def _estimable(stages: Stages, name: str) -> Finding:
+    segments: Segments = stages.result("segments")
+    gaps = [gap for it in segments.interactions if it.dimension == name for gap in it.every(NotEstimable)]
+    return flagged_if(gaps, "\n".join(f"{gap.id}: {gap.reason}" for gap in gaps))
+
+
+def _second(stages: Stages) -> Finding:
+    segments: Segments = stages.result("segments")
+    return agreement(second_computation(stages).of_segments(segments))
+
+
+def _family(stages: Stages) -> Finding:
+    segments: Segments = stages.result("segments")
+    planned = [it for it in segments.interactions if not it.exploratory]
+    return corrected([(f"{it.treatment} by {it.dimension}", it.p_value, it.p_adjusted) for it in planned], "holm")

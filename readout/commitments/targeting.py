@@ -1,0 +1,62 @@
+"""The holdout's discipline, and the checks on policy values."""
+
+from collections.abc import Iterator
+from functools import partial
+
+from readout.commitments.commitment import KEPT, Commitment, Finding, broken_if, flagged_if, recomputes
+from readout.record.store import Record
+from readout.results.targeting import Evaluation
+from readout.study.stages import Stages
+
+
+def commitments(stages: Stages) -> Iterator[Commitment]:
+    if not (targeting := stages.plan.targeting):
+        return
+    if record := stages.record:
+        yield recomputes(stages, "seal", "targeting", "the holdout's members are")
+        sentence = "the holdout was sealed before any model was trained"
+        yield Commitment("sealed", "targeting", sentence, partial(_before, stages, record, "seal", "selection"))
+        yield recomputes(
+            stages, "selection", "targeting", "models and policies, chosen on training rows alone, come out"
+        )
+        sentence = "the selection was frozen before any full-sample effect was shown"
+        yield Commitment("frozen", "targeting", sentence, partial(_before, stages, record, "selection", "effects"))
+        yield Commitment("opened-once", "targeting", "the holdout was opened once", partial(_once, stages, record))
+        yield recomputes(
+            stages, "holdout", "targeting", f"the holdout's {len(targeting.policies)} policy values come out"
+        )
+    sentence = "each policy's value keeps its sign under a second estimator"
+    yield Commitment("policy-signs", "targeting", sentence, partial(_signs, stages))
+    if (targeting.value, targeting.winner) != ("doubly-robust", "simultaneous"):
+        sentence = "the default value estimator and winner rule would pick the same policy"
+        yield Commitment("default-winner", "targeting", sentence, partial(_default, stages))
+
+
+def _before(stages: Stages, record: Record, first: str, second: str) -> Finding:
+    stages.result(second)
+    order = [entry.stage for entry in record.entries if entry.revision == record.revision]
+    in_order = first in order[: order.index(second)]
+    return broken_if(not in_order, f"The ledger has the {second} stage with no {first} before it.")
+
+
+def _once(stages: Stages, record: Record) -> Finding:
+    stages.result("holdout")
+    now = [entry.event for entry in record.entries if entry.revision == record.revision and entry.stage == "holdout"]
+    if now != ["opening", "recording"]:
+        return Finding("broken", f"Expected one opening and then its recording in the ledger, found {', '.join(now)}.")
+    if again := [entry for entry in record.entries if entry.seen == "holdout"]:
+        return Finding("flagged", f"it was evaluated again, with the holdout seen: {again[-1].why}")
+    return KEPT
+
+
+def _signs(stages: Stages) -> Finding:
+    holdout: Evaluation = stages.result("holdout")
+    flipped = [policy.policy for policy in holdout.policies if policy.signs_disagree]
+    return flagged_if(flipped, f"the estimators disagree on the sign of {', '.join(flipped)}")
+
+
+def _default(stages: Stages) -> Finding:
+    holdout: Evaluation = stages.result("holdout")
+    winner = holdout.winner
+    note = f"they would pick {winner.by_default}, where the plan's pick {winner.policy}"
+    return flagged_if(winner.by_default not in (None, winner.policy), note)

@@ -1,0 +1,92 @@
+"""Moments by cell in one scan, with sums that are the same in any row order and on any number of threads."""
+
+import math
+import operator
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import reduce
+
+import narwhals as nw
+import numpy as np
+import pyarrow as pa
+
+from readout.data.engine import Frame, collected
+from readout.stats.moments import Array, Moments, monomials
+
+
+@dataclass(frozen=True)
+class Variable:
+    """A number for each unit, with limits that it never passes. Two with one name are one."""
+
+    name: str
+    values: nw.Expr = field(compare=False)
+    low: float = field(compare=False)
+    high: float = field(compare=False)
+    binary: bool = field(default=False, compare=False)
+    complete: bool = field(default=True, compare=False)
+
+    @property
+    def origin(self) -> float:
+        return min(max(0.0, self.low), self.high)
+
+    @property
+    def reach(self) -> float:
+        return max(self.high - self.origin, self.origin - self.low)
+
+
+# Variables whose moments are taken together, over the units that have all of them.
+Group = tuple[Variable, ...]
+
+
+def folds(term: nw.Expr, bound: float, rows: int) -> list[nw.Expr]:
+    """Cut a term into two parts, each on a grid so coarse that no sum of up to `rows` of them is ever rounded.
+
+    This is Demmel and Nguyen's (2013) reproducible summation. Adding and taking away a large number does the cutting.
+    """
+    headroom = max(rows, 2).bit_length()
+    coarse = math.ldexp(1.5, math.frexp(bound)[1] + headroom)
+    fine = math.ldexp(coarse, headroom - 52)
+    high = (term + coarse) - coarse
+    return [high, ((term - high) + fine) - fine]
+
+
+def total(frame: Frame, terms: dict[str, nw.Expr], by: Sequence[str]) -> pa.Table:
+    """Each term's sum by cell, with the cells in order."""
+    sums = [nw.col(name).sum() for name in terms]
+    narrow = frame.select(*by, **terms)
+    return collected(narrow.group_by(*by).agg(*sums).sort(*by) if by else narrow.select(*sums))
+
+
+def moments_by(frame: Frame, groups: Sequence[Group], by: Sequence[str], rows: int) -> tuple[pa.Table, list[Moments]]:
+    """The cells' keys, and each group's moments by cell."""
+    variables = {variable: f"v{at}" for at, variable in enumerate(dict.fromkeys(v for group in groups for v in group))}
+    frame = frame.select(*by, **{alias: v.values - v.origin for v, alias in variables.items()}) if variables else frame
+    terms: dict[str, nw.Expr] = {}
+    parts: dict[tuple[tuple[str, ...], tuple[str, ...]], list[str]] = {}
+
+    def summed(group: Group, monomial: tuple[int, ...]) -> list[str]:
+        factors = [group[at - 1] for at in monomial if at]
+        # Any power of a 0/1 variable is the variable.
+        factors = [v for at, v in enumerate(factors) if not (v.binary and v in factors[:at])]
+        partial = tuple(variables[v] for v in group if not v.complete)
+        key = (tuple(variables[v] for v in factors), partial)
+        if key not in parts:
+            term = reduce(operator.mul, map(nw.col, key[0])) if factors else nw.lit(1.0, nw.Float64())
+            if partial:
+                term = nw.when(~nw.any_horizontal(nw.col(*partial).is_null(), ignore_nulls=False)).then(term)
+            exact = all(v.binary for v in factors)
+            pieces = [term] if exact else folds(term, math.prod(v.reach for v in factors), rows)
+            parts[key] = [f"s{len(terms) + at}" for at in range(len(pieces))]
+            terms.update(zip(parts[key], pieces, strict=True))
+        return parts[key]
+
+    layout = [[summed(group, monomial) for monomial in monomials(len(group))] for group in groups]
+    table = total(frame, terms, by)
+
+    def values(names: list[str]) -> Array:
+        return np.asarray(sum(table[name].fill_null(0).to_numpy() for name in names), dtype=float)
+
+    return table.select(by), [
+        Moments(np.stack([values(names) for names in sums], -1), np.array([v.origin for v in group]))
+        for group, sums in zip(groups, layout, strict=True)
+    ]

@@ -1,0 +1,191 @@
+"""The study's units. Hands out counts and moments, and rows only to the few jobs that need them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from readout.data.assembly import Tables
+from readout.data.columns import MISSING_LEVEL, Columns
+from readout.data.engine import Frame, collected, single_row
+from readout.data.summing import Group, Variable, moments_by
+from readout.errors import DataError
+from readout.plan import roles
+from readout.plan.base import MOST_LEVELS, natural_order
+from readout.plan.schema import Plan
+from readout.stats.designs import Layout
+from readout.stats.hashing import PRIME, seeded_hash
+from readout.stats.moments import Array, Moments
+
+LARGEST_VALUE = 1e30
+
+
+@dataclass(frozen=True)
+class Profile:
+    missing: int
+    low: float
+    high: float
+
+
+@dataclass(frozen=True)
+class Cells:
+    """Each group's moments by (cell, arm), where a cell is one combination of the keys."""
+
+    keys: list[Array]
+    moments: dict[Group, Moments]
+
+
+@dataclass(frozen=True, repr=False)
+class Units:
+    plan: Plan
+    columns: Columns
+    loaded: Frame
+    """Every row, excluded ones too."""
+    frame: Frame
+
+    @classmethod
+    def of(cls, tables: Tables) -> "Units":
+        loaded, columns = tables.assembled()
+        return cls(tables.plan, columns, loaded, loaded.filter(nw.col("_removed").is_null()))
+
+    def where(self, keep: nw.Expr) -> "Units":
+        return replace(self, frame=self.frame.filter(keep))
+
+    def hashed(self, purpose: str) -> nw.Expr:
+        """A seeded number below PRIME that the units of a cluster share."""
+        key = nw.col("_cluster_key" if self.plan.design.cluster else "_key")
+        scattered: nw.Expr = seeded_hash(key, self.plan.seed, purpose)
+        return scattered
+
+    def subsample(self, most: int) -> "Units":
+        return self if self.size <= most else self.where(self.hashed("subsample") < PRIME * most // self.size)
+
+    @property
+    def arm(self) -> nw.Expr:
+        return self.columns[self.plan.design.arm]
+
+    @cached_property
+    def _facts(self) -> dict[str, Any]:
+        facts = {"size": nw.len()}
+        for name, alias in self.columns.aliases.items():
+            facts[f"{alias}_present"] = nw.col(alias).count()
+            if self.columns.types[name] == "number":
+                facts |= {f"{alias}_low": nw.col(alias).min(), f"{alias}_high": nw.col(alias).max()}
+        return single_row(self.frame, facts)
+
+    @property
+    def size(self) -> int:
+        return int(self._facts["size"])
+
+    def profile(self, name: str) -> Profile:
+        alias = self.columns.aliases[name]
+        low, high = (self._facts.get(f"{alias}_{end}") or 0.0 for end in ("low", "high"))
+        if not max(-low, high) <= LARGEST_VALUE:
+            expected, found = f"values within ±{LARGEST_VALUE:g}", f"{max(low, high, key=abs):g}"
+            remedy = "If that is a code for no value, add it to `missing_values` under [data] in plan.toml."
+            raise DataError.at(f'column "{name}"', expected=expected, found=found, remedy=remedy)
+        return Profile(self.size - self._facts[f"{alias}_present"], low, high)
+
+    def counts(self, *keys: nw.Expr, excluded_too: bool = False) -> dict[tuple[Any, ...], int]:
+        named = {f"k{at}": key for at, key in enumerate(keys)}
+        frame = (self.loaded if excluded_too else self.frame).select(**named)
+        table = collected(frame.group_by(*named).agg(nw.len()).sort(*named, nulls_last=True))
+        return {tuple(row[:-1]): row[-1] for row in zip(*table.to_pydict().values(), strict=True)}
+
+    def offenders(self, tests: Mapping[str, nw.Expr]) -> dict[str, tuple[int, int | None]]:
+        """For each test, how many units it holds for, and the position of the first."""
+        if not tests:
+            return {}
+        marked = self.frame.select(**{f"t{at}": nw.when(test).then("_row") for at, test in enumerate(tests.values())})
+        facts = {f"{name}_n": nw.col(name).count() for name in marked.columns}
+        row = single_row(marked, facts | {name: nw.col(name).min() for name in marked.columns})
+        return {key: (row[f"t{at}_n"], row[f"t{at}"]) for at, key in enumerate(tests)}
+
+    def spread_over(self, column: str, other: str) -> int:
+        """How many values of one column occur with more than one value of another."""
+        groups = self.frame.group_by(self.columns.aliases[column], drop_null_keys=True)
+        ends = groups.agg(low=self.columns[other].min(), high=self.columns[other].max())
+        return int(single_row(ends.filter(nw.col("low") != nw.col("high")), {"n": nw.len()})["n"])
+
+    def repeats(self, column: str) -> int:
+        """How many values of a column have more than one row."""
+        sizes = self.frame.group_by(self.columns.aliases[column], drop_null_keys=True).agg(nw.len())
+        return int(single_row(sizes.filter(nw.col("len") > 1), {"n": nw.len()})["n"])
+
+    def level(self, name: str) -> nw.Expr:
+        return self.columns.label(name).fill_null(MISSING_LEVEL)
+
+    def levels(self, name: str) -> list[str]:
+        distinct = collected(self.frame.select(level=self.level(name)).unique().head(MOST_LEVELS + 1))["level"]
+        if len(distinct) > MOST_LEVELS:
+            remedy = "Group its values with `cases` under [derived], or leave it out."
+            raise DataError.at(
+                f'column "{name}"', expected=f"at most {MOST_LEVELS:,} levels", found="more", remedy=remedy
+            )
+        return sorted(distinct.to_pylist(), key=lambda level: (natural_order(level), level))
+
+    def variable(self, name: str, fill: float | None = None) -> Variable:
+        profile, binary = self.profile(name), name in roles.binary(self.plan)
+        if fill is None or not profile.missing:
+            return Variable(name, self.columns[name], profile.low, profile.high, binary, not profile.missing)
+        low, high = min(profile.low, fill), max(profile.high, fill)
+        return Variable(f"{name} or {fill}", self.columns[name].fill_null(fill), low, high, binary and fill in (0, 1))
+
+    def computed(self, expressions: Mapping[str, nw.Expr]) -> list[Variable]:
+        """Variables whose limits are not known beforehand, and take a scan."""
+        frame = self.frame.select(**{f"v{at}": values for at, values in enumerate(expressions.values())})
+        lows = {f"{alias}_low": nw.col(alias).min() for alias in frame.columns}
+        ends = single_row(frame, lows | {alias: nw.col(alias).max() for alias in frame.columns})
+        return [
+            Variable(name, values, ends[f"v{at}_low"] or 0.0, ends[f"v{at}"] or 0.0, complete=False)
+            for at, (name, values) in enumerate(expressions.items())
+        ]
+
+    def moments(self, groups: Sequence[Group], *keys: nw.Expr, by_arm: bool = True) -> Cells:
+        """One scan for all groups. Without `by_arm` the arms are pooled into one, and never read."""
+        groups = list(dict.fromkeys(groups))
+        named = {f"_k{at}": key for at, key in enumerate(keys)}
+        frame = self.frame.with_columns(**named, _arm=self.arm if by_arm else nw.lit(""))
+        table, flat = moments_by(frame, groups, [*named, "_arm"], self.size)
+        arms = self.plan.design.arms if by_arm else [""]
+        arm = pc.index_in(table["_arm"], pa.array(arms)).to_numpy()
+        labels = [table[name].to_numpy() for name in named]
+        starts = np.arange(len(table)) == 0
+        for label in labels:
+            starts[1:] |= label[1:] != label[:-1]
+        cell = np.cumsum(starts) - 1
+        spread = {}
+        for group, found in zip(groups, flat, strict=True):
+            sums = np.zeros((max(int(starts.sum()), 1), len(arms), found.sums.shape[-1]))
+            sums[cell, arm] = found.sums
+            spread[group] = Moments(sums, found.origin)
+        return Cells([label[starts] for label in labels], spread)
+
+    @property
+    def design_keys(self) -> list[nw.Expr]:
+        return [self.columns[name] for name in (self.plan.design.block, self.plan.design.error_groups) if name]
+
+    def by_design(self, groups: Sequence[Group]) -> tuple[Cells, Layout]:
+        """Moments by the design's own cells: its blocks, its clusters, or the whole sample."""
+        cells, design = self.moments(groups, *self.design_keys), self.plan.design
+        if not design.error_groups:
+            return cells, Layout()
+        return cells, Layout.of_clusters(cells.keys[0] if design.block else None)
+
+    def rows(self, values: Mapping[str, nw.Expr]) -> dict[str, Array]:
+        """In id order, with whole-number ids by value; or in file order where the plan names no id."""
+        unit = self.plan.data.unit
+        order = {"_size": self.columns[unit].str.len_chars(), "_id": self.columns[unit]} if unit else {"_id": "_row"}
+        aliases = {f"r{at}": expression for at, expression in enumerate(values.values())}
+        table = collected(self.frame.select(**aliases, **order).sort(*order).select(*aliases))
+        return {name: table[alias].to_numpy() for name, alias in zip(values, aliases, strict=True)}
+
+    def ascending(self, group: Group) -> Array:
+        """By unit and variable, the group's values where all are present, in an order that the file cannot affect."""
+        frame = self.frame.select(**{f"v{at}": variable.values for at, variable in enumerate(group)}).drop_nulls()
+        return np.column_stack([column.to_numpy() for column in collected(frame.sort(*frame.columns)).columns])

@@ -1,0 +1,67 @@
+"""A plan's metrics and covariates as variables to take moments of."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import narwhals as nw
+import numpy as np
+
+from readout.data.columns import MISSING_LEVEL
+from readout.data.summing import Group, Variable
+from readout.data.units import Units
+from readout.plan.inference import Metric
+
+
+@dataclass(frozen=True)
+class Term:
+    """A numeric column, or the indicator of one level of a column."""
+
+    column: str
+    level: str | None
+    variable: Variable
+
+
+def cap_of(units: Units, metric: Metric) -> float | None:
+    """Zeros are left out of the quantile: on revenue that is 99% zeros, a 99th percentile would cap all of it."""
+    if metric.cap_quantile is None:
+        return metric.cap
+    variable = units.variable(metric.columns[0])
+    values = units.where(variable.values != 0).ascending((variable,))
+    return float(np.quantile(values, metric.cap_quantile)) if len(values) else None
+
+
+def outcome(units: Units, metric: Metric, cap: float | None = None) -> Group:
+    """The metric's column, or its numerator and denominator."""
+    group = tuple(units.variable(name, 0.0 if metric.missing == "zero" else None) for name in metric.columns)
+    first = group[0]
+    if cap is not None:
+        values = nw.when(first.values > cap).then(nw.lit(cap)).otherwise(first.values)
+        low, high = min(first.low, cap), min(first.high, cap)
+        first = Variable(f"{first.name} up to {cap}", values, low, high, complete=first.complete)
+    if metric.among:
+        values = nw.when(units.columns.holds(metric.among)).then(first.values)
+        first = replace(first, name=f"{first.name} among {metric.among}", values=values, complete=False)
+    return (first, *group[1:])
+
+
+def mean_filled(units: Units, name: str) -> Variable:
+    variable = units.variable(name)
+    if variable.complete:
+        return variable
+    pooled = units.moments([(variable,)], by_arm=False).moments[variable,]
+    return units.variable(name, float(pooled.mean[0, 0, 0]))
+
+
+def terms(units: Units, columns: Sequence[str]) -> list[Term]:
+    """Every level gets an indicator, and so does being missing; a missing number counts as the mean."""
+    found = []
+    for name in columns:
+        if units.columns.types[name] == "number":
+            found.append(Term(name, None, mean_filled(units, name)))
+            levels = [MISSING_LEVEL] if units.profile(name).missing else []
+        else:
+            levels = units.levels(name)
+        for level in levels:
+            indicator = (units.level(name) == level).cast(nw.Float64)
+            found.append(Term(name, level, Variable(f"{name} is {level}", indicator, 0.0, 1.0, binary=True)))
+    return found

@@ -1,0 +1,194 @@
+"""Mistakes that lie between a plan's tables, and combinations that readout refuses rather than get wrong."""
+
+from collections.abc import Collection, Iterator
+from graphlib import CycleError
+
+from readout.errors import listed, nearest
+from readout.plan import roles
+from readout.plan.base import Mistake
+from readout.plan.inference import Hypothesis, Metric
+from readout.plan.roles import Place
+from readout.plan.schema import Plan
+
+COMPANIONS = ("bootstrap", "lift", "cuped", "cace", "first_stage", "uncapped", "unadjusted", "adjusted", "simultaneous")
+
+
+def mistakes(plan: Plan) -> Iterator[Mistake]:
+    yield from _design(plan)
+    yield from _columns(plan)
+    yield from _events(plan)
+    for name, hypothesis in plan.hypotheses.items():
+        yield from _hypothesis(plan, name, hypothesis)
+    yield from _segments(plan)
+    yield from _decision(plan)
+    if plan.targeting:
+        yield from plan.targeting.mistakes(plan)
+
+
+def _one_of(place: Place, name: str, valid: Collection[str], kind: str) -> Iterator[Mistake]:
+    if name not in valid:
+        yield place, f'expected one of the plan\'s {kind}, found "{name}". {nearest(name, valid)}'
+
+
+def _design(plan: Plan) -> Iterator[Mistake]:
+    design = plan.design
+    if len(set(design.arms)) != len(design.arms) or len(design.arms) < 2:
+        yield ("design", "allocation"), 'expected two or more distinct arms. List them: arms = ["control", "offer"].'
+        return
+    yield from _one_of(("design", "control"), design.control, design.arms, "arms")
+    if isinstance(design.allocation, dict) and design.arms != list(design.allocation):
+        yield ("design", "arms"), "expected no `arms` beside a known allocation, which names them. Remove it."
+    if design.cluster and design.cluster_errors:
+        yield ("design", "cluster_errors"), "expected `cluster` or `cluster_errors`, found both. Keep one."
+    if design.cluster_errors and design.block:
+        yield ("design", "cluster_errors"), "clustered errors in a blocked design are not supported. Remove one."
+    if design.block_allocation and not design.block:
+        yield ("design", "block_allocation"), "expected `block` beside it. Name the column of blocks."
+    for block, weights in design.block_allocation.items():
+        if set(weights) != set(design.arms):
+            place = ("design", "block_allocation", block)
+            yield place, f"expected a weight for each of {listed(design.arms)}, found {listed(weights)}."
+
+
+def _columns(plan: Plan) -> Iterator[Mistake]:
+    try:
+        outcomes = roles.outcomes(plan)
+    except CycleError as cycle:
+        circle = cycle.args[1]
+        yield ("derived", circle[0]), f"expected columns that come before it, found a circle: {listed(circle)}."
+        return
+    for place, column in roles.covariates(plan):
+        if column in outcomes or column == plan.design.arm:
+            what = "an outcome" if column in outcomes else "the arm"
+            yield place, f'expected a column fixed before assignment, found "{column}", which is {what}. Remove it.'
+    for key in ("arm", "block", "cluster", "cluster_errors"):
+        if getattr(plan.design, key) in outcomes:
+            yield ("design", key), "expected a column fixed at assignment, found an outcome. Name another column."
+    for index, exclusion in enumerate(plan.exclusions):
+        if exclusion.repeats and not plan.data.unit:
+            yield ("exclusions", index, "repeats"), "expected `unit` under [data]. Name the column of unit ids."
+        for condition in exclusion.when or []:
+            if condition.column in outcomes and condition.missing is None:
+                advice = "Excluding on an outcome biases the effect; give the metric a `cap` instead."
+                found = f'found the outcome "{condition.column}"'
+                yield ("exclusions", index, "when"), f"expected a column fixed before assignment, {found}. {advice}"
+    needs: dict[str, set[str]] = {}
+    for column, needed in roles.uses(plan):
+        needs.setdefault(column, set()).update({needed} - {"auto"})
+    for column, types in needs.items():
+        if len(types) > 1:
+            yield ("columns", column), f'"{column}" is used as {" and as ".join(sorted(types))}. Give it one use.'
+
+
+def _events(plan: Plan) -> Iterator[Mistake]:
+    made = [*plan.derived, *roles.event_columns(plan)]
+    for name, events in plan.events.items():
+        if not plan.data.unit:
+            yield ("events", name), "expected `unit` under [data], by which events find their unit. Add it."
+        for column, rule in events.columns.items():
+            place = ("events", name, "columns", column)
+            if made.count(column) > 1:
+                yield place, f'expected a new column\'s name, found "{column}" made twice. Rename one.'
+            if rule.days and not (events.time and plan.data.assigned_at):
+                yield place, f"a window needs `assigned_at` under [data] and `time` under [events.{name}]. Add them."
+
+
+def _hypothesis(plan: Plan, name: str, it: Hypothesis) -> Iterator[Mistake]:
+    place = ("hypotheses", name)
+    stem, _, suffix = name.rpartition(".")
+    if stem in plan.hypotheses and suffix in COMPANIONS:
+        yield place, f"expected a name of its own, found the id of one of {stem}'s estimates. Rename it."
+    yield from _one_of((*place, "metric"), it.metric, plan.metrics, "metrics")
+    yield from _one_of((*place, "treatment"), it.treatment, plan.design.arms, "arms")
+    if it.versus != plan.design.control:
+        yield from _one_of((*place, "versus"), it.versus, plan.design.arms, "arms")
+    if it.treatment == it.versus:
+        yield (*place, "treatment"), f'expected two arms, found "{it.versus}" against itself. Change one.'
+    if it.harm_margin is not None and (it.versus != plan.design.control or it.alternative == "worse"):
+        yield (*place, "harm_margin"), 'a guardrail is against the control, and its alternative is not "worse".'
+    if not (metric := plan.metrics.get(it.metric)):
+        return
+    if metric.among:
+        yield (*place, "metric"), f'"{it.metric}" has `among`, so it is descriptive. Test a metric of all units.'
+    if it.method not in (methods := _methods(plan, it, metric)):
+        yield (*place, "method"), f'expected {listed(methods)} for this metric and design, found "{it.method}".'
+    for key, clash in _clashes(plan, it, metric):
+        yield (*place, key), f"{clash} is not supported. Remove one of the two."
+
+
+def _methods(plan: Plan, it: Hypothesis, metric: Metric) -> list[str]:
+    if metric.kind == "quantile":
+        return ["order-statistic"]
+    if plan.design.error_groups:
+        return ["cr2"]
+    methods = ["skew-corrected", "welch"]
+    if metric.kind != "ratio" and not it.adjust:
+        methods.append("randomization")
+    if metric.kind == "proportion" and not (it.adjust or plan.design.block):
+        methods.append("newcombe")
+    return methods
+
+
+def _clashes(plan: Plan, it: Hypothesis, metric: Metric) -> Iterator[tuple[str, str]]:
+    design = plan.design
+    present = {
+        "`adjust`": it.adjust,
+        "`cuped`": it.cuped,
+        "`received`": it.received,
+        "`bootstrap`": it.bootstrap,
+        "a ratio": metric.kind == "ratio",
+        "a quantile": metric.kind == "quantile",
+        "clusters": design.error_groups,
+        "`cluster_errors`": design.cluster_errors,
+        "blocks": design.block,
+        "[looks]": plan.looks,
+        "randomization inference": it.method == "randomization",
+    }
+    refused = {
+        ("adjust", "`adjust`"): ("a ratio", "a quantile", "clusters", "blocks", "`cuped`", "`bootstrap`"),
+        ("cuped", "`cuped`"): ("a ratio", "a quantile"),
+        ("received", "`received`"): ("a ratio", "a quantile"),
+        ("bootstrap", "`bootstrap`"): ("a quantile", "blocks", "`cluster_errors`"),
+        ("metric", "a quantile"): ("clusters", "blocks"),
+        ("method", "randomization inference"): ("[looks]",),
+    }
+    for (key, feature), others in refused.items():
+        yield from ((key, f"{feature} with {other}") for other in others if present[feature] and present[other])
+
+
+def _segments(plan: Plan) -> Iterator[Mistake]:
+    if not (segments := plan.segments):
+        return
+    yield from _one_of(("segments", "metric"), segments.metric, plan.metrics, "metrics")
+    metric = plan.metrics.get(segments.metric)
+    if metric and (metric.kind == "quantile" or metric.among):
+        yield ("segments", "metric"), "expected a mean, proportion or ratio of all units. Name another metric."
+    cuts = segments.dimensions + segments.exploratory
+    if not cuts or len(set(cuts)) < len(cuts):
+        yield ("segments",), "expected one or more columns in `dimensions` and `exploratory`, each named once."
+    if plan.design.error_groups:
+        yield ("segments",), "segments with clusters are not supported. Remove [segments]."
+    if segments.method == "hc3" and (plan.design.block or (metric and metric.kind == "ratio")):
+        yield ("segments", "method"), '"hc3" with blocks or a ratio is not supported. Remove `method`.'
+
+
+def _decision(plan: Plan) -> Iterator[Mistake]:
+    decision = plan.decision
+    for family in plan.families:
+        used = {hypothesis.family for hypothesis in plan.hypotheses.values()} - {"none"}
+        yield from _one_of(("families", family), family, used, "families")
+    if "metric" in decision.model_fields_set and not any(
+        hypothesis.metric == decision.metric for hypothesis in plan.hypotheses.values()
+    ):
+        tested = {hypothesis.metric for hypothesis in plan.hypotheses.values()}
+        yield from _one_of(("decision", "metric"), decision.metric, tested, "tested metrics")
+    elif not plan.deciding and not any(it.role == "guardrail" for it in plan.hypotheses.values()):
+        yield ("hypotheses",), f'expected a hypothesis on "{decision.metric}" against the control, to decide on.'
+    if isinstance(decision.cost, dict) and set(decision.cost) != set(plan.design.treatments):
+        expected = listed(plan.design.treatments)
+        yield ("decision", "cost"), f"expected a cost for each of {expected}, found {listed(decision.cost)}."
+    if decision.cost is None and (decision.cost_grid or decision.margin):
+        yield ("decision",), "expected `cost` beside `cost_grid` or `margin`. Add the cost of treating one unit."
+    metric = plan.metrics.get(decision.metric)
+    if decision.cost is not None and metric and metric.kind in ("ratio", "quantile"):
+        yield ("decision", "cost"), f"a cost per unit cannot be set against a {metric.kind}. Decide on a mean."

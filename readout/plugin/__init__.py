@@ -1,0 +1,89 @@
+"""The pytest plugin's hooks. In a project with no plan.toml they import nothing more and change nothing."""
+
+import re
+from collections.abc import Generator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import pytest
+
+if TYPE_CHECKING:
+    from readout.plugin.session import Session
+    from readout.study.door import Study
+
+SESSION = "readout-session"
+# Other tools have files of this name too.
+LOOKS_LIKE_A_PLAN = re.compile(rb"^\W*(format\s*=\s*\d|(design|metrics|hypotheses)\b)", re.MULTILINE)
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    group = parser.getgroup("readout")
+    group.addoption("--record", action="store_true", help="compute and record the results that are due, once")
+    group.addoption("--record-through", metavar="STAGE", help="record, and stop after this stage")
+    parser.addini("readout_data_folders", "more folders in which to look for a plan's data files", type="paths")
+    parser.addini(
+        "readout_optional_data", "folders of plans whose record is checked if their data is absent", type="paths"
+    )
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    config.addinivalue_line("markers", "clause(*numbers): the clauses of plan.md that this test claims")
+
+
+def is_plan(file: Path) -> bool:
+    return (
+        file.name == "plan.toml"
+        and file.is_file()
+        and bool(LOOKS_LIKE_A_PLAN.search(file.read_bytes().replace(b"\0", b"")))
+    )
+
+
+def session_of(config: pytest.Config) -> "Session":
+    if not config.pluginmanager.has_plugin(SESSION):
+        from readout.plugin.session import Session
+
+        config.pluginmanager.register(Session(config), SESSION)
+    session: Session = config.pluginmanager.get_plugin(SESSION)  # type: ignore[assignment]
+    return session
+
+
+def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
+    if not is_plan(file_path):
+        return None
+    from readout.plugin.items import PlanFile
+
+    return PlanFile.from_parent(parent, path=file_path)
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> Generator[None]:
+    studies = {folder for folder in {item.path.parent for item in items} if is_plan(folder / "plan.toml")}
+    collected = [item for item in items if item.path.parent in studies]
+    yield
+    if collected:
+        session_of(config).arrange(collected, items)
+    elif config.getoption("record") or config.getoption("record_through"):
+        raise pytest.UsageError("There is no plan.toml to record here. Name a plan or its folder.")
+
+
+class _Listener:
+    """Outcomes travel on reports, because under xdist the controller collects nothing."""
+
+    def __init__(self, config: pytest.Config) -> None:
+        self._config = config
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        if hasattr(report, "readout"):
+            session_of(self._config).hear(report)
+
+
+def pytest_sessionstart(session: pytest.Session) -> None:
+    session.config.pluginmanager.register(_Listener(session.config))
+
+
+@pytest.fixture
+def study(request: pytest.FixtureRequest) -> "Study":
+    """The study whose plan.toml lies beside this test, under its lock and blinding."""
+    if not is_plan(request.path.parent / "plan.toml"):
+        pytest.fail("The `study` fixture needs a plan.toml beside the test's file.", pytrace=False)
+    return session_of(request.config).study(request.path.parent)

@@ -1,0 +1,58 @@
+"""A plan as a module of tests."""
+
+import re
+from collections.abc import Iterator
+from types import ModuleType
+from typing import Any
+
+import pytest
+
+from readout import commitments
+from readout.commitments.commitment import Commitment
+from readout.errors import ReadoutError
+from readout.plugin import session_of
+from readout.results.audit import Outcome
+from readout.study.stages import Stages
+
+OUTCOME = pytest.StashKey[Outcome]()
+
+
+class CommitmentItem(pytest.Function):
+    def __init__(self, *, commitment: Commitment, stages: Stages, **arguments: Any) -> None:
+        def check() -> None:
+            self.stash[OUTCOME] = outcome = commitment.run(stages)
+            if outcome.status == "broken":
+                pytest.fail(outcome.note or "", pytrace=False)
+            if outcome.status not in ("kept", "flagged"):
+                pytest.skip(f"{outcome.status}: {outcome.note}")
+
+        super().__init__(callobj=check, **arguments)
+        self.commitment = commitment
+
+    def reportinfo(self) -> tuple[Any, int, str]:
+        return self.path, 0, self.name
+
+    def repr_failure(self, excinfo: pytest.ExceptionInfo[BaseException], style: Any = None) -> Any:
+        # Never with locals or arguments, whatever the options: they could hold rows of a blind study.
+        return str(excinfo.value) if excinfo.errisinstance(pytest.fail.Exception) else excinfo.getrepr(style="native")
+
+
+class PlanFile(pytest.Module):
+    """A Module rather than a File, so that module-scoped fixtures work."""
+
+    def _getobj(self) -> ModuleType:
+        return ModuleType("plan")
+
+    def collect(self) -> Iterator[pytest.Item]:
+        try:
+            stages = session_of(self.config).stages(self.path.parent)
+            made = commitments.of_study(stages)
+        except ReadoutError as error:
+            raise self.CollectError(str(error)) from None
+        names: set[str] = set()
+        for commitment in made:
+            # pytest reads "::" and "[" in a name as the start of another part of its id.
+            name = re.sub(r":(?=:)|[\x00-\x1f\x7f-\x9f]", " ", commitment.sentence).replace("[", "(").replace("]", ")")
+            name = f"{name} ({commitment.key})" if name in names else name
+            names.add(name)
+            yield CommitmentItem.from_parent(self, name=name, commitment=commitment, stages=stages)

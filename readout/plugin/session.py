@@ -1,0 +1,182 @@
+"""One pytest run's studies: the order of their tests, their outcomes, and how the run ends."""
+
+import sys
+from collections import defaultdict
+from collections.abc import Generator
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from readout import progress
+from readout.commitments.commitment import Finding, finding_of
+from readout.errors import ReadoutError
+from readout.lifecycle.concluding import conclude
+from readout.plan.companions import own_tests
+from readout.plan.outline import outline, section_of, sentence_of
+from readout.plugin.items import OUTCOME, CommitmentItem
+from readout.report import terminal
+from readout.report.run import Run
+from readout.results.audit import Outcome
+from readout.study.door import Study, open_stages
+from readout.study.stages import Stages
+
+REWRITING = {"update_snapshots": "--snapshot-update", "force_regen": "--force-regen", "regen_all": "--regen-all"}
+MARKUP = {
+    "kept": "green",
+    "flagged": "yellow",
+    "broken": "red",
+    "blocked": "red",
+    "not checked": "yellow",
+    "bold": "bold",
+}
+LETTERS = {"flagged": "!", "blocked": "b", "not yet due": "-"}
+
+
+class Session:
+    def __init__(self, config: pytest.Config) -> None:
+        self._config = config
+        self._stages: dict[Path, Stages] = {}
+        self._unselected: dict[Path, int] = {}
+        self._outcomes: dict[Path, dict[str, Outcome]] = defaultdict(dict)
+        self._excused: dict[Path, set[str]] = defaultdict(set)
+        self._runs: list[Run] = []
+
+    def stages(self, folder: Path) -> Stages:
+        if folder not in self._stages:
+            config = self._config
+            through = config.getoption("record_through") or ("decision" if config.getoption("record") else None)
+            optional = folder.resolve() in [path.resolve() for path in config.getini("readout_optional_data")]
+            listed = {"data_folders": folders} if (folders := config.getini("readout_data_folders")) else {}
+            self._stages[folder] = open_stages(folder, record_through=through, data_optional=optional, **listed)
+        return self._stages[folder]
+
+    def study(self, folder: Path) -> Study:
+        return Study._over(self.stages(folder))
+
+    def arrange(self, collected: list[pytest.Item], selected: list[pytest.Item]) -> None:
+        """Count what each study's run leaves out, and put its tests in the order of its plan."""
+        chosen = set(selected)
+        for folder in dict.fromkeys(item.path.parent for item in collected if item in chosen):
+            self._refuse_unsafe_options()
+            own = [item for item in collected if item.path.parent == folder and not isinstance(item, CommitmentItem)]
+            found = {(item.path.name, _name(item).partition("[")[0]) for item in own}
+            try:
+                absent = sum((test.file, test.name) not in found for test in own_tests(folder))
+                sections = list(outline(folder))
+            except ReadoutError as error:
+                raise pytest.UsageError(str(error)) from None
+            by_case = sum("[" in argument for argument in self._config.args)
+            self._unselected[folder] = absent + by_case + sum(item not in chosen for item in own)
+            places = [at for at, item in enumerate(selected) if item.path.parent == folder]
+            rank = {section: at for at, section in enumerate(sections)}
+            ordered = sorted((selected[at] for at in places), key=lambda item: rank.get(_section(item), len(rank)))
+            for at, item in zip(places, ordered, strict=True):
+                selected[at] = item
+
+    def _refuse_unsafe_options(self) -> None:
+        if sys.flags.optimize:
+            raise pytest.UsageError("python -O removes assertions, so a study's tests could not fail. Run without it.")
+        for option, flag in REWRITING.items():
+            if self._config.getoption(option, False):
+                remedy = (
+                    "A recorded result changes only by `readout amend --why TEXT`; or leave the study out of this run."
+                )
+                raise pytest.UsageError(f"{flag} is refused while a study is selected. {remedy}")
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtestloop(self) -> Generator[None, object, object]:
+        with progress.on_terminal():
+            return (yield)
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtest_makereport(
+        self, item: pytest.Item, call: pytest.CallInfo[None]
+    ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+        report = yield
+        folder = item.path.parent
+        if folder not in self._unselected or (call.when != "call" and report.passed):
+            return report
+        standard = isinstance(item, CommitmentItem)
+        outcome = item.stash.get(OUTCOME, None) if call.when == "call" else None
+        excused = hasattr(report, "wasxfail")
+        if outcome is None:
+            finding = self._finding(item, call, report)
+            excused |= finding is None
+            finding = finding or Finding("not checked", "it was skipped")
+            key, sentence = f"{item.path.name}::{_name(item)}", sentence_of(_name(item))
+            if isinstance(item, CommitmentItem):
+                key, sentence = item.commitment.key, item.commitment.sentence
+            outcome = Outcome(key=key, section=_section(item), sentence=sentence, own=not standard, **vars(finding))
+        report.readout = {  # type: ignore[attr-defined]
+            "folder": str(folder),
+            "outcome": outcome.model_dump(),
+            "excused": excused,
+            "unselected": self._unselected[folder],
+        }
+        return report
+
+    def _finding(self, item: pytest.Item, call: pytest.CallInfo[None], report: pytest.TestReport) -> Finding | None:
+        """For a test of the study's own. None where a mark excused it."""
+        error = call.excinfo.value if call.excinfo else None
+        stages = self._stages.get(item.path.parent)
+        if isinstance(error, ReadoutError) and stages:
+            finding = finding_of(error, stages)
+            # A halt of the study itself is reported once, by its own commitment. A variant's is this test's failure.
+            if finding.status == "blocked" and not stages.halted:
+                finding = Finding("broken", finding.note)
+            if finding.status == "broken":
+                report.longrepr = str(error)
+            else:
+                report.outcome = "skipped"
+                report.longrepr = (str(item.path), (item.location[1] or 0) + 1, f"{finding.status}: {finding.note}")
+            return finding
+        if report.failed:
+            return Finding("broken", call.excinfo.exconly().splitlines()[0][:200] if call.excinfo else None)
+        return None if report.skipped else Finding("kept")
+
+    def hear(self, report: pytest.TestReport) -> None:
+        heard: dict[str, Any] = report.readout
+        folder, outcome = Path(heard["folder"]), Outcome.model_validate(heard["outcome"])
+        self._outcomes[folder][outcome.key] = outcome
+        self._unselected[folder] = heard["unselected"]
+        if heard["excused"]:
+            self._excused[folder].add(outcome.key)
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_report_teststatus(
+        self, report: pytest.TestReport
+    ) -> tuple[str, str, tuple[str, dict[str, bool]]] | None:
+        status = getattr(report, "readout", {}).get("outcome", {}).get("status")
+        if status not in LETTERS or hasattr(report, "wasxfail"):
+            return None
+        return report.outcome, LETTERS[status], (status.upper(), {MARKUP.get(status, "light"): True})
+
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        if hasattr(self._config, "workerinput"):
+            return
+        stopped = bool(session.shouldstop or session.shouldfail) or session.exitstatus == pytest.ExitCode.INTERRUPTED
+        for folder, outcomes in self._outcomes.items():
+            ran = {key.partition("[")[0] for key in outcomes}
+            unreached = sum(f"{test.file}::{test.name}" not in ran for test in own_tests(folder))
+            left_out = max(self._unselected[folder], unreached, stopped) + len(self._excused[folder])
+            with progress.on_terminal():
+                run = conclude(self.stages(folder), list(outcomes.values()), left_out)
+            self._runs.append(run)
+            if run.state == "halted" and session.exitstatus == pytest.ExitCode.OK:
+                session.exitstatus = pytest.ExitCode.TESTS_FAILED
+
+    @pytest.hookimpl(trylast=True)
+    def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
+        for run in self._runs:
+            terminalreporter.section(" ".join(run.contents.plan.title.split()), bold=True)
+            for text, style in terminal.lines(run, verbose=self._config.get_verbosity() > 0):
+                terminalreporter.line(text, **{MARKUP[style]: True} if style in MARKUP else {})
+
+
+def _name(item: pytest.Item) -> str:
+    return item.nodeid.partition("::")[2]
+
+
+def _section(item: pytest.Item) -> str:
+    return item.commitment.section if isinstance(item, CommitmentItem) else section_of(item.path.name)

@@ -1,0 +1,1 @@
+"""The lock, the ledger and the canonical bytes of results."""

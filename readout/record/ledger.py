@@ -1,0 +1,83 @@
+"""The ledger: one line of JSON an event, each holding the hash of the line before it."""
+
+import json
+from collections.abc import Sequence
+from typing import Any, Literal
+
+from pydantic import JsonValue, ValidationError
+
+from readout.errors import RecordError
+from readout.record.canonical import sha256
+from readout.results.estimates import Result
+
+LEDGER = "ledger.jsonl"
+RESTORE = "Restore it from version control, or start again with `readout lock --supersede --why TEXT`."
+Event = Literal["lock", "halt", "seal", "selection", "opening", "recording", "look", "amendment", "release"]
+Seen = Literal["nothing", "gates", "training", "effects", "holdout"]
+SEEN_IN_ORDER: tuple[Seen, ...] = ("nothing", "gates", "training", "effects", "holdout")
+REVEALS: dict[str | None, Seen] = {
+    "gates": "gates",
+    "selection": "training",
+    "effects": "effects",
+    "holdout": "holdout",
+}
+
+
+class Entry(Result):
+    number: int
+    event: Event
+    time: str
+    commit: str | None = None
+    revision: int
+    look: int
+    stage: str | None = None
+    why: str | None = None
+    seen: Seen | None = None
+    """The most that had been seen before an amendment, or before a lock that supersedes."""
+    changes: list[str] | None = None
+    """An amendment's difference, or the commitments that a halt broke."""
+    supersedes: str | None = None
+    """The last hash of the ledger that this one replaces."""
+    units: int | None = None
+    details: dict[str, JsonValue] | None = None
+    files: dict[str, str | None]
+    """The SHA-256 of each file that this event wrote; null for one that it removed."""
+    previous: str | None = None
+    hash: str
+
+
+def _json(fields: dict[str, Any]) -> bytes:
+    return json.dumps(fields, ensure_ascii=False, separators=(",", ":")).encode()
+
+
+def line_of(fields: dict[str, Any]) -> bytes:
+    present = {name: fields[name] for name in Entry.model_fields if fields.get(name) is not None}
+    return _json(present | {"hash": sha256(_json(present))}) + b"\n"
+
+
+def parse(content: bytes, where: str = LEDGER) -> list[Entry]:
+    entries: list[Entry] = []
+    for number, line in enumerate(content.splitlines(keepends=True) or [b""], 1):
+        try:
+            fields = json.loads(line)
+            entry = Entry.model_validate(fields)
+        except (ValueError, ValidationError):
+            found = "a line that this release cannot read"
+        else:
+            previous = entries[-1].hash if entries else None
+            if line != _json(fields) + b"\n" or fields.pop("hash") != sha256(_json(fields)):
+                found = "an entry that was edited"
+            elif (entry.number, entry.previous) != (number, previous):
+                found = "an entry that does not follow the one before it"
+            else:
+                entries.append(entry)
+                continue
+        raise RecordError.at(f"{where}, line {number}", expected="an unbroken chain", found=found, remedy=RESTORE)
+    return entries
+
+
+def seen(entries: Sequence[Entry]) -> Seen:
+    """The most that readout has shown by the end of these entries."""
+    shown = [REVEALS.get(entry.stage, "nothing") for entry in entries]
+    shown += [entry.seen or ("gates" if entry.event == "halt" else "nothing") for entry in entries]
+    return max(shown, key=SEEN_IN_ORDER.index, default="nothing")

@@ -1,0 +1,43 @@
+"""The lock: everything that fixes a study's meaning."""
+
+from pathlib import Path
+from typing import Any
+
+from readout.plan.companions import locked_files, text_of
+from readout.plan.schema import Plan
+from readout.record.canonical import described, differences, json_bytes, sha256
+from readout.results.estimates import Result
+
+LOCK = "lock.json"
+
+
+def file_digests(plan: Plan, folder: Path) -> dict[str, str]:
+    return {file.relative_to(folder).as_posix(): sha256(text_of(file).encode()) for file in locked_files(plan, folder)}
+
+
+class Lock(Result):
+    format: int = 1
+    plan: dict[str, Any]
+    """With every default filled in."""
+    files: dict[str, str]
+    headings: dict[str, str]
+    """By section, in reading order."""
+    stages: list[str]
+    commitments: dict[str, str]
+    """Each one's sentence, by its key. A later release's stages and commitments are not among them, and do not run."""
+
+    @property
+    def content(self) -> bytes:
+        return json_bytes(self.model_dump())
+
+    @property
+    def locked_plan(self) -> Plan:
+        """Read by this release, which fills in any option that is newer than the lock."""
+        return Plan.model_validate(self.plan)
+
+    def changes_to(self, plan: Plan, folder: Path) -> list[str]:
+        changes = differences(self.locked_plan.model_dump(mode="json"), plan.model_dump(mode="json"))
+        found = [described(*change) for change in changes]
+        for name, before, after in differences(self.files, file_digests(plan, folder)):
+            found.append(f"{name} was {'changed' if before and after else 'added' if after else 'removed'}")
+        return found

@@ -1,0 +1,189 @@
+"""A record's folder. The ledger is the authority on what belongs in it, and appending to the ledger is the commit.
+
+New files are first written to .pending/ under their hashes, then the ledger is replaced, and then they move into place.
+So a reader finds a whole record whenever a writer stopped, and the next writer finishes the moves.
+"""
+
+import json
+import os
+import shutil
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+
+from readout.errors import RecordError
+from readout.record import history, ledger
+from readout.record.canonical import json_bytes, result_bytes, sha256
+from readout.record.ledger import LEDGER, RESTORE, Entry, Event
+from readout.record.lock import LOCK, Lock
+from readout.record.manifest import MANIFEST, Manifest, versions
+
+PENDING = ".pending"
+MARKDOWN, PAGE = "readout.md", "readout.html"
+HOUSEKEEPING = {".gitattributes": b"* -text\n", ".gitignore": f"{PAGE}\n.*\n!.git*\n".encode()}
+
+
+def _read(path: Path) -> bytes | None:
+    try:
+        return path.read_bytes()
+    except (FileNotFoundError, IsADirectoryError, NotADirectoryError):
+        return None
+
+
+def write_atomically(path: Path, content: bytes) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{path.name}.{os.getpid()}")
+    try:
+        with draft.open("wb") as stream:
+            stream.write(content)
+            stream.flush()
+            os.fsync(stream.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def plain_write_errors(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        remedy = "Nothing was lost. Mend that and run the same command again."
+        found = f"this: {error.strerror or error}"
+        raise RecordError.at(os.path.relpath(folder), expected="to write there", found=found, remedy=remedy) from None
+
+
+class Record:
+    """The folder as it stood when it was last read."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = Path(os.path.normpath(folder))
+        self._turn = FileLock(self.folder / ".writing")
+        self.refresh()
+
+    def refresh(self) -> None:
+        while True:
+            self.ledger = _read(self.folder / LEDGER)
+            self.ledger_fault: RecordError | None = None
+            self.entries: list[Entry] = []
+            try:
+                self.entries = [] if self.ledger is None else ledger.parse(self.ledger, self.shown(LEDGER))
+            except RecordError as error:
+                self.ledger_fault = error
+            named = {name: digest for entry in self.entries for name, digest in entry.files.items()}
+            self.hashes = {name: digest for name, digest in named.items() if digest}
+            self.found = {name: self._find(name, digest) for name, digest in self.hashes.items()}
+            self.strays = self._strays()
+            if _read(self.folder / LEDGER) == self.ledger:  # else a writer came between
+                return
+
+    def _find(self, name: str, digest: str) -> bytes | None:
+        moving = _read(self.folder / PENDING / digest) if name in self.entries[-1].files else None
+        return moving or _read(self.folder / name)
+
+    def _strays(self) -> list[str]:
+        leaving = self.entries[-1].files if self.entries and (self.folder / PENDING).exists() else {}
+        known = {*self.hashes, *leaving, LEDGER, MARKDOWN, PAGE}
+        names = []
+        for root, folders, files in os.walk(self.folder):
+            folders[:] = [name for name in folders if not name.startswith(".")]
+            names += [Path(root, name).relative_to(self.folder).as_posix() for name in files if name[0] != "."]
+        return sorted(set(names) - known)
+
+    def shown(self, name: str) -> str:
+        return os.path.relpath(self.folder / name)
+
+    @property
+    def revision(self) -> int:
+        return self.entries[-1].revision if self.entries else 1
+
+    @property
+    def look(self) -> int:
+        return self.entries[-1].look if self.entries else 1
+
+    def intact(self, name: str) -> bool:
+        content = self.found.get(name)
+        return content is not None and sha256(content) == self.hashes[name]
+
+    def fault(self, name: str) -> str:
+        return f"{self.shown(name)} was {'deleted' if self.found[name] is None else 'changed'} after it was recorded."
+
+    def faults(self) -> list[str]:
+        if self.ledger_fault:
+            return [str(self.ledger_fault).splitlines()[0]]
+        if self.ledger is None and LOCK in self.strays:
+            return [f"{self.shown(LEDGER)} was deleted."]
+        altered = [self.fault(name) for name in self.hashes if not self.intact(name)]
+        return altered + [f"{self.shown(name)} is not in the ledger." for name in self.strays]
+
+    def read(self, name: str) -> bytes:
+        if not self.intact(name):
+            raise RecordError(f"{self.fault(name)}\n{RESTORE}")
+        return self.found[name] or b""
+
+    @property
+    def lock(self) -> Lock | None:
+        return Lock.model_validate_json(self.read(LOCK)) if LOCK in self.hashes else None
+
+    @property
+    def manifest(self) -> Manifest | None:
+        return Manifest.model_validate_json(self.read(MANIFEST)) if MANIFEST in self.hashes else None
+
+    @contextmanager
+    def writing(self, *, afresh: bool = False) -> Iterator[None]:
+        """Wait for any other writer. A damaged record is refused, unless it is to be started afresh."""
+        with plain_write_errors(self.folder), self._turn:
+            self.refresh()
+            if not afresh and (faults := self.faults()):
+                raise RecordError("\n".join([*faults, RESTORE]))
+            self._settle()
+            yield
+
+    def append(self, event: Event, files: Mapping[str, bytes | None], **fields: Any) -> None:
+        """Within `writing`. None removes a file. A lock begins a new ledger; `data` is the data files' hashes."""
+        earlier = [] if event == "lock" else self.entries
+        lock = Lock.model_validate_json(files.get(LOCK) or self.read(LOCK))
+        commit, data = history.head(self.folder), fields.pop("data", None)
+        manifest = Manifest(
+            entries=len(earlier) + 1,
+            commit=commit,
+            plan_sha256=sha256(json_bytes(lock.plan)),
+            data_sha256=json.loads(self.read(MANIFEST))["data_sha256"] if earlier and data is None else data or {},
+            seed=lock.plan["seed"],
+            versions=versions(),
+        )
+        contents = {**files, MANIFEST: result_bytes(manifest)}
+        entry = {
+            "number": len(earlier) + 1,
+            "event": event,
+            "time": datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ"),
+            "commit": commit,
+            "revision": self.revision if earlier else 1,
+            "look": self.look if earlier else 1,
+            "files": {name: None if content is None else sha256(content) for name, content in contents.items()},
+            "previous": earlier[-1].hash if earlier else None,
+        }
+        for name, content in HOUSEKEEPING.items():
+            if not (self.folder / name).exists():
+                write_atomically(self.folder / name, content)
+        for written in filter(None, contents.values()):
+            write_atomically(self.folder / PENDING / sha256(written), written)
+        write_atomically(
+            self.folder / LEDGER, ((self.ledger or b"") if earlier else b"") + ledger.line_of(entry | fields)
+        )
+        self.refresh()
+        self._settle()
+
+    def _settle(self) -> None:
+        if not (self.folder / PENDING).exists():
+            return
+        for name, digest in self.entries[-1].files.items() if self.entries else ():
+            if digest is None:
+                (self.folder / name).unlink(missing_ok=True)
+            elif self.intact(name):
+                write_atomically(self.folder / name, self.read(name))
+        shutil.rmtree(self.folder / PENDING)

@@ -1,0 +1,57 @@
+"""What a report is given: the record, and how the run that asks for it went."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from readout.record.contents import Contents
+from readout.results.audit import Audit, Outcome
+from readout.results.gates import Gates
+from readout.results.sections import Sections
+
+State = Literal["complete", "blind", "incomplete", "halted"]
+
+
+@dataclass(frozen=True)
+class Run:
+    contents: Contents
+    state: State
+    audit: Audit
+    headings: dict[str, str]
+    """By section, in reading order."""
+    folder: Path
+    left_out: int = 0
+    """Commitments and tests that this run did not include."""
+    recomputed: bool = True
+    gates: Gates | None = None
+    """As this run found them. They hold no outcome, so a blind or halted run shows them too."""
+
+    @classmethod
+    def of_record(cls, contents: Contents, folder: Path) -> "Run":
+        """The study as its record alone tells it."""
+        sections, last = contents.sections, contents.entries[-1]
+        audit, state = contents.audit or Audit(outcomes=[]), _state_of(sections)
+        if last.event == "halt":
+            halts = [change.partition(": Found ") for change in last.changes or []]
+            broken = [
+                Outcome(key="halt", section="gates", sentence=it[0], status="broken", note=it[2] and f"Found {it[2]}")
+                for it in halts
+            ]
+            audit, state = Audit(outcomes=broken), "halted"
+        return cls(contents, state, audit, contents.headings, folder, gates=sections.gates)
+
+    @property
+    def shown(self) -> Sections:
+        """A study that is not complete shows no effect."""
+        return self.contents.sections if self.state == "complete" else Sections(gates=self.gates)
+
+    def by_section(self) -> dict[str, list[Outcome]]:
+        """By heading, in reading order."""
+        found: dict[str, list[Outcome]] = {section: [] for section in self.headings}
+        for outcome in self.audit.outcomes:
+            found.setdefault(outcome.section, []).append(outcome)
+        return {self.headings.get(section, section): outcomes for section, outcomes in found.items() if outcomes}
+
+
+def _state_of(sections: Sections) -> State:
+    return "complete" if sections.decision else "incomplete" if sections.effects or sections.seal else "blind"

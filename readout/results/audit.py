@@ -1,0 +1,36 @@
+"""How each commitment stood in a run."""
+
+from typing import Literal
+
+from readout.results.estimates import Result
+
+# "not checked" is a commitment that needs rows in a run without the data, or a test that was skipped.
+Status = Literal["kept", "flagged", "broken", "blocked", "not yet due", "not checked"]
+# The order in which a plan's sections are read.
+HEADINGS = {
+    "plan": "The plan",
+    "gates": "Gates",
+    "effects": "Effects",
+    "adjustment": "Adjustment",
+    "segments": "Segments",
+    "targeting": "Targeting",
+    "decision": "Decision",
+    "reporting": "Reporting",
+}
+
+
+class Outcome(Result):
+    key: str
+    """Stable for a standard commitment; the file and name of one of the study's own tests."""
+    section: str
+    sentence: str
+    status: Status
+    note: str | None = None
+    own: bool = False
+
+
+class Audit(Result):
+    outcomes: list[Outcome]
+
+    def having(self, *statuses: Status) -> list[Outcome]:
+        return [outcome for outcome in self.outcomes if outcome.status in statuses]

@@ -1,0 +1,63 @@
+"""What the plan's rule makes of the estimates."""
+
+from typing import Literal
+
+from readout.results.estimates import Estimate, Result
+
+Verdict = Literal["send", "promising", "do not send", "ship", "do not ship", "withheld", "continue"]
+Safety = Literal["safe", "harmful", "not shown safe"]
+ACCEPTED = ("send", "ship")
+
+
+class BreakEven(Result):
+    """None where no value would do."""
+
+    at_estimate: float | None = None
+    at_bound: float | None = None
+
+
+class Guardrail(Result):
+    hypothesis: str
+    treatment: str
+    harm_margin: float
+    status: Safety
+
+
+class Option(Result):
+    """Giving one treatment to everyone."""
+
+    treatment: str
+    hypothesis: str | None = None
+    """None where guardrails alone decide."""
+    verdict: Verdict
+    reason: str | None = None
+    """Why the estimate is withheld, or which guardrail stands in the way."""
+    effect: Estimate | None = None
+    """With the limits that decide."""
+    cost: float | None = None
+    net: Estimate | None = None
+    break_even_cost: BreakEven | None = None
+    break_even_margin: BreakEven | None = None
+    """Supplementary: the share of revenue that must be profit."""
+    by_cost: list[Verdict] | None = None
+    """Sensitivity, at each of the decision's `costs`."""
+    by_default: Verdict | None = None
+    """The verdict on simultaneous limits, where the plan decides on others and the two differ."""
+
+
+class Recommendation(Result):
+    verdict: Verdict
+    treatments: dict[str, Verdict]
+    """Those that it would give to anyone."""
+    policy: str | None = None
+    targeted: bool
+
+
+class Decision(Result):
+    recommendation: Recommendation
+    options: list[Option]
+    guardrails: list[Guardrail]
+    costs: list[float] | None = None
+
+    def __getitem__(self, treatment: str) -> Option:
+        return {option.treatment: option for option in self.options}[treatment]

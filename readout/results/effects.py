@@ -1,0 +1,90 @@
+"""Effects on the whole sample and within segments."""
+
+from readout.results.estimates import Descriptive, Estimate, NotEstimable, Result
+
+Attempt = Estimate | NotEstimable
+
+
+class Agreement(Result):
+    """Between the bootstrap's interval and the analytic one."""
+
+    same_sign: bool
+    width_ratio: float
+    holds: bool
+
+
+class Cuped(Result):
+    covariate: str
+    theta: float
+    variance_reduction: dict[str, float]
+    """By arm, where the outcome varies in it."""
+    same_sign: bool
+
+
+class Effect(Result):
+    """A hypothesis's estimate, and those that stand beside it. Each has the id `hypothesis.field`."""
+
+    hypothesis: str
+    main: Attempt
+    rejected: bool
+    """Whether no effect is ruled out, after the family's correction."""
+    simultaneous: Attempt | None = None
+    """The main estimate with limits that hold for its whole family at once."""
+    lift: Attempt | None = None
+    bootstrap: Attempt | None = None
+    agreement: Agreement | None = None
+    cuped: Attempt | None = None
+    cuped_fit: Cuped | None = None
+    unadjusted: Attempt | None = None
+    adjusted: Attempt | None = None
+    """Adjusted for the covariates that the balance gate flagged."""
+    uncapped: Attempt | None = None
+    cace: Attempt | None = None
+    first_stage: Attempt | None = None
+    first_stage_f: float | None = None
+    blocks_left_out: int | None = None
+    """Blocks that lack one of the two arms."""
+
+
+class Look(Result):
+    number: int
+    shares: list[float]
+    """Of the planned sample, at each look so far."""
+    nominal_alpha: float
+    final: bool
+
+
+class Effects(Result):
+    hypotheses: list[Effect]
+    arms: list[Descriptive | NotEstimable]
+    """Each metric in each arm."""
+    caps: dict[str, float]
+    look: Look | None = None
+
+    def __getitem__(self, hypothesis: str) -> Effect:
+        return {effect.hypothesis: effect for effect in self.hypotheses}[hypothesis]
+
+
+class Segment(Result):
+    level: str
+    treated: int
+    controls: int
+    effect: Attempt
+
+
+class Interaction(Result):
+    """Whether one treatment's effect differs over the levels of one column."""
+
+    treatment: str
+    dimension: str
+    exploratory: bool
+    segments: list[Segment]
+    df: int
+    chi2: float | None = None
+    p_value: float | None = None
+    p_adjusted: float | None = None
+    rejected: bool
+
+
+class Segments(Result):
+    interactions: list[Interaction]

@@ -1,0 +1,120 @@
+"""What can be known of a study without an outcome by arm."""
+
+from readout.results.estimates import Result
+
+
+class TableIdentity(Result):
+    rows: int
+    columns: dict[str, str]
+    """A digest of each column's parsed values."""
+
+
+class DataIdentity(Result):
+    tables: dict[str, TableIdentity]
+
+    def changes_to(self, new: "DataIdentity") -> list[str]:
+        """In words. Columns that only one side reads are the plan's change, and not the data's."""
+        changes = []
+        for section in (section for section in self.tables if section in new.tables):
+            before, after = self.tables[section], new.tables[section]
+            if before.rows != after.rows:
+                changes.append(f"[{section}] had {before.rows:,} rows and has {after.rows:,}")
+            else:
+                changed = [name for name, digest in before.columns.items() if after.columns.get(name, digest) != digest]
+                changes += [f'[{section}] column "{name}" changed' for name in changed]
+        return changes
+
+
+class Check(Result):
+    """A gate that halts the study if it has faults."""
+
+    key: str
+    faults: int
+    found: str | None = None
+    waiting: bool | None = None
+    """True where more data may yet mend it."""
+
+
+class Removal(Result):
+    """One step of the flow of units: an exclusion, or the units that a metric has no value for."""
+
+    rule: str
+    metric: str | None = None
+    by_arm: dict[str, int]
+    outside_arms: int
+    p_value: float
+    """Of the test that every arm loses the same share."""
+    flagged: bool
+
+
+class SampleRatio(Result):
+    counts: dict[str, int]
+    """Of clusters where clusters were assigned, and else of units."""
+    expected: dict[str, float]
+    chi2: float
+    p_value: float
+    anytime_p_value: float
+
+
+class Difference(Result):
+    treatment: str
+    column: str
+    level: str | None = None
+    smd: float | None = None
+    """None where the covariate varies within neither arm, yet differs between them."""
+    flagged: bool
+
+
+class JointBalance(Result):
+    treatment: str
+    chi2: float
+    df: int
+    p_value: float
+    flagged: bool
+
+
+class Gates(Result):
+    rows: int
+    loaded: dict[str, int]
+    """Rows by arm, before exclusions."""
+    arms: dict[str, int]
+    """Units by arm, after exclusions."""
+    checks: list[Check]
+    flow: list[Removal]
+    sample_ratio: SampleRatio | None = None
+    balance: list[Difference] | None = None
+    joint_balance: list[JointBalance] | None = None
+
+    @property
+    def units(self) -> int:
+        return sum(self.arms.values())
+
+    @property
+    def failed(self) -> list[Check]:
+        return [check for check in self.checks if check.faults]
+
+
+class Seal(Result):
+    sha256: str
+    """Of the holdout's ascending ids, joined by commas."""
+    training: dict[str, int]
+    holdout: dict[str, int]
+
+
+class Calibrated(Result):
+    """How often one hypothesis's interval missed zero when its pooled outcomes were re-randomized."""
+
+    hypothesis: str
+    false_above: float
+    false_below: float
+    nominal: float
+    limit: float
+    holds: bool
+
+
+class Calibration(Result):
+    replications: int
+    intervals: list[Calibrated]
+
+    def failing(self, hypothesis: str) -> Calibrated | None:
+        return next((it for it in self.intervals if it.hypothesis == hypothesis and not it.holds), None)

@@ -1,0 +1,30 @@
+"""The results of one look and revision. Each field is a JSON file of the record."""
+
+from typing import get_args
+
+from readout.results.decision import Decision
+from readout.results.effects import Effects, Segments
+from readout.results.estimates import Descriptive, Estimate, Figure, NotEstimable, Result
+from readout.results.gates import Calibration, DataIdentity, Gates, Seal
+from readout.results.targeting import Evaluation, Selection
+
+
+class Sections(Result):
+    data: DataIdentity | None = None
+    gates: Gates | None = None
+    calibration: Calibration | None = None
+    seal: Seal | None = None
+    selection: Selection | None = None
+    effects: Effects | None = None
+    segments: Segments | None = None
+    holdout: Evaluation | None = None
+    decision: Decision | None = None
+
+    def figures(self) -> dict[str, Estimate | NotEstimable | Descriptive]:
+        """Each by its id. One that the decision quotes is there once."""
+        return {it.id: it for it in self.every(Figure) if isinstance(it, Estimate | NotEstimable | Descriptive)}
+
+
+SECTION_TYPES: dict[str, type[Result]] = {
+    name: get_args(field.annotation)[0] for name, field in Sections.model_fields.items()
+}

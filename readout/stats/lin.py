@@ -1,0 +1,95 @@
+"""Lin's (2013) adjustment: a regression in each arm, read at the pooled covariate means, with HC2 errors.
+
+It takes two passes. The moments give the slopes; then `Regression.terms` says what to sum of each row.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from readout.stats.designs import pooled_skew
+from readout.stats.fits import Studentized
+from readout.stats.moments import Array, Deviations, Moments, divide
+
+COLLINEAR = 1e-9
+
+
+def whitener(scatter: Array) -> Array:
+    """Rows that turn centred variables into orthonormal ones; zero for a variable that the earlier ones explain.
+
+    Gram-Schmidt in elementwise arithmetic, because LAPACK's last digits depend on the processor.
+    """
+    count = scatter.shape[-1]
+    rows = np.broadcast_to(np.eye(count), scatter.shape).copy()
+    left = scatter.copy()
+    for at in range(count):
+        pivot = left[..., at, at]
+        usable = pivot > COLLINEAR * scatter[..., at, at]
+        scale = np.where(usable, 1 / np.sqrt(np.where(usable, pivot, 1)), 0)[..., None]
+        rows[..., at, :] *= scale
+        loading = left[..., at + 1 :, at] * scale
+        rows[..., at + 1 :, :] -= loading[..., :, None] * rows[..., at, None, :]
+        left[..., at + 1 :, at + 1 :] -= loading[..., :, None] * loading[..., None, :]
+    return rows
+
+
+@dataclass(frozen=True)
+class Regression:
+    """Of the first variable on the rest, by (..., arm)."""
+
+    arms: Moments
+    rows: Array
+    slopes: Array
+
+    @classmethod
+    def of(cls, arms: Moments) -> "Regression":
+        scatter = arms.scatter
+        rows = whitener(scatter[..., 1:, 1:])
+        loadings = (rows * scatter[..., None, 0, 1:]).sum(-1)
+        return cls(arms, rows, (rows * loadings[..., None]).sum(-2))
+
+    @property
+    def shares(self) -> Array:
+        return divide(self.arms.n, self.arms.n.sum(-1, keepdims=True))
+
+    @property
+    def _gap(self) -> Array:
+        offsets = self.arms.offset[..., 1:]
+        return np.asarray((self.shares[..., None] * offsets).sum(-2, keepdims=True) - offsets)
+
+    def terms(self, arm: int, outcome: Any, covariates: Sequence[Any]) -> tuple[Any, Any]:
+        """Each row's residual, and its part of the variance. Rows are an engine's expressions, or arrays.
+
+        Arrays have the unit first, and then the moments' leading axes.
+        """
+
+        def constant(values: Array) -> Any:
+            return float(values) if values.ndim == 0 else values
+
+        mean, rows, n = self.arms.mean[..., arm, :], self.rows[..., arm, :, :], constant(self.arms.n[..., arm])
+        centred = [values - constant(mean[..., at + 1]) for at, values in enumerate(covariates)]
+        reach = (rows * self._gap[..., arm, None, :]).sum(-1)
+        pull = (rows * reach[..., None]).sum(-2)
+
+        def combination(weights: Array, count: int = len(centred)) -> Any:
+            return sum((centred[at] * constant(weights[..., at]) for at in range(count)), outcome * 0)
+
+        residual = outcome - constant(mean[..., 0]) - combination(self.slopes[..., arm, :])
+        white = [combination(rows[..., at, :], at + 1) for at in range(len(centred))]
+        leverage = sum((values * values for values in white), outcome * 0) + 1 / n
+        pulled = (combination(pull) + 1 / n) * residual
+        # A unit with a level to itself is fitted exactly: its residual is rounding noise, and must count as zero.
+        return residual, pulled * pulled / (1 - leverage + 1e-12)
+
+    def fit(self, residuals: Moments, variances: Array) -> Studentized:
+        """From the moments of the residuals and the summed parts of the variance, both by (..., arm)."""
+        levels = self.arms.offset[..., 0] + (self.slopes * self._gap).sum(-1)
+        free = self.arms.n - 1 - (self.rows != 0).any(-1).sum(-1)
+        explained = residuals.scatter[..., 0, 0] <= 1e-20 * self.arms.scatter[..., 0, 0]
+        variances = np.where(free > 0, np.where(explained, 0, variances), np.nan)
+        variance = variances.sum(-1)
+        df = divide(variance * variance, divide(variances * variances, free).sum(-1))
+        shape: Deviations = residuals[..., None, :].along(np.ones(1))
+        return Studentized(levels[..., 0] - levels[..., 1], np.sqrt(variance), df, pooled_skew(shape, np.ones(1)))

@@ -1,0 +1,58 @@
+"""A difference in quantiles, with each arm's order-statistic interval combined as Newcombe combines Wilson's."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from readout.stats.fits import combined_limits
+from readout.stats.moments import Array
+
+WIDEST_Z = 38.0
+
+
+def _at(ordered: Array, rank: Array) -> Array:
+    """The value at a fractional rank counted from zero; NaN beyond the sample."""
+    last = ordered.shape[-1] - 1
+    rank = np.broadcast_to(rank, ordered.shape[:-1])[..., None]
+    floor = np.clip(np.floor(rank), 0, last).astype(int)
+    low, high = (np.take_along_axis(ordered, np.minimum(floor + step, last), -1) for step in (0, 1))
+    return np.where((rank < 0) | (rank > last), np.nan, low + (rank - floor) * (high - low))[..., 0]
+
+
+@dataclass(frozen=True)
+class Quantiles:
+    arms: tuple[Array, Array]
+    """Each arm's values, ascending along the last axis."""
+    share: float
+
+    def values(self) -> Array:
+        return np.stack([_at(arm, np.array(self.share * (arm.shape[-1] - 1))) for arm in self.arms], -1)
+
+    def arm_limits(self, z: Array) -> tuple[Array, Array]:
+        """Whole ranks, rounded outwards, from the score limits of the binomial count below the quantile."""
+        lower, upper = [], []
+        for arm in self.arms:
+            n = arm.shape[-1]
+            centre, reach = self.share * n - 0.5, z * np.sqrt(n * self.share * (1 - self.share))
+            lower.append(_at(arm, np.floor(centre - reach)))
+            upper.append(_at(arm, np.ceil(centre + reach)))
+        return np.stack(lower, -1), np.stack(upper, -1)
+
+    @property
+    def estimate(self) -> Array:
+        return np.asarray(self.values()[..., 0] - self.values()[..., 1])
+
+    def limits(self, alpha: float) -> tuple[Array, Array]:
+        return combined_limits(self.values(), *self.arm_limits(-special.ndtri(alpha / 2)))
+
+    def tails(self) -> tuple[Array, Array]:
+        """From the widest interval that still leaves zero out."""
+        values, estimate = self.values(), self.estimate
+        inside, outside = np.zeros_like(estimate), np.full_like(estimate, WIDEST_Z)
+        for _ in range(60):
+            middle = (inside + outside) / 2
+            lower, upper = combined_limits(values, *self.arm_limits(middle))
+            clear = (lower > 0) | (upper < 0)
+            inside, outside = np.where(clear, middle, inside), np.where(clear, outside, middle)
+        return special.ndtr(np.sign(estimate) * inside), special.ndtr(-np.sign(estimate) * inside)

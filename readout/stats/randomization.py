@@ -1,0 +1,73 @@
+"""Fisher's randomization test of a difference in means, and the interval of constant effects that it accepts."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import combinations, islice, product
+from math import comb, prod
+
+import numpy as np
+
+from readout.stats.moments import Array
+
+CHUNK = 2**20
+
+
+@dataclass(frozen=True)
+class Randomization:
+    estimate: Array
+    crossings: Array
+    """For each other assignment, the constant effect at which it is as extreme as the real one. Ascending."""
+    repeats: int
+    """The assignments that are the real one, which ties with itself at every effect."""
+
+    @classmethod
+    def of(cls, outcome: Array, treated: Array, block: Array, resamples: int, seed: int) -> "Randomization":
+        """Over every assignment within blocks, or `resamples` of them where there are more."""
+        members = [np.flatnonzero(block == label) for label in np.unique(block)]
+        members = [units for units in members if 0 < treated[units].sum() < len(units)]
+        units = np.concatenate(members)
+        sizes = np.array([len(group) for group in members])
+        counts = np.array([treated[group].sum() for group in members])
+        # With these weights, a block-weighted difference in means is a sum over the treated, less a constant.
+        weight = np.repeat(sizes * sizes / (counts * (sizes - counts)) / len(units), sizes)
+        values, actual = outcome[..., units] - outcome.min(), treated[units]
+        crossings, repeats = [], 1
+        for assigned in _assignments(sizes, counts, actual, resamples, seed):
+            moved = (actual.astype(float) - assigned) * weight
+            distance = (moved * actual).sum(-1)
+            repeats += int((distance == 0).sum())
+            crossings.append(np.einsum("...u,au->...a", values, moved[distance > 0]) / distance[distance > 0])
+        estimate = (values * weight * (actual - np.repeat(counts / sizes, sizes))).sum(-1)
+        every = np.sort(np.concatenate(crossings, -1), kind="stable")
+        # Sums that are equal but for rounding must count as ties.
+        return cls(estimate, np.where(np.abs(every) < 1e-12 * np.ptp(outcome), 0, every), repeats)
+
+    def limits(self, alpha: float) -> tuple[Array, Array]:
+        beyond = int(alpha / 2 * (self.crossings.shape[-1] + self.repeats) + 1e-9) - self.repeats
+        if beyond < 0:
+            return np.full_like(self.estimate, np.nan), np.full_like(self.estimate, np.nan)
+        lower, upper = self.crossings[..., beyond], self.crossings[..., -1 - beyond]
+        return np.where(upper > lower, lower, np.nan), upper
+
+    def tails(self) -> tuple[Array, Array]:
+        total = self.crossings.shape[-1] + self.repeats
+        below, above = (self.crossings >= 0).sum(-1), (self.crossings <= 0).sum(-1)
+        return (below + self.repeats) / total, (above + self.repeats) / total
+
+
+def _assignments(sizes: Array, counts: Array, actual: Array, resamples: int, seed: int) -> Iterator[Array]:
+    starts, rows = np.cumsum(sizes) - sizes, max(1, CHUNK // len(actual))
+    blocks = [
+        (range(start, start + size), int(count)) for start, size, count in zip(starts, sizes, counts, strict=True)
+    ]
+    if len(actual) <= resamples and prod(comb(len(units), count) for units, count in blocks) <= resamples:
+        every = (np.concatenate(choice) for choice in product(*(combinations(*block) for block in blocks)))
+        while chosen := list(islice(every, rows)):
+            assigned = np.zeros((len(chosen), len(actual)), bool)
+            np.put_along_axis(assigned, np.array(chosen), True, -1)
+            yield assigned[(assigned != actual).any(-1)]
+        return
+    rng, block = np.random.default_rng(seed), np.repeat(np.arange(len(sizes)), sizes)
+    for done in range(0, resamples, rows):
+        noise = rng.random((min(rows, resamples - done), len(actual)))
+        yield actual[np.argsort(block + noise, kind="stable")]

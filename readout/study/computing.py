@@ -1,0 +1,97 @@
+"""Each stage's computation. Nothing here asks whether it is allowed: `Stages` does."""
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from readout import progress, targeting
+from readout.analysis import decision
+from readout.analysis.calibration import calibration
+from readout.analysis.effects import effects
+from readout.analysis.gates import gates
+from readout.analysis.segments import segments
+from readout.data.assembly import Tables
+from readout.data.split import Split
+from readout.data.units import Units
+from readout.errors import ReadoutError
+from readout.plan.schema import Plan
+from readout.results.estimates import Result
+from readout.results.sections import Sections
+
+if TYPE_CHECKING:
+    from readout.analysis.second import SecondComputation
+
+
+class Computing:
+    def __init__(
+        self, plan: Plan, folder: Path, data_folders: Sequence[Path], frames: Mapping[str, object] | None = None
+    ) -> None:
+        self.plan, self.folder = plan, folder
+        with progress.task("Reading the data"):
+            self.tables = Tables(plan, folder, data_folders, frames or {})
+        self.earlier_looks: list[int] = []
+        """The number of units at each look before this one."""
+        self.frozen: targeting.Frozen | None = None
+
+    @cached_property
+    def units(self) -> Units:
+        return Units.of(self.tables)
+
+    @cached_property
+    def split(self) -> Split:
+        if not self.plan.targeting:
+            raise ReadoutError("This plan has no [targeting], and so no holdout.")
+        return Split(self.units, self.plan.targeting)
+
+    @cached_property
+    def second(self) -> "SecondComputation":
+        from readout.analysis.second import SecondComputation
+
+        return SecondComputation(self.units, self._shares)
+
+    @property
+    def _shares(self) -> tuple[float, ...]:
+        looks = self.plan.looks
+        return tuple(size / looks.units for size in (*self.earlier_looks, self.units.size)) if looks else ()
+
+    @property
+    def _needed(self) -> int | None:
+        """The fewest units on which the next recording is due."""
+        looks, least = self.plan.looks, self.plan.gates.min_units
+        if not looks:
+            return least
+        last = max(self.earlier_looks, default=0)
+        due = [size for share in looks.at if (size := round(share * looks.units)) > last]
+        return max(min(due, default=last + 1), least or 0)
+
+    def stage(self, stage: str, done: Sections) -> Result:
+        """`done` holds the stages that this one needs."""
+        with progress.task(f"Computing {stage}"):
+            return self._stage(stage, done)
+
+    def _stage(self, stage: str, done: Sections) -> Result:
+        plan = self.plan
+        match stage:
+            case "data":
+                return self.tables.identity
+            case "gates":
+                return gates(self.units, self._needed)
+            case "calibration":
+                return calibration(self.units)
+            case "seal":
+                return self.split.seal()
+            case "selection":
+                selection, self.frozen = targeting.select(plan, self.folder, self.split.training())
+                return selection
+            case "effects" if done.gates:
+                return effects(self.units, [it for it in done.gates.balance or [] if it.flagged], self._shares)
+            case "segments" if plan.segments:
+                return segments(self.units, plan.segments, self._shares)
+            case "holdout" if done.effects and self.frozen:
+                accepted = decision.accepted(plan, decision.decide(plan, done.effects, done.calibration).options)
+                return targeting.evaluate(plan, self.frozen, self.split.holdout(), accepted)
+            case "decision" if done.effects:
+                winner = done.holdout.winner if done.holdout else None
+                return decision.decide(plan, done.effects, done.calibration, winner)
+        raise ReadoutError(f"The {stage} stage is not in this plan, or was asked for before those that it needs.")

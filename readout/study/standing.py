@@ -1,0 +1,62 @@
+"""Whether a study may run at all: an unbroken ledger, a plan that is the locked one, and the pinned data."""
+
+from typing import TYPE_CHECKING
+
+from readout.data import files
+from readout.errors import ChangedError, DataError, RecordError
+from readout.record.contents import SUPERSEDED
+from readout.record.history import History
+from readout.record.ledger import LEDGER, RESTORE
+from readout.record.lock import LOCK
+from readout.record.store import Record
+
+if TYPE_CHECKING:
+    from readout.study.stages import Stages
+
+AMEND = "Undo the change, or log it with `readout amend --why TEXT`."
+UNLOCKED = "Nothing is recorded before the plan is locked. Run `readout lock`, and commit the lock."
+
+
+def ledgers(record: Record) -> list[bytes]:
+    """The ledger, and those that it supersedes."""
+    kept = [name for name in record.hashes if name.startswith(SUPERSEDED) and name.endswith(LEDGER)]
+    return [record.ledger or b"", *(record.found[name] or b"" for name in kept)]
+
+
+def check_growth(record: Record, history: History | None) -> None:
+    if lost := history and history.lost(ledgers(record)):
+        expected = f"it to continue the ledger of commit {list(lost)[-1][:10]}"
+        found = "it rewritten or cut short" if record.ledger else "it deleted"
+        raise RecordError.at(record.shown(LEDGER), expected=expected, found=found, remedy=RESTORE)
+
+
+def check_record(record: Record, *, whole: bool) -> None:
+    """Short of `whole`, a damaged result is let by, so that recomputing it can say which number was changed."""
+    faults = record.faults()
+    if faults and (whole or not record.intact(LOCK) or record.strays):
+        raise RecordError("\n".join([*faults, RESTORE]))
+
+
+def check_lock(stages: "Stages") -> None:
+    lock = stages.record.lock if stages.record else None
+    if lock and (changes := lock.changes_to(stages.plan, stages.folder)):
+        raise ChangedError(
+            "\n".join(["The plan is not the one that was locked:", *(f"  {it}" for it in changes), AMEND])
+        )
+    if stages.recording and not lock:
+        raise RecordError(UNLOCKED)
+
+
+def check(stages: "Stages") -> None:
+    if record := stages.record:
+        check_record(record, whole=stages.recording)
+        check_growth(record, History.of(record.folder))
+        check_lock(stages)
+
+
+def check_pins(stages: "Stages") -> None:
+    """Until a recording binds the study to the data's values, a pinned file must be that very file."""
+    for section, source in files.sources(stages.plan):
+        if source.sha256 and (found := stages.computing.tables.hashes.get(section, source.sha256)) != source.sha256:
+            remedy = "Use the pinned file, or change `sha256` in plan.toml."
+            raise DataError.at(source.path or "", expected=f"SHA-256 {source.sha256}", found=found, remedy=remedy)
