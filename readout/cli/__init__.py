@@ -2,12 +2,12 @@
 
 import sys
 
-from readout.cli import life
+from readout.cli import drafting, life, releasing
 from readout.cli.app import app
 from readout.errors import ReadoutError
 from readout.progress import on_terminal
 
-__all__ = ["life", "main"]
+__all__ = ["drafting", "life", "main", "releasing"]
 
 
 def main() -> None:

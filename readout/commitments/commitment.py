@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 from readout.errors import DataError, DataMissingError, HaltError, NotYetDueError, PlanError, ReadoutError
 from readout.results.audit import Outcome, Status
-from readout.study.stages import BLIND, Stages
+from readout.study.order import BLIND
+from readout.study.stages import Stages
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,8 @@ from readout.record.lock import LOCK, Lock, file_digests
 from readout.record.store import MARKDOWN, Record
 from readout.results.gates import DataIdentity
 from readout.study import standing
-from readout.study.stages import Stages, stages_of
+from readout.study.order import stages_of
+from readout.study.stages import Stages
 
 
 def record_of(stages: Stages) -> Record:

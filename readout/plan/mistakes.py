@@ -23,6 +23,8 @@ def mistakes(plan: Plan) -> Iterator[Mistake]:
     yield from _decision(plan)
     if plan.targeting:
         yield from plan.targeting.mistakes(plan)
+    if plan.rehearsal:
+        yield from plan.rehearsal.mistakes(plan)
 
 
 def _one_of(place: Place, name: str, valid: Collection[str], kind: str) -> Iterator[Mistake]:

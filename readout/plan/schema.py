@@ -8,6 +8,7 @@ from pydantic import Field, PrivateAttr, model_validator
 from readout.plan.base import Name, Named, Table
 from readout.plan.columns import Column, Data, Derived, Events, Exclusion, Gates
 from readout.plan.inference import Bootstrap, Decision, Design, Family, Hypothesis, Looks, Metric, Segments
+from readout.plan.rehearsal import Rehearsal
 from readout.plan.targeting import Targeting
 from readout.results.estimates import Estimand
 
@@ -73,6 +74,7 @@ class Plan(Table):
     looks: Looks | None = None
     targeting: Targeting | None = None
     decision: Decision = Field(default_factory=Decision)
+    rehearsal: Rehearsal | None = None
     deviations: list[Deviation] = Field(default_factory=list)
 
     _as_written: dict[str, Any] = PrivateAttr(default_factory=dict)

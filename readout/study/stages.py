@@ -19,30 +19,13 @@ from readout.results.estimates import Result
 from readout.results.gates import DataIdentity, Gates
 from readout.results.sections import SECTION_TYPES, Sections
 from readout.study import changes, standing
+from readout.study.order import BLIND, NEEDS, stages_of
 
 if TYPE_CHECKING:
     from readout.study.computing import Computing
 
 Value = TypeVar("Value")
-# Full-sample effects read the holdout's rows too, so the selection is frozen before them.
-NEEDS = {
-    "data": (),
-    "gates": ("data",),
-    "calibration": ("gates",),
-    "seal": ("gates", "calibration"),
-    "selection": ("seal",),
-    "effects": ("gates", "calibration", "selection"),
-    "segments": ("effects",),
-    "holdout": ("selection", "effects", "segments"),
-    "decision": ("effects", "segments", "holdout"),
-}
-BLIND = ("data", "gates", "calibration")
 EVENTS: dict[str, Event] = {"seal": "seal", "selection": "selection"}
-
-
-def stages_of(plan: Plan) -> list[str]:
-    absent = [] if plan.targeting else ["seal", "selection", "holdout"]
-    return [stage for stage in NEEDS if stage not in absent and (stage != "segments" or plan.segments)]
 
 
 class Stages:

@@ -1,0 +1,1 @@
+"""The commands that draft and show a plan."""

@@ -1,0 +1,1 @@
+"""The command that hands an audience over."""

@@ -1,0 +1,22 @@
+"""Which stages a plan has, and which needs which."""
+
+from readout.plan.schema import Plan
+
+# Full-sample effects read the holdout's rows too, so the selection is frozen before them.
+NEEDS = {
+    "data": (),
+    "gates": ("data",),
+    "calibration": ("gates",),
+    "seal": ("gates", "calibration"),
+    "selection": ("seal",),
+    "effects": ("gates", "calibration", "selection"),
+    "segments": ("effects",),
+    "holdout": ("selection", "effects", "segments"),
+    "decision": ("effects", "segments", "holdout"),
+}
+BLIND = ("data", "gates", "calibration")
+
+
+def stages_of(plan: Plan) -> list[str]:
+    absent = [] if plan.targeting else ["seal", "selection", "holdout"]
+    return [stage for stage in NEEDS if stage not in absent and (stage != "segments" or plan.segments)]
