@@ -1,0 +1,33 @@
+import json
+from pathlib import Path
+
+import pytest
+
+
+@pytest.fixture
+def exported(study):
+    """Reads a file of the record, once the effects are in it."""
+    assert study.effects.hypotheses
+    return lambda name: json.loads((Path(__file__).parent / study.plan.record / name).read_text(encoding="utf-8"))
+
+
+@pytest.mark.clause("11.1")
+def test_every_estimate_has_an_interval_and_null_results_are_listed_with_the_rest(study):
+    estimates = study.estimates().query("status == 'estimated'")
+    assert estimates[["lower", "upper"]].notna().all(axis=None)
+    assert {effect.main.id for effect in study.effects.hypotheses} <= set(estimates.index)
+    assert ((estimates.lower < 0) & (estimates.upper > 0)).any()
+
+
+@pytest.mark.clause("11.2")
+def test_numbers_are_exported_as_json_beside_a_manifest_of_commit_data_hash_and_seed(study, exported):
+    assert exported("effects.json")["hypotheses"][0]["main"]["estimate"] == study["H1"].estimate
+    manifest = exported("manifest.json")
+    assert (manifest["seed"], manifest["data_sha256"]["data"]) == (20260923, study.plan.data.sha256)
+    assert len(manifest["commit"]) == 40
+
+
+@pytest.mark.clause("11.3")
+def test_the_readout_states_its_four_limitations(study):
+    for limitation, subject in zip(study.plan.limitations, ["two weeks", "2008", "guardrail", "margin"], strict=True):
+        assert subject in limitation
