@@ -17,7 +17,7 @@ def resampled_means(values: Array, n: int, resamples: int, rng: np.random.Genera
     totals = np.zeros((resamples, values.shape[1]))
     if size == 0:
         return totals
-    counts = _binomial(n, size / n, rng.random(resamples))
+    counts = binomial(n, size / n, rng.random(resamples))
     columns = [np.ascontiguousarray(column) for column in values.T]
     rows = max(1, CHUNK // size)
     for start in range(0, resamples, rows):
@@ -30,7 +30,7 @@ def resampled_means(values: Array, n: int, resamples: int, rng: np.random.Genera
     return totals / n
 
 
-def _binomial(n: int, chance: float, uniform: Array) -> Array:
+def binomial(n: int, chance: float, uniform: Array) -> Array:
     """By the inverse CDF: NumPy's own binomial stream changes between its releases."""
     reach = 10 * np.sqrt(n * chance * (1 - chance)) + 10
     support = np.arange(max(0, int(n * chance - reach)), min(n, int(n * chance + reach)) + 1)
