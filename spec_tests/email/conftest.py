@@ -20,7 +20,7 @@ def rows(study):
 @pytest.fixture
 def copy(study):
     """The plan, without its targeting, on other rows."""
-    return lambda rows, **changes: study.variant(rows, {"targeting": None, "data": {"sha256": None}} | changes)
+    return lambda rows: study.variant(rows, {"targeting": None})
 
 
 @pytest.fixture

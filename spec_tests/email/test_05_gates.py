@@ -16,7 +16,7 @@ def broken(study):
 
 
 @pytest.mark.clause("5.1")
-def test_63_999_rows_halt(rows, copy):
+def test_one_row_short_of_64_000_halts(rows, copy):
     assert broken(copy(rows.iloc[1:])) == ["rows"]
 
 

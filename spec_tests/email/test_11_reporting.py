@@ -6,9 +6,14 @@ import pytest
 
 @pytest.fixture
 def exported(study):
-    """Reads a file of the record, once the effects are in it."""
+    """Reads a file of the record, or the ledger's last line, once the effects are recorded."""
     assert study.effects.hypotheses
-    return lambda name: json.loads((Path(__file__).parent / study.plan.record / name).read_text(encoding="utf-8"))
+
+    def read(name):
+        text = (Path(__file__).parent / study.plan.record / name).read_text(encoding="utf-8")
+        return json.loads(text.splitlines()[-1] if name.endswith(".jsonl") else text)
+
+    return read
 
 
 @pytest.mark.clause("11.1")
@@ -24,7 +29,7 @@ def test_numbers_are_exported_as_json_beside_a_manifest_of_commit_data_hash_and_
     assert exported("effects.json")["hypotheses"][0]["main"]["estimate"] == study["H1"].estimate
     manifest = exported("manifest.json")
     assert (manifest["seed"], manifest["data_sha256"]["data"]) == (20260923, study.plan.data.sha256)
-    assert len(manifest["commit"]) == 40
+    assert manifest.get("commit") == exported("ledger.jsonl").get("commit")
 
 
 @pytest.mark.clause("11.3")
