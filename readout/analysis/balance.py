@@ -36,14 +36,15 @@ def balance(units: Units) -> tuple[list[Difference], list[JointBalance] | None]:
                 Difference(treatment=treatment, column=term.column, level=term.level, smd=value, flagged=flagged)
             )
         if jointly:
-            chi2, df, p = _joint(cells.moments[together][:, pair], layout)
+            chi2, df, p = _joint(cells.moments[together][:, pair], layout, plan.seed)
             joint.append(
                 JointBalance(treatment=treatment, chi2=chi2, df=df, p_value=p, flagged=p < plan.gates.balance_p)
             )
     return differences, joint or None
 
 
-def _joint(moments: Moments, layout: Layout) -> tuple[float, int, float]:
+def _joint(moments: Moments, layout: Layout, seed: int) -> tuple[float, int, float]:
+    cells, (cluster, arm) = moments, np.nonzero(moments.n)
     if layout.block_starts is not None:
         # What was assigned is the cluster, so each counts once, at its own means.
         single = Moments.of_units(*np.moveaxis(moments.offset, -1, 0), origin=[0.0] * len(moments.origin))
@@ -52,4 +53,7 @@ def _joint(moments: Moments, layout: Layout) -> tuple[float, int, float]:
     scale = np.nan_to_num(weights * weights * divide(1, moments.n).sum(-1) * divide(1, pooled.n - 1))
     gap = (weights[:, None] * (offsets[:, 0] - offsets[:, 1])).sum(0)
     chi2, df, p = checks.joint_balance(gap, (scale[:, None, None] * pooled.scatter).sum(0))
+    if layout.block_starts is not None and len(cluster) <= checks.FEW_CLUSTERS:
+        block = np.searchsorted(layout.block_starts, cluster, side="right")
+        p = np.array(checks.joint_balance_by_permutation(cells.offset[cluster, arm], arm == 0, block, seed))
     return float(chi2), int(df), float(p)

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from readout.plan.estimators import registered
 from readout.plan.inference import Metric
 from readout.plan.schema import Plan
 from readout.results.effects import Attempt
@@ -80,7 +81,7 @@ class Contrast:
             estimand=self.plan.estimand(self.metric, self.treatment, self.versus, method).model_copy(
                 update=fields | estimand
             ),
-            method=method,
+            method=registered(method),
             scale="fraction" if fraction else "metric",
             estimate=value,
             lower=lower,

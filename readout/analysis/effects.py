@@ -23,6 +23,7 @@ from readout.results.gates import Difference
 from readout.stats import sequential, statistics
 from readout.stats.bootstrap import Percentiles
 from readout.stats.fits import Fit
+from readout.stats.lifts import lift_of
 from readout.stats.lin import Regression
 from readout.stats.multiplicity import CORRECTIONS
 from readout.stats.quantiles import Quantiles
@@ -115,7 +116,7 @@ class _Hypothesis:
                 self._contrast(self.plan.alpha / family).beside("simultaneous").estimate(fit, method)
             )
         if self.metric.kind != "quantile":
-            parts["lift"] = self._lift(level, basis)
+            parts["lift"] = self._lift(level, basis, fit)
         if it.bootstrap:
             parts |= self._bootstrap(fit, main)
         if it.cuped:
@@ -165,15 +166,14 @@ class _Hypothesis:
         fit = adjustment.lin(self.outcomes.units, self.groups[part], regression, self.pair)
         return by_method(fit, self.smooth), regression
 
-    def _lift(self, level: statistics.Level, cells: Any) -> Attempt:
+    def _lift(self, level: statistics.Level, cells: Any, difference: Fit) -> Attempt:
         contrast = self.contrast.beside("lift")
         base = self.layout.fit(cells, statistics.baseline(level)).plain()
         reach = np.nan_to_num(base.limits(contrast.alpha)[1] - base.estimate)
         if not abs(base.estimate) > reach:
             return contrast.impossible("the baseline's interval includes zero")
-        fit = self.layout.fit(cells, statistics.lift(level))
-        fit = fit.plain() if self.plan.design.error_groups or self.plan.design.block else fit.normal()
-        lift = contrast.estimate(fit, "delta", fraction=True, unit="as a share of the baseline")
+        fit, method = lift_of(self.layout, cells, level, difference, self.it.method)
+        lift = contrast.estimate(fit, method, fraction=True, unit="as a share of the baseline")
         # The test is the difference's: a second p-value for the same null would only invite a choice.
         return lift.model_copy(update={"p_value": None}) if isinstance(lift, Estimate) else lift
 

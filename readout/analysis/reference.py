@@ -1,6 +1,7 @@
 """The estimators as a textbook gives them, on a frame of rows: `y`, `treated`, `block`, and maybe `d` and `cluster`."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -59,16 +60,22 @@ def _difference(rows: pd.DataFrame, values: pd.Series, method: str, level: float
     centred = np.concatenate([first - first.mean(), second - second.mean()])
     shares = np.array([1 / len(first), 1 / len(second)])
     gamma = stats.skew(centred) * (shares[0] ** 2 - shares[1] ** 2) / shares.sum() ** 1.5 * (method != "welch")
-
-    def hall(t: float, target: float = 0) -> float:
-        return float(t + gamma * t**2 / 3 + gamma**2 * t**3 / 27 + gamma / 6 - target)
-
+    thirds = [np.mean((arm - arm.mean()) ** 3) / len(arm) ** 2 for arm in (first, second)]
+    own = (thirds[0] - thirds[1]) / (first.var() / len(first) + second.var() / len(second)) ** 1.5
+    # The limit that skew pulls in gets no more of it than the arms' own shapes show.
+    low, high = sorted([gamma, sorted([0, own, gamma])[1]])
     lower, upper = (
-        estimate - se * optimize.brentq(hall, -1e9, 1e9, (q,), maxiter=500) for q in stats.t.interval(level, df)[::-1]
+        estimate - se * optimize.brentq(_hall, -1e9, 1e9, (skew, q), maxiter=500)
+        for skew, q in zip((low, high), stats.t.interval(level, df)[::-1], strict=True)
     )
-    h = hall(estimate / se)
-    p = welch.pvalue if method == "welch" else stats.t.sf(side * h, df) if side else 2 * stats.t.sf(abs(h), df)
-    return {"estimate": estimate, "se": se, "df": df, "lower": lower, "upper": upper, "p_value": p}
+    tails = {1: stats.t.sf(_hall(estimate / se, low), df), -1: stats.t.cdf(_hall(estimate / se, high), df)}
+    p = welch.pvalue if method == "welch" else tails[side] if side else min(1, 2 * min(tails.values()))
+    found = {"estimate": estimate, "se": se, "df": df, "lower": lower, "upper": upper, "p_value": p}
+    return found | {"low_skew": low, "high_skew": high}
+
+
+def _hall(t: Any, gamma: Any, target: float = 0) -> Any:
+    return t + gamma * t**2 / 3 + gamma**2 * t**3 / 27 + gamma / 6 - target
 
 
 def _linear_part(rows: pd.DataFrame, column: str = "y") -> tuple[pd.Series, float, float]:
@@ -156,7 +163,7 @@ def of_segment(rows: pd.DataFrame, method: str, level: float) -> Figures:
     if method != "hc3":
         rows = _weighted(rows)
         figures = _difference(rows, _linear_part(rows)[0], method, level)
-        return {name: figures[name] for name in ("estimate", "se", "df") if name in figures}
+        return {name: figures[name] for name in ("estimate", "se", "df", "low_skew", "high_skew") if name in figures}
     from statsmodels.regression.linear_model import OLS
 
     design = np.column_stack([np.ones(len(rows)), rows.treated])
@@ -173,4 +180,15 @@ def equal_effects(levels: list[Figures], method: str) -> float:
     from statsmodels.stats.oneway import anova_generic
 
     sizes = np.array([level["df"] for level in levels]) + 1
-    return float(anova_generic(effects, errors**2 * sizes, sizes, use_var="unequal").pvalue)
+    welch = anova_generic(effects, errors**2 * sizes, sizes, use_var="unequal")
+    low, high = (np.array([level[name] for level in levels]) for name in ("low_skew", "high_skew"))
+
+    def distance(common: float) -> float:
+        t = (effects - common) / errors
+        return float((np.maximum(_hall(t, low), 0) ** 2 + np.minimum(_hall(t, high), 0) ** 2).sum())
+
+    grid = np.linspace((effects - errors).min(), (effects + errors).max(), 2_001)
+    start, step = min(grid, key=distance), grid[1] - grid[0]
+    least = optimize.minimize_scalar(lambda at: distance(start + at * step), bounds=(-1, 1), options={"xatol": 1e-9})
+    plain = (((effects - np.average(effects, weights=errors**-2)) / errors) ** 2).sum()
+    return float(stats.f.sf(welch.statistic * least.fun / plain, *welch.df)) if plain else 1.0

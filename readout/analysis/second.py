@@ -105,6 +105,6 @@ class SecondComputation:
         if not isinstance(first, Estimate):
             return
         for field, value in second.items():
-            ours = getattr(first, field)
+            ours = getattr(first, field, None)
             if ours is not None and field != "df" and (limits or field in ("estimate", "se")) and np.isfinite(value):
                 yield Comparison(first.id, field, ours, value, 1.0 if field == "p_value" else first.upper - first.lower)

@@ -11,9 +11,10 @@ from readout.plan.inference import Metric
 from readout.plan.inference import Segments as Cuts
 from readout.results.effects import Attempt, Interaction, Segment, Segments
 from readout.results.estimates import Role
-from readout.stats import checks, sequential, statistics
+from readout.stats import sequential, statistics
 from readout.stats.designs import Layout
 from readout.stats.fits import Studentized
+from readout.stats.interaction import equal_effects
 from readout.stats.moments import Moments, divide
 from readout.stats.multiplicity import holm
 
@@ -65,10 +66,10 @@ def _interaction(contrast: Contrast, method: str, dimension: str, levels: list[s
         if min(treated, controls) < 2:
             effect: Attempt = within.impossible("an arm has fewer than two units in this segment")
         else:
-            effect = within.estimate(Studentized(fit.estimate[at], fit.se[at], fit.df[at], fit.skew[at]), method)
+            effect = within.estimate(fit[at], method)
         if treated or controls:
             found.append(Segment(level=level, treated=treated, controls=controls, effect=effect))
-    chi2, df, p = checks.equal_effects(fit)
+    chi2, df, p = equal_effects(fit)
     return Interaction(
         treatment=contrast.treatment,
         dimension=dimension,

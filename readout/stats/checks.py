@@ -1,21 +1,35 @@
-"""The tests behind the gates, and the test that segments share one effect."""
+"""The tests behind the gates."""
 
 import numpy as np
 from scipy import special
 
-from readout.stats.fits import Studentized
 from readout.stats.lin import whitener
 from readout.stats.moments import Array, Moments, divide
+from readout.stats.randomization import Assignments
 
 # The prior weight, in units, that the anytime test gives to the planned shares.
 ANYTIME_PRIOR = 1_000
+# Where an arm expects fewer, the far tail of the chi-square distribution is too thin.
+FEWEST_EXPECTED = 20
+# Up to this many clusters, the joint balance test counts assignments.
+FEW_CLUSTERS = 200
+PERMUTATIONS = 9_999
+
+
+def _unless_rare(p: Array, counts: Array, shares: Array) -> Array:
+    """Where an arm expects few, p is at least that of the arms' exact binomial tails, with Bonferroni's bound."""
+    total, arms = counts.sum(-1, keepdims=True).astype(int), counts.shape[-1]
+    tail = np.minimum(special.bdtr(counts, total, shares), special.bdtr(total - counts, total, 1 - shares))
+    exact = np.minimum(1, tail.min(-1) * (2 if arms == 2 else 2 * arms))
+    return np.where((total * shares).min(-1) < FEWEST_EXPECTED, np.fmax(p, exact), p)
 
 
 def sample_ratio(counts: Array, shares: Array) -> tuple[Array, Array]:
     """Pearson's chi-square and its p-value, of counts and planned shares by (..., block, arm)."""
     expected = counts.sum(-1, keepdims=True) * shares
     chi2 = np.nan_to_num(divide((counts - expected) ** 2, expected)).sum((-1, -2))
-    return chi2, special.chdtrc((counts.sum(-1) > 0).sum(-1) * (counts.shape[-1] - 1), chi2)
+    p = special.chdtrc((counts.sum(-1) > 0).sum(-1) * (counts.shape[-1] - 1), chi2)
+    return chi2, _unless_rare(p[..., None], counts, shares)[..., 0] if counts.shape[-2] == 1 else p
 
 
 def anytime_sample_ratio(counts: Array, shares: Array) -> Array:
@@ -50,7 +64,8 @@ def equal_rates(hits: Array, n: Array) -> Array:
     """The p-value of Pearson's test that every arm, on the last axis, has the same rate."""
     rate = divide(hits.sum(-1), n.sum(-1))[..., None]
     chi2 = np.nan_to_num(divide((hits - n * rate) ** 2, n * rate * (1 - rate))).sum(-1)
-    return np.asarray(special.chdtrc(np.maximum((n > 0).sum(-1) - 1, 1), chi2))
+    p = special.chdtrc(np.maximum((n > 0).sum(-1) - 1, 1), chi2)
+    return _unless_rare(p, np.where(rate > 0.5, n - hits, hits), divide(n, n.sum(-1, keepdims=True)))
 
 
 def standardized_differences(arms: Moments, gap: Array) -> Array:
@@ -67,17 +82,23 @@ def joint_balance(gap: Array, covariance: Array) -> tuple[Array, Array, Array]:
     return chi2, df, np.where(df > 0, special.chdtrc(np.maximum(df, 1), chi2), 1.0)
 
 
-def equal_effects(levels: Studentized) -> tuple[Array, Array, Array]:
-    """Wald's chi-square that independent effects, on the last axis, are equal; its degrees of freedom; its p-value.
+def joint_balance_by_permutation(means: Array, treated: Array, block: Array, seed: int) -> float:
+    """The p-value of `joint_balance`'s chi-square among other assignments of these (cluster, variable) means.
 
-    The p-value has Welch's (1951) small-sample correction, which vanishes where the effects are on normal limits.
+    Among few clusters the chi-square distribution is wrong both ways. The statistic cannot pass the number of clusters,
+    so no imbalance would be flagged; and with unequal arms, one cluster with a rare level would be enough.
     """
-    weights = np.nan_to_num(divide(1, levels.se * levels.se))
-    effects = np.where(weights > 0, levels.estimate, 0)
-    shares = divide(weights, weights.sum(-1, keepdims=True))
-    chi2 = (weights * (effects - (shares * effects).sum(-1, keepdims=True)) ** 2).sum(-1)
-    df = (weights > 0).sum(-1) - 1
-    doubt = np.where(weights > 0, divide((1 - shares) ** 2, levels.df), 0).sum(-1)
-    scaled = divide(chi2, df * (1 + 2 * (df - 1) * divide(doubt, df * (df + 2))))
-    corrected = special.fdtrc(df, divide(df * (df + 2), 3 * doubt), scaled)
-    return chi2, df, np.where(df > 0, np.where(doubt > 0, corrected, special.chdtrc(df, chi2)), np.nan)
+    design = Assignments.of(treated, block)
+    if not len(design.units):
+        return 1.0
+    values, sizes = means[design.units], design.sizes
+    centred = values - np.repeat(np.add.reduceat(values, design.starts) / sizes[:, None], sizes, axis=0)
+    scale = np.repeat(design.counts * (sizes - design.counts) / (sizes * (sizes - 1)), sizes)
+    scores = centred * design.weight[:, None]
+    rows = whitener(np.einsum("u,ui,uj->ij", scale, scores, scores))
+    white = np.einsum("uj,ij->ui", scores, rows)
+    actual = (white[design.actual].sum(0) ** 2).sum()
+    others = [(np.einsum("au,ui->ai", it, white) ** 2).sum(-1) for it in design.others(PERMUTATIONS, seed)]
+    every = np.concatenate([[actual], *others])
+    # Sums that are equal but for rounding must count as ties.
+    return float(np.mean(every >= actual - 1e-9 * (1 + actual)))

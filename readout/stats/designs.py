@@ -14,6 +14,8 @@ from readout.stats.moments import Array, Deviations, Moments, divide
 
 # A smooth function of the arms' means, given by (..., arm, variable) as offsets and origins.
 Statistic = Callable[[Array, Array], Array]
+# A variance, its degrees of freedom, and the two skews that `Studentized` takes.
+Spread = tuple[Array, ...]
 STEP = 2.0**-200
 
 
@@ -55,21 +57,22 @@ class Layout:
                 nudged = offsets.astype(complex)
                 nudged[..., arm, variable] += STEP * 1j
                 gradient[..., arm, variable] = (1 - 2 * arm) * statistic(nudged, cells.origin).imag / STEP
-            variance, df, skew = self._spread(cells.along(gradient[..., None, :, :]), self.block_weights(cells))
-        return Studentized(np.where(np.isfinite(estimate), estimate, np.nan), np.sqrt(variance), df, skew)
+            variance, *shape = self._spread(cells.along(gradient[..., None, :, :]), self.block_weights(cells))
+        return Studentized(np.where(np.isfinite(estimate), estimate, np.nan), np.sqrt(variance), *shape)
 
-    def _spread(self, cells: Deviations, weights: Array) -> tuple[Array, Array, Array]:
+    def _spread(self, cells: Deviations, weights: Array) -> Spread:
         if self.block_starts is None:
             within, draws = _units_spread(cells, weights), cells.n
         else:
             within, draws = self._clusters_spread(cells, weights), self.by_block((cells.n > 0).astype(int))
         lone = ((draws.min(-1) == 1) & (weights > 0)).any(-1)
+        if not lone.any():
+            return within
         means = np.nan_to_num(divide(self.by_block(cells.n * cells.mean), self.by_block(cells.n)))
         between = _blocks_spread(means[..., 0] - means[..., 1], weights)
-        variance, df, skew = (np.where(lone, paired, own) for paired, own in zip(between, within, strict=True))
-        return variance, df, skew
+        return tuple(np.where(lone, paired, own) for paired, own in zip(between, within, strict=True))
 
-    def _clusters_spread(self, cells: Deviations, weights: Array) -> tuple[Array, Array, Array]:
+    def _clusters_spread(self, cells: Deviations, weights: Array) -> Spread:
         """CR2 and Bell and McCaffrey's degrees of freedom, in time and memory linear in the clusters."""
         count = cells.n.shape[-2]
         size = self.by_cell(np.maximum(self.by_block(cells.n), 1), count)
@@ -85,31 +88,36 @@ class Layout:
         overlap = (self.by_block(outer * outer) ** 2).sum((-1, -2))
         overlap += 2 * (self.by_block(outer[..., :1] * outer[..., 1:]) ** 2).sum((-1, -2))
         df = divide((diagonal - own).sum(-1) ** 2, (diagonal * (diagonal - 2 * own)).sum(-1) + overlap)
-        return variance, df, np.zeros_like(variance)
+        return variance, df, np.zeros_like(variance), np.zeros_like(variance)
 
 
-def _units_spread(cells: Deviations, weights: Array) -> tuple[Array, Array, Array]:
+def _units_spread(cells: Deviations, weights: Array) -> Spread:
     n = np.maximum(cells.n, 2)
     parts = weights[..., None] ** 2 * cells.square / (n * (n - 1))
     variance = parts.sum((-1, -2))
     df = divide(variance * variance, (parts * parts / (n - 1)).sum((-1, -2)))
-    return variance, df, pooled_skew(cells, weights)
+    return variance, df, *skews(cells, weights)
 
 
-def pooled_skew(cells: Deviations, weights: Array) -> Array:
-    """The skewness of a difference in means. The arms share one estimate of shape, which is steadier than two."""
-    n = np.maximum(cells.n, 1)
-    second, third = cells.square.sum(-1) / n.sum(-1), cells.cube.sum(-1) / n.sum(-1)
-    variance = (weights * weights * second * (1 / n).sum(-1)).sum(-1)
-    lean = (weights * weights * weights * third * (1 / n[..., 0] ** 2 - 1 / n[..., 1] ** 2)).sum(-1)
-    return np.nan_to_num(divide(lean, variance * np.sqrt(variance)))
+def skews(cells: Deviations, weights: Array) -> tuple[Array, Array]:
+    """The skewness of a difference in means: with one estimate of shape for both arms, and with one for each."""
+    n, weight = np.maximum(cells.n, 1), weights[..., None]
+
+    def skew(second: Array, third: Array) -> Array:
+        variance = (weight * weight * second / n).sum((-1, -2))
+        lean = weight * weight * weight * third / (n * n)
+        return np.nan_to_num(divide((lean[..., 0] - lean[..., 1]).sum(-1), variance * np.sqrt(variance)))
+
+    size = n.sum(-1, keepdims=True)
+    pooled = skew(cells.square.sum(-1, keepdims=True) / size, cells.cube.sum(-1, keepdims=True) / size)
+    return pooled, skew(cells.square / n, cells.cube / n)
 
 
-def _blocks_spread(effects: Array, weights: Array) -> tuple[Array, Array, Array]:
+def _blocks_spread(effects: Array, weights: Array) -> Spread:
     """With one draw of an arm in a block, as in pairs, only the spread between blocks is left."""
     used = weights > 0
     blocks = used.sum(-1)
     parts = weights * effects
     deviations = np.where(used, parts - divide(parts.sum(-1), blocks)[..., None], 0)
     variance = divide(blocks, blocks - 1) * (deviations * deviations).sum(-1)
-    return variance, blocks - 1.0, np.zeros_like(variance)
+    return variance, blocks - 1.0, np.zeros_like(variance), np.zeros_like(variance)

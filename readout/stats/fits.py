@@ -1,7 +1,7 @@
 """From an estimate to its limits and p-value. Every method is vectorised over any leading axes."""
 
 from dataclasses import dataclass, replace
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 from scipy import special
@@ -28,9 +28,22 @@ def p_value(fit: Fit, side: int = 0) -> Array:
     return np.minimum(1, 2 * np.minimum(below, above)) if side == 0 else above if side > 0 else below
 
 
+def hall(t: Array, skew: Array) -> Array:
+    """Hall's (1992) monotone transformation, which takes the skew out of a t statistic."""
+    bend = skew * t
+    return np.asarray(t * (1 + bend / 3 + bend * bend / 27) + skew / 6)
+
+
+def inverse_hall(h: Array, skew: Array) -> Array:
+    shifted = h - skew / 6
+    root = np.cbrt(1 + skew * shifted)
+    # The same as 3 (root - 1) / skew, without the division by a skew near zero.
+    return np.asarray(3 * shifted / (root * root + root + 1))
+
+
 @dataclass(frozen=True)
 class Studentized:
-    """An estimate over its standard error, on Student's t after Hall's (1992) transformation.
+    """An estimate over its standard error, on Student's t after Hall's transformation.
 
     With no `skew` the transformation does nothing, and this is Welch's test.
     """
@@ -39,6 +52,12 @@ class Studentized:
     se: Array
     df: Array
     skew: Array
+    """The estimate's skewness if the arms share one shape."""
+    own_skew: Array
+    """The same from each arm's own shape: too noisy to lead, but it shows where the arms' shapes differ."""
+
+    def __getitem__(self, at: Any) -> "Studentized":
+        return Studentized(self.estimate[at], self.se[at], self.df[at], self.skew[at], self.own_skew[at])
 
     def plain(self) -> "Studentized":
         return replace(self, skew=np.zeros_like(self.skew))
@@ -46,22 +65,24 @@ class Studentized:
     def normal(self) -> "Studentized":
         return replace(self.plain(), df=np.full_like(self.df, np.inf))
 
-    def limits(self, alpha: float) -> tuple[Array, Array]:
-        quantile = -special.stdtrit(self.df, alpha / 2)
-        se = np.where(self.se > 0, self.se, np.nan)
-        return self.estimate - se * self._untransformed(quantile), self.estimate - se * self._untransformed(-quantile)
+    @property
+    def skews(self) -> tuple[Array, Array]:
+        """For the lower limit and the upper. Skew moves one out and one in: in only as far as `own_skew` agrees."""
+        agreed = np.clip(self.own_skew, np.minimum(self.skew, 0), np.maximum(self.skew, 0))
+        return np.minimum(self.skew, agreed), np.maximum(self.skew, agreed)
 
-    def _untransformed(self, h: Array) -> Array:
-        shifted = h - self.skew / 6
-        root = np.cbrt(1 + self.skew * shifted)
-        # The same as 3 (root - 1) / skew, without the division by a skew near zero.
-        return np.asarray(3 * shifted / (root * root + root + 1))
+    def critical(self, alpha: float) -> tuple[Array, Array]:
+        """The values of (estimate - effect) / se at the lower limit and the upper."""
+        quantile, (low, high) = -special.stdtrit(self.df, alpha / 2), self.skews
+        return inverse_hall(quantile, low), inverse_hall(-quantile, high)
+
+    def limits(self, alpha: float) -> tuple[Array, Array]:
+        se, (low, high) = np.where(self.se > 0, self.se, np.nan), self.critical(alpha)
+        return self.estimate - se * low, self.estimate - se * high
 
     def tails(self) -> tuple[Array, Array]:
-        t = divide(self.estimate, self.se)
-        bend = self.skew * t
-        h = t * (1 + bend / 3 + bend * bend / 27) + self.skew / 6
-        return special.stdtr(self.df, h), special.stdtr(self.df, -h)
+        t, (low, high) = divide(self.estimate, self.se), self.skews
+        return special.stdtr(self.df, hall(t, high)), special.stdtr(self.df, -hall(t, low))
 
 
 def wilson(successes: Array, n: Array, alpha: float) -> tuple[Array, Array]:

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from readout.stats.designs import pooled_skew
+from readout.stats.designs import skews
 from readout.stats.fits import Studentized
 from readout.stats.moments import Array, Deviations, Moments, divide
 
@@ -92,4 +92,4 @@ class Regression:
         variance = variances.sum(-1)
         df = divide(variance * variance, divide(variances * variances, free).sum(-1))
         shape: Deviations = residuals[..., None, :].along(np.ones(1))
-        return Studentized(levels[..., 0] - levels[..., 1], np.sqrt(variance), df, pooled_skew(shape, np.ones(1)))
+        return Studentized(levels[..., 0] - levels[..., 1], np.sqrt(variance), df, *skews(shape, np.ones(1)))

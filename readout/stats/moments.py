@@ -1,8 +1,9 @@
 """Sums of powers and products by cell: all that the analytic estimators need of the data."""
 
+import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, reduce
 from itertools import combinations_with_replacement, product
 from typing import Any
 
@@ -50,7 +51,7 @@ class Moments:
         """Each element of the arrays as a cell of one unit."""
         shift = np.array(origin or [np.clip(0, np.min(values), np.max(values)) for values in variables], dtype=float)
         factors = [np.ones(np.shape(variables[0])), *(v - at for v, at in zip(variables, shift, strict=True))]
-        terms = [np.prod([factors[at] for at in monomial], axis=0) for monomial in monomials(len(variables))]
+        terms = [reduce(operator.mul, (factors[at] for at in monomial)) for monomial in monomials(len(variables))]
         return cls(np.stack(terms, axis=-1), shift)
 
     def __getitem__(self, cells: Any) -> "Moments":
@@ -79,7 +80,7 @@ class Moments:
         index = _tensor_index(len(self.origin))
         raw = self.sums[..., (index[0] if index.ndim == 3 else index)[1:, 1:]]
         offset = self.offset
-        return raw - self.n[..., None, None] * offset[..., :, None] * offset[..., None, :]
+        return np.asarray(raw - self.n[..., None, None] * offset[..., :, None] * offset[..., None, :])
 
     def along(self, weights: Array) -> "Deviations":
         """The moments of one weighted sum of the variables."""

@@ -13,6 +13,54 @@ CHUNK = 2**20
 
 
 @dataclass(frozen=True)
+class Assignments:
+    """The ways to assign the units of the blocks that hold both arms, keeping each block's counts."""
+
+    units: Array
+    """Their positions, block by block."""
+    actual: Array
+    sizes: Array
+    counts: Array
+
+    @classmethod
+    def of(cls, treated: Array, block: Array) -> "Assignments":
+        index = np.unique(block, return_inverse=True)[1]
+        sizes, counts = np.bincount(index), np.bincount(index, treated).astype(int)
+        both, order = (counts > 0) & (counts < sizes), np.argsort(index, kind="stable")
+        units = order[both[index[order]]]
+        return cls(units, treated[units], sizes[both], counts[both])
+
+    @property
+    def starts(self) -> Array:
+        return np.asarray(np.cumsum(self.sizes) - self.sizes)
+
+    @property
+    def weight(self) -> Array:
+        """With these, a block-weighted difference in means is a sum over the treated, less a constant."""
+        sizes, counts = self.sizes, self.counts
+        return np.repeat(sizes * sizes / (counts * (sizes - counts)) / len(self.units), sizes)
+
+    def others(self, resamples: int, seed: int) -> Iterator[Array]:
+        """In chunks, every assignment but the real one; or `resamples` at random where there are more."""
+        actual, rows = self.actual, max(1, CHUNK // len(self.actual))
+        blocks = [
+            (range(start, start + size), int(count))
+            for start, size, count in zip(self.starts, self.sizes, self.counts, strict=True)
+        ]
+        if len(actual) <= resamples and prod(comb(len(units), count) for units, count in blocks) <= resamples:
+            every = (np.concatenate(choice) for choice in product(*(combinations(*block) for block in blocks)))
+            while chosen := list(islice(every, rows)):
+                assigned = np.zeros((len(chosen), len(actual)), bool)
+                np.put_along_axis(assigned, np.array(chosen), True, -1)
+                yield assigned[(assigned != actual).any(-1)]
+            return
+        rng, block = np.random.default_rng(seed), np.repeat(np.arange(len(self.sizes)), self.sizes)
+        for done in range(0, resamples, rows):
+            noise = rng.random((min(rows, resamples - done), len(actual)))
+            yield actual[np.argsort(block + noise, kind="stable")]
+
+
+@dataclass(frozen=True)
 class Randomization:
     estimate: Array
     crossings: Array
@@ -23,21 +71,16 @@ class Randomization:
     @classmethod
     def of(cls, outcome: Array, treated: Array, block: Array, resamples: int, seed: int) -> "Randomization":
         """Over every assignment within blocks, or `resamples` of them where there are more."""
-        members = [np.flatnonzero(block == label) for label in np.unique(block)]
-        members = [units for units in members if 0 < treated[units].sum() < len(units)]
-        units = np.concatenate(members)
-        sizes = np.array([len(group) for group in members])
-        counts = np.array([treated[group].sum() for group in members])
-        # With these weights, a block-weighted difference in means is a sum over the treated, less a constant.
-        weight = np.repeat(sizes * sizes / (counts * (sizes - counts)) / len(units), sizes)
-        values, actual = outcome[..., units] - outcome.min(), treated[units]
+        design = Assignments.of(treated, block)
+        weight, actual = design.weight, design.actual
+        values = outcome[..., design.units] - outcome.min()
         crossings, repeats = [], 1
-        for assigned in _assignments(sizes, counts, actual, resamples, seed):
+        for assigned in design.others(resamples, seed):
             moved = (actual.astype(float) - assigned) * weight
             distance = (moved * actual).sum(-1)
             repeats += int((distance == 0).sum())
             crossings.append(np.einsum("...u,au->...a", values, moved[distance > 0]) / distance[distance > 0])
-        estimate = (values * weight * (actual - np.repeat(counts / sizes, sizes))).sum(-1)
+        estimate = (values * weight * (actual - np.repeat(design.counts / design.sizes, design.sizes))).sum(-1)
         every = np.sort(np.concatenate(crossings, -1), kind="stable")
         # Sums that are equal but for rounding must count as ties.
         return cls(estimate, np.where(np.abs(every) < 1e-12 * np.ptp(outcome), 0, every), repeats)
@@ -53,21 +96,3 @@ class Randomization:
         total = self.crossings.shape[-1] + self.repeats
         below, above = (self.crossings >= 0).sum(-1), (self.crossings <= 0).sum(-1)
         return (below + self.repeats) / total, (above + self.repeats) / total
-
-
-def _assignments(sizes: Array, counts: Array, actual: Array, resamples: int, seed: int) -> Iterator[Array]:
-    starts, rows = np.cumsum(sizes) - sizes, max(1, CHUNK // len(actual))
-    blocks = [
-        (range(start, start + size), int(count)) for start, size, count in zip(starts, sizes, counts, strict=True)
-    ]
-    if len(actual) <= resamples and prod(comb(len(units), count) for units, count in blocks) <= resamples:
-        every = (np.concatenate(choice) for choice in product(*(combinations(*block) for block in blocks)))
-        while chosen := list(islice(every, rows)):
-            assigned = np.zeros((len(chosen), len(actual)), bool)
-            np.put_along_axis(assigned, np.array(chosen), True, -1)
-            yield assigned[(assigned != actual).any(-1)]
-        return
-    rng, block = np.random.default_rng(seed), np.repeat(np.arange(len(sizes)), sizes)
-    for done in range(0, resamples, rows):
-        noise = rng.random((min(rows, resamples - done), len(actual)))
-        yield actual[np.argsort(block + noise, kind="stable")]

@@ -1,0 +1,47 @@
+"""Every estimator that a study can record, and every procedure that reads them. Each needs a simulation.
+
+What a plan can choose is taken from the plan's own types, and an estimate cannot be made by a method that is not here.
+"""
+
+from typing import get_args
+
+from readout.plan.base import Table
+from readout.plan.inference import Family, Hypothesis, Looks, Segments
+from readout.plan.targeting import Targeting
+
+
+def _choices(table: type[Table], key: str) -> tuple[str, ...]:
+    return get_args(table.model_fields[key].annotation)
+
+
+_T_BASED = ("skew-corrected", "welch")
+_VALUES, _SCALINGS = _choices(Targeting, "value"), _choices(Targeting, "qini")
+
+# As the `method` column of estimates.csv spells them.
+ESTIMATORS = frozenset(
+    [
+        *_choices(Hypothesis, "method"),
+        *_choices(Segments, "method"),
+        *(f"lin {method}" for method in _T_BASED),
+        *(f"{kind} {method}" for kind in ("cuped", "wald") for method in (*_T_BASED, "cr2")),
+        *("delta", "fieller", "mover", "bootstrap"),
+        *(f"{kind}{method}" for kind in ("", "paired ") for method in (*_VALUES, "difference in means")),
+        *(f"{kind}, {scaling}" for kind in ("qini", "auuc", "paired qini") for scaling in _SCALINGS),
+    ]
+)
+PROCEDURES = frozenset(
+    [
+        *_choices(Family, "correction"),
+        *(f"{method} looks" for method in _choices(Looks, "method")),
+        *(f"{method} interaction" for method in _choices(Segments, "method")),
+        *(f"{rule} winner" for rule in _choices(Targeting, "winner")),
+        *("sample ratio", "sample ratio by block", "anytime sample ratio", "smd", "joint balance", "attrition"),
+        "decision",
+    ]
+)
+
+
+def registered(method: str) -> str:
+    if method not in ESTIMATORS:
+        raise LookupError(f'"{method}" is not in readout.plan.estimators. Add it there, with a simulation.')
+    return method
