@@ -7,7 +7,8 @@ from scipy import optimize, special
 
 from readout.stats.moments import Array
 
-GRID = 2001
+# Simpson's rule gets this many pairs of panels to a standard deviation of the shorter step, within a limit.
+PAIRS_A_STEP, MOST_PAIRS = 10, 1_000
 
 
 def spent(method: str, share: float, alpha: float) -> float:
@@ -20,19 +21,25 @@ def spent(method: str, share: float, alpha: float) -> float:
 def boundaries(method: str, shares: Sequence[float], alpha: float) -> list[float]:
     """The z that each look must pass, by integrating over the paths that no earlier look stopped."""
     points, mass = np.zeros(1), np.ones(1)
-    found, before, used = [], 0.0, 0.0
-    for share in shares:
-        step = np.sqrt(share - before)
-        allowed = spent(method, min(share, 1), alpha) - used
-        z = _boundary(points, mass, step, np.sqrt(share), allowed)
-        grid = np.linspace(-1, 1, GRID) * min(z, 10) * np.sqrt(share)
-        simpson = np.r_[1, np.tile([4, 2], GRID // 2)[:-1], 1] * (grid[1] - grid[0]) / 3
-        kernel = np.exp(-(((grid[:, None] - points) / step) ** 2) / 2) / (step * np.sqrt(2 * np.pi))
-        points, mass = grid, (kernel * mass).sum(-1) * simpson
-        before, used = share, used + allowed
-        # Six places are beyond the integral's own accuracy, and the same on every processor.
-        found.append(round(z, 6))
-    return found
+    steps = np.sqrt(np.diff(shares, prepend=0.0))
+    allowed = np.diff([spent(method, min(share, 1), alpha) for share in shares], prepend=0.0)
+    found: list[float] = []
+    for look, share in enumerate(shares):
+        if look:
+            reach = min(found[-1], 10) * np.sqrt(shares[look - 1])
+            points, mass = _carried(points, mass, steps[look - 1], reach, steps[look - 1 : look + 1].min())
+        found.append(_boundary(points, mass, steps[look], np.sqrt(share), allowed[look]))
+    # Six places are about the integral's own accuracy, and the same on every processor.
+    return [round(z, 6) for z in found]
+
+
+def _carried(points: Array, mass: Array, step: float, reach: float, detail: float) -> tuple[Array, Array]:
+    """Where the paths are one step later, among those that stay within `reach`."""
+    pairs = int(np.clip(2 * reach / detail * PAIRS_A_STEP, 20, MOST_PAIRS))
+    grid = np.linspace(-reach, reach, 2 * pairs + 1)
+    simpson = np.r_[1, np.tile([4, 2], pairs)[:-1], 1] * (grid[1] - grid[0]) / 3
+    kernel = np.exp(-(((grid[:, None] - points) / step) ** 2) / 2) / (step * np.sqrt(2 * np.pi))
+    return grid, (kernel * mass).sum(-1) * simpson
 
 
 def _boundary(points: Array, mass: Array, step: float, scale: float, allowed: float) -> float:

@@ -46,6 +46,18 @@ class Lognormal:
         return self.mean * np.exp(rng.normal(-(self.sigma**2) / 2, self.sigma, size))
 
 
+@dataclass(frozen=True)
+class Poisson:
+    mean: float
+
+    @property
+    def variance(self) -> float:
+        return self.mean
+
+    def draw(self, rng: Generator, size: int) -> Array:
+        return rng.poisson(self.mean, size).astype(float)
+
+
 @dataclass(frozen=True, eq=False)
 class Resampled:
     """Each of these values with the same chance."""

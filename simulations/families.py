@@ -1,0 +1,105 @@
+"""Error rates over many tests: families of hypotheses, segments and interim looks."""
+
+import numpy as np
+from scipy import special
+
+from readout.analysis import segments
+from readout.analysis.contrasts import difference
+from readout.stats import multiplicity, sequential
+from readout.stats.designs import Layout
+from readout.stats.fits import p_value
+from readout.stats.interaction import equal_effects
+from readout.stats.moments import Moments
+from readout.worlds.outcomes import TwoArms
+from simulations.marks import ALPHA, APPROXIMATE, Case, stream
+from simulations.two_arms import MEAN, conversion, normal, revenue
+
+REPLICATIONS = 4_000
+NEARLY_ALPHA = APPROXIMATE * ALPHA
+
+
+def _stacked(worlds, rng, replications):
+    """By (replication, world, cell, arm)."""
+    return Moments(np.stack([world.cells(rng, replications).sums for world in worlds], axis=1), np.zeros(1))
+
+
+def corrections(depth):
+    for name, effects in {"6 arms, no effect": [0] * 6, "6 arms, 3 with an effect": [0, 0, 0, 0.8, 0.9, 1]}.items():
+        cells = _stacked([TwoArms((normal(it), normal(0)), (30, 30)) for it in effects], stream(name), 10_000 * depth)
+        cells.sums[..., 1, :] = cells.sums[:, :1, :, 1, :]  # they share one control
+        p, real = p_value(difference(MEAN, "welch", cells, Layout())), np.array(effects) != 0
+        yield Case(name, "uncorrected").rate("false alarm", (p[:, ~real] <= ALPHA).any(1), most=ALPHA, fails=True)
+        for method, correct in multiplicity.CORRECTIONS.items():
+            case, rejected = Case(name, method), correct(p) <= ALPHA
+            false = rejected[:, ~real].sum(1)
+            if method == "holm":
+                yield case.rate("false alarm", false > 0, most=ALPHA)
+            else:
+                yield case.rate("false share", false / np.maximum(rejected.sum(1), 1), most=ALPHA)
+            # A step that is taken without the ones before it leaves the error rate almost alone, but shows here.
+            skipped = np.where(rejected, p, 0).max(1) > np.where(rejected, 1, p).min(1)
+            yield case.rate("out of order", skipped, most=0)
+            if real.any():
+                bonferroni = (p[:, -1] <= ALPHA / len(effects)).mean()
+                yield case.rate("detection", rejected[:, -1], least=bonferroni)
+
+
+def interactions(depth):
+    def alike(treated, control, *sizes):
+        return [TwoArms((treated, control), size) for size in sizes]
+
+    uneven = [(40_000, 4_000), (9_000, 1_000)]
+    # Each world's levels, and whether the large-sample recipe is known to fail there.
+    equal = {
+        "normal, one effect, 4 levels": (alike(normal(1), normal(0), *[(60, 60)] * 4), False),
+        "normal, 5 levels of 12:4": (alike(normal(1), normal(0), *[(12, 4)] * 5), True),
+        "revenue, one effect, equal arms": (alike(revenue(0.015), revenue(), *[(6_000, 6_000), (2_000, 2_000)] * 2), False),
+        "revenue, no effect, arms of 10:1": (alike(revenue(), revenue(), *uneven), True),
+        "2% convert, no effect, arms of 9:1": (
+            alike(conversion(0.02), conversion(0.02), (4_500, 500), (900, 100), (450, 50)),
+            True,
+        ),
+    }
+    for name, (levels, large_sample_fails) in equal.items():
+        cells = _stacked(levels, stream(name), REPLICATIONS * depth)
+        for method in ("skew-corrected", "hc3"):
+            alarms = equal_effects(segments.fits(MEAN, method, cells))[2] <= ALPHA
+            fails = large_sample_fails and method == "hc3"
+            yield Case(name, f"{method} interaction").rate("false alarm", alarms, most=ALPHA if fails else NEARLY_ALPHA, fails=fails)
+
+    name = "normal, effects of 0, 0.4 and 0.8"
+    levels = [TwoArms((normal(effect), normal(0)), (100, 100)) for effect in (0, 0.4, 0.8)]
+    cells = _stacked(levels, stream(name), REPLICATIONS * depth)
+    # With known variances, the chi-square would have this noncentrality. A tenth of it is allowed for estimating them.
+    power = 1 - special.chndtr(special.chdtri(2, ALPHA), 2, 0.9 * 2 * 0.4**2 / levels[0].error ** 2)
+    for method in ("skew-corrected", "hc3"):
+        fit = segments.fits(MEAN, method, cells)
+        yield Case(name, f"{method} interaction").rate("detection", equal_effects(fit)[2] <= ALPHA, least=power)
+        yield from Case(f"{name}: the middle level", method).fit(fit[:, 1], levels[1].effect, levels[1].error)
+
+
+def looks(depth):
+    shares = np.arange(1, 21) / 20
+    alphas = {
+        method: np.array([sequential.nominal_alpha(method, shares[:look], ALPHA) for look in range(1, 21)])
+        for method in ("obrien-fleming", "pocock", "anytime")
+    }
+    for name, stage in {
+        "20 looks, normal, no effect": TwoArms((normal(0), normal(0)), (10, 10)),
+        "20 looks, revenue, no effect, arms of 3:1": TwoArms((revenue(), revenue()), (3_000, 1_000)),
+        "20 looks, normal, an effect of 4 standard errors": TwoArms((normal(0.4), normal(0)), (10, 10)),
+    }.items():
+        stages = _stacked([stage] * 20, stream(name), REPLICATIONS * depth)
+        fit = difference(MEAN, "skew-corrected", Moments(stages.sums.cumsum(1), stages.origin), Layout())
+        # An interval leaves zero out where the p-value is below its level, and p is far quicker to find.
+        p = p_value(fit)
+        if not stage.effect:
+            yield Case(name, "uncorrected").rate("false alarm", (p < ALPHA).any(1), most=ALPHA, fails=True)
+        for method, alpha in alphas.items():
+            case, stopped = Case(name, f"{method} looks"), (p < alpha).any(1)
+            if stage.effect:
+                yield case.rate("detection", stopped, least=0.8)
+            elif "revenue" in name:
+                yield case.rate("false alarm", stopped, most=NEARLY_ALPHA)
+            else:
+                yield case.rate("false alarm", stopped, least=None if method == "anytime" else ALPHA, most=ALPHA)
