@@ -80,6 +80,15 @@ def _groups(
     return groups
 
 
+def contrast_of(plan: Plan, name: str, alpha: float, shares: tuple[float, ...]) -> Contrast:
+    it = plan.hypotheses[name]
+    side = SIDES[it.alternative] * plan.metrics[it.metric].direction
+    # A one-sided test at alpha reads one end of the interval that misses by alpha at each end.
+    missing = min(alpha * (1 + abs(side)), 0.99)
+    now = nominal_alpha(plan.looks.method, shares, missing) if plan.looks else missing
+    return Contrast(plan, name, it.metric, it.treatment, it.versus, it.role, now, 1 - missing, side)
+
+
 class _Hypothesis:
     def __init__(self, outcomes: Outcomes, name: str, groups: dict[str, Group], shares: tuple[float, ...]) -> None:
         self.outcomes, self.groups, self.shares, self.layout = outcomes, groups, shares, outcomes.layout
@@ -88,17 +97,9 @@ class _Hypothesis:
         self.metric = plan.metrics[self.it.metric]
         self.pair = [plan.design.arms.index(arm) for arm in (self.it.treatment, self.it.versus)]
         self.cells = {part: outcomes.moments[group][:, self.pair] for part, group in groups.items()}
-        self.contrast = self._contrast(plan.alpha)
+        self.contrast = contrast_of(plan, name, plan.alpha, shares)
         # The t-based method for what is not a plain difference.
         self.smooth = self.it.method if self.it.method in ("welch", "cr2") else "skew-corrected"
-
-    def _contrast(self, alpha: float) -> Contrast:
-        it, looks = self.it, self.plan.looks
-        side = SIDES[it.alternative] * self.metric.direction
-        # A one-sided test at alpha reads one end of the interval that misses by alpha at each end.
-        missing = min(alpha * (1 + abs(side)), 0.99)
-        now = nominal_alpha(looks.method, self.shares, missing) if looks else missing
-        return Contrast(self.plan, self.name, it.metric, it.treatment, it.versus, it.role, now, 1 - missing, side)
 
     def effect(self) -> Effect:
         it, contrast = self.it, self.contrast
@@ -113,7 +114,9 @@ class _Hypothesis:
         main = contrast.estimate(fit, method)
         if (family := len(self.plan.family(it.family))) > 1 and (self.name in self._deciding or self.plan.looks):
             parts["simultaneous"] = (
-                self._contrast(self.plan.alpha / family).beside("simultaneous").estimate(fit, method)
+                contrast_of(self.plan, self.name, self.plan.alpha / family, self.shares)
+                .beside("simultaneous")
+                .estimate(fit, method)
             )
         if self.metric.kind != "quantile":
             parts["lift"] = self._lift(level, basis, fit)
