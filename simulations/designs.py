@@ -93,12 +93,16 @@ def covariates(depth):
     ]
     for name, design, slopes, claim in worlds:
         rng = stream(name)
-        trial = predictable(design, rng, replications, 0.25, slopes) if slopes else _skewed_spend(design, rng, replications)
+        trial = (
+            predictable(design, rng, replications, 0.25, slopes) if slopes else _skewed_spend(design, rng, replications)
+        )
         regressed, cells, level = lin(design, trial)
         fits = {"lin": regressed} | ({"cuped": cuped(design, trial)} if len(trial.variables) == 2 else {})
         for kind, fit in fits.items():
             for method in T_BASED if slopes == [0.8] else T_BASED[:1]:
-                yield from Case(name, f"{kind} {method}").fit(by_method(fit, method), trial.effect, trial.error, **claim)
+                yield from Case(name, f"{kind} {method}").fit(
+                    by_method(fit, method), trial.effect, trial.error, **claim
+                )
         for method in T_BASED if slopes == [0.8] else T_BASED[:1]:
             lift, named = lift_of(Layout(), cells, level, by_method(regressed, method), method)
             yield from Case(f"{name}, after Lin", named).fit(lift, trial.lift, **claim | {"bias": CURVED})
@@ -137,4 +141,6 @@ def compliers(depth):
             yield from Case(name, f"wald {method}").fit(fit, trial.effect, bias=CURVED)
         # Uptake in the control is rare, and so skewed. CR2 has no correction for that.
         first = design.layout.fit(cells, statistics.first_stage).plain()
-        yield from Case(f"{name}, first stage", "delta").fit(first, uptake, fails=None if design.blocks is None else "above")
+        yield from Case(f"{name}, first stage", "delta").fit(
+            first, uptake, fails=None if design.blocks is None else "above"
+        )

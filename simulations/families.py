@@ -53,7 +53,10 @@ def interactions(depth):
     equal = {
         "normal, one effect, 4 levels": (alike(normal(1), normal(0), *[(60, 60)] * 4), False),
         "normal, 5 levels of 12:4": (alike(normal(1), normal(0), *[(12, 4)] * 5), True),
-        "revenue, one effect, equal arms": (alike(revenue(0.015), revenue(), *[(6_000, 6_000), (2_000, 2_000)] * 2), False),
+        "revenue, one effect, equal arms": (
+            alike(revenue(0.015), revenue(), *[(6_000, 6_000), (2_000, 2_000)] * 2),
+            False,
+        ),
         "revenue, no effect, arms of 10:1": (alike(revenue(), revenue(), *uneven), True),
         "2% convert, no effect, arms of 9:1": (
             alike(conversion(0.02), conversion(0.02), (4_500, 500), (900, 100), (450, 50)),
@@ -65,7 +68,9 @@ def interactions(depth):
         for method in ("skew-corrected", "hc3"):
             alarms = equal_effects(segments.fits(MEAN, method, cells))[2] <= ALPHA
             fails = large_sample_fails and method == "hc3"
-            yield Case(name, f"{method} interaction").rate("false alarm", alarms, most=ALPHA if fails else NEARLY_ALPHA, fails=fails)
+            yield Case(name, f"{method} interaction").rate(
+                "false alarm", alarms, most=ALPHA if fails else NEARLY_ALPHA, fails=fails
+            )
 
     name = "normal, effects of 0, 0.4 and 0.8"
     levels = [TwoArms((normal(effect), normal(0)), (100, 100)) for effect in (0, 0.4, 0.8)]
@@ -75,7 +80,16 @@ def interactions(depth):
     for method in ("skew-corrected", "hc3"):
         fit = segments.fits(MEAN, method, cells)
         yield Case(name, f"{method} interaction").rate("detection", equal_effects(fit)[2] <= ALPHA, least=power)
-        yield from Case(f"{name}: the middle level", method).fit(fit[:, 1], levels[1].effect, levels[1].error)
+
+
+def segment_effects(depth):
+    for name, level, large_sample in [
+        ("a normal segment, 100:100", TwoArms((normal(0.4), normal(0)), (100, 100)), {}),
+        ("a segment of revenue, 40,000:4,000", TwoArms((revenue(), revenue()), (40_000, 4_000)), {"fails": "above"}),
+    ]:
+        cells = level.cells(stream(name), REPLICATIONS * depth)
+        for method, claim in {"skew-corrected": {}, "hc3": large_sample}.items():
+            yield from Case(name, method).fit(segments.fits(MEAN, method, cells), level.effect, level.error, **claim)
 
 
 def looks(depth):

@@ -21,7 +21,11 @@ def _counts(rng, n, share, *shape):
 
 def _judged(case, alarms, level, sound):
     """Each fault here is large enough to be found at least nine times in ten."""
-    return case.rate("false alarm", alarms, most=APPROXIMATE * level) if sound else case.rate("detection", alarms, least=0.9)
+    return (
+        case.rate("false alarm", alarms, most=APPROXIMATE * level)
+        if sound
+        else case.rate("detection", alarms, least=0.9)
+    )
 
 
 def sample_ratios(depth):
@@ -31,7 +35,9 @@ def sample_ratios(depth):
         ("20 clusters, 1:9", 20, 0.1, 0.1),
         ("100,000 units, 49.2% for a planned 50%", 100_000, 0.5, 0.492),
     ]:
-        _, p = checks.sample_ratio(_counts(stream(name), n, actual, 50_000 * depth, 1), np.array([[planned, 1 - planned]]))
+        _, p = checks.sample_ratio(
+            _counts(stream(name), n, actual, 50_000 * depth, 1), np.array([[planned, 1 - planned]])
+        )
         yield _judged(Case(name, "sample ratio"), p < level, level, planned == actual)
 
     for name, actual in {"read daily for 100 days": 0.5, "read daily, 49% for a planned 50%": 0.49}.items():
@@ -46,13 +52,15 @@ def sample_ratios(depth):
     ramp = np.array([0.1, 0.25, 0.5, 0.5])
     for name, actual, replications in [
         ("a ramp in 4 stages", ramp, 2_000),
-        ("two stages off in opposite ways", ramp + [0, 0, 0.04, -0.04], 200),
+        ("two stages off in opposite ways", [0.1, 0.25, 0.54, 0.46], 200),
     ]:
         rng = stream(name)
         counts = np.stack([_counts(rng, 3_000, share, replications * depth) for share in actual], axis=1)
         p = np.array([checks.sample_ratio_by_block(it, np.column_stack([ramp, 1 - ramp]))[1] for it in counts])
         yield _judged(Case(name, "sample ratio by block"), p < level, level, actual is ramp)
 
+
+def attrition(depth):
     for name, sizes, rates in [
         ("5% lost from each arm", (5_000, 5_000), (0.05, 0.05)),
         ("0.02% lost, arms of 1:19", (500, 9_500), (0.0002, 0.0002)),

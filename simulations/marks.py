@@ -36,10 +36,6 @@ class Figure:
     known_to_fail: bool = False
 
     @property
-    def marks(self):
-        return int(np.isfinite([self.least, self.most]).sum())
-
-    @property
     def as_expected(self):
         return np.isfinite(self.value) and (self.least <= self.value <= self.most) != self.known_to_fail
 
@@ -79,7 +75,7 @@ class Case:
         """Bias, each tail's misses, width and power.
 
         `error` is the efficient standard error; without one, width is against the estimates' own spread. An `exact`
-        method may not err too seldom either. `fails` names the tail in which the method is known to err more than is due.
+        method may not err too seldom either. `fails` names a tail in which it is known to err more than is due.
         """
         n, exists = len(estimate), np.isfinite(lower + upper)
         error = error or np.std(estimate)

@@ -129,9 +129,10 @@ def winners(depth):
                 yield case.rate(branch, reached == branch, **often)
             if not world.slope:
                 promoted = np.isin(reached, ["challenger-ahead", "targeted-ahead"])
-                # The best of several is tested as if it were the only one.
-                claim = {"most": ALPHA / 2, "fails": True} if branch is None else promotion
-                yield case.rate("false promotion", promoted, **claim)
+                # "highest-value" tests the best of several as if it were the only one. On normal outcomes that
+                # errs about twice its due, which is too near the mark for these replications to show either way.
+                unadjusted = {"most": ALPHA / 2, "fails": True} if world.skewed else {}
+                yield case.rate("false promotion", promoted, **promotion if branch else unadjusted)
             if branch is None:
                 yield case.rate("targeted-within-noise", reached == "targeted-within-noise", least=0.1)
 

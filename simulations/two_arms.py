@@ -68,7 +68,9 @@ def means(depth):
     for name, (world, *claims) in MEANS.items():
         cells = world.cells(stream(name), MANY * depth)
         for method, claim in zip(("skew-corrected", "welch"), claims, strict=True):
-            yield from Case(name, method).fit(difference(MEAN, method, cells, Layout()), world.effect, world.error, **claim)
+            yield from Case(name, method).fit(
+                difference(MEAN, method, cells, Layout()), world.effect, world.error, **claim
+            )
 
 
 CONVERSIONS = {
@@ -93,7 +95,12 @@ def lifts(depth):
         ("negative baseline, 100:100", TwoArms((normal(-9.6), normal(-10)), (100, 100)), {"exact": True}, {}),
         ("noisy baseline, 100:100", TwoArms((normal(2, 4), normal(1, 4)), (100, 100)), {}, {"fails": "below"}),
         ("revenue, no effect, 5,000:5,000", TwoArms((revenue(), revenue()), (5_000, 5_000)), {}, {"fails": "below"}),
-        ("revenue, half as many more buy, 20,000:20,000", TwoArms((revenue(0.015), revenue()), (20_000,) * 2), {}, None),
+        (
+            "revenue, half as many more buy, 20,000:20,000",
+            TwoArms((revenue(0.015), revenue()), (20_000,) * 2),
+            {},
+            None,
+        ),
         ("revenue, no effect, 60,000:4,000", TwoArms((revenue(), revenue()), (60_000, 4_000)), {"widest": LOOSE}, None),
     ]
     runs = [(name, world, "skew-corrected", claim) for name, world, claim, _ in worlds]

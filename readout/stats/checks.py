@@ -19,9 +19,12 @@ PERMUTATIONS = 9_999
 def _unless_rare(p: Array, counts: Array, shares: Array) -> Array:
     """Where an arm expects few, p is at least that of the arms' exact binomial tails, with Bonferroni's bound."""
     total, arms = counts.sum(-1, keepdims=True).astype(int), counts.shape[-1]
+    rare = (total * shares).min(-1) < FEWEST_EXPECTED
+    if not rare.any():
+        return np.asarray(p)
     tail = np.minimum(special.bdtr(counts, total, shares), special.bdtr(total - counts, total, 1 - shares))
     exact = np.minimum(1, tail.min(-1) * (2 if arms == 2 else 2 * arms))
-    return np.where((total * shares).min(-1) < FEWEST_EXPECTED, np.fmax(p, exact), p)
+    return np.where(rare, np.fmax(p, exact), p)
 
 
 def sample_ratio(counts: Array, shares: Array) -> tuple[Array, Array]:

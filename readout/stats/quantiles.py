@@ -20,6 +20,28 @@ def _at(ordered: Array, rank: Array) -> Array:
     return np.where((rank < 0) | (rank > last), np.nan, low + (rank - floor) * (high - low))[..., 0]
 
 
+def _limit_ranks(n: int, share: float, z: Array) -> tuple[Array, Array]:
+    """Whole ranks, rounded outwards, from the normal limits of the binomial count below the quantile."""
+    centre, reach = share * n - 0.5, z * np.sqrt(n * share * (1 - share))
+    return np.floor(centre - reach), np.ceil(centre + reach)
+
+
+def sampled_limits(pool: Array, n: int, share: float, alpha: float, samples: int, rng: np.random.Generator) -> Array:
+    """The quantile, its lower limit and its upper one, in each of many samples of `n` from an ascending pool.
+
+    Only four order statistics matter, so only they are drawn: the gaps between uniform ones are gamma variates.
+    """
+    middle = share * (n - 1)
+    lower, upper = _limit_ranks(n, share, -special.ndtri(alpha / 2))
+    if lower < 0 or upper > n - 1:
+        return np.full((3, samples), np.nan)
+    ranks, position = np.unique([lower, upper, np.floor(middle), np.ceil(middle)], return_inverse=True)
+    gaps = np.diff(ranks, prepend=-1, append=n)
+    ends = np.cumsum(special.gammaincinv(gaps[:, None], rng.random((len(gaps), samples))), axis=0)
+    low, high, under, over = pool.take((ends[:-1] / ends[-1] * len(pool)).astype(int), mode="clip")[position]
+    return np.array([under + middle % 1 * (over - under), low, high])
+
+
 @dataclass(frozen=True)
 class Quantiles:
     arms: tuple[Array, Array]
@@ -30,14 +52,9 @@ class Quantiles:
         return np.stack([_at(arm, np.array(self.share * (arm.shape[-1] - 1))) for arm in self.arms], -1)
 
     def arm_limits(self, z: Array) -> tuple[Array, Array]:
-        """Whole ranks, rounded outwards, from the score limits of the binomial count below the quantile."""
-        lower, upper = [], []
-        for arm in self.arms:
-            n = arm.shape[-1]
-            centre, reach = self.share * n - 0.5, z * np.sqrt(n * self.share * (1 - self.share))
-            lower.append(_at(arm, np.floor(centre - reach)))
-            upper.append(_at(arm, np.ceil(centre + reach)))
-        return np.stack(lower, -1), np.stack(upper, -1)
+        ends = [[_at(arm, rank) for rank in _limit_ranks(arm.shape[-1], self.share, z)] for arm in self.arms]
+        lower, upper = (np.stack(end, -1) for end in zip(*ends, strict=True))
+        return lower, upper
 
     @property
     def estimate(self) -> Array:

@@ -58,7 +58,9 @@ class Design:
         block = cell if self.blocks is None else np.array(self.blocks)[cell]
         arm = 2 * block + treated
         weight = np.where(treated, 1, -1) * np.bincount(block)[block] / len(cell) / np.bincount(arm)[arm]
-        own, common, varied = ((it * it).sum() for it in (weight, *(np.bincount(cell, weight * on) for on in (1, treated))))
+        own, common, varied = (
+            (it * it).sum() for it in (weight, *(np.bincount(cell, weight * on) for on in (1, treated)))
+        )
         return float(np.sqrt(noise**2 * ((1 - self.shared) * own + self.shared * common) + effects**2 * varied))
 
     def cells(self, *variables: Array) -> Moments:

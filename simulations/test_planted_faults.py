@@ -1,0 +1,61 @@
+"""Each fault is planted in the code that studies run, and must miss a pass mark. A changed table would not count."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from readout.data.split import Split
+from readout.stats import designs, multiplicity
+from readout.stats.moments import Moments
+from readout.targeting.value import Evidence
+from simulations import battery
+
+
+def missed(name, method, figure):
+    """Stops at the first miss of this kind."""
+    return any(it.method == method and it.name == figure and not it.as_expected for it in battery.SIMULATIONS[name](1))
+
+
+def test_a_pooled_variance_in_place_of_welchs_is_caught(monkeypatch):
+    sound = designs._units_spread
+
+    def pooled(cells, weights):
+        variance = cells.square.sum(-1, keepdims=True) / (cells.n.sum(-1, keepdims=True) - 2)
+        return sound(replace(cells, square=variance * (cells.n - 1)), weights)
+
+    monkeypatch.setattr(designs, "_units_spread", pooled)
+    assert missed("means", "welch", "above")
+
+
+@pytest.mark.parametrize(("name", "method"), [("ratios", "skew-corrected"), ("covariates", "cuped welch")])
+def test_a_dropped_covariance_term_is_caught(monkeypatch, name, method):
+    sound = Moments.scatter.fget
+    monkeypatch.setattr(Moments, "scatter", property(lambda self: sound(self) * np.eye(len(self.origin))))
+    assert missed(name, method, "width")
+
+
+def test_holm_with_each_row_against_its_own_step_is_caught(monkeypatch):
+    def own_step(p):
+        return multiplicity._in_rank_order(p, lambda ranked, rank: ranked * rank[::-1])
+
+    monkeypatch.setitem(multiplicity.CORRECTIONS, "holm", own_step)
+    assert missed("corrections", "holm", "out of order")
+
+
+def test_holm_with_each_row_as_its_own_family_is_caught(monkeypatch):
+    monkeypatch.setitem(multiplicity.CORRECTIONS, "holm", lambda p: multiplicity.holm(p[..., None])[..., 0])
+    assert missed("corrections", "holm", "false alarm")
+
+
+def test_a_wrong_propensity_is_caught(monkeypatch):
+    monkeypatch.setattr(Evidence, "weight", property(lambda self: np.full(len(self.arm), 2.0)))
+    assert missed("policy_values", "doubly-robust", "bias")
+
+
+def test_training_on_the_holdout_is_caught(monkeypatch):
+    def every_row(self):
+        return self._view(np.ones_like(self._roster["held"]), with_truth=False)
+
+    monkeypatch.setattr(Split, "training", every_row)
+    assert missed("learned_policies", "doubly-robust", "above")
