@@ -51,6 +51,9 @@ def verify(
     plan: PlanPath = Path(),
     as_json: Annotated[bool, typer.Option("--json", help="Print the outcome as JSON.")] = False,
     verbose: Annotated[bool, typer.Option("--verbose", "-v", help="List every commitment.")] = False,
+    recompute: Annotated[
+        bool | None, typer.Option(help="Fail without the data; or read no data and run none of the plan's code.")
+    ] = None,
 ) -> None:
     """Check the lock, the ledger and the results, without pytest. Recomputes them where the data is at hand."""
     from readout.lifecycle import verifying
@@ -58,10 +61,13 @@ def verify(
     from readout.study.door import open_stages
 
     try:
-        run = verifying.verify(open_stages(plan, data_optional=True))
+        stages = open_stages(plan, data_optional=not recompute)
+        if recompute is False:
+            stages.absent_data = DataMissingError("The data was not read.")
+        run = verifying.verify(stages)
     except ReadoutError as error:
         if as_json:
-            typer.echo(json.dumps({"ok": False, "error": str(error)}, indent=1))
+            typer.echo(json.dumps({"ok": False, "state": "halted", "error": str(error)}, indent=1))
         raise
     if as_json:
         typer.echo(json.dumps(verifying.as_json(run), indent=1))
@@ -72,12 +78,14 @@ def verify(
 
 @app.command()
 def report(plan: PlanPath = Path()) -> None:
-    """Build readout.html and readout.md from the record alone."""
-    from readout.lifecycle import concluding, locking
-    from readout.record.store import PAGE
-    from readout.study.door import open_stages
+    """Build readout.html and readout.md from the record alone. PLAN may also be the record's folder."""
+    from readout.lifecycle import concluding
+    from readout.plan.load import plan_file
+    from readout.plan.settings import record_folder
+    from readout.record.ledger import LEDGER
+    from readout.record.store import PAGE, Record
 
-    run = concluding.report(locking.record_of(open_stages(plan)))
+    run = concluding.report(Record(plan.absolute() if (plan / LEDGER).is_file() else record_folder(plan_file(plan))))
     typer.echo(os.path.relpath(run.folder / PAGE))
 
 

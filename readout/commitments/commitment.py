@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from readout.errors import DataError, DataMissingError, HaltError, NotYetDueError, PlanError, ReadoutError
+from readout.record.lock import UPGRADE
 from readout.results.audit import Outcome, Status
 from readout.study.order import BLIND
 from readout.study.stages import Stages
@@ -60,6 +61,18 @@ class Commitment:
         )
 
 
+def held_to(stages: Stages, made: list[Commitment]) -> list[Commitment]:
+    """Those that the lock lists, so that one that a later release adds does not run. No lock can drop the rest."""
+    lock = stages.lock
+    if not lock or lock.changes_to(stages.plan, stages.folder):
+        return made
+    always = {"locked", "ledger", "history", "unamended", *(f"recomputes:{stage}" for stage in stages.order)}
+    unknown = Finding("broken", f"This release does not have that commitment. {UPGRADE}")
+    known = {commitment.key for commitment in made}
+    lacking = [Commitment(key, "plan", it, lambda: unknown) for key, it in lock.commitments.items() if key not in known]
+    return lacking + [it for it in made if it.key in lock.commitments or it.key in always]
+
+
 def recomputes(stages: Stages, stage: str, section: str, subject: str) -> Commitment:
     """The commitment that a stage's results are the recorded ones, byte for byte."""
 
@@ -70,7 +83,7 @@ def recomputes(stages: Stages, stage: str, section: str, subject: str) -> Commit
             if stage not in ("data", "gates"):
                 raise
             stages.result(stage)  # data that cannot be read breaks a commitment of its own
-        if stages.absent_data:
+        if stages.absent_data and stage != "decision":
             raise stages.absent_data
         if stage in BLIND and stages.record and not stages.recorded(stage):
             if stages.recording:

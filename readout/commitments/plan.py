@@ -2,18 +2,23 @@
 
 from collections.abc import Iterator
 from functools import partial
+from itertools import groupby
 
 from readout.commitments.commitment import KEPT, Commitment, Finding, broken_if, flagged_if
 from readout.errors import ChangedError, HaltError, NotYetDueError
 from readout.plan.companions import clauses, own_tests
+from readout.record.contents import sections_of
+from readout.record.export import ESTIMATES
 from readout.record.history import History
 from readout.record.ledger import RESTORE
 from readout.record.lock import LOCK
-from readout.record.store import Record
+from readout.record.store import CROWDED, Record
 from readout.study import changes, standing
+from readout.study.order import NEEDS
 from readout.study.stages import Stages
 
 UNLOCKED = "the plan is not locked yet"
+UNBLINDING = ("selection", "effects")
 
 
 def commitments(stages: Stages) -> Iterator[Commitment]:
@@ -26,6 +31,9 @@ def commitments(stages: Stages) -> Iterator[Commitment]:
         }
         for key, (sentence, check) in checks.items():
             yield Commitment(key, "plan", sentence, partial(check, stages, record))
+        if stages.plan.looks:
+            sentence = "each look's data begins with the rows of the look before it"
+            yield Commitment("continued", "gates", sentence, partial(_continued, stages, record))
     if numbers := clauses(stages.folder):
         sentence = f"each of the {len(numbers)} clauses of plan.md is claimed by a test"
         yield Commitment("clauses", "reporting", sentence, partial(_claimed, stages, numbers))
@@ -46,13 +54,20 @@ def _locked(stages: Stages, record: Record) -> Finding:
 
 def _ledger(stages: Stages, record: Record) -> Finding:
     if faults := record.faults():
-        return Finding("broken", "\n".join([*faults, *changes.of_edits(stages, record), RESTORE]))
+        remedy = RESTORE if record.begun else CROWDED
+        return Finding("broken", "\n".join([*faults, *changes.of_edits(stages, record), remedy]))
     if not record.entries:
         raise NotYetDueError(UNLOCKED)
-    return KEPT
+    # A ledger that was chained afresh over edited files must still agree with itself.
+    held = {stage for stage, result in sections_of(record) if result}
+    lacking = {needed for stage in held for needed in NEEDS[stage] if needed in stages.order} - held
+    if lacking and not (stages.lock and stages.lock.changes_to(stages.plan, stages.folder)):
+        return Finding("broken", f"The record has results, but not the {min(lacking)} stage before them.\n{RESTORE}")
+    lines = changes.listed(*changes.of_estimates(record))
+    return broken_if(lines, "\n".join([f"{ESTIMATES} is not what the results say. Results → table:", *lines, RESTORE]))
 
 
-def _history(_stages: Stages, record: Record) -> Finding:
+def _history(stages: Stages, record: Record) -> Finding:
     if record.ledger_fault:
         raise HaltError("the ledger is damaged")
     history = History.of(record.folder)
@@ -63,24 +78,37 @@ def _history(_stages: Stages, record: Record) -> Finding:
         return Finding("not checked", "there is no git history, so nothing outside the ledger dates the lock")
     if history.shallow:
         return Finding("not checked", "this clone is shallow, so earlier commits were not checked; fetch all of them")
-    for revision in range(1, record.revision + 1):
-        lock, *rest = (entry for entry in record.entries if entry.revision == revision)
-        results = next((entry for entry in rest if entry.stage in ("selection", "effects")), None)
-        locked_in = history.first_with(lock.hash)
-        if results and (locked_in is None or locked_in == history.first_with(results.hash)):
-            how = "in the same commit as its results" if locked_in else "not yet committed"
+    for revision, entries in groupby(record.entries, key=lambda entry: entry.revision):
+        lock, *rest = entries
+        results = next((entry.hash for entry in rest if entry.stage in UNBLINDING), None)
+        coming = revision == record.revision and any(stage in stages.due for stage in UNBLINDING)
+        if (results or coming) and not history.came_first(record.folder, lock.hash, results or "none"):
             what = "the lock" if revision == 1 else f"amendment {revision - 1}"
-            return Finding("flagged", f"{what} is {how}, so git cannot show that it came first")
+            return Finding("flagged", f"{what} has no commit before its results, so git cannot show that it came first")
     return KEPT
 
 
 def _unamended(stages: Stages, record: Record) -> Finding:
-    late = [f"{it.date}: {it.change}" for it in stages.plan.deviations if it.seen in ("effects", "holdout")]
+    plan = stages.plan
+    notes = ["the study is retrospective: its results were known before the lock"] if plan.retrospective else []
+    late = [it for it in plan.deviations if it.sections and it.seen in ("effects", "holdout")]
+    notes += [f"with results seen, {it.date}: {it.change}" for it in late]
     for entry in record.entries:
         if entry.seen in ("training", "effects", "holdout"):
-            late.append(f"{entry.time[:10]}: {'locked again' if entry.supersedes else 'amended'}: {entry.why}")
-    known = ["the study is retrospective: its results were known before the lock"] if stages.plan.retrospective else []
-    return flagged_if(known or late, "\n".join(known + [f"with results seen, {change}" for change in late]))
+            what = "locked again" if entry.supersedes else f"amendment {entry.revision - 1}"
+            notes.append(
+                f"with the {'training results' if entry.seen == 'training' else entry.seen} seen, {what}: {entry.why}"
+            )
+    return flagged_if(notes, "\n".join(notes))
+
+
+def _continued(stages: Stages, record: Record) -> Finding:
+    stages.result("gates")
+    looks = [entry for entry in record.entries if entry.event == "look" and entry.changes]
+    notes = [
+        f"the first rows of look {it.look} were restated or reordered: {'; '.join(it.changes or [])}" for it in looks
+    ]
+    return flagged_if(notes, "\n".join(notes))
 
 
 def _claimed(stages: Stages, numbers: list[str]) -> Finding:

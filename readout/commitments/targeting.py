@@ -35,7 +35,7 @@ def commitments(stages: Stages) -> Iterator[Commitment]:
 def _before(stages: Stages, record: Record, first: str, second: str) -> Finding:
     stages.result(second)
     order = [entry.stage for entry in record.entries if entry.revision == record.revision]
-    in_order = first in order[: order.index(second)]
+    in_order = second in order and first in order[: order.index(second)]
     return broken_if(not in_order, f"The ledger has the {second} stage with no {first} before it.")
 
 
@@ -45,7 +45,9 @@ def _once(stages: Stages, record: Record) -> Finding:
     if now != ["opening", "recording"]:
         return Finding("broken", f"Expected one opening and then its recording in the ledger, found {', '.join(now)}.")
     if again := [entry for entry in record.entries if entry.seen == "holdout"]:
-        return Finding("flagged", f"it was evaluated again, with the holdout seen: {again[-1].why}")
+        opened = sum(entry.event == "opening" for entry in record.entries) > 1
+        what = "it was evaluated again" if opened else "the selection was made again"
+        return Finding("flagged", f"{what}, with the holdout seen: {again[-1].why}")
     return KEPT
 
 

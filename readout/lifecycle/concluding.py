@@ -1,11 +1,13 @@
 """The end of a run: log a halt or record the decision, and rebuild the readout."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 
 from readout import commitments
 from readout.commitments.commitment import finding_of
-from readout.errors import ReadoutError, RecordError
+from readout.errors import DataError, DataMissingError, PlanError, ReadoutError, RecordError
 from readout.lifecycle.locking import record_of
+from readout.plan.companions import own_tests
 from readout.plan.outline import outline
 from readout.record.canonical import result_bytes
 from readout.record.contents import AUDIT, Contents
@@ -22,15 +24,21 @@ def conclude(stages: Stages, outcomes: Sequence[Outcome], left_out: int) -> Run:
     record = record_of(stages)
     record.refresh()
     made = commitments.of_study(stages)
-    ran = {outcome.key for outcome in outcomes}
-    # A halt is a halt whatever was selected.
-    unselected = [it.run(stages) for it in made if it.halts and it.key not in ran]
-    outcomes = [*outcomes, *(outcome for outcome in unselected if outcome.status == "broken")]
-    position = {it.key: at for at, it in enumerate(made)}
+    heard = {outcome.key: outcome for outcome in outcomes}
+    left_out += sum(it.key not in heard for it in made)
+    # A halt is a halt whatever was selected or skipped.
+    for it in (it for it in made if it.halts and (it.key not in heard or heard[it.key].status == "not checked")):
+        if (outcome := it.run(stages)).status == "broken":
+            heard[it.key] = outcome
+    # Under xdist this process has not met the data, and the readout shows its gates.
+    with suppress(ReadoutError):
+        stages.settle("gates")
+    # In the plan's order, whichever worker ran them and whenever.
+    keys = [*(it.key for it in made), *(f"{test.file}::{test.name}" for test in own_tests(stages.folder))]
+    position = {key: at for at, key in enumerate(keys)}
     outcomes = sorted(
-        outcomes, key=lambda outcome: (position.get(outcome.key, len(made)), outcome.key.partition("::")[0])
+        heard.values(), key=lambda it: (position.get(it.key.partition("[")[0] if it.own else it.key, len(keys)), it.key)
     )
-    left_out += sum(it.key not in ran for it in made)
     try:
         if stages.recording:
             _record(stages, record, Audit(outcomes=outcomes), complete=not left_out)
@@ -50,25 +58,43 @@ def _failure(stages: Stages, error: ReadoutError, sentence: str) -> Outcome:
     )
 
 
+def _halts(stages: Stages) -> bool:
+    """Whether the data itself stops the study. A missing file or a full disk says nothing about it."""
+    try:
+        stages.settle("data")
+        return bool(stages.settle("gates").failed)
+    except ReadoutError as error:
+        return isinstance(error, DataError | PlanError) and not isinstance(error, DataMissingError)
+
+
 def _record(stages: Stages, record: Record, audit: Audit, *, complete: bool) -> None:
     broken = audit.having("broken")
     if not record.entries or record.faults() or any(outcome.section == "plan" for outcome in broken):
         return
+    gates = [it for it in broken if it.section == "gates" and not it.own]
+    halted = [f"{it.sentence}: {it.note}".splitlines()[0] for it in gates] if _halts(stages) else []
+    # Taking a turn also finishes the moves of a run that was killed.
     with record.writing():
-        if halted := [
-            f"{it.sentence}: {(it.note or '').splitlines()[0]}" for it in broken if it.section == "gates" and not it.own
-        ]:
-            if not stages.recorded("gates") and record.entries[-1].changes != halted:
-                record.append("halt", {}, changes=halted)
-        elif complete and "decision" in stages.due and not audit.having("broken", "blocked", "not yet due"):
-            decision = stages.result("decision")
+        if halted and not stages.recorded("gates") and record.entries[-1].changes != halted:
+            record.append("halt", {}, changes=halted)
+    if complete and "decision" in stages.due and not audit.having("broken", "blocked", "not yet due"):
+        decision = stages.result("decision")
+        with stages.writing("decision"):
             if not stages.recorded("decision"):
                 stages.write("decision", decision, {AUDIT: result_bytes(audit)})
 
 
+def _contents(stages: Stages, record: Record) -> Contents:
+    """Of a damaged record nothing is shown, and a commitment of its own says why."""
+    with suppress(RecordError):
+        if not record.faults() and (contents := Contents.of(record)):
+            return contents
+    return Contents(stages.plan, Sections())
+
+
 def run_of(stages: Stages, outcomes: Sequence[Outcome], left_out: int = 0) -> Run:
     record, audit = record_of(stages), Audit(outcomes=list(outcomes))
-    contents = (not record.faults() and Contents.of(record)) or Contents(stages.plan, Sections())
+    contents = _contents(stages, record)
     state: State
     if audit.having("broken", "blocked"):
         state = "halted"
@@ -91,6 +117,8 @@ def run_of(stages: Stages, outcomes: Sequence[Outcome], left_out: int = 0) -> Ru
 
 def write(run: Run, record: Record) -> None:
     """The page tells of this run. readout.md tells of the record alone, so that no verifying run changes it."""
+    if record.strays and not record.begun:  # the folder is someone else's
+        return
     with plain_write_errors(record.folder):
         written = {PAGE: page.render(run).encode()}
         if run.contents.entries:

@@ -1,17 +1,19 @@
 """The standard commitments without pytest: no conftest.py, no plugin and none of the study's own tests."""
 
-from dataclasses import replace
+from collections.abc import Iterator
 from typing import Any
 
 from readout import commitments
+from readout.commitments.commitment import broken_if, flagged_if
 from readout.errors import RecordError
 from readout.lifecycle.concluding import run_of
 from readout.lifecycle.locking import record_of
+from readout.record.contents import AUDIT
 from readout.record.history import History
 from readout.record.store import MARKDOWN
 from readout.report import markdown, story
 from readout.report.run import Run
-from readout.results.audit import Audit, Outcome
+from readout.results.audit import Outcome
 from readout.study import standing
 from readout.study.stages import Stages
 
@@ -22,29 +24,54 @@ def verify(stages: Stages) -> Run:
     if not record.entries and not record.faults():
         standing.check_growth(record, History.of(record.folder))
         raise RecordError(f"{record.shown('')} holds no record to verify. Run `readout lock` first.")
-    run = run_of(stages, [commitment.run(stages) for commitment in commitments.of_study(stages)])
-    file = record.folder / MARKDOWN
-    if run.state != "complete" or not file.is_file():
+    outcomes = [commitment.run(stages) for commitment in commitments.of_study(stages)]
+    run = run_of(stages, outcomes)
+    if not run.contents.entries:
         return run
-    same = file.read_bytes() == markdown.render(Run.of_record(run.contents, record.folder)).encode()
-    rendering = Outcome(
-        key="rendering",
-        section="reporting",
-        sentence="readout.md says what the record says",
-        status="kept" if same else "flagged",
-        note=None if same else "it was edited, or made by another release; rebuild it with `readout report`",
-    )
-    return replace(run, audit=Audit(outcomes=[*run.audit.outcomes, rendering]))
+    return run_of(stages, [*outcomes, *_audit(run), *_rendering(run)])
+
+
+def _audit(run: Run) -> Iterator[Outcome]:
+    """The readout shows the flags in commitments.json, so none may have gone from it."""
+    if run.state != "complete":
+        return
+    recorded = {it.key: it.status for it in run.contents.audit.outcomes} if run.contents.audit else {}
+    # What git can show differs from clone to clone.
+    flags = [it for it in run.audit.having("flagged") if it.key != "history"]
+    hidden = [f"It lacks the flag on this: {it.sentence}" for it in flags if recorded.get(it.key) != "flagged"]
+    sentence = f"{AUDIT} holds every flag that this run raised"
+    yield Outcome(key="flags", section="reporting", sentence=sentence, **vars(broken_if(hidden, "\n".join(hidden))))
+
+
+def _rendering(run: Run) -> Iterator[Outcome]:
+    file = run.folder / MARKDOWN
+    if run.state != "halted" and file.is_file():
+        edited = file.read_bytes() != markdown.render(Run.of_record(run.contents, run.folder)).encode()
+        finding = flagged_if(edited, "it was edited, or made by another release; rebuild it with `readout report`")
+        sentence = f"{MARKDOWN} says what the record says"
+        yield Outcome(key="rendering", section="reporting", sentence=sentence, **vars(finding))
 
 
 def as_json(run: Run) -> dict[str, Any]:
-    decision = run.shown.decision
+    contents, decision = run.contents, run.shown.decision
+    changes = [entry for entry in contents.entries if entry.event == "amendment" or entry.supersedes]
     return {
         "ok": run.state != "halted",
         "state": run.state,
         "recomputed": run.recomputed,
-        "ledger": run.contents.entries[-1].hash if run.contents.entries else None,
+        "ledger": contents.entries[-1].hash if contents.entries else None,
         "headline": story.headline(run),
         "recommendation": decision.recommendation.model_dump() if decision else None,
+        "amendments": [
+            it.model_dump(include={"time", "revision", "why", "seen", "changes", "supersedes"}) for it in changes
+        ],
+        "earlier": [
+            {
+                "revision": it.revision,
+                "recommendation": it.sections.decision.recommendation.model_dump() if it.sections.decision else None,
+                "conclusion_changed": contents.conclusion_changed(it),
+            }
+            for it in contents.revised
+        ],
         "commitments": [outcome.model_dump(exclude={"own"}) for outcome in run.audit.outcomes],
     }

@@ -22,14 +22,15 @@ def resolve(reference: str, folder: Path) -> Any:
         if file and (spec := importlib.util.spec_from_file_location(module_name, file)):
             # Run afresh from source, and left out of sys.modules: two studies may each have a module of this name.
             module = importlib.util.module_from_spec(spec)
-            earlier = sys.modules.get(module_name)
+            earlier, loaded = sys.modules.get(module_name), set(sys.modules)
             sys.modules[module_name] = module
             sys.path.insert(0, str(folder))
             try:
                 exec(compile(file.read_bytes(), file, "exec"), vars(module))
             finally:
                 sys.path.remove(str(folder))
-                sys.modules.pop(module_name)
+                for name in {module_name, *(name for name in set(sys.modules) - loaded if local_file(name, folder))}:
+                    sys.modules.pop(name)
                 sys.modules.update({module_name: earlier} if earlier else {})
         else:
             module = importlib.import_module(module_name)

@@ -61,14 +61,14 @@ def own_tests(folder: Path) -> list[OwnTest]:
     for file in own_test_files(folder):
         body = _syntax(file).body
         groups = [node for node in body if isinstance(node, ast.ClassDef) and node.name.startswith("Test")]
-        for prefix, nodes in [("", body), *((f"{group.name}::", group.body) for group in groups)]:
+        for prefix, nodes, shared in [("", body, ()), *((f"{it.name}::", it.body, _claims(it)) for it in groups)]:
             for node in nodes:
                 if isinstance(node, ast.FunctionDef) and node.name.startswith("test"):
-                    tests.append(OwnTest(file.name, prefix + node.name, _claims(node)))
+                    tests.append(OwnTest(file.name, prefix + node.name, shared + _claims(node)))
     return tests
 
 
-def _claims(test: ast.FunctionDef) -> tuple[str, ...]:
+def _claims(test: ast.FunctionDef | ast.ClassDef) -> tuple[str, ...]:
     calls = [mark for mark in test.decorator_list if isinstance(mark, ast.Call)]
     marks = [call for call in calls if ast.unparse(call.func).endswith("mark.clause")]
     return tuple(str(number.value) for mark in marks for number in mark.args if isinstance(number, ast.Constant))
@@ -76,17 +76,28 @@ def _claims(test: ast.FunctionDef) -> tuple[str, ...]:
 
 def locked_files(plan: Plan, folder: Path) -> list[Path]:
     """The prose, the tests and the named code, with every module beside the plan that they import."""
-    named = [local_file(reference, folder) for reference in named_code(plan)]
-    pending = [file for file in (*own_test_files(folder), folder / "conftest.py", *named) if file and file.is_file()]
+    pending = [file for file in (*own_test_files(folder), folder / "conftest.py") if file.is_file()]
+    pending += [file for reference in named_code(plan) for file in _modules(reference, folder)]
     found = {folder / PROSE_FILE} if (folder / PROSE_FILE).is_file() else set()
     while pending:
         if (file := pending.pop()) not in found:
-            found.add(file)
-            imported = [local_file(name, base) for name in _imports(file) for base in (folder, file.parent)]
-            pending += [module for module in imported if module]
-            if file.suffix == ".py":
-                found.update(query for query in folder.glob("*.sql") if query.name in text_of(file))
+            found |= {file, *_queries(file, folder)}
+            pending += [it for name in _imports(file) for base in (folder, file.parent) for it in _modules(name, base)]
     return sorted(found)
+
+
+def _modules(reference: str, folder: Path) -> list[Path]:
+    """The files beside the plan that importing this runs: the module's, and its packages'."""
+    parts = reference.partition(":")[0].split(".")
+    return [file for depth in range(len(parts)) if (file := local_file(".".join(parts[: depth + 1]), folder))]
+
+
+def _queries(file: Path, folder: Path) -> list[Path]:
+    """The SQL files under the plan's folder that a module names."""
+    texts = [node.value for node in ast.walk(_syntax(file)) if isinstance(node, ast.Constant)]
+    names = {Path(text).name for text in texts if isinstance(text, str) and text.endswith(".sql")}
+    found = [query for query in folder.rglob("*.sql") if query.name in names] if names else []
+    return [query for query in found if not any(part.startswith(".") for part in query.relative_to(folder).parts)]
 
 
 def _imports(file: Path) -> list[str]:

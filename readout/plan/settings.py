@@ -1,12 +1,15 @@
-"""The project's pytest settings for readout, for the doors that pytest does not open."""
+"""Where a study's data and record are, for the doors that pytest does not open."""
 
 import configparser
+import os
 import shlex
 import tomllib
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from readout.errors import PlanError
+from readout.plan.schema import Plan
 
 DATA_FOLDERS = "readout_data_folders"
 # In the order in which pytest looks for them, with the tables that may hold its settings.
@@ -35,3 +38,14 @@ def data_folders(start: Path) -> list[Path]:
             if file.is_file() and (listed := _settings(file).get(DATA_FOLDERS)):
                 return [folder / path for path in (shlex.split(listed) if isinstance(listed, str) else listed)]
     return []
+
+
+def record_folder(plan_file: Path) -> Path:
+    """Found by the one line that names it, so that the record can be read when the rest of the plan cannot."""
+    text = plan_file.read_text(encoding="utf-8-sig", errors="replace")
+    named = Plan.model_fields["record"].default
+    for candidate in (text, *(line for line in text.splitlines() if line.lstrip().startswith("record"))):
+        with suppress(ValueError, RecursionError):
+            named = tomllib.loads(candidate).get("record", named)
+            break
+    return Path(os.path.normpath(plan_file.parent / str(named)))

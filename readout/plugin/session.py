@@ -38,6 +38,7 @@ class Session:
         self._config = config
         self._stages: dict[Path, Stages] = {}
         self._unselected: dict[Path, int] = {}
+        self._selected: dict[Path, int] = {}
         self._outcomes: dict[Path, dict[str, Outcome]] = defaultdict(dict)
         self._excused: dict[Path, set[str]] = defaultdict(set)
         self._runs: list[Run] = []
@@ -57,7 +58,10 @@ class Session:
     def arrange(self, collected: list[pytest.Item], selected: list[pytest.Item]) -> None:
         """Count what each study's run leaves out, and put its tests in the order of its plan."""
         chosen = set(selected)
-        for folder in dict.fromkeys(item.path.parent for item in collected if item in chosen):
+        folders = dict.fromkeys(item.path.parent for item in collected if item in chosen)
+        if not folders and (self._config.getoption("record") or self._config.getoption("record_through")):
+            raise pytest.UsageError("No test of a study is selected, so nothing would be recorded. Select them all.")
+        for folder in folders:
             self._refuse_unsafe_options()
             own = [item for item in collected if item.path.parent == folder and not isinstance(item, CommitmentItem)]
             found = {(item.path.name, _name(item).partition("[")[0]) for item in own}
@@ -66,7 +70,8 @@ class Session:
                 sections = list(outline(folder))
             except ReadoutError as error:
                 raise pytest.UsageError(str(error)) from None
-            by_case = sum("[" in argument for argument in self._config.args)
+            by_case = sum("[" in argument.partition("::")[2] for argument in self._config.args)
+            self._selected[folder] = sum(item in chosen for item in own)
             self._unselected[folder] = absent + by_case + sum(item not in chosen for item in own)
             places = [at for at, item in enumerate(selected) if item.path.parent == folder]
             rank = {section: at for at, section in enumerate(sections)}
@@ -113,6 +118,7 @@ class Session:
             "outcome": outcome.model_dump(),
             "excused": excused,
             "unselected": self._unselected[folder],
+            "selected": self._selected[folder],
         }
         return report
 
@@ -132,6 +138,9 @@ class Session:
                 report.longrepr = (str(item.path), (item.location[1] or 0) + 1, f"{finding.status}: {finding.note}")
             return finding
         if report.failed:
+            if call.excinfo and stages and not stages.recorded("holdout" if stages.plan.targeting else "effects"):
+                # Locals and arguments could hold outcomes by arm.
+                report.longrepr = _without_values(item, call.excinfo)
             return Finding("broken", call.excinfo.exconly().splitlines()[0][:200] if call.excinfo else None)
         return None if report.skipped else Finding("kept")
 
@@ -139,7 +148,7 @@ class Session:
         heard: dict[str, Any] = report.readout
         folder, outcome = Path(heard["folder"]), Outcome.model_validate(heard["outcome"])
         self._outcomes[folder][outcome.key] = outcome
-        self._unselected[folder] = heard["unselected"]
+        self._unselected[folder], self._selected[folder] = heard["unselected"], heard["selected"]
         if heard["excused"]:
             self._excused[folder].add(outcome.key)
 
@@ -155,11 +164,9 @@ class Session:
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         if hasattr(self._config, "workerinput"):
             return
-        stopped = bool(session.shouldstop or session.shouldfail) or session.exitstatus == pytest.ExitCode.INTERRUPTED
         for folder, outcomes in self._outcomes.items():
-            ran = {key.partition("[")[0] for key in outcomes}
-            unreached = sum(f"{test.file}::{test.name}" not in ran for test in own_tests(folder))
-            left_out = max(self._unselected[folder], unreached, stopped) + len(self._excused[folder])
+            unreached = self._selected[folder] - sum(outcome.own for outcome in outcomes.values())
+            left_out = self._unselected[folder] + max(unreached, 0) + len(self._excused[folder])
             with progress.on_terminal():
                 run = conclude(self.stages(folder), list(outcomes.values()), left_out)
             self._runs.append(run)
@@ -172,6 +179,11 @@ class Session:
             terminalreporter.section(" ".join(run.contents.plan.title.split()), bold=True)
             for text, style in terminal.lines(run, verbose=self._config.get_verbosity() > 0):
                 terminalreporter.line(text, **{MARKUP[style]: True} if style in MARKUP else {})
+
+
+def _without_values(item: pytest.Item, error: pytest.ExceptionInfo[BaseException]) -> Any:
+    error.traceback = error.traceback.cut(path=item.path)
+    return error.getrepr(style="short", showlocals=False, funcargs=False, tbfilter=False)
 
 
 def _name(item: pytest.Item) -> str:

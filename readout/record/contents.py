@@ -5,14 +5,15 @@ from dataclasses import dataclass, field
 from readout.plan.schema import Plan
 from readout.record.export import ESTIMATES
 from readout.record.ledger import Entry
-from readout.record.lock import LOCK
+from readout.record.lock import LOCK, Lock
 from readout.record.manifest import Manifest
 from readout.record.store import Record
 from readout.results.audit import Audit
+from readout.results.decision import Decision
 from readout.results.sections import SECTION_TYPES, Sections
 
 AUDIT = "commitments.json"
-OWN, EARLIER, SUPERSEDED = "own/", "earlier/", "superseded/"
+OWN, RELEASE, EARLIER, SUPERSEDED = "own/", "release/", "earlier/", "superseded/"
 
 
 def file_of(stage: str) -> str:
@@ -21,15 +22,26 @@ def file_of(stage: str) -> str:
 
 def sections_of(record: Record, folder: str = "") -> Sections:
     names = {stage: folder + file_of(stage) for stage in SECTION_TYPES}
-    found = {stage: record.read(name) for stage, name in names.items() if name in record.hashes}
-    return Sections.model_validate({stage: SECTION_TYPES[stage].model_validate_json(it) for stage, it in found.items()})
+    found = {stage: record.typed(name, SECTION_TYPES[stage]) for stage, name in names.items() if name in record.hashes}
+    return Sections.model_validate(found)
+
+
+def conclusion(decision: Decision) -> str:
+    """Such as "send offer (policy P1)"."""
+    chosen = decision.recommendation
+    words = [chosen.verdict, " and ".join(chosen.treatments), chosen.policy and f"(policy {chosen.policy})"]
+    return " ".join(filter(None, words))
+
+
+def _folder(revision: int, look: int) -> str:
+    return f"{EARLIER}revision-{revision}-look-{look}/"
 
 
 def archived(record: Record) -> dict[str, bytes | None]:
     """The writes that move the present look and revision's results under earlier/, with a copy of their lock."""
     results = {*map(file_of, SECTION_TYPES), ESTIMATES, AUDIT}
-    names = [name for name in record.hashes if name in results or name.startswith(OWN)]
-    folder = f"{EARLIER}revision-{record.revision}-look-{record.look}/"
+    names = [name for name in record.hashes if name in results or name.startswith((OWN, RELEASE))]
+    folder = _folder(record.revision, record.look)
     return {folder + name: record.read(name) for name in (LOCK, *names)} | dict.fromkeys(names)
 
 
@@ -39,6 +51,17 @@ class Earlier:
     look: int
     folder: str
     sections: Sections
+    plan: Plan
+
+
+def earlier_of(record: Record) -> list[Earlier]:
+    """Oldest first."""
+    folders = {_folder(entry.revision, entry.look): (entry.revision, entry.look) for entry in record.entries}
+    return [
+        Earlier(revision, look, folder, sections_of(record, folder), record.typed(folder + LOCK, Lock).locked_plan)
+        for folder, (revision, look) in folders.items()
+        if folder + LOCK in record.hashes
+    ]
 
 
 @dataclass(frozen=True)
@@ -57,12 +80,18 @@ class Contents:
         """None where nothing is locked. Each file is checked against the ledger as it is read."""
         if not (lock := record.lock):
             return None
-        earlier = []
-        for revision, look in dict.fromkeys((entry.revision, entry.look) for entry in record.entries):
-            folder = f"{EARLIER}revision-{revision}-look-{look}/"
-            if folder + LOCK in record.hashes:
-                earlier.append(Earlier(revision, look, folder, sections_of(record, folder)))
-        audit = Audit.model_validate_json(record.read(AUDIT)) if AUDIT in record.hashes else None
+        audit, earlier = record.typed(AUDIT, Audit) if AUDIT in record.hashes else None, earlier_of(record)
         return cls(
             lock.locked_plan, sections_of(record), audit, record.entries, record.manifest, earlier, lock.headings
         )
+
+    @property
+    def revised(self) -> list[Earlier]:
+        """The results that had been seen when an amendment set them aside."""
+        last = {entry.revision: entry.look for entry in self.entries}
+        return [it for it in self.earlier if it.sections.effects and it.look == last[it.revision]]
+
+    def conclusion_changed(self, earlier: Earlier) -> bool | None:
+        """None where either side has no decision."""
+        before, after = earlier.sections.decision, self.sections.decision
+        return before.recommendation != after.recommendation if before and after else None

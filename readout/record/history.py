@@ -1,5 +1,6 @@
 """What git can say about a record."""
 
+import os
 import subprocess
 from dataclasses import dataclass
 from pathlib import Path
@@ -25,10 +26,13 @@ def head(folder: Path) -> str | None:
     return commit.decode().strip() if commit else None
 
 
-def holds(folder: Path) -> bool:
-    """Whether everything in the folder that git does not ignore is committed as it stands."""
-    tracked = _git(folder, "ls-files", "--", LEDGER)
-    return bool(tracked) and _git(folder, "status", "--porcelain", "--untracked-files=all", "--", ".") == b""
+def committed(folder: Path) -> set[str]:
+    """The files in the folder that git's last commit holds as they stand."""
+    held = _git(folder, "ls-tree", "-r", "-z", "--name-only", "HEAD")
+    changed = _git(folder, "diff", "-z", "--name-only", "--no-renames", "--relative", "HEAD", "--", ".")
+    if held is None or changed is None:
+        return set()
+    return {os.fsdecode(name) for name in {*held.split(b"\0")} - {*changed.split(b"\0")}}
 
 
 @dataclass(frozen=True)
@@ -57,9 +61,16 @@ class History:
                 versions[commit], rest = rest[:size], rest[size + 1 :]
         return cls(versions, shallow.strip() == b"true")
 
-    def first_with(self, entry_hash: str) -> str | None:
-        needle = f'"hash":"{entry_hash}"'.encode()
-        return next((commit for commit, content in self.versions.items() if needle in content), None)
+    def came_first(self, folder: Path, before: str, after: str) -> bool:
+        """Whether the entry with the first hash was committed without the entry with the second."""
+        first, second = (f'"hash":"{entry}"'.encode() for entry in (before, after))
+        if any(first in content and second not in content for content in self.versions.values()):
+            return True
+        # The record may have been moved since, so look in every ledger that the repository has had.
+        search = ("log", "--format=%H", "--topo-order", "--reverse")
+        found = [_git(folder, *search, f"-S{it.decode()}", "--", f":(top)*{LEDGER}") for it in (first, second)]
+        earlier, later = ((commits or b"").split()[:1] for commits in found)
+        return bool(earlier) and earlier != later
 
     def lost(self, ledgers: list[bytes]) -> dict[str, bytes]:
         """The committed versions that none of these ledgers continues."""

@@ -1,10 +1,11 @@
 """The ledger: one line of JSON an event, each holding the hash of the line before it."""
 
 import json
+import re
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import JsonValue, ValidationError
+from pydantic import AfterValidator, Field, JsonValue
 
 from readout.errors import RecordError
 from readout.record.canonical import sha256
@@ -23,6 +24,13 @@ REVEALS: dict[str | None, Seen] = {
 }
 
 
+def _inside(name: str) -> str:
+    """A ledger may come from a stranger, and a writer moves and removes the files that it names."""
+    if any(part in ("", ".", "..") for part in re.split(r"[/\\]", name)) or re.search(r"^\w:|\0", name):
+        raise ValueError("a file outside the record")
+    return name
+
+
 class Entry(Result):
     number: int
     event: Event
@@ -35,12 +43,12 @@ class Entry(Result):
     seen: Seen | None = None
     """The most that had been seen before an amendment, or before a lock that supersedes."""
     changes: list[str] | None = None
-    """An amendment's difference, or the commitments that a halt broke."""
+    """An amendment's difference, the commitments that a halt broke, or how a look's old rows differ."""
     supersedes: str | None = None
     """The last hash of the ledger that this one replaces."""
     units: int | None = None
     details: dict[str, JsonValue] | None = None
-    files: dict[str, str | None]
+    files: dict[Annotated[str, AfterValidator(_inside)], Annotated[str, Field(pattern="^[0-9a-f]{64}$")] | None]
     """The SHA-256 of each file that this event wrote; null for one that it removed."""
     previous: str | None = None
     hash: str
@@ -61,7 +69,7 @@ def parse(content: bytes, where: str = LEDGER) -> list[Entry]:
         try:
             fields = json.loads(line)
             entry = Entry.model_validate(fields)
-        except (ValueError, ValidationError):
+        except (ValueError, RecursionError):
             found = "a line that this release cannot read"
         else:
             previous = entries[-1].hash if entries else None

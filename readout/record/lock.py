@@ -3,12 +3,16 @@
 from pathlib import Path
 from typing import Any
 
+from pydantic import Field, ValidationError
+
+from readout.errors import RecordError
 from readout.plan.companions import locked_files, text_of
 from readout.plan.schema import Plan
 from readout.record.canonical import described, differences, json_bytes, sha256
 from readout.results.estimates import Result
 
 LOCK = "lock.json"
+UPGRADE = "Install the release of pytest-readout that manifest.json names, or a later one."
 
 
 def file_digests(plan: Plan, folder: Path) -> dict[str, str]:
@@ -17,6 +21,8 @@ def file_digests(plan: Plan, folder: Path) -> dict[str, str]:
 
 class Lock(Result):
     format: int = 1
+    plan_file: str | None = None
+    """Relative to the record, so that no other plan takes the record for its own."""
     plan: dict[str, Any]
     """With every default filled in."""
     files: dict[str, str]
@@ -25,6 +31,8 @@ class Lock(Result):
     stages: list[str]
     commitments: dict[str, str]
     """Each one's sentence, by its key. A later release's stages and commitments are not among them, and do not run."""
+    fields: dict[str, list[str]] = Field(default_factory=dict)
+    """The fields of each type of result."""
 
     @property
     def content(self) -> bytes:
@@ -33,7 +41,11 @@ class Lock(Result):
     @property
     def locked_plan(self) -> Plan:
         """Read by this release, which fills in any option that is newer than the lock."""
-        return Plan.model_validate(self.plan)
+        try:
+            return Plan.of(self.plan)
+        except ValidationError as error:
+            found = f"one that it cannot, at {'.'.join(map(str, error.errors()[0]['loc']))}"
+            raise RecordError.at(LOCK, expected="a plan that this release reads", found=found, remedy=UPGRADE) from None
 
     def changes_to(self, plan: Plan, folder: Path) -> list[str]:
         changes = differences(self.locked_plan.model_dump(mode="json"), plan.model_dump(mode="json"))

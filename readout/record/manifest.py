@@ -1,6 +1,7 @@
 """Where a record came from. With the ledger, the only file that holds times, commits and versions."""
 
 import platform
+from functools import cache
 from importlib import metadata
 
 from readout.results.estimates import Result
@@ -20,5 +21,6 @@ class Manifest(Result):
     versions: dict[str, str]
 
 
+@cache
 def versions() -> dict[str, str]:
     return {"python": platform.python_version()} | {name: metadata.version(name) for name in LIBRARIES}

@@ -1,28 +1,31 @@
 """A record's folder. The ledger is the authority on what belongs in it, and appending to the ledger is the commit.
 
-New files are first written to .pending/ under their hashes, then the ledger is replaced, and then they move into place.
+New files are first written to .pending/, then the ledger is replaced, and then they move into place.
 So a reader finds a whole record whenever a writer stopped, and the next writer finishes the moves.
 """
 
-import json
 import os
 import shutil
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from filelock import FileLock
+from pydantic import ValidationError
 
 from readout.errors import RecordError
 from readout.record import history, ledger
 from readout.record.canonical import json_bytes, result_bytes, sha256
 from readout.record.ledger import LEDGER, RESTORE, Entry, Event
-from readout.record.lock import LOCK, Lock
+from readout.record.lock import LOCK, UPGRADE, Lock
 from readout.record.manifest import MANIFEST, Manifest, versions
+from readout.results.estimates import Result
 
+Typed = TypeVar("Typed", bound=Result)
 PENDING = ".pending"
+CROWDED = "A record needs a folder to itself. Move those files, or name another folder with `record` in plan.toml."
 MARKDOWN, PAGE = "readout.md", "readout.html"
 HOUSEKEEPING = {".gitattributes": b"* -text\n", ".gitignore": f"{PAGE}\n.*\n!.git*\n".encode()}
 
@@ -34,9 +37,9 @@ def _read(path: Path) -> bytes | None:
         return None
 
 
-def write_atomically(path: Path, content: bytes) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{path.name}.{os.getpid()}")
+def write_atomically(path: Path, content: bytes, drafts: Path | None = None) -> None:
+    (drafts or path.parent).mkdir(parents=True, exist_ok=True)
+    draft = (drafts or path.parent) / f".{path.name}.{os.getpid()}"
     try:
         with draft.open("wb") as stream:
             stream.write(content)
@@ -81,9 +84,12 @@ class Record:
             if _read(self.folder / LEDGER) == self.ledger:  # else a writer came between
                 return
 
+    def _pending(self, name: str, digest: str) -> Path:
+        return self.folder / PENDING / sha256(f"{name} {digest}".encode())
+
     def _find(self, name: str, digest: str) -> bytes | None:
-        moving = _read(self.folder / PENDING / digest) if name in self.entries[-1].files else None
-        return moving or _read(self.folder / name)
+        moving = _read(self._pending(name, digest)) if name in self.entries[-1].files else None
+        return _read(self.folder / name) if moving is None else moving
 
     def _strays(self) -> list[str]:
         leaving = self.entries[-1].files if self.entries and (self.folder / PENDING).exists() else {}
@@ -105,6 +111,11 @@ class Record:
     def look(self) -> int:
         return self.entries[-1].look if self.entries else 1
 
+    @property
+    def begun(self) -> bool:
+        """Whether the folder holds a record, or what is left of one."""
+        return self.ledger is not None or LOCK in self.strays or MANIFEST in self.strays
+
     def intact(self, name: str) -> bool:
         content = self.found.get(name)
         return content is not None and sha256(content) == self.hashes[name]
@@ -115,8 +126,12 @@ class Record:
     def faults(self) -> list[str]:
         if self.ledger_fault:
             return [str(self.ledger_fault).splitlines()[0]]
-        if self.ledger is None and LOCK in self.strays:
+        if self.ledger is None and self.begun:
             return [f"{self.shown(LEDGER)} was deleted."]
+        with suppress(ValidationError):
+            written = Manifest.model_validate_json(self.found.get(MANIFEST) or b"").entries
+            if written > len(self.entries):
+                return [f"{self.shown(LEDGER)} was cut short, to {len(self.entries)} of its {written} entries."]
         altered = [self.fault(name) for name in self.hashes if not self.intact(name)]
         return altered + [f"{self.shown(name)} is not in the ledger." for name in self.strays]
 
@@ -125,22 +140,37 @@ class Record:
             raise RecordError(f"{self.fault(name)}\n{RESTORE}")
         return self.found[name] or b""
 
+    def typed(self, name: str, kind: type[Typed]) -> Typed:
+        try:
+            return kind.model_validate_json(self.read(name))
+        except ValidationError as error:
+            found = f"one that it cannot, at {'.'.join(map(str, error.errors()[0]['loc'])) or 'its start'}"
+            raise RecordError.at(
+                self.shown(name), expected="a file that this release reads", found=found, remedy=UPGRADE
+            ) from None
+
     @property
     def lock(self) -> Lock | None:
-        return Lock.model_validate_json(self.read(LOCK)) if LOCK in self.hashes else None
+        return self.typed(LOCK, Lock) if LOCK in self.hashes else None
 
     @property
     def manifest(self) -> Manifest | None:
-        return Manifest.model_validate_json(self.read(MANIFEST)) if MANIFEST in self.hashes else None
+        return self.typed(MANIFEST, Manifest) if MANIFEST in self.hashes else None
+
+    def check(self) -> None:
+        if faults := self.faults():
+            raise RecordError("\n".join([*faults, RESTORE if self.begun else CROWDED]))
 
     @contextmanager
     def writing(self, *, afresh: bool = False) -> Iterator[None]:
         """Wait for any other writer. A damaged record is refused, unless it is to be started afresh."""
-        with plain_write_errors(self.folder), self._turn:
-            self.refresh()
-            if not afresh and (faults := self.faults()):
-                raise RecordError("\n".join([*faults, RESTORE]))
-            self._settle()
+        with ExitStack() as held:
+            with plain_write_errors(self.folder):
+                held.enter_context(self._turn)
+                self.refresh()
+                if not afresh:
+                    self.check()
+                self._settle()
             yield
 
     def append(self, event: Event, files: Mapping[str, bytes | None], **fields: Any) -> None:
@@ -152,7 +182,7 @@ class Record:
             entries=len(earlier) + 1,
             commit=commit,
             plan_sha256=sha256(json_bytes(lock.plan)),
-            data_sha256=json.loads(self.read(MANIFEST))["data_sha256"] if earlier and data is None else data or {},
+            data_sha256=self.typed(MANIFEST, Manifest).data_sha256 if earlier and data is None else data or {},
             seed=lock.plan["seed"],
             versions=versions(),
         )
@@ -167,16 +197,17 @@ class Record:
             "files": {name: None if content is None else sha256(content) for name, content in contents.items()},
             "previous": earlier[-1].hash if earlier else None,
         }
-        for name, content in HOUSEKEEPING.items():
-            if not (self.folder / name).exists():
-                write_atomically(self.folder / name, content)
-        for written in filter(None, contents.values()):
-            write_atomically(self.folder / PENDING / sha256(written), written)
-        write_atomically(
-            self.folder / LEDGER, ((self.ledger or b"") if earlier else b"") + ledger.line_of(entry | fields)
-        )
-        self.refresh()
-        self._settle()
+        line, drafts = ledger.line_of(entry | fields), self.folder / PENDING
+        with plain_write_errors(self.folder):
+            for name, housekeeping in HOUSEKEEPING.items():
+                if not (self.folder / name).exists():
+                    write_atomically(self.folder / name, housekeeping, drafts)
+            for name, content in contents.items():
+                if content is not None:
+                    write_atomically(self._pending(name, sha256(content)), content)
+            write_atomically(self.folder / LEDGER, ((self.ledger or b"") if earlier else b"") + line, drafts)
+            self.refresh()
+            self._settle()
 
     def _settle(self) -> None:
         if not (self.folder / PENDING).exists():
@@ -184,6 +215,7 @@ class Record:
         for name, digest in self.entries[-1].files.items() if self.entries else ():
             if digest is None:
                 (self.folder / name).unlink(missing_ok=True)
-            elif self.intact(name):
-                write_atomically(self.folder / name, self.read(name))
+            elif self._pending(name, digest).exists():
+                (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
+                self._pending(name, digest).replace(self.folder / name)
         shutil.rmtree(self.folder / PENDING)

@@ -3,16 +3,18 @@
 import csv
 import io
 import json
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from readout.errors import ReadoutError
 from readout.record.canonical import described, differences, result_bytes
-from readout.record.contents import file_of, sections_of
-from readout.record.export import ESTIMATES, estimates_csv
-from readout.record.manifest import versions
+from readout.record.contents import conclusion, file_of, sections_of
+from readout.record.export import COLUMNS, ESTIMATES, estimates_csv
+from readout.record.lock import LOCK, Lock
+from readout.record.manifest import MANIFEST, versions
 from readout.record.store import Record
-from readout.results.decision import Decision
-from readout.results.sections import Sections
+from readout.results.gates import DataIdentity
+from readout.results.sections import SECTION_TYPES, Sections
 from readout.study.standing import AMEND
 
 if TYPE_CHECKING:
@@ -21,18 +23,23 @@ if TYPE_CHECKING:
 MOST_SHOWN = 12
 
 
-def _listed(old: Any, new: Any) -> list[str]:
+def listed(old: Any, new: Any) -> list[str]:
     """Estimates first: their limits and p-values move with them."""
     found = sorted(differences(old, new), key=lambda change: not change[0].endswith(".estimate"))
     lines = list(dict.fromkeys(f"  {described(*change)}" for change in found))
     return lines[:MOST_SHOWN] + ([f"  and {len(lines) - MOST_SHOWN:,} more"] if len(lines) > MOST_SHOWN else [])
 
 
-def conclusion(decision: Decision) -> str:
-    chosen = decision.recommendation
-    return " ".join([chosen.verdict, *([" and ".join(chosen.treatments)] if chosen.treatments else [])]) + (
-        f" (policy {chosen.policy})" if chosen.policy else ""
-    )
+def _seen_already(stages: "Stages", recorded: DataIdentity) -> bool:
+    """Whether today's data is the recorded units in the recorded arms, with no column that is new to the record.
+
+    Numbers from any other data would be a look that the ledger does not hold.
+    """
+    now, plan = stages.computing.tables.identity.tables, stages.plan
+    if any(it not in recorded.tables or now[it].columns.keys() - recorded.tables[it].columns.keys() for it in now):
+        return False
+    before, after = recorded.tables["data"], now["data"]
+    return all(before.columns.get(name) == after.columns.get(name) for name in (plan.data.unit or "", plan.design.arm))
 
 
 def _redone(stages: "Stages") -> tuple[Sections, Sections] | None:
@@ -41,15 +48,15 @@ def _redone(stages: "Stages") -> tuple[Sections, Sections] | None:
         return None
     try:
         old = new = sections_of(stages.record)
-        if not old.decision or old.decision.recommendation.verdict == "continue":
+        if not (old.data and old.decision and _seen_already(stages, old.data)):
             return None
-        if old.gates and stages.plan.looks and stages.computing.units.size != old.gates.units:
+        if old.decision.recommendation.verdict == "continue":
             return None
         for stage in ("gates", "calibration", "effects", "decision"):
-            new = new.model_copy(update={stage: stages.computing.stage(stage, new)})
+            new = new.model_copy(update={stage: stages.computed(stage, new)})
             if new.gates and new.gates.failed:
                 return None
-    except ReadoutError:
+    except (ReadoutError, LookupError):  # the recorded holdout may name what today's plan lacks
         return None
     return old, new
 
@@ -69,7 +76,7 @@ def consequences(stages: "Stages") -> list[str]:
     if not (redone := _redone(stages)):
         return []
     old, new = ({name: json.loads(result_bytes(it)) for name, it in side.figures().items()} for side in redone)
-    lines = _listed(*({name: side[name] for name in old if name in new} for side in (old, new)))
+    lines = listed(*({name: side[name] for name in old if name in new} for side in (old, new)))
     return [*(["Recorded → recomputed:", *lines] if lines else []), *_decision_line(*redone)]
 
 
@@ -78,40 +85,52 @@ def of_data(stages: "Stages", changes: list[str]) -> str:
     return "\n".join([*lines, *consequences(stages), "Likely cause: the data.", AMEND])
 
 
+def of_versions(record: Record) -> list[str]:
+    recorded = record.manifest.versions if record.intact(MANIFEST) and record.manifest else {}
+    return [f"{name} {old} → {new}" for name, old, new in differences(recorded, versions()) if old and new]
+
+
 def of_stage(stages: "Stages", stage: str, content: bytes) -> str:
     """For a result that differs although the plan and the data do not."""
     record = stages.record
     lines = [f"{file_of(stage)} does not recompute."]
     if record and record.intact(file_of(stage)):
         old, new = json.loads(record.read(file_of(stage))), json.loads(content)
-        lines += ["Recorded → recomputed:", *_listed(old, new)]
+        lines += ["Recorded → recomputed:", *listed(old, new)]
     if stage in ("selection", "holdout"):
         lines.append("The policy that wins may change with it.")
     elif redone := _redone(stages):
         lines += _decision_line(*redone)
-    recorded = record.manifest.versions if record and record.manifest else {}
-    if moved := [f"{name} {old} → {new}" for name, old, new in differences(recorded, versions())]:
+    if moved := of_versions(record) if record else []:
         lines.append(f"Likely cause: a library's version ({', '.join(moved)}). Install the recorded versions.")
     else:
-        lines.append("Likely cause: patched code, since the plan, the data and the libraries' versions are the same.")
+        lines.append("Likely cause: patched code or a forged record: plan, data and versions are as recorded.")
     return "\n".join([*lines, "To accept the new numbers, run `readout amend --why TEXT` and record again."])
 
 
+def _by_id(table: bytes) -> dict[str, dict[str, str]]:
+    """The columns that every release writes."""
+    rows = csv.DictReader(io.StringIO(table.decode()))
+    return {row.get("id", ""): {name: row.get(name, "") for name in COLUMNS[: COLUMNS.index("role")]} for row in rows}
+
+
+def of_estimates(record: Record) -> tuple[Any, Any]:
+    """The figures as the sections' files now have them, and as estimates.csv now has them."""
+    found = {stage: content for stage in SECTION_TYPES if (content := record.found.get(file_of(stage)))}
+    sections = Sections.model_validate({it: SECTION_TYPES[it].model_validate_json(found[it]) for it in found})
+    expected = estimates_csv(record.typed(LOCK, Lock).locked_plan, sections)
+    return _by_id(expected), _by_id(record.found.get(ESTIMATES) or b"")
+
+
 def of_edits(stages: "Stages", record: Record) -> list[str]:
-    """Which numbers were edited in the record's files, found by recomputing them."""
+    """Which numbers were edited in the record's files: by recomputing them, or else from the files that are intact."""
     lines = []
     for stage in stages.order:
-        name = file_of(stage)
-        if record.found.get(name) and not record.intact(name):
-            try:
-                lines += _listed(json.loads(result_bytes(stages.settle(stage))), json.loads(record.found[name] or ""))
-            except (ReadoutError, ValueError):
-                continue
-    if not lines and record.found.get(ESTIMATES) and not record.intact(ESTIMATES):
-        try:
-            tables = [estimates_csv(stages.plan, sections_of(record)), record.found[ESTIMATES] or b""]
-            readers = [csv.DictReader(io.StringIO(table.decode())) for table in tables]
-            lines += _listed(*({row.get("id"): row for row in reader} for reader in readers))
-        except (ReadoutError, ValueError, csv.Error):
-            pass
+        if (edited := record.found.get(file_of(stage))) and not record.intact(file_of(stage)):
+            with suppress(ReadoutError, ValueError):
+                lines += listed(json.loads(result_bytes(stages.settle(stage))), json.loads(edited))
+    if not lines and all(record.found.values()):
+        with suppress(ReadoutError, ValueError, LookupError, csv.Error):
+            sections, table = of_estimates(record)
+            lines = listed(table, sections) if record.intact(ESTIMATES) else listed(sections, table)
     return ["Recorded → now in the file:", *lines] if lines else []

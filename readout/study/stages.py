@@ -1,6 +1,7 @@
 """The order of a study's stages, what may be seen when, and what goes into the record."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -11,14 +12,14 @@ from readout.plan.schema import Plan
 from readout.record.canonical import result_bytes, sha256
 from readout.record.contents import archived, file_of, sections_of
 from readout.record.export import ESTIMATES, estimates_csv
+from readout.record.fields import as_locked
 from readout.record.ledger import Event
 from readout.record.lock import LOCK
 from readout.record.store import Record
-from readout.results.decision import Decision
 from readout.results.estimates import Result
 from readout.results.gates import DataIdentity, Gates
 from readout.results.sections import SECTION_TYPES, Sections
-from readout.study import changes, standing
+from readout.study import changes, looks, standing
 from readout.study.order import BLIND, NEEDS, stages_of
 
 if TYPE_CHECKING:
@@ -44,14 +45,16 @@ class Stages:
     ) -> None:
         self.plan, self.folder, self.record = plan, folder, record
         self.data_folders, self.frames, self._data_optional = data_folders, frames, data_optional
-        lock = record.lock if record and record.intact(LOCK) else None
-        self.order = [stage for stage in stages_of(plan) if not lock or stage in lock.stages]
+        if record:
+            standing.check_home(folder, record)
+        self.lock = lock = record.lock if record and record.intact(LOCK) else None
+        self.grown = False
+        """Whether the data has grown past the recorded look, so that the record's results are not this data's."""
+        self.order = [it for it in stages_of(plan) if not lock or it in lock.stages or self.recorded(it)]
         if record_through and record_through not in self.order:
             raise ReadoutError(f'This plan has no stage "{record_through}". {nearest(record_through, self.order)}')
         self.recording = bool(record_through)
         self.due = self.order[: max(self.order.index(record_through), 1) + 1] if record_through else []
-        self.grown = False
-        """Whether the data has grown past the recorded look, so that the record's results are not this data's."""
         self._settled: dict[str, Any] = {}
 
     def _once(self, key: str, compute: Callable[[], Value]) -> Value:
@@ -70,7 +73,9 @@ class Stages:
         def load() -> "Computing":
             from readout.study.computing import Computing
 
-            return Computing(self.plan, self.folder, self.data_folders, self.frames)
+            computing = Computing(self.plan, self.folder, self.data_folders, self.frames)
+            computing.earlier_looks = looks.sizes_before(self.record, self.record.look) if self.record else []
+            return computing
 
         return self._once("computing", load)
 
@@ -128,27 +133,25 @@ class Stages:
             self.check_standing()
         except ReadoutError as error:
             raise HaltError(f"blocked by the lock or the record: {str(error).splitlines()[0]}") from None
-        if self.absent_data:
-            return self._from_record(stage)
+        if self.absent_data and not self.recorded(stage):
+            raise self.absent_data
         for needed in (needed for needed in NEEDS[stage] if needed in self.order):
             self.result(needed)
             if needed == "gates":
                 self.pass_gates()
+        if self.record and self.absent_data and stage != "decision":
+            return self.record.typed(file_of(stage), SECTION_TYPES[stage])
         if stage == "data":
             return self._data()
-        if self.record and stage in self.due and stage != "decision":
-            # The turn is held while computing, so that of two runs only one opens the holdout.
-            with self.record.writing():
-                standing.check(self)
-                return self._recorded_or_compared(self.record, stage)
-        if self.record and not self.recorded(stage) and stage not in (*BLIND, *self.due):
-            raise NotYetDueError(f"the {stage} stage is not recorded yet")
-        return self._compared(stage, self._computed(stage))
-
-    def _from_record(self, stage: str) -> Result:
-        if self.record and self.recorded(stage):
-            return SECTION_TYPES[stage].model_validate_json(self.record.read(file_of(stage)))
-        raise self.absent_data or NotYetDueError(f"the {stage} stage is not recorded yet")
+        if self.record and not self.recorded(stage):
+            if stage not in (*BLIND, *self.due):
+                raise NotYetDueError(f"the {stage} stage is not recorded yet")
+            if stage in self.due and stage != "decision":
+                # The turn is held while computing, so that of two runs only one opens the holdout.
+                with self.writing(stage) as record:
+                    if not self.recorded(stage):
+                        return self._recorded_now(record, stage)
+        return self._compared(stage, self.computed(stage, self.sections))
 
     @property
     def sections(self) -> Sections:
@@ -157,9 +160,13 @@ class Stages:
             **{stage: it for stage, it in self._settled.items() if stage in NEEDS and isinstance(it, Result)}
         )
 
-    def _computed(self, stage: str) -> Result:
+    def computed(self, stage: str, done: Sections) -> Result:
+        """Unchecked, and whether or not it is due."""
+        result = self.computing.stage(stage, done)
+        if self.lock:
+            result = as_locked(result, self.lock.fields, self.lock.commitments)
         # Later stages read the rounded figures, so that the decision follows from the record alone.
-        return SECTION_TYPES[stage].model_validate_json(result_bytes(self.computing.stage(stage, self.sections)))
+        return SECTION_TYPES[stage].model_validate_json(result_bytes(result))
 
     def _compared(self, stage: str, result: Result) -> Result:
         if self.record and self.recorded(stage):
@@ -168,55 +175,53 @@ class Stages:
                 raise ChangedError(changes.of_stage(self, stage, content))
         return result
 
-    def _data(self) -> DataIdentity:
-        found: DataIdentity = self.computing.tables.identity
-        if not self.record:
+    def _data(self) -> Result:
+        found, name = self.computed("data", Sections()), file_of("data")
+        if not (record := self.record):
             return found
-        look = self.record.look
-        if self.recorded("data"):
-            recorded = DataIdentity.model_validate_json(self.record.read(file_of("data")))
-            if recorded != found:
-                self.grown = self._awaits_a_look() and found.tables["data"].rows > recorded.tables["data"].rows
-                if not self.grown:
-                    raise ChangedError(changes.of_data(self, recorded.changes_to(found)))
-        else:
+        identity = self.computing.tables.identity
+        self.grown = bool(looks.outgrown(self.plan, record, identity))
+        if self.recorded("data") and sha256(result_bytes(found)) != record.hashes[name]:
+            raise ChangedError(changes.of_data(self, record.typed(name, DataIdentity).changes_to(identity)))
+        if name not in record.hashes:
             standing.check_pins(self)
-        sizes = {entry.look: entry.units for entry in self.record.entries if entry.units}
-        self.computing.earlier_looks = [size for number, size in sizes.items() if number < look + self.grown]
+        self.computing.earlier_looks = looks.sizes_before(record, record.look + self.grown)
         return found
 
-    def _awaits_a_look(self) -> bool:
-        if not (self.plan.looks and self.recorded("decision")):
-            return False
-        decision = self._from_record("decision")
-        return isinstance(decision, Decision) and decision.recommendation.verdict == "continue"
+    @contextmanager
+    def writing(self, stage: str) -> Iterator[Record]:
+        """This run's turn to record a stage, if no other run has moved the record away from what this one read."""
+        if not (record := self.record):
+            raise RecordError("A scratch study has no record.")
+        with record.writing():
+            standing.check_lock(self)
+            self._data()
+            if not all(self.recorded(it) for it in NEEDS[stage] if it in self.order and it != "data"):
+                raise RecordError("Another command changed the record during this run. Run it again.")
+            yield record
 
-    def _recorded_or_compared(self, record: Record, stage: str) -> Result:
-        if stage == "gates":
-            self._settled["data"] = self._data_again()
-        if self.recorded(stage):
-            return self._compared(stage, self._computed(stage))
+    def _recorded_now(self, record: Record, stage: str) -> Result:
         opened = any(entry.event == "opening" and entry.revision == record.revision for entry in record.entries)
         if stage == "holdout" and not opened:
             record.append("opening", {}, stage=stage)
-        result = self._computed(stage)
+        result = self.computed(stage, self.sections)
         if not isinstance(result, Gates):
             self.write(stage, result)
         elif not result.failed:
-            if self.grown:
-                record.append("look", archived(record), look=record.look + 1)
+            tables = self.computing.tables
+            if last := looks.outgrown(self.plan, record, tables.identity):
+                from readout.data.growth import changes_since
+
+                record.append(
+                    "look", archived(record), look=record.look + 1, changes=changes_since(last, tables) or None
+                )
                 self.grown = False
-            identity = {file_of("data"): result_bytes(self.computing.tables.identity)}
-            self.write(stage, result, identity, units=result.units, data=self.computing.tables.hashes)
+            identity = {file_of("data"): result_bytes(self.settle("data"))}
+            self.write(stage, result, identity, units=result.units, data=tables.hashes)
         return result
 
-    def _data_again(self) -> DataIdentity:
-        """Another run may have recorded since this one first compared its data."""
-        self.grown = False
-        return self._data()
-
     def write(self, stage: str, result: Result, more: Mapping[str, bytes] | None = None, **fields: Any) -> None:
-        """Within the record's `writing`."""
+        """Within `writing`."""
         if not self.record:
             raise RecordError("A scratch study has no record.")
         written = {**(more or {}), file_of(stage): result_bytes(result)}

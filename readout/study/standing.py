@@ -1,9 +1,12 @@
 """Whether a study may run at all: an unbroken ledger, a plan that is the locked one, and the pinned data."""
 
+import os
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from readout.data import files
 from readout.errors import ChangedError, DataError, RecordError
+from readout.plan.settings import record_folder
 from readout.record.contents import SUPERSEDED
 from readout.record.history import History
 from readout.record.ledger import LEDGER, RESTORE
@@ -32,9 +35,22 @@ def check_growth(record: Record, history: History | None) -> None:
 
 def check_record(record: Record, *, whole: bool) -> None:
     """Short of `whole`, a damaged result is let by, so that recomputing it can say which number was changed."""
-    faults = record.faults()
-    if faults and (whole or not record.intact(LOCK) or record.strays):
-        raise RecordError("\n".join([*faults, RESTORE]))
+    if whole or not record.intact(LOCK) or record.strays:
+        record.check()
+
+
+def check_home(folder: Path, record: Record) -> None:
+    """A record's folder is its own: every file in it is the ledger's to list, move or remove."""
+    remedy = "Name a folder for this record alone with `record` in plan.toml."
+    if folder.resolve().is_relative_to(record.folder.resolve()):
+        raise RecordError.at("record", expected="a folder of its own", found="one that holds the plan", remedy=remedy)
+    if not record.begun and (record.folder.parent / LEDGER).exists() and (record.folder.parent / LOCK).exists():
+        raise RecordError.at("record", expected="a folder of its own", found="one in another record", remedy=remedy)
+    lock = record.lock if record.intact(LOCK) else None
+    owner = Path(os.path.normpath(record.folder / lock.plan_file)) if lock and lock.plan_file else None
+    if owner and owner.is_file() and not owner.parent.samefile(folder) and record_folder(owner) == record.folder:
+        found = f"that of {os.path.relpath(owner)}"
+        raise RecordError.at(record.shown(""), expected="this plan's record", found=found, remedy=remedy)
 
 
 def check_lock(stages: "Stages") -> None:

@@ -1,0 +1,27 @@
+"""Interim looks: when grown data is the next look, and what the earlier looks have spent."""
+
+from readout.plan.schema import Plan
+from readout.record.contents import earlier_of, sections_of
+from readout.record.store import Record
+from readout.results.gates import DataIdentity
+
+
+def outgrown(plan: Plan, record: Record, found: DataIdentity) -> DataIdentity | None:
+    """The last look's data, if `found` has grown past it and the study may look again."""
+    if not plan.looks:
+        return None
+    last = sections_of(record)
+    if last.data:
+        may_look = bool(last.decision and last.decision.recommendation.verdict == "continue")
+    else:
+        # An amendment does not give back the error rate that a look spent.
+        seen = [it.sections for it in earlier_of(record) if it.look == record.look and it.sections.effects]
+        last = seen[-1] if seen else last
+        may_look = bool(last.gates and last.gates.units < plan.looks.units)
+    return last.data if may_look and last.data and found.tables["data"].rows > last.data.tables["data"].rows else None
+
+
+def sizes_before(record: Record, look: int) -> list[int]:
+    """The number of units at each earlier look."""
+    sizes = {entry.look: entry.units for entry in record.entries if entry.units}
+    return [size for number, size in sizes.items() if number < look]
