@@ -34,8 +34,7 @@ def segments(units: Units, cuts: Cuts, shares: tuple[float, ...] = ()) -> Segmen
     group = variables.outcome(units, metric, variables.cap_of(units, metric))
     dimensions = cuts.dimensions + cuts.exploratory
     levels = {name: units.levels(name) for name in dimensions}
-    # One scan by every dimension at once. Pooling its cells then gives each dimension's own.
-    scan = units.moments([group], *map(units.level, dimensions), *units.design_keys)
+    scan = units.by_segment([group])
     finest = scan.moments[group]
     block = np.unique(scan.keys[-1], return_inverse=True)[1] if design.block else np.zeros(len(finest.n), int)
     alpha = sequential.nominal_alpha(plan.looks.method, shares, plan.alpha) if plan.looks else plan.alpha

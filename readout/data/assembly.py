@@ -9,15 +9,15 @@ from typing import Any
 import narwhals as nw
 import pandas as pd
 
-from readout.data import engine, files
+from readout.data import files
 from readout.data.columns import Columns, utc
-from readout.data.engine import Engine, Frame, single_row
+from readout.data.engines import Engine, Frame, open_engine
+from readout.data.engines.embedded import Embedded
 from readout.data.summing import folds
 from readout.errors import DataError
 from readout.plan import roles
 from readout.plan.columns import EventColumn, Events
 from readout.plan.schema import Plan
-from readout.plan.source import ColumnType
 from readout.results.gates import DataIdentity, TableIdentity
 
 MICROSECONDS_A_DAY = 86_400_000_000
@@ -25,26 +25,27 @@ MICROSECONDS_A_DAY = 86_400_000_000
 
 @dataclass(frozen=True)
 class Table:
+    engine: Engine
     frame: Frame
     columns: Columns
     unit: str | None
 
     def to_pandas(self) -> pd.DataFrame:
-        rows: pd.DataFrame = engine.collected(self.frame.sort("_row").drop("_row")).to_pandas()
+        table = self.engine.in_order(self.frame.drop("_key"), ["_row"]).drop_columns("_row")
+        rows: pd.DataFrame = table.to_pandas()
         return rows.set_axis(list(self.columns.aliases), axis="columns")
 
     def identity(self) -> TableIdentity:
-        names = list(self.columns.aliases.values())
-        order = [self.columns.aliases[self.unit], *names] if self.unit else ["_row"]
-        rows, digests = engine.digests(self.frame.sort(*dict.fromkeys(order), nulls_last=True).select(names), names)
-        return TableIdentity(rows=rows, columns=dict(zip(self.columns.aliases, digests, strict=True)))
+        aliases = {name: "_key" if name == self.unit else alias for name, alias in self.columns.aliases.items()}
+        rows, digests = self.engine.digests(self.frame, list(aliases.values()))
+        return TableIdentity(rows=rows, columns=dict(zip(aliases, digests, strict=True)))
 
 
 class Tables:
     """Every table of a study, as read. `frames` stand in for sources, by the name of their section."""
 
     def __init__(self, plan: Plan, folder: Path, data_folders: Sequence[Path], frames: Mapping[str, object]) -> None:
-        self.plan, self.engine = plan, Engine()
+        self.plan, self.engine = plan, Embedded() if "data" in frames else open_engine(plan.data)
         self.files: dict[str, Path] = {}
         self.tables: dict[str, Table] = {}
         for section, source in files.sources(plan):
@@ -53,17 +54,16 @@ class Tables:
             else:
                 first = self.tables.get("data")
                 wanted, unit = first.columns.types if first else roles.to_read(plan), plan.data.unit
-            if section in frames:
-                relation = self.engine.read_frame(frames[section], wanted)
+            if isinstance(self.engine, Embedded) and section in frames:
+                loaded = self.engine.load_frame(frames[section], wanted, unit=unit)
             else:
                 file = files.locate(source, folder, data_folders)
                 self.files |= {section: file} if file else {}
-                relation = self.engine.read(source, file, folder, wanted, section)
+                loaded = self.engine.load(source, file, folder, wanted, section=section, unit=unit)
             columns = Columns()
-            for name, found in zip(wanted, relation.types, strict=False):
-                kinds: dict[str, ColumnType] = {"DOUBLE": "number", "VARCHAR": "text"}
-                columns.add(name, kinds.get(str(found), "time"))
-            self.tables[section] = Table(self.engine.aliased(relation, columns.aliases), columns, unit)
+            for name, kind in zip(wanted, loaded.types, strict=True):
+                columns.add(name, kind)
+            self.tables[section] = Table(self.engine, loaded.frame, columns, unit)
 
     @cached_property
     def identity(self) -> DataIdentity:
@@ -79,7 +79,7 @@ class Tables:
         columns = Columns(dict(first.columns.aliases), dict(first.columns.types))
         frame = first.frame.with_columns(_appended=nw.lit(False))
         if second := self.tables.get(files.HOLDOUT_TABLE):
-            before = single_row(frame, {"rows": nw.len()})["rows"]
+            before = self.engine.row(frame, {"rows": nw.len()})["rows"]
             frame = nw.concat([frame, second.frame.with_columns(nw.col("_row") + before, _appended=nw.lit(True))])
         frame = frame.with_columns(_unfinished=nw.lit(False), _removed=nw.lit(None, nw.Int32()))
         for name, events in plan.events.items():
@@ -94,9 +94,7 @@ class Tables:
             frame = frame.with_columns(_removed=removed).drop("_applies")
         if plan.events or any(exclusion.repeats for exclusion in plan.exclusions):
             frame = self.engine.stored(frame)
-        if plan.data.unit:
-            frame = self.engine.keyed(frame, columns.aliases[plan.data.unit], "_key")
-        else:
+        if not plan.data.unit:
             frame = frame.with_columns(_key=nw.col("_row"))
         if groups := plan.design.error_groups:
             frame = self.engine.keyed(frame, columns.aliases[groups], "_cluster_key")
@@ -119,8 +117,8 @@ class Tables:
         facts = self._checked_log(name, events, table)
         start = columns[data.assigned_at].dt.timestamp("us") if data.assigned_at else nw.lit(0)
         units = frame.select(_unit_row="_row", _unit=unit, _start=start)
-        joined = table.frame.join(units, left_on=log.aliases[table.unit or ""], right_on="_unit")
-        if facts["rows"] and not single_row(joined.head(1), {"rows": nw.len()})["rows"]:
+        joined = table.frame.drop("_key").join(units, left_on=log.aliases[table.unit or ""], right_on="_unit")
+        if facts["rows"] and not self.engine.row(joined.head(1), {"rows": nw.len()})["rows"]:
             expected, remedy = "ids that [data] also has", "Check `unit`, and that both tables spell ids alike."
             raise DataError.at(f"[events.{name}]", expected=expected, found="none", remedy=remedy)
 
@@ -157,7 +155,7 @@ class Tables:
         log = table.columns
         amounts = {log.aliases[rule.of]: log[rule.of].abs().max() for rule in events.columns.values() if rule.of}
         times = {"last": log[events.time].max(), "untimed": log[events.time].null_count()} if events.time else {}
-        facts = single_row(table.frame, {"rows": nw.len()} | amounts | times)
+        facts = self.engine.row(table.frame, {"rows": nw.len()} | amounts | times)
         if facts.get("untimed"):
             where, remedy = f'[events.{name}], column "{events.time}"', "Fill them in, or remove those events."
             raise DataError.at(

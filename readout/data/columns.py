@@ -33,6 +33,11 @@ def utc(text: str, where: str) -> datetime:
     return time.astimezone(UTC).replace(tzinfo=None) if time.tzinfo else time
 
 
+def number_label(values: nw.Expr) -> nw.Expr:
+    whole = (values == values.floor()) & (values.abs() < 1e15)
+    return nw.when(whole).then(values.cast(nw.Int64).cast(nw.String)).otherwise(values.cast(nw.String))
+
+
 @dataclass
 class Columns:
     aliases: dict[str, str] = field(default_factory=dict)
@@ -47,11 +52,9 @@ class Columns:
 
     def label(self, name: str) -> nw.Expr:
         """The column as text, with whole numbers spelled as a plan spells them."""
-        values = self[name]
-        if self.types[name] != "number":
-            return values.cast(nw.String)
-        whole = (values == values.floor()) & (values.abs() < 1e15)
-        return nw.when(whole).then(values.cast(nw.Int64).cast(nw.String)).otherwise(values.cast(nw.String))
+        if self.types[name] == "text":
+            return self[name]
+        return number_label(self[name]) if self.types[name] == "number" else self[name].cast(nw.String)
 
     def holds(self, conditions: list[Condition]) -> nw.Expr:
         """Null where an empty cell leaves it open."""

@@ -10,8 +10,11 @@ import narwhals as nw
 import numpy as np
 import pyarrow as pa
 
-from readout.data.engine import Frame, collected
+from readout.data.engines import Engine, Frame
 from readout.stats.moments import Array, Moments, monomials
+
+# PostgreSQL allows a query 1,664 columns.
+MOST_SUMS_A_SCAN = 1_500
 
 
 @dataclass(frozen=True)
@@ -50,14 +53,20 @@ def folds(term: nw.Expr, bound: float, rows: int) -> list[nw.Expr]:
     return [high, ((term - high) + fine) - fine]
 
 
-def total(frame: Frame, terms: dict[str, nw.Expr], by: Sequence[str]) -> pa.Table:
-    """Each term's sum by cell, with the cells in order."""
-    sums = [nw.col(name).sum() for name in terms]
-    narrow = frame.select(*by, **terms)
-    return collected(narrow.group_by(*by).agg(*sums).sort(*by) if by else narrow.select(*sums))
+def total(engine: Engine, frame: Frame, terms: dict[str, nw.Expr], by: Sequence[str]) -> dict[str, pa.ChunkedArray]:
+    """Each key, and each term's sum, by cell, with the cells in order."""
+    found: dict[str, pa.ChunkedArray] = {}
+    names = list(terms)
+    for start in range(0, len(names), MOST_SUMS_A_SCAN):
+        some = {name: terms[name] for name in names[start : start + MOST_SUMS_A_SCAN]}
+        table = engine.in_order(frame.select(*by, **some).group_by(*by).agg(nw.col(*some).sum()), by)
+        found |= dict(zip(table.column_names, table.columns, strict=True))
+    return found
 
 
-def moments_by(frame: Frame, groups: Sequence[Group], by: Sequence[str], rows: int) -> tuple[pa.Table, list[Moments]]:
+def moments_by(
+    engine: Engine, frame: Frame, groups: Sequence[Group], by: Sequence[str], rows: int
+) -> tuple[list[pa.ChunkedArray], list[Moments]]:
     """The cells' keys, and each group's moments by cell."""
     variables = {variable: f"v{at}" for at, variable in enumerate(dict.fromkeys(v for group in groups for v in group))}
     frame = frame.select(*by, **{alias: v.values - v.origin for v, alias in variables.items()}) if variables else frame
@@ -81,12 +90,12 @@ def moments_by(frame: Frame, groups: Sequence[Group], by: Sequence[str], rows: i
         return parts[key]
 
     layout = [[summed(group, monomial) for monomial in monomials(len(group))] for group in groups]
-    table = total(frame, terms, by)
+    table = total(engine, frame, terms, by)
 
     def values(names: list[str]) -> Array:
         return np.asarray(sum(table[name].fill_null(0).to_numpy() for name in names), dtype=float)
 
-    return table.select(by), [
+    return [table[name] for name in by], [
         Moments(np.stack([values(names) for names in sums], -1), np.array([v.origin for v in group]))
         for group, sums in zip(groups, layout, strict=True)
     ]

@@ -1,8 +1,8 @@
 """The study's units. Hands out counts and moments, and rows only to the few jobs that need them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import narwhals as nw
@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from readout.data.assembly import Tables
 from readout.data.columns import MISSING_LEVEL, Columns
-from readout.data.engine import Frame, collected, single_row
+from readout.data.engines import Engine, Frame
 from readout.data.summing import Group, Variable, moments_by
 from readout.errors import DataError
 from readout.plan import roles
@@ -23,6 +23,8 @@ from readout.stats.hashing import PRIME, seeded_hash
 from readout.stats.moments import Array, Moments
 
 LARGEST_VALUE = 1e30
+# Beyond this, summing every metric in every segment costs more than a second scan.
+MOST_GROUPS_BY_SEGMENT = 12
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,7 @@ class Cells:
 @dataclass(frozen=True, repr=False)
 class Units:
     plan: Plan
+    engine: Engine
     columns: Columns
     loaded: Frame
     """Every row, excluded ones too."""
@@ -51,7 +54,7 @@ class Units:
     @classmethod
     def of(cls, tables: Tables) -> "Units":
         loaded, columns = tables.assembled()
-        return cls(tables.plan, columns, loaded, loaded.filter(nw.col("_removed").is_null()))
+        return cls(tables.plan, tables.engine, columns, loaded, loaded.filter(nw.col("_removed").is_null()))
 
     def where(self, keep: nw.Expr) -> "Units":
         return replace(self, frame=self.frame.filter(keep))
@@ -63,7 +66,11 @@ class Units:
         return scattered
 
     def subsample(self, most: int) -> "Units":
-        return self if self.size <= most else self.where(self.hashed("subsample") < PRIME * most // self.size)
+        if self.size <= most:
+            return self
+        return replace(
+            self, frame=self.engine.stored(self.frame.filter(self.hashed("subsample") < PRIME * most // self.size))
+        )
 
     @property
     def arm(self) -> nw.Expr:
@@ -73,10 +80,10 @@ class Units:
     def _facts(self) -> dict[str, Any]:
         facts = {"size": nw.len()}
         for name, alias in self.columns.aliases.items():
-            facts[f"{alias}_present"] = nw.col(alias).count()
+            facts[f"{alias}_present"] = nw.col("_key" if name == self.plan.data.unit else alias).count()
             if self.columns.types[name] == "number":
                 facts |= {f"{alias}_low": nw.col(alias).min(), f"{alias}_high": nw.col(alias).max()}
-        return single_row(self.frame, facts)
+        return self.engine.row(self.frame, facts)
 
     @property
     def size(self) -> int:
@@ -94,7 +101,7 @@ class Units:
     def counts(self, *keys: nw.Expr, excluded_too: bool = False) -> dict[tuple[Any, ...], int]:
         named = {f"k{at}": key for at, key in enumerate(keys)}
         frame = (self.loaded if excluded_too else self.frame).select(**named)
-        table = collected(frame.group_by(*named).agg(nw.len()).sort(*named, nulls_last=True))
+        table = self.engine.in_order(frame.group_by(*named).agg(nw.len()), list(named))
         return {tuple(row[:-1]): row[-1] for row in zip(*table.to_pydict().values(), strict=True)}
 
     def offenders(self, tests: Mapping[str, nw.Expr]) -> dict[str, tuple[int, int | None]]:
@@ -103,25 +110,34 @@ class Units:
             return {}
         marked = self.frame.select(**{f"t{at}": nw.when(test).then("_row") for at, test in enumerate(tests.values())})
         facts = {f"{name}_n": nw.col(name).count() for name in marked.columns}
-        row = single_row(marked, facts | {name: nw.col(name).min() for name in marked.columns})
+        row = self.engine.row(marked, facts | {name: nw.col(name).min() for name in marked.columns})
         return {key: (row[f"t{at}_n"], row[f"t{at}"]) for at, key in enumerate(tests)}
 
     def spread_over(self, column: str, other: str) -> int:
         """How many values of one column occur with more than one value of another."""
         groups = self.frame.group_by(self.columns.aliases[column], drop_null_keys=True)
         ends = groups.agg(low=self.columns[other].min(), high=self.columns[other].max())
-        return int(single_row(ends.filter(nw.col("low") != nw.col("high")), {"n": nw.len()})["n"])
+        return int(self.engine.row(ends.filter(nw.col("low") != nw.col("high")), {"n": nw.len()})["n"])
 
     def repeats(self, column: str) -> int:
         """How many values of a column have more than one row."""
+        if column == self.plan.data.unit and self.engine.distinct_keys(self.frame, self.size):
+            return 0
         sizes = self.frame.group_by(self.columns.aliases[column], drop_null_keys=True).agg(nw.len())
-        return int(single_row(sizes.filter(nw.col("len") > 1), {"n": nw.len()})["n"])
+        return int(self.engine.row(sizes.filter(nw.col("len") > 1), {"n": nw.len()})["n"])
 
     def level(self, name: str) -> nw.Expr:
-        return self.columns.label(name).fill_null(MISSING_LEVEL)
+        label = self.columns.label(name)
+        return label.fill_null(MISSING_LEVEL) if self.profile(name).missing else label
 
-    def levels(self, name: str) -> list[str]:
-        distinct = collected(self.frame.select(level=self.level(name)).unique().head(MOST_LEVELS + 1))["level"]
+    @cached_property
+    def levels(self) -> Callable[[str], list[str]]:
+        return cache(self._levels)
+
+    def _levels(self, name: str) -> list[str]:
+        distinct = self.engine.collect(self.frame.select(level=self.level(name)).unique().head(MOST_LEVELS + 1))[
+            "level"
+        ]
         if len(distinct) > MOST_LEVELS:
             remedy = "Group its values with `cases` under [derived], or leave it out."
             raise DataError.at(
@@ -140,7 +156,7 @@ class Units:
         """Variables whose limits are not known beforehand, and take a scan."""
         frame = self.frame.select(**{f"v{at}": values for at, values in enumerate(expressions.values())})
         lows = {f"{alias}_low": nw.col(alias).min() for alias in frame.columns}
-        ends = single_row(frame, lows | {alias: nw.col(alias).max() for alias in frame.columns})
+        ends = self.engine.row(frame, lows | {alias: nw.col(alias).max() for alias in frame.columns})
         return [
             Variable(name, values, ends[f"v{at}_low"] or 0.0, ends[f"v{at}"] or 0.0, complete=False)
             for at, (name, values) in enumerate(expressions.items())
@@ -151,11 +167,11 @@ class Units:
         groups = list(dict.fromkeys(groups))
         named = {f"_k{at}": key for at, key in enumerate(keys)}
         frame = self.frame.with_columns(**named, _arm=self.arm if by_arm else nw.lit(""))
-        table, flat = moments_by(frame, groups, [*named, "_arm"], self.size)
+        (*found_keys, found_arms), flat = moments_by(self.engine, frame, groups, [*named, "_arm"], self.size)
         arms = self.plan.design.arms if by_arm else [""]
-        arm = pc.index_in(table["_arm"], pa.array(arms)).to_numpy()
-        labels = [table[name].to_numpy() for name in named]
-        starts = np.arange(len(table)) == 0
+        arm = pc.index_in(found_arms, pa.array(arms)).to_numpy()
+        labels = [key.to_numpy() for key in found_keys]
+        starts = np.arange(len(arm)) == 0
         for label in labels:
             starts[1:] |= label[1:] != label[:-1]
         cell = np.cumsum(starts) - 1
@@ -172,20 +188,39 @@ class Units:
 
     def by_design(self, groups: Sequence[Group]) -> tuple[Cells, Layout]:
         """Moments by the design's own cells: its blocks, its clusters, or the whole sample."""
-        cells, design = self.moments(groups, *self.design_keys), self.plan.design
+        design = self.plan.design
+        if self.plan.segments and not design.block and len(groups) <= MOST_GROUPS_BY_SEGMENT:
+            finest = self.by_segment(groups).moments
+            return Cells([], {group: finest[group].pooled(0, keep=True) for group in groups}), Layout()
+        cells = self.moments(groups, *self.design_keys)
         if not design.error_groups:
             return cells, Layout()
         return cells, Layout.of_clusters(cells.keys[0] if design.block else None)
+
+    @cached_property
+    def _segment_scans(self) -> list[Cells]:
+        return []
+
+    def by_segment(self, groups: Sequence[Group]) -> Cells:
+        """Moments by all of the plan's cuts at once, and then by block. One such scan serves effects and segments."""
+        if done := next((it for it in self._segment_scans if it.moments.keys() >= set(groups)), None):
+            return done
+        cuts = self.plan.segments.dimensions + self.plan.segments.exploratory if self.plan.segments else []
+        for name in cuts:
+            self.levels(name)  # refuses a column of ids or amounts before it makes a cell of every unit
+        self._segment_scans.append(self.moments(groups, *map(self.level, cuts), *self.design_keys))
+        return self._segment_scans[-1]
 
     def rows(self, values: Mapping[str, nw.Expr]) -> dict[str, Array]:
         """In id order, with whole-number ids by value; or in file order where the plan names no id."""
         unit = self.plan.data.unit
         order = {"_size": self.columns[unit].str.len_chars(), "_id": self.columns[unit]} if unit else {"_id": "_row"}
         aliases = {f"r{at}": expression for at, expression in enumerate(values.values())}
-        table = collected(self.frame.select(**aliases, **order).sort(*order).select(*aliases))
+        table = self.engine.in_order(self.frame.select(**aliases, **order), list(order))
         return {name: table[alias].to_numpy() for name, alias in zip(values, aliases, strict=True)}
 
     def ascending(self, group: Group) -> Array:
         """By unit and variable, the group's values where all are present, in an order that the file cannot affect."""
         frame = self.frame.select(**{f"v{at}": variable.values for at, variable in enumerate(group)}).drop_nulls()
-        return np.column_stack([column.to_numpy() for column in collected(frame.sort(*frame.columns)).columns])
+        values = np.column_stack([column.to_numpy() for column in self.engine.collect(frame).columns])
+        return np.sort(values, axis=0) if len(group) == 1 else values[np.lexsort(values.T[::-1])]

@@ -81,6 +81,10 @@ def in_words(conditions: list[Condition]) -> str:
 
 
 class Data(Source):
+    engine: Literal["duckdb", "spark", "sql"] = "duckdb"
+    """Where the tables are aggregated: in this process, on Spark, or in PostgreSQL."""
+    connection: Annotated[str, Field(pattern=r"^[A-Za-z_]\w*$")] = "READOUT_DATABASE"
+    """For "sql", the name of the environment variable that holds the database's address."""
     unit: Name | None = None
     """The column of unit ids. Without it a unit is a row position."""
     assigned_at: Name | None = None

@@ -17,6 +17,7 @@ def mistakes(plan: Plan) -> Iterator[Mistake]:
     yield from _design(plan)
     yield from _columns(plan)
     yield from _events(plan)
+    yield from _engine(plan)
     for name, hypothesis in plan.hypotheses.items():
         yield from _hypothesis(plan, name, hypothesis)
     yield from _segments(plan)
@@ -93,6 +94,26 @@ def _events(plan: Plan) -> Iterator[Mistake]:
                 yield place, f'expected a new column\'s name, found "{column}" made twice. Rename one.'
             if rule.days and not (events.time and plan.data.assigned_at):
                 yield place, f"a window needs `assigned_at` under [data] and `time` under [events.{name}]. Add them."
+
+
+def _engine(plan: Plan) -> Iterator[Mistake]:
+    engine = plan.data.engine
+    for place, source in [(("data",), plan.data), *((("events", name), it) for name, it in plan.events.items())]:
+        if engine == "duckdb" and (source.table or source.query):
+            yield place, 'a `table` or `query` needs an engine. Add engine = "sql" or "spark" under [data].'
+        parquet = engine == "spark" and (source.path or "").lower().endswith(".parquet")
+        if engine != "duckdb" and not (source.table or source.query or parquet):
+            also = " or a Parquet file" if engine == "spark" else ""
+            yield place, f'expected a `table` or `query`{also} where engine = "{engine}". Name one.'
+    if engine == "duckdb":
+        return
+    if not plan.data.unit:
+        yield ("data", "engine"), "rows have no order in this engine, so it needs `unit`. Name the column of unit ids."
+    if plan.targeting and plan.targeting.holdout.path:
+        yield ("targeting", "holdout"), "a holdout's file needs the embedded engine. Mark the holdout with a `column`."
+    for index, exclusion in enumerate(plan.exclusions):
+        if exclusion.repeats == "keep-first":
+            yield ("exclusions", index, "repeats"), "rows have no order in this engine. Keep the first in a `query`."
 
 
 def _hypothesis(plan: Plan, name: str, it: Hypothesis) -> Iterator[Mistake]:

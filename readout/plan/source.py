@@ -15,6 +15,10 @@ class Source(Table):
     """A CSV, TSV, Parquet, xlsx or Stata file, relative to the plan."""
     function: Annotated[str, Field(pattern=r"^[\w.]+:\w+$")] | None = None
     """`module:function` that returns a pandas, Polars or Arrow table."""
+    table: Name | None = None
+    """A table of the plan's `engine`, such as "analytics.assignments"."""
+    query: Annotated[str, Field(pattern=r"\.sql$")] | None = None
+    """A .sql file beside the plan, which the plan's `engine` runs. The lock covers it."""
     sha256: Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")] | None = None
     """The file's hash, which `readout fetch` and the first recording check."""
     url: Annotated[str, Field(pattern=r"^https?://")] | None = None
@@ -30,8 +34,8 @@ class Source(Table):
 
     @model_validator(mode="after")
     def _one_origin(self) -> Self:
-        if (self.path is None) == (self.function is None):
-            raise ValueError("expected either `path` or `function`. Give exactly one.")
+        if [self.path, self.function, self.table, self.query].count(None) != 3:
+            raise ValueError("expected exactly one of `path`, `function`, `table` and `query`.")
         if self.url and not (self.sha256 and self.path):
             raise ValueError("expected `path` and `sha256` beside `url`, so that the download can be checked.")
         return self

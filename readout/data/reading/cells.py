@@ -20,6 +20,8 @@ class Request:
     """The file or function, as errors name it."""
     section: str = "data"
     lenient: bool = False
+    key: str | None = None
+    """The column whose `key_of` to add, as `_key`."""
 
     @property
     def in_plan(self) -> str:
@@ -37,6 +39,8 @@ class Cells:
     """Where a `_row` is, in the user's terms."""
     point_is_usual: bool = True
     """Whether 1.234 is taken at face value when nothing speaks against it."""
+    tidy: frozenset[str] = frozenset()
+    """Columns known to hold text that needs no mending, which a scan can then read by its dictionary."""
 
 
 @dataclass(frozen=True)

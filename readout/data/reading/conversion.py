@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 
 from readout.data.reading.cells import Cells, Column, Request
 from readout.data.reading.numbers import CODE, PLAIN, PLAIN_BUT_OPEN, Spellings, checked_number, survey_spellings
-from readout.data.reading.sql import identifier, matches
+from readout.data.reading.sql import LARGEST_KEY, identifier, key_of, matches
 from readout.data.reading.stored_types import Stored, stored_as, without_codes
 from readout.data.reading.times import checked_time, is_iso, orders_shown, survey_orders
 from readout.errors import DataError
@@ -23,6 +23,7 @@ class _Reading:
     kind: ColumnType
     stored: Stored
     mixed: bool
+    tidy: bool
     counts: dict[str, int] = field(default_factory=dict)
     spellings: Spellings | None = None
     orders: dict[str, int] = field(default_factory=dict)
@@ -48,31 +49,52 @@ def typed_query(cells: Cells, request: Request) -> str:
         _look_closer(reading)
     marks = {mark for reading in readings if reading.spellings for mark in reading.spellings.marks}
     orders = {order for reading in readings for order in orders_shown(reading.orders)}
-    values = [f"{_value(reading, marks, orders)} AS {identifier(reading.column.name)}" for reading in readings]
-    return f"SELECT {', '.join([*values, '_row::BIGINT AS _row'])} FROM ({scan})"
+    values = {reading.column.name: _value(reading, marks, orders) for reading in readings}
+    keys = [f"{_key(it, values[it.column.name])} AS _key" for it in readings if it.column.name == request.key]
+    named = [f"{value} AS {identifier(name)}" for name, value in values.items()]
+    return f"SELECT {', '.join([*named, '_row::BIGINT AS _row', *keys])} FROM ({scan})"
+
+
+def _key(reading: _Reading, text: str) -> str:
+    """Stored integers are spared the round trip through text."""
+    whole = reading.column.cell.replace("c", "w")
+    return whole if reading.stored.whole and not reading.counts["unkeyed"] else key_of(text)
 
 
 def _prepared(cells: Cells, request: Request) -> tuple[str, list[_Reading]]:
     relation = request.connection.sql(cells.scan)
     types = dict(zip(relation.columns, relation.types, strict=True))
-    stored = [stored_as(f"c{index}", types[f"c{index}"], name, request) for index, name in enumerate(request.wanted)]
+    names = {f"c{index}": name for index, name in enumerate(request.wanted)}
+    stored = [Stored(it) if it in cells.tidy else stored_as(it, types[it], name, request) for it, name in names.items()]
     views = ["_row"]
     for index, column in enumerate(stored):
         number = column.number or "NULL::DOUBLE"
         if f"n{index}" in types:
             number = f"CASE WHEN {column.text} IS NOT NULL THEN n{index} END"
         views += [f"{column.text} AS c{index}", f"{number} AS n{index}", f"{column.time or 'NULL'} AS t{index}"]
-    prepared = replace(cells, scan=f"SELECT {', '.join(views)} FROM ({cells.scan})")
+        views += [f"try_cast(cells.c{index} AS BIGINT) AS w{index}"] if column.whole else []
+    prepared = replace(cells, scan=f"SELECT {', '.join(views)} FROM ({cells.scan}) AS cells")
     return prepared.scan, [
-        _Reading(Column(request, prepared, name, f"c{index}"), kind, stored[index], mixed=f"n{index}" in types)
-        for index, (name, kind) in enumerate(request.wanted.items())
+        _Reading(
+            Column(request, prepared, name, cell),
+            kind="text" if cell in cells.tidy else request.wanted[name],
+            stored=stored[index],
+            mixed=f"n{index}" in types,
+            tidy=cell in cells.tidy,
+        )
+        for index, (cell, name) in enumerate(names.items())
     ]
 
 
 def _conditions(reading: _Reading) -> dict[str, str]:
     """The sorts of cell to count. Each column is read at least once, so that damage to a file shows now."""
     cell, number, text = reading.column.cell, reading.number, reading.unparsed
-    conditions = {}
+    conditions: dict[str, str] = {}
+    if reading.tidy:
+        return conditions
+    if reading.stored.whole and reading.kind == "text":
+        whole = cell.replace("c", "w")
+        return {"unkeyed": f"{number} IS NOT NULL AND ({whole} BETWEEN 0 AND {LARGEST_KEY}) IS NOT TRUE"}
     if reading.stored.number or reading.mixed:
         conditions["numbers"] = f"{number} IS NOT NULL"
         conditions["infinite"] = f"isinf({number})"
@@ -166,7 +188,7 @@ def _text(reading: _Reading) -> str:
             expected="a label with all its digits",
             remedy="A floating-point number this long has lost its last digits. Export the column as text.",
         )
-    if reading.stored.number:
+    if reading.stored.number or reading.tidy:
         return cell
     if reading.counts.get("whole") == reading.counts["filled"] and not reading.mixed:
         # pandas writes ids so once one is missing, and they must still match the same ids in another table.

@@ -29,12 +29,13 @@ def read_table(
     *,
     section: str = "data",
     lenient: bool = False,
+    key: str | None = None,
 ) -> duckdb.DuckDBPyRelation:
     """The wanted columns, converted and in order, and `_row`: the position among the data rows, from 0.
 
     With `lenient`, an "auto" column that cannot be read as numbers without the plan's help is text, not an error.
     """
-    request = Request(connection, source, wanted, _origin(source, file), section, lenient)
+    request = Request(connection, source, wanted, _origin(source, file), section, lenient, key)
     _refuse_clashing_names(request)
     with task(f"Reading {request.origin}"):
         if file is None:
@@ -46,10 +47,15 @@ def read_table(
 
 
 def read_frame(
-    connection: duckdb.DuckDBPyConnection, frame: Any, wanted: Mapping[str, ColumnType], *, lenient: bool = False
+    connection: duckdb.DuckDBPyConnection,
+    frame: Any,
+    wanted: Mapping[str, ColumnType],
+    *,
+    lenient: bool = False,
+    key: str | None = None,
 ) -> duckdb.DuckDBPyRelation:
     """As `read_table`, for a pandas, Polars or Arrow table. Later changes to the table do not reach the result."""
-    request = Request(connection, Source(path="memory"), wanted, "the table", lenient=lenient)
+    request = Request(connection, Source(path="memory"), wanted, "the table", lenient=lenient, key=key)
     _refuse_clashing_names(request)
     return _from_frame(frame, request)
 
@@ -123,12 +129,12 @@ def _kept(query: str, connection: duckdb.DuckDBPyConnection) -> duckdb.DuckDBPyR
 
 def _refuse_clashing_names(request: Request) -> None:
     # DuckDB's names ignore the case of ASCII letters, and of those only.
-    seen = {b"_row": "_row"}
+    seen = {b"_row": "_row", b"_key": "_key"}
     for name in request.wanted:
         if (key := name.encode().lower()) in seen:
             raise PlanError.at(
                 request.origin,
-                expected='column names that differ by more than case, and none named "_row"',
+                expected='column names that differ by more than case, and none named "_row" or "_key"',
                 found=f'"{name}" beside "{seen[key]}"',
                 remedy="Spell each column one way throughout plan.toml, or rename it in the data.",
             )

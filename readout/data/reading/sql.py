@@ -10,6 +10,7 @@ import duckdb
 
 # What str.strip() removes, so that DuckDB and Python agree on which rows are blank.
 SPACE = r"[\s\x0b\x1c-\x1f\x85\p{Z}]"
+LARGEST_KEY = 10**18 - 1
 
 
 def literal(text: str) -> str:
@@ -38,6 +39,13 @@ def trimmed(text: str) -> str:
 def let(name: str, value: str, body: str) -> str:
     """Compute `value` once. DuckDB does not share repeated expressions within a CASE."""
     return f"list_transform([{value}], lambda {name}: {body})[1]"
+
+
+def key_of(text: str) -> str:
+    """An id's stable number: the id itself where it is one of up to 18 digits, or else 60 bits of its MD5."""
+    number = f"try_cast({text} AS BIGINT)"
+    whole = f"{number} BETWEEN 0 AND {LARGEST_KEY} AND {number}::VARCHAR = {text}"
+    return f"CASE WHEN {whole} THEN {number} ELSE ('0x' || md5({text})[:15])::BIGINT END"
 
 
 def unique_name() -> str:

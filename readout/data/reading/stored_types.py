@@ -22,6 +22,8 @@ class Stored:
     time: str | None = None
     inexact: bool = False
     """Whether its numbers are floating-point, and so cannot hold a long id."""
+    whole: bool = False
+    """Whether it is stored as integers, every one of which is a value."""
 
 
 def stored_as(cell: str, stored: DuckDBPyType, name: str, request: Request) -> Stored:
@@ -56,9 +58,10 @@ def _stored_number(cell: str, stored: DuckDBPyType, request: Request) -> Stored:
         # Beyond 15 digits the direct cast may round twice.
         number = number if isinstance(precision, int) and precision <= 15 else f"{text}::DOUBLE"
         text = rf"regexp_replace(regexp_replace({text}, '^(-?)\.', '\10.'), '\.?0*$', '')" if scale else text
+    whole = stored.id in _INTEGERS and not missing_codes(request.source)
     # A code such as -99.9 is another number once it has been stored in single precision.
     number = without_codes(number, request, precision="FLOAT" if stored.id == "float" else "DOUBLE")
-    return Stored(f"CASE WHEN {number} IS NOT NULL THEN {text} END", number=number, inexact=inexact)
+    return Stored(f"CASE WHEN {number} IS NOT NULL THEN {text} END", number=number, inexact=inexact, whole=whole)
 
 
 def without_codes(number: str, request: Request, precision: str = "DOUBLE") -> str:

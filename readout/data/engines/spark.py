@@ -1,0 +1,60 @@
+"""Spark. The session is the one that Spark's own settings give, such as SPARK_REMOTE or spark-defaults.conf."""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import narwhals as nw
+import pyarrow as pa
+
+from readout.data.engines.base import BATCH_ROWS, Frame
+from readout.data.engines.remote import WHOLE_NUMBER, Remote, extra
+
+
+class Spark(Remote):
+    name = "Spark"
+
+    def __init__(self) -> None:
+        self._sql = extra("pyspark.sql", "spark")
+        self._functions = extra("pyspark.sql.functions", "spark")
+        address = os.environ.get("SPARK_REMOTE", "")
+        self.secrets = [address, *re.findall(r"token=([^;]+)", address)]
+        with self._plain_errors():
+            self._session = self._sql.SparkSession.builder.appName("readout").getOrCreate()
+            self._session.conf.set("spark.sql.session.timeZone", "UTC")
+
+    def _open(self, table: str | None, query: str | None, file: Path | None) -> Any:
+        if file:
+            return self._session.read.parquet(re.sub(r"([*?\[\]{}\\])", r"\\\1", str(file.absolute())))
+        return self._session.table(table) if table else self._session.sql(query)
+
+    def _renamed(self, native: Any, columns: Sequence[str]) -> Any:
+        plain = native.toDF(*(f"f{at}" for at in range(len(native.columns))))
+        return plain.select(*(plain[native.columns.index(name)].alias(f"c{at}") for at, name in enumerate(columns)))
+
+    def keyed(self, frame: Frame, text: str, alias: str) -> Frame:
+        functions, values = self._functions, self._functions.col(text)
+        hashed = functions.conv(functions.substring(functions.md5(values), 1, 15), 16, 10)
+        key = functions.when(values.rlike(WHOLE_NUMBER), values).otherwise(hashed).cast("long")
+        keyed: Frame = nw.from_native(frame.to_native().withColumn(alias, key))
+        return keyed
+
+    def stored(self, frame: Frame) -> Frame:
+        cached: Frame = nw.from_native(frame.to_native().persist())
+        return cached
+
+    def _arrow(self, native: Any) -> pa.Table:
+        return native.toArrow()
+
+    def _arrow_batches(self, native: Any) -> Iterator[pa.RecordBatch]:
+        """Spark sends Arrow only whole, so the rows come a slice at a time."""
+        native = native.persist()
+        slices = native.count() // (32 * BATCH_ROWS) + 1
+        slice_of = self._functions.pmod(self._functions.xxhash64(*native.columns), slices)
+        try:
+            for part in range(slices):
+                yield from native.filter(slice_of == part).toArrow().combine_chunks().to_batches(BATCH_ROWS)
+        finally:
+            native.unpersist()
