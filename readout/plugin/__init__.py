@@ -20,6 +20,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     group = parser.getgroup("readout")
     group.addoption("--record", action="store_true", help="compute and record the results that are due, once")
     group.addoption("--record-through", metavar="STAGE", help="record, and stop after this stage")
+    group.addoption("--rehearse", action="store_true", help="run each plan on simulated data, and record nothing")
     parser.addini("readout_data_folders", "more folders in which to look for a plan's data files", type="paths")
     parser.addini(
         "readout_optional_data", "folders of plans whose record is checked if their data is absent", type="paths"
@@ -28,6 +29,8 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line("markers", "clause(*numbers): the clauses of plan.md that this test claims")
+    if config.getoption("rehearse") and (config.getoption("record") or config.getoption("record_through")):
+        raise pytest.UsageError("A rehearsal records nothing. Run `pytest --rehearse` and `pytest --record` apart.")
 
 
 def is_plan(file: Path) -> bool:
@@ -42,9 +45,19 @@ def session_of(config: pytest.Config) -> "Session":
     if not config.pluginmanager.has_plugin(SESSION):
         from readout.plugin.session import Session
 
-        config.pluginmanager.register(Session(config), SESSION)
+        kind: type[Session] = Session
+        if config.getoption("rehearse"):
+            from readout.plugin.rehearsing import RehearsalSession
+
+            kind = RehearsalSession
+        config.pluginmanager.register(kind(config), SESSION)
     session: Session = config.pluginmanager.get_plugin(SESSION)  # type: ignore[assignment]
     return session
+
+
+def pytest_ignore_collect(collection_path: Path, config: pytest.Config) -> bool | None:
+    """A rehearsal imports no test, since one might read the real data as it loads."""
+    return (config.getoption("rehearse") and collection_path.suffix == ".py") or None
 
 
 def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
@@ -57,6 +70,9 @@ def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Col
 
 @pytest.hookimpl(wrapper=True, tryfirst=True)
 def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> Generator[None]:
+    if config.getoption("rehearse"):
+        config.hook.pytest_deselected(items=[item for item in items if not is_plan(item.path)])
+        items[:] = [item for item in items if is_plan(item.path)]
     studies = {folder for folder in {item.path.parent for item in items} if is_plan(folder / "plan.toml")}
     collected = [item for item in items if item.path.parent in studies]
     yield
@@ -64,6 +80,8 @@ def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item
         session_of(config).arrange(collected, items)
     elif config.getoption("record") or config.getoption("record_through"):
         raise pytest.UsageError("There is no plan.toml to record here. Name a plan or its folder.")
+    elif config.getoption("rehearse") and not config.pluginmanager.has_plugin(SESSION):
+        raise pytest.UsageError("There is no plan.toml to rehearse here. Name a plan or its folder.")
 
 
 class _Listener:

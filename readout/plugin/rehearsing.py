@@ -1,0 +1,45 @@
+"""A pytest run with --rehearse: the same commitments and reports, on a simulated study."""
+
+from pathlib import Path
+
+import pytest
+
+from readout import progress
+from readout.errors import ReadoutError
+from readout.plan import load
+from readout.plan.settings import data_folders
+from readout.plugin.session import Session
+from readout.rehearsal import Rehearsing
+from readout.report.run import Run
+from readout.results.audit import Outcome
+from readout.study.stages import Stages
+
+
+class RehearsalSession(Session):
+    def __init__(self, config: pytest.Config) -> None:
+        super().__init__(config)
+        self._rehearsals: dict[Path, Rehearsing] = {}
+
+    def stages(self, folder: Path) -> Stages:
+        if folder not in self._stages:
+            folders = self._config.getini("readout_data_folders") or data_folders(folder)
+            with progress.on_terminal():
+                self._rehearsals[folder] = Rehearsing(load.load(load.plan_file(folder)), folder, folders)
+            self._stages[folder] = self._rehearsals[folder].stages
+        return self._stages[folder]
+
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        if hasattr(self._config, "workerinput") or session.exitstatus == pytest.ExitCode.INTERRUPTED:
+            return
+        for folder, outcomes in self._outcomes.items():
+            self._runs.append(run := self._concluded(folder, list(outcomes.values())))
+            if run.state == "halted" and session.exitstatus == pytest.ExitCode.OK:
+                session.exitstatus = pytest.ExitCode.TESTS_FAILED
+
+    def _concluded(self, folder: Path, outcomes: list[Outcome]) -> Run:
+        self.stages(folder)  # under xdist the controller has collected nothing
+        try:
+            with progress.on_terminal():
+                return self._rehearsals[folder].conclude(outcomes)
+        except ReadoutError as error:
+            pytest.exit(str(error), pytest.ExitCode.TESTS_FAILED)

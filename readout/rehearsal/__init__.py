@@ -1,0 +1,75 @@
+"""A plan on simulated data. Nothing here reads a study's own data, or reads or writes its record."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+
+from readout import progress
+from readout.errors import ReadoutError
+from readout.plan.outline import outline
+from readout.plan.schema import Plan
+from readout.record.contents import Contents
+from readout.record.store import plain_write_errors, write_atomically
+from readout.rehearsal import needs
+from readout.rehearsal.figures import figures
+from readout.rehearsal.scratch import scratch_study
+from readout.rehearsal.trials import Trials
+from readout.report import page
+from readout.report.run import Run
+from readout.results.audit import Audit, Outcome
+from readout.results.rehearsal import Rehearsal
+from readout.worlds.allotment import Allotment
+from readout.worlds.population import Population, as_simulated, earlier_rows
+
+# A record takes no notice of a folder that begins with a dot, and this one tells git to ignore it.
+FOLDER, PAGE = ".rehearsal", "rehearsal.html"
+
+
+class Rehearsing:
+    def __init__(self, plan: Plan, folder: Path, data_folders: Sequence[Path] = ()) -> None:
+        with progress.task("Simulating units"):
+            earlier = earlier_rows(plan, folder, data_folders)
+            stated = needs.check(plan, earlier)
+            population = Population.of(as_simulated(plan), stated, earlier)
+            clusters = plan.design.error_groups
+            groups = earlier[clusters].nunique() if earlier is not None and clusters in earlier else None
+            allotment = Allotment.of(population, stated, groups)
+            self.stages, self._notes = scratch_study(population, allotment, folder)
+        self._trials = Trials(plan, population, allotment)
+
+    @cached_property
+    def figures(self) -> Rehearsal:
+        calibration = None
+        with suppress(ReadoutError):
+            if self.stages.result("gates").units == self._trials.allotment.units:
+                calibration = self.stages.result("calibration")
+        return figures(self._trials, calibration, self._notes)
+
+    def conclude(self, outcomes: Sequence[Outcome], left_out: int = 0) -> Run:
+        """Write the page, and give the run to report."""
+        stages, folder = self.stages, self.stages.folder / FOLDER
+        outcomes = list(outcomes)
+        try:
+            stages.result("decision")
+        except ReadoutError as error:
+            if not any(outcome.status == "broken" for outcome in outcomes):
+                sentence = "the plan runs on simulated data"
+                outcomes.append(
+                    Outcome(key="runs", section="plan", sentence=sentence, status="broken", note=str(error))
+                )
+        audit = Audit(outcomes=outcomes)
+        run = Run(
+            contents=Contents(stages.plan, stages.sections),
+            state="halted" if audit.having("broken", "blocked") else "complete",
+            audit=audit,
+            headings=outline(stages.folder),
+            folder=folder,
+            left_out=left_out,
+            gates=stages.sections.gates,
+            rehearsal=self.figures,
+        )
+        with plain_write_errors(folder):
+            write_atomically(folder / ".gitignore", b"*\n")
+            write_atomically(folder / PAGE, page.render(run).encode())
+        return run

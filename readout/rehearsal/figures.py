@@ -1,0 +1,93 @@
+"""Power, error rates and decisions, from a plan's replications."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from readout import progress
+from readout.rehearsal import deciding, wording
+from readout.rehearsal.searching import Search, chance
+from readout.rehearsal.trials import Trials
+from readout.results.gates import Calibration
+from readout.results.rehearsal import FamilyError, HoldoutPower, Power, Rehearsal, Simulated
+from readout.stats.moments import Array
+from readout.worlds import rules
+
+
+def figures(trials: Trials, calibration: Calibration | None, notes: list[str]) -> Rehearsal:
+    plan, stated, units = trials.plan, trials.stated, trials.allotment.units
+    with progress.task("Simulating the study"):
+        assumed = {name: trials.assumed(name, units) for name in plan.hypotheses}
+        no_effect = {name: trials.without_effect(name) for name in plan.hypotheses}
+        endings = [deciding.endings(trials, readings, calibration) for readings in (assumed, no_effect)]
+    false = {name: trials.rejected(name, no_effect) for name in plan.hypotheses}
+    powers = []
+    with progress.task("Finding detectable effects and sample sizes", len(plan.hypotheses)) as task:
+        for name in plan.hypotheses:
+            powers.append(_power(trials, name, false[name], calibration))
+            task.advance()
+    return Rehearsal(
+        source="earlier data" if stated.earlier else "assumptions",
+        units=units,
+        clusters=trials.allotment.clusters if plan.design.error_groups else None,
+        replications=stated.replications,
+        wanted_power=stated.power,
+        assumptions=list(wording.assumptions(trials)),
+        hypotheses=powers,
+        families=[
+            FamilyError(family=family, any_false_positive=chance(np.any([false[name] for name in members], axis=0)))
+            for family in plan.families
+            if (members := plan.family(family))
+        ],
+        decisions=deciding.decision_chances(*endings),
+        stops=deciding.stops(trials, *endings) if plan.looks else None,
+        holdout=list(_holdout(trials)) or None,
+        notes=[*wording.notes(trials), *notes],
+    )
+
+
+def _power(trials: Trials, name: str, false: Array, calibration: Calibration | None) -> Power:
+    it, units = trials.plan.hypotheses[name], trials.allotment.units
+    search = Search(trials, name, units)
+    detectable, among_compliers = search.detectable(), None
+    if it.received and detectable and it.role != "guardrail":
+        arms = (trials.population.arms[arm] for arm in (it.treatment, it.versus))
+        treated, other = (float(rules.column(trials.population.plan, rows, it.received).mean()) for rows in arms)
+        if uptake := treated - other:
+            among_compliers = Simulated(value=detectable.value / uptake, error=detectable.error / abs(uptake))
+    return Power(
+        hypothesis=name,
+        metric=it.metric,
+        treatment=it.treatment,
+        versus=it.versus,
+        role=it.role,
+        baseline=trials.pools(name)[1].level,
+        effect=trials.effect(name),
+        power=chance(trials.succeeded(name, units)),
+        false_positive=chance(false),
+        detectable=detectable,
+        detectable_among_compliers=among_compliers,
+        units_needed=search.units_needed(),
+        withheld=bool(calibration and calibration.failing(name) and it.if_miscalibrated == "withhold"),
+    )
+
+
+def _holdout(trials: Trials) -> Iterator[HoldoutPower]:
+    """Each deciding comparison alone, unadjusted and two-sided, on the holdout's share of the units."""
+    plan = trials.plan
+    if not (targeting := plan.targeting):
+        return
+    alone = {"family": "none", "adjust": [], "alternative": "two-sided"}
+    hypotheses = {name: plan.hypotheses[name].model_copy(update=alone) for name in plan.deciding.values()}
+    held = Trials(plan.model_copy(update={"hypotheses": hypotheses}), trials.population, trials.allotment)
+    for name, it in hypotheses.items():
+        for top in dict.fromkeys((100, targeting.top)):
+            units = held.allotment.at(held.allotment.units * targeting.holdout.share * top / 100).units
+            yield HoldoutPower(
+                treatment=it.treatment,
+                metric=it.metric,
+                top=top,
+                units=units,
+                power=chance(held.succeeded(name, units)),
+                detectable=Search(held, name, units).detectable(),
+            )

@@ -1,0 +1,135 @@
+"""Many replications of one comparison at once, through the estimators that studies run."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.random import Generator
+
+from readout.analysis.contrasts import by_method, difference
+from readout.plan.inference import Hypothesis
+from readout.rehearsal.cells import Cells
+from readout.rehearsal.pools import Pool
+from readout.rehearsal.sampling import FEW, KNOTS, OrderStatistics, picks
+from readout.stats import statistics
+from readout.stats.designs import Layout
+from readout.stats.fits import Fit, Studentized
+from readout.stats.lin import Regression
+from readout.stats.moments import Array, Moments, monomials
+from readout.stats.quantiles import Quantiles
+from readout.stats.randomization import Randomization
+
+MOST_TERMS_ON_ROWS, MOST_RANDOMIZED, ASSIGNMENTS = 8, 100, 1_000
+
+
+@dataclass(frozen=True)
+class Replications:
+    it: Hypothesis
+    pools: tuple[Pool, Pool]
+    """The treatment's, and that of the arm that it is compared with."""
+    terms: Array | None
+    cells: Cells
+    count: int
+    chunk: int
+
+    @property
+    def _pair(self) -> list[int]:
+        return [pool.arm for pool in self.pools]
+
+    def fits(self) -> Iterator[Fit]:
+        """One for each look."""
+        sizes = self.cells.draws[-1].sum(0)[self._pair]
+        if self.it.method == "order-statistic":
+            return self._quantiles()
+        if self.it.method == "randomization" and sizes.sum() <= MOST_RANDOMIZED:
+            return self._randomized()
+        if self.terms is not None and sizes.max() <= FEW and self.terms.shape[1] <= MOST_TERMS_ON_ROWS:
+            return self._lin_on_rows(self.terms)
+        return self._from_moments()
+
+    def _steps(self, pool: Pool) -> Iterator[tuple[Array, Generator]]:
+        """What each look adds to each cell. Every metric gets the same random numbers, and so the same units."""
+        for look, added in enumerate(np.diff(self.cells.draws[..., pool.arm], axis=0, prepend=0)):
+            yield added, np.random.default_rng([pool.population.plan.seed, 6, pool.arm, look, self.chunk])
+
+    def _from_moments(self) -> Iterator[Fit]:
+        (used, layout), sums = self.cells.holding(self._pair), np.zeros(1)
+        method = "skew-corrected" if self.it.method == "randomization" else self.it.method
+        for steps in zip(*map(self._steps, self.pools), strict=True):
+            added = [
+                pool.bundles.sums(n[used], self.count, rng) for pool, (n, rng) in zip(self.pools, steps, strict=True)
+            ]
+            sums = sums + np.stack(added, -2)
+            cells = Moments(sums, self.pools[0].origin)
+            if self.terms is None:
+                yield difference(self.pools[0].metric, method, cells, layout)
+            else:
+                yield by_method(self._lin_on_prediction(cells, layout, self.terms.shape[1]), method)
+
+    def _lin_on_prediction(self, cells: Moments, layout: Layout, terms: int) -> Studentized:
+        """In a large sample, many covariates adjust as their best prediction does, but for noise in their slopes."""
+        regression = Regression.of(cells.pooled(-2))
+        fit = layout.fit(cells, statistics.difference(statistics.adjusted(regression.slopes, regression.shares)))
+        size = regression.arms.n.min(-1)
+        free = np.where(size > terms + 2, size - terms - 2, np.nan)
+        return self._widened(fit, (size - 3) / free, terms)
+
+    def _widened(self, fit: Studentized, by: Array | float, terms: int) -> Studentized:
+        """Covariates also fit an earlier file of few units better than they will fit new ones."""
+        distinct, truth = self.pools[0].population.distinct, self.pools[0].level - self.pools[1].level
+        factor = np.sqrt(by * distinct / max(distinct - terms, 1))
+        return replace(fit, estimate=truth + (fit.estimate - truth) * factor, se=fit.se * factor)
+
+    def _rows(self, pool: Pool) -> Iterator[Array]:
+        """By (replication, unit), the positions in the pool of the units so far that have a value."""
+        present, so_far = np.flatnonzero(pool.present), np.zeros((self.count, 0), int)
+        for added, rng in self._steps(pool):
+            count = round(added.sum() * pool.present.mean())
+            so_far = np.concatenate([so_far, present[picks(rng, len(present), self.count, count)]], -1)
+            yield so_far
+
+    def _lin_on_rows(self, terms: Array) -> Iterator[Fit]:
+        origin = np.concatenate([self.pools[0].origin[:1], terms.mean(0)])
+        for rows in zip(*map(self._rows, self.pools), strict=True):
+            arms = [[pool.values[at.T, 0], *terms.T[:, at.T]] for pool, at in zip(self.pools, rows, strict=True)]
+            regression = Regression.of(Moments(np.stack([_sums(arm, origin) for arm in arms], -2), origin))
+            with np.errstate(all="ignore"):
+                parts = [regression.terms(side, arm[0], arm[1:]) for side, arm in enumerate(arms)]
+                residuals = Moments(np.stack([_sums([it], np.zeros(1)) for it, _ in parts], -2), np.zeros(1))
+                fit = regression.fit(residuals, np.stack([part.sum(0) for _, part in parts], -1))
+            yield by_method(self._widened(fit, 1.0, terms.shape[1]), self.it.method)
+
+    def _randomized(self) -> Iterator[Fit]:
+        plan, outcomes, blocks = self.pools[0].population.plan, [], []
+        for pool in self.pools:
+            rows, block = next(self._rows(pool)), np.repeat(self.cells.blocks, self.cells.draws[-1, :, pool.arm])
+            outcomes.append(pool.within_blocks[rows, 0])
+            blocks.append(block[np.linspace(0, len(block) - 1, rows.shape[1]).round().astype(int)])
+        treated = np.repeat([True, False], [len(it) for it in blocks])
+        resamples = min(plan.bootstrap.resamples, ASSIGNMENTS)
+        yield Randomization.of(np.concatenate(outcomes, -1), treated, np.concatenate(blocks), resamples, plan.seed)
+
+    def _quantiles(self) -> Iterator[Fit]:
+        share = self.pools[0].metric.quantile or 0
+        for arms in zip(*(self._ordered(pool, share) for pool in self.pools), strict=True):
+            yield Quantiles(arms, share)
+
+    def _ordered(self, pool: Pool, share: float) -> Iterator[Any]:
+        sizes = np.maximum(np.rint(self.cells.draws[..., pool.arm].sum(-1) * pool.present.mean()).astype(int), 1)
+        if sizes[-1] <= FEW and sizes[0] > 1:
+            yield from (np.sort(pool.values[rows, 0], -1) for rows in self._rows(pool))
+            return
+        walk = np.zeros((self.count, KNOTS + 2))
+        for size, added, (_, rng) in zip(sizes, np.diff(sizes, prepend=0), self._steps(pool), strict=True):
+            walk = walk + np.sqrt(added) * rng.normal(size=walk.shape)
+            yield OrderStatistics.of(pool.ascending, int(size), share, int(sizes[0]), walk / np.sqrt(size))
+
+
+def _sums(variables: list[Array], origin: Array) -> Array:
+    """By (replication, monomial), of variables by (unit, replication)."""
+    factors = [np.ones_like(variables[0]), *(values - at for values, at in zip(variables, origin, strict=True))]
+    products = (
+        np.einsum(",".join(["ur"] * len(it)) + "->r", *(factors[at] for at in it)) for it in monomials(len(variables))
+    )
+    return np.stack(list(products), -1)

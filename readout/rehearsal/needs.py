@@ -1,0 +1,80 @@
+"""What a plan must assume before it can be rehearsed, as the lines to add."""
+
+import json
+import re
+from collections.abc import Iterator
+
+import pandas as pd
+
+from readout.errors import PlanError
+from readout.plan import roles
+from readout.plan.rehearsal import Assumed, Rehearsal
+from readout.plan.schema import Plan
+from readout.worlds import rules
+from readout.worlds.allotment import named_blocks, planned_units
+from readout.worlds.population import as_simulated
+from readout.worlds.stated import shape_of
+
+# What to write, and what it means.
+Line = tuple[str, str]
+
+
+def check(plan: Plan, earlier: pd.DataFrame | None) -> Rehearsal:
+    stated, had = plan.rehearsal or Rehearsal(), set() if earlier is None else set(earlier.columns)
+    tables = {
+        "[rehearsal]": list(_design(plan, stated, had)),
+        "[rehearsal.columns]": list(_columns(as_simulated(plan), stated, had)),
+    }
+    if not any(tables.values()):
+        return stated
+    text = ["plan.toml states too little to rehearse. Add these lines, with your own figure for each N:"]
+    for table, lines in tables.items():
+        text += ["", table, *(f"{line}  # {meaning}" for line, meaning in lines)] if lines else []
+    if stated.earlier:
+        text += ["", f'Or add the columns to "{stated.earlier}".']
+    else:
+        text += ["", 'Or draw the units from a file of earlier ones: earlier = "last_month.csv" under [rehearsal].']
+    raise PlanError("\n".join(text))
+
+
+def _design(plan: Plan, stated: Rehearsal, had: set[str]) -> Iterator[Line]:
+    design = plan.design
+    if not (planned_units(plan, stated) or had):
+        yield "units = N", f"the {plan.display.units} in all arms together"
+    if design.error_groups and not (stated.clusters or design.error_groups in had):
+        yield "clusters = N", f"how many values of {design.error_groups} there will be"
+    if design.cluster and stated.icc is None and design.cluster not in had:
+        yield "icc = N", f"the correlation of two {plan.display.units} of one {design.cluster}, such as 0.05"
+    if design.block and not (stated.blocks or stated.block_size or named_blocks(plan, stated) or design.block in had):
+        yield "blocks = N", f"how many values of {design.block} there will be; or block_size = 2 for pairs"
+
+
+def _columns(plan: Plan, stated: Rehearsal, had: set[str]) -> Iterator[Line]:
+    had = had | {name for name, it in stated.columns.items() if it.described}
+    received = [it.received for it in plan.hypotheses.values() if it.received]
+    measured = [name for metric in plan.metrics.values() for name in metric.columns]
+    ratios = {it.numerator: it.denominator for it in plan.metrics.values() if it.denominator}
+    outcomes = roles.outcomes(plan)
+    for name in dict.fromkeys([*measured, *received, *stated.columns]):
+        it, key, other = stated.columns.get(name, Assumed()), _key(name), ratios.get(name)
+        binary = shape_of(plan, name, it) == "binary"
+        figures = "rate = N" if binary else "mean = N, sd = N"
+        link = f", correlation = {{ {_key(other)} = N }}" if other else ""
+        if not set(rules.inputs(plan, [name])) <= had:
+            effect = ", effect = N" if name in outcomes and name not in ratios.values() else ""
+            change = ", and the change that treatment makes" if effect else ""
+            meaning = "the share of 1s" if binary else "over all units"
+            yield f"{key} = {{ {figures}{link}{effect} }}", f"{meaning} in {plan.design.control}{change}"
+        elif it.mean is not None and it.sd is None and shape_of(plan, name, it) != "count":
+            yield f"{key} = {{ ..., sd = N }}", "its standard deviation over all units"
+        elif other and it.described and not _linked(stated, name, other):
+            yield f"{key} = {{ ...{link} }}", "a ratio's precision turns on it"
+
+
+def _linked(stated: Rehearsal, first: str, second: str) -> bool:
+    columns = stated.columns
+    return second in columns[first].correlation or first in columns.get(second, Assumed()).correlation
+
+
+def _key(name: str) -> str:
+    return name if re.fullmatch(r"[A-Za-z0-9_-]+", name) else json.dumps(name, ensure_ascii=False)

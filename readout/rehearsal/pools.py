@@ -1,0 +1,143 @@
+"""What one hypothesis reads of each unit in one arm, ready to be sampled."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from readout.analysis.adjustment import MOST_TERMS
+from readout.errors import PlanError, listed
+from readout.plan.inference import Metric
+from readout.plan.rehearsal import Assumed
+from readout.rehearsal.sampling import Bundles, totals
+from readout.stats.moments import Array, Moments
+from readout.worlds import amounts, rules
+from readout.worlds.allotment import Allotment
+from readout.worlds.population import Population
+from readout.worlds.stated import support_of
+
+# A level of bundles has this many for each replication, and never fewer than for 2,000.
+BUNDLES_A_REPLICATION = 16
+
+
+@dataclass(frozen=True, eq=False)
+class Pool:
+    population: Population
+    allotment: Allotment
+    metric: Metric
+    values: Array
+    """By (unit, variable): the outcome, and then a denominator or the covariates' prediction. NaN is missing."""
+    origin: Array
+    arm: int
+
+    @classmethod
+    def of(
+        cls, population: Population, allotment: Allotment, metric: Metric, arm: int, terms: Array | None = None
+    ) -> "Pool":
+        plan = population.plan
+
+        def outcome(rows: pd.DataFrame) -> Array:
+            values = np.column_stack([rules.column(plan, rows, name).to_numpy(float) for name in metric.columns])
+            return np.nan_to_num(values) if metric.missing == "zero" else values
+
+        by_arm, cap = [outcome(rows) for rows in population.arms.values()], metric.cap
+        if metric.cap_quantile:
+            pooled = np.concatenate(by_arm)
+            nonzero = pooled[np.abs(pooled) > 0]
+            cap = float(np.quantile(nonzero, metric.cap_quantile)) if len(nonzero) else None
+        control = by_arm[plan.design.arms.index(plan.design.control)]
+        values, control = (it if cap is None else np.minimum(it, cap) for it in (by_arm[arm], control))
+        origin = np.clip(0, np.nanmin(control, 0), np.nanmax(control, 0))
+        if terms is not None:
+            present = ~np.isnan(control[:, 0])
+            centred = terms - terms[present].mean(0)
+            slopes = np.linalg.lstsq(centred[present], control[present, 0] - np.nanmean(control))[0]
+            values, origin = np.column_stack([values, (centred * slopes).sum(-1)]), np.append(origin, 0)
+        return cls(population, allotment, metric, values, origin, arm)
+
+    @cached_property
+    def present(self) -> Array:
+        return np.asarray(~np.isnan(self.values).any(-1))
+
+    @cached_property
+    def level(self) -> float:
+        """The metric's true value."""
+        values = self.values[self.present]
+        if self.metric.quantile:
+            return float(np.quantile(values[:, 0], self.metric.quantile))
+        return float(values[:, 0].mean() / (values[:, 1].mean() if self.metric.denominator else 1))
+
+    def as_arm(self, arm: int) -> "Pool":
+        return self if arm == self.arm else replace(self, arm=arm)
+
+    def moved(self, effect: float, arm: int) -> "Pool":
+        """As another arm would be, if its metric were about this much higher."""
+        plan, name = self.population.plan, self.metric.columns[0]
+        it = self.allotment.stated.columns.get(name, Assumed())
+        values, first = self.values.copy(), np.where(self.present, self.values[:, 0], np.nan)
+        scaled, change = it.lift is not None or bool(self.metric.denominator), effect
+        if self.metric.denominator:
+            change *= values[self.present, 1].mean()
+        elif self.metric.quantile and scaled and self.level:
+            change *= np.nanmean(first) / self.level
+        luck, support = np.random.default_rng([plan.seed, 2]).random(len(first)), support_of(plan, name, it)
+        change = np.copysign(max(abs(change), support.whole / len(first)), change)
+        mean = np.nanmean(first) + change
+        values[:, 0] = amounts.planted(first, mean, support, luck, np.zeros(len(first)), scaled=scaled)
+        return replace(self, values=values, arm=arm)
+
+    @cached_property
+    def within_blocks(self) -> Array:
+        """The values less what their blocks explain, which a blocked estimate never sees."""
+        population, share = self.population, self.allotment.stated.between_blocks
+        mean = self.values[self.present].mean(0)
+        if share or population.blocks is None:
+            return np.asarray(mean + np.sqrt(1 - share) * (self.values - mean)) if share else self.values
+        blocks = population.blocks
+        within = pd.DataFrame(self.values - mean).mask(np.broadcast_to(~self.present[:, None], self.values.shape))
+        assigned = np.arange(len(blocks)) if population.clusters is None else population.clusters
+        count = np.bincount(blocks[np.unique(assigned, return_index=True)[1]])[blocks, None]
+        # Deviations from a small block's own mean understate its spread.
+        left = (within - within.groupby(blocks).transform("mean")).to_numpy() * np.sqrt(
+            count / np.maximum(count - 1, 1)
+        )
+        return np.asarray(mean + np.where(count > 1, left, within))
+
+    @cached_property
+    def ascending(self) -> Array:
+        return np.sort(self.values[self.present, 0])
+
+    @cached_property
+    def bundles(self) -> Bundles:
+        """Of the sums of powers of a unit, or of a cluster where those are assigned."""
+        allotment, plan = self.allotment, self.population.plan
+        width = BUNDLES_A_REPLICATION * max(allotment.stated.replications, 2_000)
+        units = Moments.of_units(*np.nan_to_num(self.within_blocks).T, origin=self.origin.tolist())
+        sums, real = units.sums * self.present[:, None], self.population.clusters
+        if plan.design.cluster and real is not None and allotment.stated.icc is None:
+            sums = totals(sums, np.argsort(real, kind="stable"), np.bincount(real))
+        elif plan.design.cluster:
+            rng = np.random.default_rng([plan.seed, 3, self.arm])
+            sizes = allotment.cluster_sizes(width, rng)
+            alike = allotment.independent_units(sizes, rng)
+            clusters = Bundles(sums, width, [plan.seed, 4, self.arm]).sums(alike, 1, rng)[0] * (sizes / alike)[:, None]
+            sums = clusters + sizes[:, None] * (sums.mean(0) - clusters.sum(0) / sizes.sum())
+        return Bundles(sums, width, [plan.seed, 5, self.arm])
+
+
+def covariate_terms(population: Population, columns: list[str]) -> Array:
+    """By (unit, term). As in a study, levels and being missing get indicators, and a missing number is the mean."""
+    terms: list[Any] = []
+    for name in columns:
+        values = rules.column(population.plan, population.control, name)
+        if values.dtype.kind == "f":
+            terms += [values.fillna(values.mean()), *([values.isna()] if values.hasnans else [])]
+        else:
+            codes, levels = pd.factorize(values, use_na_sentinel=False)
+            terms += [codes == level for level in range(1, min(len(levels), MOST_TERMS + 2))]
+    if len(terms) > MOST_TERMS:
+        expected, remedy = f"at most {MOST_TERMS} numeric columns and levels in all", "Adjust for fewer."
+        raise PlanError.at(f"the adjustment for {listed(columns)}", expected=expected, found="more", remedy=remedy)
+    return np.column_stack(terms or [np.zeros(len(population.control))]).astype(float)

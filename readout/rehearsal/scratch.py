@@ -1,0 +1,54 @@
+"""One simulated data set, as a study that goes through the whole plan and records nothing."""
+
+from pathlib import Path
+from typing import TypeVar
+
+from readout.plan.schema import Plan
+from readout.plan.targeting import Model, Ranking, Targeting
+from readout.study.stages import Stages
+from readout.worlds.allotment import Allotment
+from readout.worlds.population import Population
+from readout.worlds.sample import tables
+
+# Learners and bootstraps take minutes on more than the second.
+MOST_UNITS, MOST_UNITS_RESAMPLED = 1_000_000, 100_000
+FAR_FUTURE = "9000-01-01"
+Learner = TypeVar("Learner", bound=Model)
+
+
+def scratch_study(population: Population, planned: Allotment, folder: Path) -> tuple[Stages, list[str]]:
+    """With the ways in which it departs from the plan."""
+    plan, allotment, notes = population.plan, planned, []
+    slow = plan.targeting or any(it.bootstrap or it.method == "randomization" for it in plan.hypotheses.values())
+    if planned.units > (most := MOST_UNITS_RESAMPLED if slow else MOST_UNITS):
+        allotment = planned.thinned(most)
+        notes.append(f"The one simulated study has {allotment.units:,} {plan.display.units}, to save time.")
+    sizes = {key: allotment.units for key in ("rows", "min_units") if getattr(plan.gates, key)}
+    if planned.units < (least := plan.gates.min_units or 0):
+        notes.append(f"The plan's gates wait for {least:,} {plan.display.units}, which is more than were rehearsed.")
+    if allotment.units >= least:
+        sizes.pop("min_units", None)
+    changes = {
+        "gates": plan.gates.model_copy(update=sizes),
+        "looks": plan.looks and plan.looks.model_copy(update={"units": allotment.units}),
+        "events": {name: it.model_copy(update={"complete_through": FAR_FUTURE}) for name, it in plan.events.items()},
+        "targeting": plan.targeting and _untuned(plan.targeting),
+    }
+    if changes["targeting"] != plan.targeting:
+        notes.append("The one simulated study takes the first setting of each grid, and tunes nothing.")
+    scratch: Plan = plan.model_copy(update=changes)
+    return Stages(scratch, folder, None, frames=tables(population, allotment)), notes
+
+
+def _untuned(targeting: Targeting) -> Targeting:
+    rankings: dict[str, Ranking] = {
+        name: _first(it).model_copy(update={"effect": it.effect and _first(it.effect)})
+        for name, it in targeting.rankings.items()
+    }
+    outcome_model = targeting.outcome_model and _first(targeting.outcome_model)
+    return targeting.model_copy(update={"rankings": rankings, "outcome_model": outcome_model})
+
+
+def _first(model: Learner) -> Learner:
+    settings = model.settings | {key: values[0] for key, values in model.grid.items()}
+    return model.model_copy(update={"settings": settings, "grid": {}})

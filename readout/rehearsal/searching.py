@@ -1,0 +1,102 @@
+"""The effect and the sample size that give the wanted power, found by simulating at better and better guesses."""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy import special
+
+from readout.plan.rehearsal import MOST_UNITS
+from readout.rehearsal.trials import Trials
+from readout.results.rehearsal import Simulated
+from readout.stats.moments import Array
+
+MOST_STEPS = 14
+# A guess this near the wanted power, in normal scores, needs only a correction on the normal curve.
+NEAR = 0.15
+# Larger samples are tried on a grid of this ratio, so that the hypotheses of a family share their simulations.
+GRID, GRID_FROM = 1.1, 1_000
+
+
+def chance(happened: Array) -> Simulated:
+    share = float(happened.mean())
+    # Laplace's rule keeps the error above zero where it never happened, or always did.
+    hedged = (happened.sum() + 1) / (len(happened) + 2)
+    return Simulated(value=share, error=float(np.sqrt(hedged * (1 - hedged) / len(happened))))
+
+
+class Search:
+    def __init__(self, trials: Trials, name: str, units: int) -> None:
+        self.trials, self.name, self.units = trials, name, units
+        plan, self.it = trials.plan, trials.plan.hypotheses[name]
+        self.direction = plan.metrics[self.it.metric].direction
+        self.wanted = float(special.ndtri(trials.stated.power))
+        self.critical = float(-special.ndtri(min(plan.alpha / (2 - abs(trials.side(name))), 0.25)))
+        estimates = trials.assumed(name, units).estimate[-1]
+        self.error = float(np.nanstd(estimates)) if np.isfinite(estimates).any() else 0.0
+
+    def _solve(self, attempt: Callable[[float], tuple[float, float]], guess: float) -> Simulated | None:
+        """`attempt` gives the nearest x that can be had, and the power there, whose normal score rises about as x."""
+        power, reach = self.trials.stated.power, self.critical + self.wanted
+        noise = np.sqrt(2 * np.pi * power * (1 - power) / self.trials.stated.replications) * np.exp(self.wanted**2 / 2)
+        low, high, tried = 0.0, np.inf, set()
+        for _ in range(MOST_STEPS if guess > 0 else 0):
+            x, found = attempt(guess)
+            if x in tried and not (high == np.inf and guess < 2 * x):
+                break
+            score = float(special.ndtri(np.clip(found, 0.001, 0.999)))
+            better = x * reach / max(self.critical + score, reach / 3)
+            if abs(score - self.wanted) <= NEAR:
+                return Simulated(value=better, error=better * noise / reach)
+            low, high = (max(low, x), high) if found < power else (low, min(high, x))
+            guess = guess * 1.3 if x in tried else better if low < better < high else (low + high) / 2
+            tried.add(x)
+        # Power jumps past the wanted one, as it does from one cluster to the next; or it never gets there.
+        return Simulated(value=high, error=high * noise / reach) if high < np.inf else None
+
+    def detectable(self) -> Simulated | None:
+        trials, name = self.trials, self.name
+        if self.it.harm_margin is not None:
+            return self._tightest_margin()
+        treated, other = trials.pools(name)
+        sign = trials.side(name) or int(np.sign(trials.effect(name))) or self.direction
+
+        def attempt(size: float) -> tuple[float, float]:
+            moved = other.moved(sign * size, treated.arm)
+            own = trials.read(name, (moved, other), self.units)
+            return abs(moved.level - other.level), float(trials.succeeded(name, self.units, own).mean())
+
+        found = self._solve(attempt, (self.critical + self.wanted) * self.error)
+        return found and Simulated(value=sign * found.value, error=found.error)
+
+    def _tightest_margin(self) -> Simulated | None:
+        harm, power = (
+            self.trials.worst_harm(self.name, self.trials.assumed(self.name, self.units)),
+            self.trials.stated.power,
+        )
+        step = np.sqrt(power * (1 - power) / len(harm))
+        low, margin, high = np.quantile(harm, [power - step, power, power + step], method="higher")
+        return Simulated(value=max(margin, 0), error=(high - low) / 2) if np.isfinite(high) else None
+
+    def units_needed(self) -> Simulated | None:
+        trials, name, effect = self.trials, self.name, self.trials.effect(self.name)
+        if self.it.harm_margin is not None:
+            distance = effect * self.direction + self.it.harm_margin
+        else:
+            distance = effect * trials.side(name) if trials.side(name) else abs(effect)
+        if distance <= 0:
+            return None
+        allotment = trials.allotment
+        fewest = max(2 / allotment.shares().min(), len(allotment.blocks) / allotment.shares().min(), 4)
+        fewest *= allotment.units / allotment.assigned
+
+        def attempt(root: float) -> tuple[float, float]:
+            units = float(np.clip(root * root, fewest, MOST_UNITS))
+            if units > GRID_FROM * allotment.units / allotment.assigned:
+                units = self.units * GRID ** round(np.log(units / self.units) / np.log(GRID))
+            size = allotment.at(np.ceil(units - 1e-6)).units
+            return float(np.sqrt(size)), float(trials.succeeded(name, size).mean())
+
+        root = self._solve(attempt, np.sqrt(self.units) * ((self.critical + self.wanted) * self.error / distance or 1))
+        if not root:
+            return None
+        return Simulated(value=allotment.at(np.ceil(root.value**2 - 1e-6)).units, error=2 * root.value * root.error)

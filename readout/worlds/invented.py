@@ -1,0 +1,100 @@
+"""Values for the columns of which a plan assumes nothing. They bear on no outcome, and only have to pass its gates."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.random import Generator
+
+from readout.data.columns import TRUTH_WORDS, utc
+from readout.plan import roles
+from readout.plan.columns import Column, Condition, spelled
+from readout.plan.schema import Plan
+from readout.plan.source import ColumnType
+from readout.worlds import rules
+
+LEVELS = ("a", "b", "c")
+START = np.datetime64("2000-01-01", "us")
+DAY = np.timedelta64(1, "D")
+REDRAWS = 40
+
+
+def options(name: str, kind: ColumnType, conditions: Iterable[Condition], documented: Column | None = None) -> Any:
+    """Values on each side of every condition on the column, as an array to take from."""
+    conditions, documented = [it for it in conditions if it.column == name], documented or Column()
+    named = [it.test[1] for it in conditions if it.missing is None]
+    cells = [cell for it in named for cell in (it if isinstance(it, list) else [it])]
+    empty = [None] if any(it.missing is not None for it in conditions) else []
+    if kind == "time":
+        times = np.array([utc(spelled(cell), f'column "{name}"') for cell in cells] or [START.item()], "datetime64[us]")
+        steps = np.arange(-14, 15) * DAY
+        return np.array([*(times[:, None] + steps).ravel(), *empty], "datetime64[us]")
+    if kind == "text" or (kind == "auto" and any(isinstance(cell, str) for cell in cells)):
+        levels = documented.levels or ([*map(spelled, cells), "other"] if cells else LEVELS)
+        return pd.array([*dict.fromkeys(levels), *empty], "str")
+    if documented.levels:
+        return np.array([*map(number, documented.levels), *empty], float)
+    if cells and all(isinstance(cell, bool) or cell in (0, 1) for cell in cells) and kind == "auto":
+        return np.array([0, 1, *empty], float)
+    marks = [*map(number, cells), *(end for end in (documented.min, documented.max) if end is not None)] or [0.0, 10.0]
+    reach = (max(marks) - min(marks)) / 2 or abs(marks[0]) or 10
+    low = min(marks) - reach * bool(cells) if documented.min is None else documented.min
+    high = max(marks) + reach if documented.max is None else documented.max
+    spaced = np.linspace(min(low, high - reach) if documented.min is None else low, high, 101)
+    return np.array([*spaced, *(marks * 20 if cells else []), *empty * 20], float)
+
+
+def number(cell: object) -> float:
+    """NaN for text, which the plan's own conditions then refuse in their own words."""
+    return float(pd.to_numeric(TRUTH_WORDS.get(spelled(cell).lower(), spelled(cell)), errors="coerce"))
+
+
+def with_invented(plan: Plan, rows: pd.DataFrame, types: dict[str, ColumnType], rng: Generator) -> pd.DataFrame:
+    """The rows with these columns too. A row that would be excluded or break a gate is drawn again."""
+    choices = {name: _choices(plan, name, kind) for name, kind in types.items()}
+
+    def drawn(name: str, size: int) -> Any:
+        return choices[name].take(rng.integers(0, len(choices[name]), size))
+
+    rows = rows.assign(**{name: drawn(name, len(rows)) for name in choices})
+    needs = [(rule, set(rules.inputs(plan, rule.columns))) for rule in rules.of_plan(plan)]
+    ours = [(rule, needed & set(choices)) for rule, needed in needs if needed <= set(rows) and needed & set(choices)]
+    left = np.arange(len(rows))
+    for _ in range(REDRAWS):
+        some, again = rows.iloc[left], np.zeros(len(left), bool)
+        for rule, names in ours:
+            broken = rules.breaking(plan, some, [rule])
+            for name in sorted(names) if broken.any() else ():
+                rows.loc[pd.Index(left[broken]), name] = drawn(name, int(broken.sum()))
+            again |= broken
+        if not len(left := left[again]):
+            break
+    return rows
+
+
+def _choices(plan: Plan, name: str, kind: ColumnType) -> Any:
+    if name in roles.binary(plan) or name in roles.event_columns(plan):
+        return np.array([0.0, 1.0])
+    conditions = list(roles.conditions(plan))
+    for rule in plan.derived.values():
+        conditions += (rule.when or []) + [condition for case in rule.cases or [] for condition in case.when]
+    documented = plan.columns.get(name)
+    tested = any(it.column == name and it.missing is None for it in conditions)
+    if name in _categories(plan) and not tested and not (documented and documented.levels):
+        if kind == "auto":
+            return options(name, "text", conditions)
+        if kind == "number":
+            return options(name, kind, [], documented)[::50]
+    return options(name, kind, conditions, documented)
+
+
+def _categories(plan: Plan) -> set[str]:
+    """Columns that are read level by level."""
+    found = {name for rule in plan.derived.values() for name in rule.cross or []}
+    if plan.segments:
+        found |= {*plan.segments.dimensions, *plan.segments.exploratory}
+    if plan.targeting:
+        found |= {name for policy in plan.targeting.policies.values() for name in policy.dimensions or []}
+        found |= set(plan.targeting.lines)
+    return found

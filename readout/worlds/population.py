@@ -1,0 +1,151 @@
+"""A large set of units that follows a plan's assumptions, with what each would do in every arm."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from readout.data.earlier import read_earlier
+from readout.errors import PlanError
+from readout.plan import roles
+from readout.plan.rehearsal import Assumed, Rehearsal
+from readout.plan.schema import Plan
+from readout.plan.source import ColumnType
+from readout.stats.moments import Array
+from readout.worlds import rules
+from readout.worlds.invented import with_invented
+from readout.worlds.stated import Stated, shape_of
+
+# Round numbers, so that round rates are met exactly. The larger is for rates and effects too fine for the smaller.
+SIZE, FINE_SIZE = 100_000, 1_000_000
+FEWEST_HITS, FEWEST_CHANGED = 200, 25
+
+
+def as_simulated(plan: Plan) -> Plan:
+    """The plan without the derivation of any column that [rehearsal] speaks of directly."""
+    stated = plan.rehearsal.columns if plan.rehearsal else {}
+    return plan.model_copy(update={"derived": {name: it for name, it in plan.derived.items() if name not in stated}})
+
+
+def column_types(plan: Plan) -> dict[str, ColumnType]:
+    events: dict[str, ColumnType] = dict.fromkeys(roles.event_columns(plan), "number")
+    return roles.to_read(plan) | events
+
+
+def earlier_rows(plan: Plan, folder: Path, data_folders: Sequence[Path]) -> pd.DataFrame | None:
+    """Without the columns that the plan describes itself, and with the derived ones that it plants an effect in."""
+    if not (plan.rehearsal and plan.rehearsal.earlier):
+        return None
+    ours = {plan.design.arm, plan.data.unit, *(name for name, it in plan.rehearsal.columns.items() if it.described)}
+    wanted = {name: kind for name, kind in column_types(plan).items() if name not in ours}
+    rows = read_earlier(plan, plan.rehearsal.earlier, folder, data_folders, wanted)
+    moved = [name for name in plan.derived if name in plan.rehearsal.columns and name not in ours]
+    ready = [name for name in moved if set(rules.inputs(plan, [name])) <= set(rows)]
+    return rows.assign(**{name: rules.column(plan, rows, name) for name in ready})
+
+
+@dataclass(frozen=True)
+class Population:
+    plan: Plan
+    arms: dict[str, pd.DataFrame]
+    """The same units under each arm."""
+    clusters: Array | None
+    blocks: Array | None
+    """Each unit's group in the earlier file, numbered from 0, where that has them."""
+    distinct: int
+    """How many of the units are not copies."""
+    invented: list[str]
+    notes: list[str]
+
+    @property
+    def control(self) -> pd.DataFrame:
+        return self.arms[self.plan.design.control]
+
+    @classmethod
+    def of(cls, plan: Plan, stated: Rehearsal, earlier: pd.DataFrame | None) -> "Population":
+        design, rng = plan.design, np.random.default_rng([plan.seed, 0])
+        size = FINE_SIZE if _too_fine(plan, stated, earlier) else SIZE
+        given = pd.DataFrame(index=range(size)) if earlier is None else earlier
+        copies = -(-size // len(given))
+        rows = pd.concat([given] * copies, ignore_index=True)
+        groups = [_numbered(given, name, copies) for name in (design.cluster, design.block)]
+        # One data set gets real ids, clusters and blocks later. Until then rules only need the columns to exist.
+        rows = rows.assign(**dict.fromkeys(roles.design_columns(plan), "1") | {design.arm: design.control})
+        described = [name for name, it in stated.columns.items() if it.described]
+        rest = {name: kind for name, kind in column_types(plan).items() if name not in (*rows, *described)}
+        partners = {other for it in stated.columns.values() for other in it.correlation}
+        rest |= {name: "number" for name, kind in rest.items() if name in partners}
+        rows = with_invented(plan, rows, rest, rng)
+        for name in _in_order(plan, stated, described, rows):
+            linked = {other: it.correlation[name] for other, it in stated.columns.items() if name in it.correlation}
+            linked |= stated.columns[name].correlation
+            ready = {other: it for other, it in linked.items() if set(rules.inputs(plan, [other])) <= set(rows)}
+            rows[name] = Stated(plan, name, stated.columns[name]).drawn(rows, ready, rng)
+        luck = rng.random(len(rows))
+        arms = {arm: rows if arm == design.control else _treated(plan, stated, rows, arm, luck) for arm in design.arms}
+        for name, it in stated.columns.items():
+            if it.missing:
+                absent = rng.permutation(len(rows)) < it.missing * len(rows)
+                arms = {arm: frame.assign(**{name: frame[name].mask(absent)}) for arm, frame in arms.items()}
+        kept, notes = _sound(plan, arms)
+        arms = {arm: frame[kept].reset_index(drop=True) for arm, frame in arms.items()}
+        clusters, blocks = (None if it is None else np.unique(it[kept], return_inverse=True)[1] for it in groups)
+        return cls(plan, arms, clusters, blocks, round(kept.sum() / copies), list(rest), notes)
+
+
+def _too_fine(plan: Plan, stated: Rehearsal, earlier: pd.DataFrame | None) -> bool:
+    for name, it in stated.columns.items():
+        rate = it.rate
+        if earlier is not None and name in earlier and name in roles.binary(plan):
+            rate = float(earlier[name].mean())
+        changes = [abs(it.change(arm, rate or 0)) for arm in plan.design.treatments if it.mean is None]
+        if rate and (rate * SIZE < FEWEST_HITS or any(0 < change * SIZE < FEWEST_CHANGED for change in changes)):
+            return True
+    return False
+
+
+def _numbered(given: pd.DataFrame, name: str | None, copies: int) -> Array | None:
+    if name not in given:
+        return None
+    codes, labels = pd.factorize(given[name], use_na_sentinel=False)
+    return np.asarray((np.arange(copies)[:, None] * len(labels) + codes).ravel())
+
+
+def _in_order(plan: Plan, stated: Rehearsal, names: Sequence[str], rows: pd.DataFrame) -> list[str]:
+    """Covariates first. Then the widest step of a funnel first, since each step is drawn within the one before."""
+    outcomes = roles.outcomes(plan)
+
+    def place(name: str) -> tuple[bool, int, float]:
+        it = stated.columns.get(name, Assumed())
+        rate = float((rows[name].abs() > 0).mean()) if name in rows else 1 if it.rate is None else it.rate
+        return name in outcomes, {"binary": 0, "count": 1}.get(shape_of(plan, name, it), 2), -rate
+
+    return sorted(names, key=place)
+
+
+def _treated(plan: Plan, stated: Rehearsal, rows: pd.DataFrame, arm: str, luck: Array) -> pd.DataFrame:
+    rows = rows.assign(**{plan.design.arm: arm})
+    moving = [name for name in sorted(roles.outcomes(plan)) if name in rows and rows[name].dtype.kind == "f"]
+    known = set(rows.columns) - set(moving)
+    for at, name in enumerate(_in_order(plan, stated, moving, rows)):
+        column = Stated(plan, name, stated.columns.get(name, Assumed()))
+        rows[name] = column.treated(rows, known, arm, np.roll(luck, at))
+        known.add(name)
+    return rows
+
+
+def _sound(plan: Plan, arms: dict[str, pd.DataFrame]) -> tuple[Array, list[str]]:
+    """The units that no exclusion removes and that pass the gates, in every arm."""
+    kept, notes = np.ones(len(arms[plan.design.control]), bool), []
+    for rule in rules.of_plan(plan):
+        lost = kept & np.any([rules.breaking(plan, rows, [rule]) for rows in arms.values()], axis=0)
+        kept &= ~lost
+        what = rule.words if rule.excludes else f'the gate "{rule.words}"'
+        if kept.mean() < 0.02:
+            remedy = "State the columns that it reads under [rehearsal.columns], with values that pass it."
+            raise PlanError.at("[rehearsal]", expected=f"units that pass {what}", found="almost none", remedy=remedy)
+        if lost.mean() >= 0.001:
+            notes.append(f"{lost.mean():.1%} of the simulated units were left out for {what}.")
+    return kept, notes

@@ -1,0 +1,106 @@
+"""A plan's derivations, conditions and gates, applied to a table in memory."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+
+import narwhals as nw
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from readout.data.columns import Columns
+from readout.plan import roles
+from readout.plan.columns import Condition, in_words
+from readout.plan.schema import Plan
+from readout.stats.moments import Array
+
+
+@dataclass(frozen=True)
+class Rule:
+    """What no simulated unit may do."""
+
+    words: str
+    columns: list[str]
+    broken: Callable[[Columns], nw.Expr]
+    excludes: bool = False
+
+
+def inputs(plan: Plan, names: Iterable[str]) -> list[str]:
+    """The columns that these are, or are derived from."""
+    found: dict[str, None] = {}
+    for name in names:
+        rule = plan.derived.get(name)
+        found |= dict.fromkeys(inputs(plan, (column for column, _ in rule.inputs)) if rule else [name])
+    return list(found)
+
+
+def evaluated(plan: Plan, rows: pd.DataFrame, names: Iterable[str], make: Callable[[Columns], nw.Expr]) -> pd.Series:
+    """An expression of the named columns, derived ones too."""
+    columns, arrays = Columns(), {}
+    for name in inputs(plan, names):
+        kind = rows[name].dtype.kind
+        alias = columns.add(name, "number" if kind == "f" else "time" if kind == "M" else "text")
+        arrays[alias] = pa.array(rows[name], from_pandas=True)
+    frame = nw.from_native(pa.table(arrays))
+    for name in roles.derivation_order(plan):
+        if all(column in columns.aliases for column, _ in plan.derived[name].inputs):
+            values, made = columns.derived(plan.derived[name])
+            frame = frame.with_columns(values.alias(columns.add(name, made)))
+    found: pd.Series = frame.select(found=make(columns)).to_native()["found"].to_pandas()
+    return found
+
+
+def column(plan: Plan, rows: pd.DataFrame, name: str) -> pd.Series:
+    return evaluated(plan, rows, [name], lambda columns: columns[name]) if name in plan.derived else rows[name]
+
+
+def breaking(plan: Plan, rows: pd.DataFrame, rules: Iterable[Rule]) -> Array:
+    found = np.zeros(len(rows), bool)
+    for rule in rules:
+        found |= evaluated(plan, rows, rule.columns, rule.broken).to_numpy(bool, na_value=False)
+    return found
+
+
+def implication(if_: list[Condition], then: list[Condition]) -> Rule:
+    words = f"wherever {in_words(if_)}, {in_words(then)}"
+    return Rule(words, [it.column for it in if_ + then], lambda columns: columns.holds(if_) & ~columns.holds(then))
+
+
+def implications(plan: Plan) -> Iterator[Rule]:
+    """The plan's own, and that a unit with no events has no sum of them."""
+    yield from (implication(it.if_, it.then) for it in plan.gates.implications)
+    for events in plan.events.values():
+        for name, total in events.columns.items():
+            for other, tally in events.columns.items():
+                if total.of and not tally.of and (total.where, total.days) == (tally.where, tally.days):
+                    yield implication([Condition(column=name, is_not=0)], [Condition(column=other, above=0)])
+
+
+def of_plan(plan: Plan) -> Iterator[Rule]:
+    """The exclusions, and then every gate that one row can break."""
+    for exclusion in plan.exclusions:
+        if when := exclusion.when:
+            yield matching(f'the exclusion "{exclusion.name}"', when)
+    yield from implications(plan)
+    for name in roles.required(plan):
+        yield _only(Condition(column=name, missing=False))
+    for name in roles.binary(plan):
+        yield _only(Condition(column=name, one_of=[0.0, 1.0]))
+    for name, it in plan.columns.items():
+        if it.min is not None:
+            yield _only(Condition(column=name, at_least=it.min))
+        if it.max is not None:
+            yield _only(Condition(column=name, at_most=it.max))
+        if it.levels and name not in roles.design_columns(plan):
+            yield _only(Condition(column=name, one_of=list(it.levels)))
+
+
+def matching(words: str, when: list[Condition]) -> Rule:
+    return Rule(words, [it.column for it in when], lambda it: it.holds(when), excludes=True)
+
+
+def _only(condition: Condition) -> Rule:
+    name = condition.column
+    if condition.missing is not None:
+        return Rule(str(condition), [name], lambda columns: ~columns.holds([condition]))
+    return Rule(str(condition), [name], lambda columns: ~columns.holds([condition]) & ~columns[name].is_null())

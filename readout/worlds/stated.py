@@ -1,0 +1,140 @@
+"""The columns that a plan's [rehearsal] describes: drawn for the control, and then moved by each treatment."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from numpy.random import Generator
+
+from readout.errors import PlanError, listed
+from readout.plan import roles
+from readout.plan.columns import Column
+from readout.plan.rehearsal import Assumed
+from readout.plan.schema import Plan
+from readout.stats.moments import Array
+from readout.worlds import amounts, rules
+from readout.worlds.amounts import Support
+from readout.worlds.invented import number
+
+# How far a simulated figure may lie from the stated one: a share of it, or for a correlation a distance.
+TOLERANCE = 0.05
+
+
+def shape_of(plan: Plan, name: str, it: Assumed) -> str:
+    takes = {column: rule.take for events in plan.events.values() for column, rule in events.columns.items()}
+    limits = plan.columns.get(name, Column())
+    if name in roles.binary(plan) or takes.get(name) == "any" or (it.rate is not None and it.mean is None):
+        return "binary"
+    if it.shape or takes.get(name) == "count":
+        return it.shape or "count"
+    floored = limits.min is not None and limits.min >= 0 and limits.max is None
+    return "skewed" if (it.mean or 0) > 0 and (it.rate is not None or floored) else "normal"
+
+
+def support_of(plan: Plan, name: str, it: Assumed) -> Support:
+    shape, limits = shape_of(plan, name, it), plan.columns.get(name, Column())
+    if shape == "binary":
+        return Support(0, 1, whole=True)
+    if limits.levels:
+        levels = tuple(sorted(map(number, limits.levels)))
+        return Support(levels[0], levels[-1], levels=levels)
+    low = max(-np.inf if shape == "normal" else 0, -np.inf if limits.min is None else limits.min)
+    return Support(low, np.inf if limits.max is None else limits.max, whole=shape == "count")
+
+
+@dataclass(frozen=True)
+class Stated:
+    plan: Plan
+    name: str
+    it: Assumed
+
+    def _refusal(self, expected: str, found: str, remedy: str) -> Exception:
+        return PlanError.at(f"[rehearsal.columns] {self.name}", expected=expected, found=found, remedy=remedy)
+
+    def _implications(self, known: set[str]) -> list[rules.Rule]:
+        needs = [(rule, set(rules.inputs(self.plan, rule.columns))) for rule in rules.implications(self.plan)]
+        return [rule for rule, needed in needs if self.name in needed and needed <= known | {self.name}]
+
+    def _pull(self, rows: pd.DataFrame, known: set[str], typical: float) -> Array:
+        """1 where the implications on the known columns forbid a zero, and -1 where they allow nothing else."""
+        bearing = self._implications(known)
+        zero, other = (rules.breaking(self.plan, rows.assign(**{self.name: it}), bearing) for it in (0.0, typical))
+        return np.asarray(zero.astype(int) - other)
+
+    def _limits(self, known: set[str]) -> str:
+        gates = "; ".join(rule.words for rule in self._implications(known))
+        return f"the column's limits and the rule that {gates}" if gates else "the column's limits"
+
+    def drawn(self, rows: pd.DataFrame, partners: dict[str, float], rng: Generator) -> Array:
+        """In the control, correlated as stated with these earlier columns."""
+        it, size, known = self.it, len(rows), set(rows.columns)
+        pull = self._pull(rows, known, 1.0 if it.mean is None else it.mean / (it.rate or 1) or 1.0)
+        count = int((pull >= 0).sum()) if it.rate is None else round(it.rate * size)
+        if not (pull > 0).sum() <= count <= (pull >= 0).sum() or (count == 0 and it.rate != 0):
+            expected = f"a rate from {max((pull > 0).mean(), 1 / size):.4g} to {(pull >= 0).mean():.4g}"
+            raise self._refusal(expected, f"{count / size:.4g}", f"Change it to fit {self._limits(known)}.")
+        ordered, noise = self._nonzero(count, size), rng.normal(size=size)
+
+        def following(score: Array) -> Array:
+            values = np.zeros(size)
+            values[amounts.chosen(count, score, pull)] = ordered
+            return values
+
+        if not partners:
+            return following(noise)
+        others = np.array([_standardized(rules.column(self.plan, rows, name)) for name in partners])
+        wanted = np.array(list(partners.values()))
+        weights = np.linalg.lstsq(np.einsum("iu,ju->ij", others, others) / size, wanted)[0]
+        lead, low, high = _standardized(pd.Series((weights[:, None] * others).sum(0))), 0.0, np.pi / 2
+        for _ in range(11):
+            angle = (low + high) / 2
+            values = following(np.sin(angle) * lead + np.cos(angle) * noise)
+            reached = (others * _standardized(pd.Series(values))).mean(1)
+            low, high = (angle, high) if (weights * (reached - wanted)).sum() < 0 else (low, angle)
+        if np.abs(reached - wanted).max() > TOLERANCE / 2:
+            expected = f"correlations with {listed(partners)} that columns of these shapes can have"
+            found = f"{_figures(wanted)}, where the nearest is {_figures(reached)}"
+            raise self._refusal(expected, found, "Weaken the correlation, or give the columns like shapes.")
+        return values
+
+    def _nonzero(self, count: int, size: int) -> Array:
+        it, shape = self.it, shape_of(self.plan, self.name, self.it)
+        if it.mean is None:
+            return np.ones(count)
+        sd, rate = it.sd or np.sqrt(it.mean), count / size
+        variance = (sd * sd + it.mean**2) / rate - (it.mean / rate) ** 2
+        support = support_of(self.plan, self.name, it)
+        if support.whole and it.rate is not None:
+            support = Support(max(support.low, 1), support.high, whole=True)
+        ordered = amounts.ascending(count, it.mean / rate, np.sqrt(max(variance, 0)), support, skewed=shape != "normal")
+        mean = ordered.sum() / size
+        spread = np.sqrt(ordered.var() * rate + mean * mean * (1 / rate - 1))
+        if abs(mean - it.mean) > TOLERANCE * max(abs(it.mean), sd / 10) or abs(spread - sd) > 2 * TOLERANCE * sd:
+            expected = f"a mean and sd that a {shape} column can have within its limits, with {rate:.4g} of it not zero"
+            found = f"{it.mean:g} and {sd:g}, where the nearest are {mean:.4g} and {spread:.4g}"
+            raise self._refusal(expected, found, "Both are over all units, zeros included. Change one.")
+        return ordered
+
+    def treated(self, rows: pd.DataFrame, known: set[str], arm: str, luck: Array) -> Array:
+        """Under a treatment, where the known columns have been moved already."""
+        values, it = rows[self.name].to_numpy(float), self.it
+        mean, nonzero = float(np.nanmean(values)), values[np.abs(values) > 0]
+        change, pull = it.change(arm, mean), self._pull(rows, known, nonzero.mean() if len(nonzero) else 1.0)
+        if not change and not np.where(values == 0, pull > 0, pull < 0).any():
+            return values
+        support = support_of(self.plan, self.name, it)
+        moved = amounts.planted(values, mean + change, support, luck, pull, scaled=it.lift is not None)
+        reached = float(np.nanmean(moved)) - mean
+        if change and abs(reached - change) > TOLERANCE * abs(change) + support.whole / len(values):
+            expected, found = f'an effect of "{arm}" that is possible', f"a mean of {mean + change:.4g}"
+            raise self._refusal(expected, found, f"Change it to fit {self._limits(known)}.")
+        return moved
+
+
+def _standardized(column: pd.Series) -> Array:
+    values = column.to_numpy(float)
+    return np.asarray(np.nan_to_num(values - np.nanmean(values)) / (np.nanstd(values) or 1))
+
+
+def _figures(values: Array) -> str:
+    return ", ".join(f"{value:.2f}" for value in values)
