@@ -1,9 +1,125 @@
-"""readout.md."""
+"""readout.md: the story, short enough for a pull request. It depends on the record alone."""
 
-from readout.report import story
+import re
+from collections.abc import Iterator, Sequence
+
+from readout.report import changes, rehearsing, story
+from readout.report.blocks import Block, Bullets, Heading, Paragraph, Table
+from readout.report.phrases import Code, Number, Phrase, Tag, Text, counted, joined, one_line, say
 from readout.report.run import Run
+from readout.report.voice import Voice
+
+MOST_ROWS = 12
+# What could begin markup, mathematics, an entity, a mention or a link. An underscore within a word cannot.
+MARKUP = re.compile(r"[\\`*\[\]<>|$&~#@]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.")
+# What could begin a list or underline a heading.
+OPENER = re.compile(r"^(\d*)((?<!\d)[-+=]|(?<=\d)[.)](?=\s|$))")
 
 
 def render(run: Run) -> str:
-    plan = run.contents.plan
-    return "\n\n".join([f"# {plan.title}", story.headline(run), *story.evidence(run, plan)]) + "\n"
+    voice = Voice(run)
+    head = [f"# {_line(voice.plan.title)}", f"**{_line(say('{}: {}', *story.opening(voice)))}**"]
+    return "\n\n".join([*head, *map(_block, _blocks(voice))]) + "\n"
+
+
+def _blocks(voice: Voice) -> Iterator[Block]:
+    run, plan = voice.run, voice.plan
+    if run.rehearsal:
+        yield Paragraph(rehearsing.summary(voice, run.rehearsal))
+        yield from rehearsing.blocks(voice, run.rehearsal)
+        return
+    if plan.question:
+        yield Paragraph(say("The question: {}", plan.question))
+    yield from _decision(voice)
+    yield from _audit(voice)
+    if effects := story.by_importance(voice):
+        yield story.effects_table(voice, effects)
+    if found := changes.every(voice):
+        yield Heading("Changes to the plan")
+        yield Bullets([say("{}. {}", it.date, it.sentence()) for it in reversed(found)])
+    if table := changes.comparison(voice, run.contents.earlier):
+        yield table
+    if plan.limitations:
+        yield Heading("Limitations")
+        yield Bullets(plan.limitations)
+    if notes := [*voice.spellings(), *plan.credits]:
+        yield Paragraph(joined(notes))
+    if entries := run.contents.entries:
+        sentence = "The ledger ends at {}. {} checks this record, and {} builds its full page."
+        yield Paragraph(say(sentence, Code(entries[-1].hash[:12]), Code("readout verify"), Code("readout report")))
+
+
+def _decision(voice: Voice) -> Iterator[Block]:
+    if not (decision := voice.shown.decision):
+        return
+    options = [
+        say("{}: {} {}", it.verdict.capitalize(), story.evidence(voice, it), story.meaning(voice, it))
+        for it in story.ranked(voice, decision)
+    ]
+    yield Bullets(options)
+    if decision.guardrails:
+        ordered = sorted(decision.guardrails, key=lambda it: it.status == "safe")
+        yield Bullets([story.guardrail(voice, it) for it in ordered])
+    winner = story.winner(voice)
+    for text in (winner and joined([winner, Tag("pre-specified exploratory")]), story.look(voice)):
+        if text:
+            yield Paragraph(text)
+    yield from map(Paragraph, changes.conclusions(voice))
+
+
+def _audit(voice: Voice) -> Iterator[Block]:
+    audit = voice.run.audit
+    notes = [*story.caveats(voice.run), *[changes.RETROSPECTIVE] * voice.plan.retrospective]
+    if audit.outcomes or notes:
+        yield Heading("Audit")
+        yield Paragraph(
+            joined([(audit.outcomes and say("Commitments: {}.", story.tally(audit.outcomes))) or "", *notes])
+        )
+    if urgent := [*audit.having("broken"), *audit.having("flagged"), *audit.having("not checked")]:
+        yield Bullets(
+            [
+                joined([say("{}: {}", it.status.capitalize(), it.sentence), it.note and _note(it.note)], " — ")
+                for it in urgent
+            ]
+        )
+
+
+def _note(note: str) -> Text:
+    return joined(note.splitlines()[:3], " / ")
+
+
+def _inline(text: Text) -> str:
+    if isinstance(text, Phrase):
+        # Adjacent words are escaped together, so that no markup forms across a join.
+        return "".join(map(_inline, text.parts)) if _marked(text) else _inline(str(text))
+    if isinstance(text, Tag):
+        return f"*({text.text})*"
+    if isinstance(text, Code) and not re.search(r"[`|]", text.text):
+        return f"`{one_line(text)}`"
+    return MARKUP.sub(r"\\\g<0>", one_line(text))
+
+
+def _marked(text: Text) -> bool:
+    return any(map(_marked, text.parts)) if isinstance(text, Phrase) else not isinstance(text, str | Number)
+
+
+def _line(text: Text) -> str:
+    return OPENER.sub(r"\1\\\2", _inline(text).strip())
+
+
+def _more(items: Sequence[object]) -> list[str]:
+    return [f"\n… and {counted(len(items) - MOST_ROWS)} more, on the page."] * (len(items) > MOST_ROWS)
+
+
+def _block(block: Block) -> str:
+    match block:
+        case Heading(text):
+            return f"## {_line(text)}"
+        case Bullets(items):
+            return "\n".join([*(f"- {_line(item)}" for item in items[:MOST_ROWS]), *_more(items)])
+        case Table(title, head, rows):
+            cells = [map(_inline, head), ["---"] * len(head), *(map(_inline, row) for row in rows[:MOST_ROWS])]
+            return "\n".join([f"## {_line(title)}\n", *(f"| {' | '.join(row)} |" for row in cells), *_more(rows)])
+        case Paragraph(text):
+            return _line(text)
+    raise TypeError(f"Markdown has no form for a {block.shape}")

@@ -7,6 +7,7 @@ from typing import Literal
 from readout.record.contents import Contents
 from readout.results.audit import Audit, Outcome
 from readout.results.gates import Gates
+from readout.results.rehearsal import Rehearsal
 from readout.results.sections import Sections
 
 State = Literal["complete", "blind", "incomplete", "halted"]
@@ -25,6 +26,8 @@ class Run:
     recomputed: bool = True
     gates: Gates | None = None
     """As this run found them. They hold no outcome, so a blind or halted run shows them too."""
+    rehearsal: Rehearsal | None = None
+    """Where set, the contents are those of one simulated study."""
 
     @classmethod
     def of_record(cls, contents: Contents, folder: Path) -> "Run":

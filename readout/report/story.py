@@ -1,24 +1,230 @@
-"""The sentences that every rendering shares."""
+"""The decision and what it rests on, in the sentences that every rendering shares. Recorded values choose each."""
 
-from readout.plan.schema import Plan
+from collections import Counter
+from collections.abc import Iterable
+
+from readout.report import numbers
+from readout.report.blocks import Table
+from readout.report.numbers import TOP
+from readout.report.phrases import Phrase, Tag, Text, counted, joined, listed, say
 from readout.report.run import Run
-from readout.results.estimates import Estimate
+from readout.report.voice import Voice
+from readout.results.audit import Outcome
+from readout.results.decision import Decision, Guardrail, Option, Verdict
+from readout.results.effects import Effect
+from readout.results.estimates import Estimate, NotEstimable
+from readout.results.targeting import Rule
 
-
-def interval(estimate: Estimate) -> str:
-    return f"{estimate.estimate:.4g} ({estimate.lower:.4g} to {estimate.upper:.4g})"
+WATERMARK = "Rehearsal: simulated data, not a result"
+STATES = {
+    "halted": ("Halted", "a commitment is broken, so no effect is shown."),
+    "blind": ("Blind", "no outcome is recorded, so no effect is shown."),
+    "incomplete": ("Incomplete", "no decision is recorded, so no effect is shown."),
+}
+STATUSES = ("kept", "flagged", "broken", "blocked", "not yet due", "not checked")
+VERDICTS: tuple[Verdict, ...] = ("send", "ship", "continue", "promising", "withheld", "do not send", "do not ship")
 
 
 def headline(run: Run) -> str:
-    decision = run.shown.decision
-    if not decision:
-        return {"halted": "Halted: a commitment is broken.", "blind": "Blind: nothing is recorded yet."}.get(
-            run.state, "Incomplete: no decision is recorded."
+    return str(say("{}: {}", *opening(Voice(run))))
+
+
+def opening(voice: Voice) -> tuple[str, Text]:
+    """The word for the study's state, and the sentence that follows it."""
+    if voice.run.rehearsal:
+        return "Rehearsal", "simulated data, not a result."
+    if decision := voice.shown.decision:
+        return "Recommendation", recommendation(voice, decision)
+    return STATES.get(voice.run.state, STATES["incomplete"])
+
+
+def recommendation(voice: Voice, decision: Decision) -> Text:
+    chosen, options = decision.recommendation, decision.options
+    given = listed(map(voice.arm, chosen.treatments))
+    if chosen.verdict == "continue":
+        return "continue to the next look, as the evidence does not decide yet."
+    if chosen.verdict == "withheld":
+        return "withheld, as the estimate that would decide cannot be relied on."
+    if chosen.verdict in ("do not send", "do not ship"):
+        several = "any of the treatments" if len(options) > 2 else "either treatment"
+        which = given or (voice.arm(options[0].treatment) if len(options) == 1 else several)
+        return say("{} {}.", chosen.verdict, which)
+    rules = voice.shown.selection.rules if voice.shown.selection and chosen.targeted else []
+    whom = next((audience(voice, rule) for rule in rules if rule.policy == chosen.policy), None)
+    if chosen.verdict == "promising":
+        return say("promising, but not proven: test {} again before sending it.", joined([given, whom]))
+    return say(
+        "{}.", joined([chosen.verdict, given, whom or (chosen.verdict == "send" and f"to every {voice.unit}") or ""])
+    )
+
+
+def audience(voice: Voice, rule: Rule) -> Text:
+    """Whom a policy reaches."""
+    if rule.rule == "top" and rule.k is not None:
+        return say("to the top {} by {}", voice.number(rule, "k", form=TOP.exact), rule.ranking or "")
+    if rule.rule == "segment":
+        return say("by {}", rule.dimension or "segment")
+    if rule.rule == "best-arm":
+        return say("wherever {} predicts a gain", rule.ranking or "")
+    return f"to every {voice.unit}"
+
+
+def ranked(voice: Voice, decision: Decision) -> list[Option]:
+    """The recommended treatments first, and then from the best to the worst."""
+
+    def merit(option: Option) -> tuple[bool, int, float]:
+        effect = option.effect
+        gain = option.net.estimate if option.net else effect.estimate * direction(voice, effect) if effect else 0
+        return option.treatment not in decision.recommendation.treatments, VERDICTS.index(option.verdict), -gain
+
+    return sorted(decision.options, key=merit)
+
+
+def direction(voice: Voice, estimate: Estimate) -> int:
+    return voice.plan.metrics[estimate.metric].direction if estimate.metric in voice.plan.metrics else 1
+
+
+def tone(voice: Voice, estimate: Estimate) -> str:
+    sign = estimate.sign * (1 if estimate.scale == "money" else direction(voice, estimate))
+    return ("unclear", "gain", "harm")[sign]
+
+
+def finding(voice: Voice, estimate: Estimate) -> Phrase:
+    """Such as "offer raised revenue"."""
+    verb = ("made no clear difference to", "raised", "lowered")[estimate.sign]
+    aside = ", which is a harm" if tone(voice, estimate) == "harm" else ""
+    aside = ", which is a gain" if estimate.sign < 0 and not aside else aside
+    return say("{} {} {}{}", voice.arm(estimate.treatment), verb, estimate.metric, aside)
+
+
+def judged_at(voice: Voice, option: Option) -> float:
+    """The effect at which the option's verdict turns, so that no limit is rounded onto it."""
+    return (option.cost or 0) / voice.plan.decision.worth * (direction(voice, option.effect) if option.effect else 1)
+
+
+def size(voice: Voice, estimate: Estimate, line: float = 0) -> Phrase:
+    spread = say("{} interval {}", voice.coverage(estimate), voice.limits(estimate, line))
+    return say(
+        "{} {} ({})", voice.point(estimate, line), estimate.estimand.unit, joined([spread, voice.truth(estimate)], "; ")
+    )
+
+
+def meaning(voice: Voice, option: Option) -> Text:
+    """Why the option has its verdict."""
+    if option.effect is None:
+        if option.hypothesis is None:
+            return say("Guardrails alone decide: {}.", option.reason or "every one is safe")
+        return say("Its estimate is withheld: {}.", option.reason or "")
+    if option.net and option.cost is not None:
+        cost = say("its cost of {} per {}", voice.number(option, "cost", form=voice.money.exact), voice.unit)
+        if option.net.sign > 0:
+            why = say("Even the low end of the gain covers {}.", cost)
+        elif option.net.estimate > 0:
+            why = say("The estimate covers {}, but the low end of the gain does not.", cost)
+        elif option.net.sign == 0:
+            why = say("The estimate does not cover {}, though the high end of the gain would.", cost)
+        else:
+            why = say("Even at best it does not cover {}.", cost)
+    else:
+        why = say(
+            {
+                "gain": "The whole interval is a gain.",
+                "unclear": "The interval holds both a gain and a harm, so neither is shown or ruled out.",
+                "harm": "The whole interval is a harm.",
+            }[tone(voice, option.effect)]
         )
-    chosen = decision.recommendation
-    return f"Recommendation: {chosen.verdict} {' and '.join(chosen.treatments)}".strip() + "."
+    return joined([why, option.reason and say("A guardrail stands in the way: {}.", option.reason)])
 
 
-def evidence(run: Run, plan: Plan) -> list[str]:
-    options = run.shown.decision.options if run.shown.decision else []
-    return [f"{it.treatment}: {it.verdict}, {interval(it.effect)}" for it in options if it.effect]
+def evidence(voice: Voice, option: Option) -> Text:
+    if not (effect := option.effect):
+        return say("{}.", voice.arm(option.treatment))
+    return say("{}: {}.", finding(voice, effect), size(voice, effect, judged_at(voice, option)))
+
+
+def guardrail(voice: Voice, it: Guardrail) -> Text:
+    metric = voice.plan.hypotheses[it.hypothesis].metric
+    margin = voice.number(it, "harm_margin", form=voice.metric_format(metric).exact)
+    why = {
+        "safe": "any harm from {} to {} is smaller than the margin of {}",
+        "harmful": "the harm from {} to {} is larger than the margin of {}",
+        "not shown safe": "the harm from {} to {} could be larger than the margin of {}",
+    }[it.status]
+    return say("Guardrail {} is {}: {}.", it.hypothesis, it.status, say(why, voice.arm(it.treatment), metric, margin))
+
+
+def winner(voice: Voice) -> Text:
+    if not voice.shown.holdout:
+        return ""
+    it = voice.shown.holdout.winner
+    sentence = {
+        "challenger-ahead": "Targeting pays: on the holdout, {} is ahead of every blanket choice that qualified",
+        "targeted-ahead": "Targeting pays: on the holdout, {} is ahead of the best blanket choice",
+        "incumbent-kept": "No targeted policy is shown to beat {} on the holdout",
+        "nothing-accepted": "No policy is shown to beat {}, which sends nothing",
+        "nothing-highest": "On the holdout no policy is worth more than {}, which sends nothing",
+        "blanket-highest": "Targeting adds nothing: on the holdout no policy is worth more than {}, a blanket send",
+        "targeted-within-noise": "A targeted policy leads on the holdout, but within noise, so {} stands",
+    }[it.branch]
+    return say("{}.", say(sentence, say("policy {}", it.policy)))
+
+
+def look(voice: Voice) -> Text:
+    if not (voice.shown.effects and (it := voice.shown.effects.look)):
+        return ""
+    share = voice.number(it, "shares", len(it.shares) - 1, form=numbers.share)
+    sentence = "This is look {}, {}, at {} of the planned sample. Its intervals allow for repeated looks."
+    return say(sentence, voice.number(it, "number"), "the last" if it.final else "an interim one", share)
+
+
+def doubt(voice: Voice, hypothesis: str) -> Text:
+    """A mark for an estimate whose interval failed its calibration."""
+    if not (voice.shown.calibration and voice.shown.calibration.failing(hypothesis)):
+        return ""
+    withheld = voice.plan.hypotheses[hypothesis].if_miscalibrated == "withhold"
+    return Tag("withheld" if withheld else "miscalibrated")
+
+
+def contrast(voice: Voice, figure: Estimate | NotEstimable) -> Text:
+    return say("{} vs {}", voice.arm(figure.treatment), voice.arm(figure.versus or ""))
+
+
+def by_importance(voice: Voice) -> list[Effect]:
+    """Hypotheses that decide come first, and the secondary ones last."""
+    deciding, order = set(voice.plan.deciding.values()), ("primary", "guardrail", "secondary")
+    effects = voice.shown.effects.hypotheses if voice.shown.effects else []
+    roles = {name: order.index(it.role) for name, it in voice.plan.hypotheses.items()}
+    return sorted(effects, key=lambda it: (it.hypothesis not in deciding, roles[it.hypothesis]))
+
+
+def effects_table(voice: Voice, effects: Iterable[Effect]) -> Table:
+    rows = [
+        [
+            joined([it.hypothesis, voice.label(it.main), doubt(voice, it.hypothesis)]),
+            it.main.metric + " (lower is better)" * (voice.plan.metrics[it.main.metric].better == "lower"),
+            contrast(voice, it.main),
+            joined([voice.interval(it.main), voice.truth(it.main)], "; "),
+            voice.interval(it.adjusted) if it.adjusted else "",
+            voice.interval(it.cace) if it.cace else "",
+            voice.p_is(it.main),
+            it.main.confidence if isinstance(it.main, Estimate) else "",
+        ]
+        for it in effects
+    ]
+    head = ["Hypothesis", "Metric", "Arms", "Effect (interval)", "Adjusted for imbalance", "Among compliers"]
+    return Table("Effects", [*head, "Test", "Confidence"], rows).filled()
+
+
+def tally(outcomes: Iterable[Outcome]) -> Phrase:
+    counts = Counter[str](outcome.status for outcome in outcomes)
+    return joined((say("{} {}", counted(counts[status]), status) for status in STATUSES if counts[status]), ", ")
+
+
+def caveats(run: Run) -> list[Text]:
+    """About this run, and not about the record."""
+    found: list[Text] = []
+    if run.left_out:
+        found.append(say("This run is incomplete: {} of the study's tests did not run.", counted(run.left_out)))
+    if not run.recomputed:
+        found.append("The data was not read, so the record was checked but not recomputed.")
+    return found

@@ -1,31 +1,125 @@
-"""The end of a run, for a terminal."""
+"""The end of a run, for a terminal. It fits one screen unless every commitment is asked for."""
 
 import os
-from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from math import ceil
 
 from readout.record.store import PAGE
-from readout.report import story
+from readout.report import changes, rehearsing, story
+from readout.report.blocks import Block, Bullets, Table
+from readout.report.phrases import Tag, Text, joined, one_line, say
 from readout.report.run import Run
+from readout.report.voice import Voice
+from readout.results.audit import Outcome
 
 # A line, and the status whose colour it takes, or "bold" or "".
 Line = tuple[str, str]
 
+ROWS, COLUMNS = 44, 120
+REHEARSAL_PAGE = "rehearsal.html"
+# The statuses that a reader must see, the most urgent first, with how many lines of a note each may show.
+NOTE_LINES = {"broken": 14, "flagged": 3, "not checked": 1}
+MOST_OPTIONS, MOST_CHANGES, MOST_ROWS = 3, 2, 7
+
 
 def lines(run: Run, *, verbose: bool, page: bool = True) -> Iterator[Line]:
-    for heading, outcomes in run.by_section().items():
-        counts = Counter(outcome.status for outcome in outcomes)
-        yield f"{heading}: " + ", ".join(f"{n} {status}" for status, n in counts.items()), "bold"
-        for outcome in outcomes:
-            if verbose or outcome.status in ("flagged", "broken"):
-                yield f"  {outcome.status:<11} {outcome.sentence}", outcome.status
-                if outcome.status in ("flagged", "broken", "not checked"):
-                    yield from ((f"{'':<14}{line}", "") for line in (outcome.note or "").splitlines())
-    if run.left_out:
-        yield f"This run is incomplete: {run.left_out} of the study's tests did not run.", "flagged"
-    if not run.recomputed:
-        yield "The data is not here, so the record was checked but not recomputed.", "flagged"
-    yield from ((line, "") for line in story.evidence(run, run.contents.plan))
-    yield story.headline(run), "bold"
+    voice = Voice(run)
+    ending = [*(_rehearsal(voice, verbose) if run.rehearsal else _decision(voice, verbose))]
+    ending.append((str(say("{}: {}", *story.opening(voice))), "bold"))
     if page:
-        yield os.path.relpath(run.folder / PAGE), ""
+        ending.append((os.path.relpath(run.folder / (REHEARSAL_PAGE if run.rehearsal else PAGE)), ""))
+    audit = list(_commitments(run, {it.key: _lines_of(it, None) for it in run.audit.outcomes}))
+    if not verbose and _height(audit + ending) > ROWS:
+        audit = _shortened(run, ROWS - _height(ending))
+    return ((one_line(text), style) for text, style in audit + ending)
+
+
+def _height(found: Iterable[Line]) -> int:
+    return sum(max(ceil(len(text) / COLUMNS), 1) for text, _ in found)
+
+
+def _few(items: Sequence[Text], most: int | None, indent: str = "") -> Iterator[Line]:
+    kept = items if most is None or len(items) <= most + 1 else items[:most]
+    yield from ((f"{indent}{item}", "") for item in kept)
+    if len(kept) < len(items):
+        yield f"{indent}… and {len(items) - len(kept):,} more, which -v shows", ""
+
+
+def _lines_of(outcome: Outcome, most: int | None) -> list[Line]:
+    note = (outcome.note or "").splitlines() if outcome.status in NOTE_LINES else []
+    return [(f"  {outcome.status:<11} {outcome.sentence}", outcome.status), *_few(note, most, " " * 14)]
+
+
+def _commitments(run: Run, shown: dict[str, list[Line]]) -> Iterator[Line]:
+    for heading, outcomes in run.by_section().items():
+        yield f"{heading}: {story.tally(outcomes)}", "bold"
+        for outcome in outcomes:
+            yield from shown.get(outcome.key, [])
+
+
+def _shortened(run: Run, room: int) -> list[Line]:
+    """Counts, and as many of the urgent commitments as there is room for. The first is always shown."""
+    urgent = [it for status in NOTE_LINES for it in run.audit.outcomes if it.status == status]
+    shown: dict[str, list[Line]] = {}
+    room -= len(run.by_section()) + 1
+    # Without the data, dozens go unchecked for one reason.
+    first = {it.note: it for it in reversed(urgent)}
+    for outcome in (it for it in urgent if it.status != "not checked" or first[it.note] is it):
+        found = _lines_of(outcome, NOTE_LINES[outcome.status])
+        room -= _height(found)
+        if shown and room < 0:
+            break
+        shown[outcome.key] = found
+    rest = [it for it in urgent if it.key not in shown]
+    more = [(f"Not listed here: {story.tally(rest)}. -v lists every commitment.", rest[0].status)] if rest else []
+    return [*_commitments(run, shown), *more]
+
+
+def _decision(voice: Voice, verbose: bool) -> Iterator[Line]:
+    def limit(most: int) -> int | None:
+        return None if verbose else most
+
+    yield "", ""
+    yield from ((str(text), "flagged") for text in story.caveats(voice.run))
+    amendments = [say("{} {}", it.date, it.sentence(1_000 if verbose else 2)) for it in reversed(changes.logged(voice))]
+    yield from _few(amendments, limit(MOST_CHANGES))
+    yield from _few(changes.conclusions(voice), limit(MOST_CHANGES))
+    revised = voice.run.contents.revised
+    if table := changes.comparison(voice, revised if verbose else revised[:1] + revised[1:][-1:], 2):
+        yield from _table(table, None)
+    if not (decision := voice.shown.decision):
+        return
+    if look := story.look(voice):
+        yield str(look), ""
+    options = [
+        say("{}: {} {}", it.verdict, story.evidence(voice, it), story.meaning(voice, it))
+        for it in story.ranked(voice, decision)
+    ]
+    yield from _few(options, limit(MOST_OPTIONS))
+    guardrails = sorted(decision.guardrails, key=lambda it: ("harmful", "not shown safe", "safe").index(it.status))
+    yield from _few([story.guardrail(voice, it) for it in guardrails], limit(MOST_CHANGES))
+    if winner := story.winner(voice):
+        yield str(joined([winner, Tag("pre-specified exploratory")])), ""
+
+
+def _rehearsal(voice: Voice, verbose: bool) -> Iterator[Line]:
+    if rehearsal := voice.run.rehearsal:
+        yield f"{story.WATERMARK}. {rehearsing.summary(voice, rehearsal)}", "flagged"
+        for block in rehearsing.blocks(voice, rehearsal):
+            yield from _block(block, None if verbose else MOST_ROWS)
+
+
+def _block(block: Block, most: int | None) -> Iterator[Line]:
+    if isinstance(block, Table):
+        yield from _table(block, most)
+    elif isinstance(block, Bullets):
+        yield from _few(block.items, most, "  ")
+
+
+def _table(table: Table, most: int | None) -> Iterator[Line]:
+    cells = [list(map(str, row)) for row in (table.head, *table.rows)]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    head, *rows = ("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
+    yield str(table.title), "bold"
+    yield f"  {head}", ""
+    yield from _few(rows, most, "  ")

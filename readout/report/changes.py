@@ -1,0 +1,121 @@
+"""What changed after the plan was written, what had been seen by then, and what came of it."""
+
+from dataclasses import dataclass
+
+from readout.record.contents import Earlier, conclusion
+from readout.report.blocks import Table
+from readout.report.phrases import Code, Text, joined, listed, say
+from readout.report.voice import Voice
+
+SEEN = {
+    "nothing": "before anything was seen",
+    "covariates": "with covariates seen, but no outcome",
+    "gates": "with the gates seen, but no outcome",
+    "training": "with training results seen",
+    "effects": "with effects seen",
+    "holdout": "with the holdout seen",
+}
+UNBLINDED = ("effects", "holdout")
+RETROSPECTIVE = "This study is retrospective: its results were known before the plan was locked."
+# The part of the analysis that each table of the plan sets.
+SET_BY = {
+    "gates": ("gates", "columns", "exclusions"),
+    "effects": ("metrics", "hypotheses", "families", "bootstrap", "alpha", "looks", "design", "exclusions", "derived"),
+    "segments": ("segments",),
+    "targeting": ("targeting", "seed"),
+    "decision": ("decision",),
+}
+MOST_COMPARED = 6
+
+
+@dataclass(frozen=True)
+class Change:
+    date: str
+    kind: str
+    seen: str
+    why: str
+    details: list[str]
+    sections: list[str]
+
+    @property
+    def late(self) -> bool:
+        return self.seen in UNBLINDED
+
+    @property
+    def what(self) -> Text:
+        return say("{} {}", self.kind, SEEN[self.seen])
+
+    def sentence(self, most: int = 4) -> Text:
+        details = listed(map(Code, self.details), most) if self.kind != "Deviation" else joined(self.details)
+        stop = "." * (bool(details) and self.kind != "Deviation")
+        return say("{}: {}", self.what, joined([details and say("{}{}", details, stop), say("Why: {}", self.why)]))
+
+
+def logged(voice: Voice) -> list[Change]:
+    """The ledger's amendments, and its start if that replaced another."""
+    found = []
+    for entry in voice.run.contents.entries:
+        if entry.event == "amendment" or entry.supersedes:
+            details = [f"it supersedes the ledger {entry.supersedes[:12]}"] if entry.supersedes else entry.changes or []
+            tables = {change.partition(":")[0].partition(".")[0].partition("[")[0] for change in details}
+            sections = [section for section, names in SET_BY.items() if tables.intersection(names)]
+            kind = "The record was started again" if entry.supersedes else "Amended"
+            found.append(Change(entry.time[:10], kind, entry.seen or "nothing", entry.why or "", details, sections))
+    return found
+
+
+def every(voice: Voice) -> list[Change]:
+    imported = [
+        Change(it.date.isoformat(), "Deviation", it.seen, it.why, [it.change], list(it.sections))
+        for it in voice.plan.deviations
+    ]
+    return imported + logged(voice)
+
+
+def set_late(voice: Voice) -> list[str]:
+    """The sections whose rules were set after effects were known."""
+    late = {section for change in every(voice) if change.late for section in change.sections}
+    return [section for section in SET_BY if section in late]
+
+
+def _name(voice: Voice, earlier: Earlier) -> Text:
+    entry = next(it for it in voice.run.contents.entries if (it.revision, it.look) == (earlier.revision, earlier.look))
+    look = say(", look {}", voice.number(entry, "look")) if earlier.plan.looks else ""
+    return say("Revision {}{}", voice.number(entry, "revision"), look)
+
+
+def conclusions(voice: Voice) -> list[Text]:
+    """For each revision whose results were set aside, whether the conclusion changed."""
+    contents, now = voice.run.contents, voice.shown.decision
+    found: list[Text] = []
+    for earlier in contents.revised if now else []:
+        name, before = _name(voice, earlier), earlier.sections.decision
+        if not (before and now):
+            found.append(say("{} had shown its effects, but had reached no conclusion.", name))
+        elif contents.conclusion_changed(earlier):
+            sentence = "The conclusion changed. {} said “{}”, and the present one says “{}”."
+            found.append(say(sentence, name, conclusion(before), conclusion(now)))
+        else:
+            found.append(say("The conclusion did not change. {} also said “{}”.", name, conclusion(before)))
+    return found
+
+
+def comparison(voice: Voice, earlier: list[Earlier], most: int = MOST_COMPARED) -> Table | None:
+    """Earlier estimates beside the present ones, for the hypotheses that decide and those whose estimate moved."""
+    earlier = [it for it in earlier if it.sections.effects]
+    if not (earlier and voice.shown.effects and voice.shown.decision):
+        return None
+    versions = [(_name(voice, it), voice.under(it.plan), it.sections) for it in earlier] + [("Now", voice, voice.shown)]
+    mains = [{it.hypothesis: it.main for it in found.effects.hypotheses} for *_, found in versions if found.effects]
+    deciding = [name for _, then, _ in versions for name in then.plan.deciding.values()]
+    moved = [name for main in mains for name in main if any(other.get(name) != main[name] for other in mains)]
+    names = list(dict.fromkeys(deciding + moved))[:most]
+    rows = [
+        [
+            name,
+            conclusion(sections.decision) if sections.decision else "none",
+            *(then.interval(main[it]) if it in main else "not planned" for it in names),
+        ]
+        for (name, then, sections), main in zip(versions, mains, strict=True)
+    ]
+    return Table("Earlier results beside the present ones", ["Version", "Conclusion", *names], rows)

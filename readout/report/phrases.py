@@ -1,0 +1,81 @@
+"""Text that keeps its numbers and labels apart from its words, so that each rendering can show them in its own way."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Number:
+    text: str
+    source: str
+    """The file and field that hold it, as `file#/json/pointer`. Empty where the report counted a list."""
+    figure: str | None = None
+    """Where its estimate or curve is, if it belongs to one."""
+
+    def __str__(self) -> str:
+        return self.text
+
+
+@dataclass(frozen=True)
+class Tag:
+    """A label such as "exploratory", or a status."""
+
+    text: str
+    kind: str = "label"
+
+    def __str__(self) -> str:
+        return f"[{self.text}]" if self.kind == "label" else self.text
+
+
+@dataclass(frozen=True)
+class Code:
+    text: str
+
+    def __str__(self) -> str:
+        return self.text
+
+
+@dataclass(frozen=True)
+class Phrase:
+    parts: tuple["Text", ...]
+
+    def __str__(self) -> str:
+        return "".join(map(str, self.parts))
+
+    def __bool__(self) -> bool:
+        return any(self.parts)
+
+
+Text = str | Number | Tag | Code | Phrase
+
+
+def say(template: str, *values: Text) -> Phrase:
+    """Put a value at each `{}`. The template is always ours: a user's text goes in as a value."""
+    first, *rest = template.split("{}")
+    return Phrase((first, *(part for pair in zip(values, rest, strict=True) for part in pair)))
+
+
+def joined(items: Iterable[Text | None], separator: str = " ") -> Phrase:
+    """Empty items are left out."""
+    return Phrase(tuple(part for item in items if item for part in (separator, item))[1:])
+
+
+def listed(items: Iterable[Text], most: int = 4) -> Phrase:
+    """Such as "a, b and c", or "a, b, c and 17 more"."""
+    found = list(items)
+    if len(found) > most:
+        found[most - 1 :] = [say("{} more", counted(len(found) - most + 1))]
+    return joined([joined(found[:-1], ", "), *found[-1:]], " and ")
+
+
+def counted(count: int, noun: str = "") -> Phrase:
+    return joined([Number(f"{count:,}", ""), noun and noun + "s" * (count != 1)])
+
+
+def capital(text: str) -> str:
+    return text[:1].upper() + text[1:]
+
+
+def one_line(text: Text) -> str:
+    """With no line break, terminal escape or change of writing direction."""
+    return "".join(letter if letter.isprintable() else " " for letter in str(text))

@@ -1,0 +1,91 @@
+"""A rehearsal's tables, for every rendering."""
+
+from collections.abc import Iterator
+
+from pydantic import BaseModel
+
+from readout.report.blocks import Block, Bullets, Table
+from readout.report.numbers import PERCENT, PLAIN, TOP, Format
+from readout.report.phrases import Tag, Text, joined, say
+from readout.report.voice import Voice
+from readout.results.rehearsal import Rehearsal, Simulated
+
+REHEARSAL = Tag("rehearsal")
+
+
+def chance(voice: Voice, it: Simulated) -> Text:
+    """With its simulation error, in points."""
+    decimals = int(0 < min(it.value, 1 - it.value) < 0.1)
+    value = voice.number(it, "value", form=lambda share: PERCENT(share, decimals))
+    return say("{} ± {}", value, voice.number(it, "error", form=lambda error: Format(factor=100)(error, 1)))
+
+
+def _amount(voice: Voice, it: Simulated | None, form: Format, absent: str = "out of reach") -> Text:
+    if it is None:
+        return absent
+    decimals = form.interval_decimals(it.value - it.error, it.value + it.error) if it.error else None
+    value, error = (voice.number(it, name, form=lambda size: form(size, decimals)) for name in ("value", "error"))
+    return say("{} ± {}", value, error)
+
+
+def summary(voice: Voice, it: Rehearsal) -> Text:
+    clusters = say(" in {} clusters", voice.number(it, "clusters")) if it.clusters else ""
+    sentence = "{} simulated studies of {} {}{}, from {}. ± is the simulation’s error."
+    source = "the plan’s assumptions" if it.source == "assumptions" else it.source
+    return say(sentence, voice.number(it, "replications"), voice.number(it, "units"), voice.units, clusters, source)
+
+
+def _chances(voice: Voice, it: BaseModel) -> list[Text]:
+    return [chance(voice, getattr(it, name)) for name in ("assumed", "no_effect")]
+
+
+def _power(voice: Voice, rehearsal: Rehearsal) -> Table:
+    rows = []
+    for it in rehearsal.hypotheses:
+        form = voice.metric_format(it.metric)
+        marks = [Tag("guardrail") if it.role == "guardrail" else "", Tag("withheld") if it.withheld else ""]
+        rows.append(
+            [
+                joined([it.hypothesis, *marks]),
+                voice.number(it, "effect", form=form),
+                chance(voice, it.power),
+                chance(voice, it.false_positive),
+                _amount(voice, it.detectable, form),
+                _amount(voice, it.detectable_among_compliers, form, ""),
+                _amount(voice, it.units_needed, PLAIN, "out of reach" if it.effect else "no effect to find"),
+            ]
+        )
+    wanted = voice.number(rehearsal, "wanted_power", form=PERCENT.exact)
+    head = ["Hypothesis", "Assumed effect", "Power", "False positive", "Detectable", "Among compliers", "Units needed"]
+    return Table(say("Power, and what {} power could detect or would need", wanted), head, rows)
+
+
+def _tables(voice: Voice, rehearsal: Rehearsal) -> Iterator[Table]:
+    worlds = ["As assumed", "With no effect"]
+    yield _power(voice, rehearsal)
+    rows = [
+        [joined([it.verdict, it.treatment and voice.arm(it.treatment)]), *_chances(voice, it)]
+        for it in rehearsal.decisions
+    ]
+    yield Table("The chance of each decision", ["Decision", *worlds], rows)
+    rows = [[it.family, chance(voice, it.any_false_positive)] for it in rehearsal.families]
+    yield Table("The chance of any false positive in a family", ["Family", "With no effect"], rows)
+    rows = [[voice.number(it, "look"), voice.number(it, "units"), *_chances(voice, it)] for it in rehearsal.stops or []]
+    yield Table("The chance of ending at each look", ["Look", "Units", *worlds], rows)
+    rows = [
+        [
+            voice.arm(it.treatment),
+            voice.number(it, "top", form=TOP.exact),
+            voice.number(it, "units"),
+            chance(voice, it.power),
+            _amount(voice, it.detectable, voice.metric_format(it.metric)),
+        ]
+        for it in rehearsal.holdout or []
+    ]
+    yield Table("What the holdout could detect", ["Arm", "Top", "Units", "Power", "Detectable"], rows)
+
+
+def blocks(voice: Voice, rehearsal: Rehearsal) -> list[Block]:
+    tables = [table.filled() for table in _tables(voice, rehearsal) if table.rows]
+    notes = [Bullets(rehearsal.notes)] if rehearsal.notes else []
+    return [Bullets(rehearsal.assumptions), *tables, *notes]

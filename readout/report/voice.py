@@ -1,0 +1,118 @@
+"""Recorded values in the plan's own words, units and currency. A number gets into a report only through here."""
+
+from collections.abc import Callable
+from typing import Any
+
+from pydantic import BaseModel
+
+from readout.plan.schema import Plan
+from readout.report import numbers
+from readout.report.numbers import PERCENT, PLAIN, POINTS, Format
+from readout.report.phrases import Number, Phrase, Tag, Text, joined, say
+from readout.report.run import Run
+from readout.report.sources import Sources, step
+from readout.results.estimates import Curve, Descriptive, Estimate, Figure, NotEstimable
+
+UNLABELLED = ("primary", "secondary")
+
+
+class Voice:
+    def __init__(self, run: Run, plan: Plan | None = None, sources: Sources | None = None) -> None:
+        self.run, self.shown = run, run.shown
+        self.plan = plan or run.contents.plan
+        self.sources = sources or Sources(run)
+        self.unit, self.units = self.plan.display.unit, self.plan.display.units
+        self.money = numbers.money(self.plan.display.currency)
+        self.respelled: dict[tuple[str, str], str] = {}
+        """By column and level, the display labels used so far."""
+
+    def under(self, plan: Plan) -> "Voice":
+        """For results that were recorded under an earlier plan."""
+        other = Voice(self.run, plan, self.sources)
+        other.respelled = self.respelled
+        return other
+
+    def level(self, column: str, level: str) -> str:
+        label = self.plan.display.labels.get(column, {}).get(level, level)
+        if label != level:
+            self.respelled[column, level] = label
+        return label
+
+    def arm(self, arm: str) -> str:
+        return self.level(self.plan.design.arm, arm)
+
+    def spellings(self) -> list[Text]:
+        return [
+            say("“{}” is “{}” in the data’s {}.", label, level, column)
+            for (column, level), label in self.respelled.items()
+        ]
+
+    def number(self, holder: BaseModel, *path: str | int, form: Callable[[Any], str] = numbers.count) -> Number:
+        """The value at this path below a result or a table of the plan."""
+        value: Any = holder
+        for key in path:
+            value = getattr(value, str(key)) if isinstance(value, BaseModel) else value[key]
+        source = self.sources.of(holder)
+        figure = source if isinstance(holder, Figure | Curve) else None
+        return Number(form(value), source + "".join(map(step, path)), figure)
+
+    def metric_format(self, metric: str, *, difference: bool = True) -> Format:
+        it = self.plan.metrics.get(metric)
+        if it and it.kind == "proportion":
+            return POINTS if difference else PERCENT
+        return self.money if it and it.money else PLAIN
+
+    def format_of(self, figure: Estimate | Descriptive | Curve) -> Format:
+        metric = figure.estimand.metric if isinstance(figure, Curve) else figure.metric
+        if figure.scale not in ("metric", "per-1000"):
+            return {"money": self.money, "fraction": PERCENT}.get(figure.scale, PLAIN)
+        form = self.metric_format(metric, difference=not isinstance(figure, Descriptive))
+        summed = not isinstance(figure, Descriptive) and figure.estimand.unit.startswith("in total")
+        return form if form.cents or not (summed or figure.scale == "per-1000") else PLAIN
+
+    def field(self, figure: Estimate | Descriptive, name: str, *, line: float = 0, signed: bool = False) -> Number:
+        """To as many digits as the interval warrants."""
+        form, lower, upper = self.format_of(figure), figure.lower, figure.upper
+        decimals = None if lower is None or upper is None else form.interval_decimals(lower, upper, line)
+        return self.number(figure, name, form=lambda value: form(value, decimals, signed=signed))
+
+    def point(self, figure: Estimate | Descriptive, line: float = 0) -> Number:
+        if isinstance(figure, Descriptive):
+            return self.field(figure, "value")
+        return self.field(figure, "estimate", line=line, signed=True)
+
+    def limits(self, figure: Estimate | Descriptive, line: float = 0) -> Phrase:
+        if figure.lower is None:
+            return say("")
+        return say("{} to {}", self.field(figure, "lower", line=line), self.field(figure, "upper", line=line))
+
+    def coverage(self, figure: Estimate | Descriptive | Curve) -> Number:
+        return self.number(figure, "level", form=lambda level: f"{level * 100:.4g}%")
+
+    def interval(self, figure: Estimate | Descriptive | NotEstimable, line: float = 0) -> Text:
+        """Such as "+$0.77 ($0.49 to $1.05)"."""
+        if isinstance(figure, NotEstimable):
+            return say("not estimable: {}", figure.reason)
+        limits = self.limits(figure, line)
+        return joined([self.point(figure, line), limits and say("({})", limits)])
+
+    def truth(self, figure: Figure) -> Text:
+        known = isinstance(figure, Estimate) and figure.truth is not None
+        return (
+            say("truth {}", self.field(figure, "truth", signed=True)) if known and isinstance(figure, Estimate) else ""
+        )
+
+    def p(self, holder: BaseModel, name: str = "p_value") -> Text:
+        if getattr(holder, name, None) is None:
+            return ""
+        return self.number(holder, name, form=lambda value: numbers.p_value(value, self.plan.alpha))
+
+    def p_is(self, holder: BaseModel) -> Text:
+        """Such as "adjusted p = 0.03"."""
+        name = "p_value" if getattr(holder, "p_adjusted", None) is None else "p_adjusted"
+        if not (p := self.p(holder, name)):
+            return ""
+        return joined(["adjusted p" if name == "p_adjusted" else "p", "" if "<" in str(p) else "=", p])
+
+    def label(self, figure: Figure | Curve) -> Text:
+        return "" if figure.role in UNLABELLED else Tag(figure.role)
