@@ -21,9 +21,13 @@ def _at(ordered: Array, rank: Array) -> Array:
 
 
 def _limit_ranks(n: int, share: float, z: Array) -> tuple[Array, Array]:
-    """Whole ranks, rounded outwards, from the normal limits of the binomial count below the quantile."""
-    centre, reach = share * n - 0.5, z * np.sqrt(n * share * (1 - share))
-    return np.floor(centre - reach), np.ceil(centre + reach)
+    """The innermost ranks that miss the quantile at most as often as a normal passes z. The count below is binomial."""
+    tail, chance = special.ndtr(-np.asarray(z))[..., None], np.array([share, 1 - share])
+    safe = np.full((*np.shape(z), 2), -1)
+    for power in reversed(range(n.bit_length())):
+        trial = np.minimum(safe + 2**power, n - 1)
+        safe = np.where(special.betaincc(trial + 1, n - trial, chance) <= tail, trial, safe)
+    return safe[..., 0], n - 1 - safe[..., 1]
 
 
 def sampled_limits(pool: Array, n: int, share: float, alpha: float, samples: int, rng: np.random.Generator) -> Array:

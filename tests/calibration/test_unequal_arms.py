@@ -1,0 +1,57 @@
+"""The default for means on the e-mail file's spend, resampled into five designs with no true effect."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from fixtures import public_data, studies
+from readout.analysis.calibration import calibration
+from readout.analysis.contrasts import difference
+from readout.stats.designs import Layout
+from readout.worlds.outcomes import Outcome, Resampled, TwoArms
+
+SOUND = [(21_300, 21_300), (180_000, 20_000), (60_000, 4_000), (20_000, 1_000)]
+THREE_BUYERS = (10_000, 300)
+
+
+@pytest.fixture(scope="module")
+def spend():
+    values = pd.read_csv(public_data.find("hillstrom.csv")).spend.to_numpy()
+    return Outcome(Resampled(values[values > 0]), np.mean(values > 0))
+
+
+def worse_tail(spend, sizes, method=None):
+    plan = studies.plan_of()
+    cells = TwoArms((spend, spend), sizes).cells(np.random.default_rng(sizes), 20_000)
+    lower, upper = difference(plan.metrics["y"], method or plan.hypotheses["H1"].method, cells, Layout()).limits(0.05)
+    assert np.isfinite(lower + upper).all()
+    return max(np.mean(lower > 0), np.mean(upper < 0))
+
+
+def study_of(spend, sizes, seed, **hypothesis):
+    y = spend.values(np.random.default_rng([*sizes, seed]), sum(sizes))[0]
+    plan = studies.plan_of(
+        design={"allocation": {"control": sizes[1], "offer": sizes[0]}},
+        hypotheses={"H1": {"metric": "y", "treatment": "offer"} | hypothesis},
+    )
+    return plan, pd.DataFrame({"arm": np.repeat(["offer", "control"], sizes), "y": y})
+
+
+@pytest.mark.parametrize("sizes", SOUND, ids=str)
+def test_the_default_errs_at_most_3_5_percent_in_each_tail_and_is_not_withheld(spend, sizes):
+    assert worse_tail(spend, sizes) <= 0.035
+    for seed in range(3):
+        assert not calibration(studies.computing(*study_of(spend, sizes, seed)).units).failing("H1")
+
+
+def test_with_three_buyers_in_the_control_the_default_errs_more_and_is_withheld(spend):
+    assert worse_tail(spend, THREE_BUYERS) > 0.035
+    for seed in range(3):
+        assert studies.computed(*study_of(spend, THREE_BUYERS, seed)).decision["offer"].verdict == "withheld"
+
+
+def test_plain_welch_fails_on_unequal_arms_and_is_flagged_but_stands(spend):
+    assert worse_tail(spend, SOUND[3], "welch") > 0.1
+    done = studies.computed(*study_of(spend, SOUND[3], 0, method="welch"))
+    assert done.calibration.failing("H1")
+    assert done.decision["offer"].verdict != "withheld"

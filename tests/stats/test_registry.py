@@ -1,0 +1,62 @@
+"""The registry is exactly what studies record, and the battery's own glue gives what a study gives."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from fixtures import studies
+from readout.plan.estimators import ESTIMATORS, registered
+from readout.results.estimates import Estimate
+from readout.worlds.trials import Design, predictable
+from simulations.designs import cuped, lin
+
+METRICS = {
+    "y": {"kind": "mean", "column": "y"},
+    "bought": {"kind": "proportion", "column": "bought"},
+    "median": {"kind": "quantile", "column": "y", "quantile": 0.5},
+}
+BESIDE = {"cuped": "x", "received": "took", "bootstrap": True}
+
+
+def hypotheses(*each):
+    return {f"H{at}": {"metric": "y", "treatment": "offer"} | it for at, it in enumerate(each)}
+
+
+def targeting(value, qini):
+    rankings = {name: {"method": "column", "column": name} for name in ("x", "store")}
+    return {"targeting": {"metric": "y", "resamples": 200, "value": value, "qini": qini, "rankings": rankings}}
+
+
+def test_studies_record_every_registered_estimator_and_no_other():
+    rng, offered = np.random.default_rng(0), np.arange(400) % 2
+    frame = pd.DataFrame({"arm": np.where(offered, "offer", "control"), "store": np.arange(400) % 40})
+    frame = frame.assign(x=rng.normal(size=400), y=rng.normal(9, 1, 400), took=offered * rng.integers(0, 2, 400))
+    frame = frame.assign(bought=rng.integers(0, 2, 400), side=rng.choice(["left", "right"], 400))
+    by_unit = [it | method for it in (BESIDE, {"adjust": "x"}) for method in ({}, {"method": "welch"})]
+    by_unit += [{"metric": "bought"}, {"metric": "median"}, {"method": "randomization"}]
+    plans = [
+        {"hypotheses": hypotheses(*by_unit), "segments": {"metric": "y", "dimensions": ["side"], "method": "hc3"}},
+        {"hypotheses": hypotheses(BESIDE), "design": {"cluster": "store"}},
+        targeting("doubly-robust", "all-units"),
+        targeting("nominal", "treated-count"),
+        targeting("hajek", "all-units"),
+    ]
+    done = [
+        studies.computed(studies.plan_of(metrics=METRICS, bootstrap={"resamples": 200}, **it), frame) for it in plans
+    ]
+    assert {estimate.method for study in done for estimate in study.every(Estimate)} == ESTIMATORS
+
+
+def test_a_method_outside_the_registry_is_refused():
+    with pytest.raises(LookupError, match="with a simulation"):
+        registered("jackknife")
+
+
+def test_the_batterys_adjusted_estimates_are_a_studys():
+    design = Design([(30, 70)])
+    trial = predictable(design, np.random.default_rng(0), 1, 0.5, [0.7])
+    (y,), (x,) = trial.variables
+    frame = pd.DataFrame({"arm": np.where(design.treated, "offer", "control"), "y": y, "x": x})
+    effects = studies.computed(studies.plan_of(hypotheses=hypotheses({"adjust": "x"}, {"cuped": "x"})), frame).effects
+    for recorded, fit in ((effects["H0"].main, lin(design, trial)[0]), (effects["H1"].cuped, cuped(design, trial))):
+        assert (recorded.lower, recorded.upper) == pytest.approx(fit[0].limits(0.05))
