@@ -1,7 +1,11 @@
+import os
+
 import pytest
 
 from fixtures import offers
 from fixtures.project import Project
+
+os.environ["READOUT_PROGRESS"] = "off"
 
 
 @pytest.fixture

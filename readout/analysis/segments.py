@@ -6,7 +6,7 @@ import numpy as np
 
 from readout.analysis.contrasts import Contrast, finite, level_of
 from readout.data import variables
-from readout.data.units import Units
+from readout.data.units import Units, in_level_order
 from readout.plan.inference import Metric
 from readout.plan.inference import Segments as Cuts
 from readout.results.effects import Attempt, Interaction, Segment, Segments
@@ -33,8 +33,8 @@ def segments(units: Units, cuts: Cuts, shares: tuple[float, ...] = ()) -> Segmen
     plan, design, metric = units.plan, units.plan.design, units.plan.metrics[cuts.metric]
     group = variables.outcome(units, metric, variables.cap_of(units, metric))
     dimensions = cuts.dimensions + cuts.exploratory
-    levels = {name: units.levels(name) for name in dimensions}
     scan = units.by_segment([group])
+    levels = {name: in_level_order(name, labels) for name, labels in zip(dimensions, scan.keys, strict=False)}
     finest = scan.moments[group]
     block = np.unique(scan.keys[-1], return_inverse=True)[1] if design.block else np.zeros(len(finest.n), int)
     alpha = sequential.nominal_alpha(plan.looks.method, shares, plan.alpha) if plan.looks else plan.alpha

@@ -1,9 +1,9 @@
 """The study's units. Hands out counts and moments, and rows only to the few jobs that need them."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
-from typing import Any
+from functools import cache, cached_property, partial
+from typing import Any, Literal, get_args
 
 import narwhals as nw
 import numpy as np
@@ -22,9 +22,17 @@ from readout.stats.designs import Layout
 from readout.stats.hashing import PRIME, seeded_hash
 from readout.stats.moments import Array, Moments
 
+Purpose = Literal["holdout", "training", "calibration", "subsample", "bootstrap"]
 LARGEST_VALUE = 1e30
 # Beyond this, summing every metric in every segment costs more than a second scan.
 MOST_GROUPS_BY_SEGMENT = 12
+
+
+def in_level_order(name: str, values: Iterable[str]) -> list[str]:
+    if len(levels := set(values)) > MOST_LEVELS:
+        remedy = "Group its values with `cases` under [derived], or leave it out."
+        raise DataError.at(f'column "{name}"', expected=f"at most {MOST_LEVELS:,} levels", found="more", remedy=remedy)
+    return sorted(levels, key=lambda level: (natural_order(level), level))
 
 
 @dataclass(frozen=True)
@@ -54,16 +62,17 @@ class Units:
     @classmethod
     def of(cls, tables: Tables) -> "Units":
         loaded, columns = tables.assembled()
-        return cls(tables.plan, tables.engine, columns, loaded, loaded.filter(nw.col("_removed").is_null()))
+        plan = tables.plan
+        hashes = {f"_{it}_hash": partial(seeded_hash, seed=plan.seed, purpose=it) for it in get_args(Purpose)}
+        loaded = tables.engine.with_native(loaded, "_cluster_key" if plan.design.cluster else "_key", hashes)
+        return cls(plan, tables.engine, columns, loaded, loaded.filter(nw.col("_removed").is_null()))
 
     def where(self, keep: nw.Expr) -> "Units":
         return replace(self, frame=self.frame.filter(keep))
 
-    def hashed(self, purpose: str) -> nw.Expr:
+    def hashed(self, purpose: Purpose) -> nw.Expr:
         """A seeded number below PRIME that the units of a cluster share."""
-        key = nw.col("_cluster_key" if self.plan.design.cluster else "_key")
-        scattered: nw.Expr = seeded_hash(key, self.plan.seed, purpose)
-        return scattered
+        return nw.col(f"_{purpose}_hash")
 
     def subsample(self, most: int) -> "Units":
         if self.size <= most:
@@ -121,7 +130,8 @@ class Units:
 
     def repeats(self, column: str) -> int:
         """How many values of a column have more than one row."""
-        if column == self.plan.data.unit and self.engine.distinct_keys(self.frame, self.size):
+        keyed = column == self.plan.data.unit and not self.profile(column).missing
+        if keyed and self.engine.distinct_keys(self.frame, self.size):
             return 0
         sizes = self.frame.group_by(self.columns.aliases[column], drop_null_keys=True).agg(nw.len())
         return int(self.engine.row(sizes.filter(nw.col("len") > 1), {"n": nw.len()})["n"])
@@ -132,18 +142,11 @@ class Units:
 
     @cached_property
     def levels(self) -> Callable[[str], list[str]]:
-        return cache(self._levels)
+        return cache(partial(self._levels, self.frame))
 
-    def _levels(self, name: str) -> list[str]:
-        distinct = self.engine.collect(self.frame.select(level=self.level(name)).unique().head(MOST_LEVELS + 1))[
-            "level"
-        ]
-        if len(distinct) > MOST_LEVELS:
-            remedy = "Group its values with `cases` under [derived], or leave it out."
-            raise DataError.at(
-                f'column "{name}"', expected=f"at most {MOST_LEVELS:,} levels", found="more", remedy=remedy
-            )
-        return sorted(distinct.to_pylist(), key=lambda level: (natural_order(level), level))
+    def _levels(self, frame: Frame, name: str) -> list[str]:
+        sizes = frame.select(level=self.level(name)).group_by("level").agg(nw.len())
+        return in_level_order(name, self.engine.collect(sizes.head(MOST_LEVELS + 1))["level"].to_pylist())
 
     def variable(self, name: str, fill: float | None = None) -> Variable:
         profile, binary = self.profile(name), name in roles.binary(self.plan)
@@ -189,7 +192,7 @@ class Units:
     def by_design(self, groups: Sequence[Group]) -> tuple[Cells, Layout]:
         """Moments by the design's own cells: its blocks, its clusters, or the whole sample."""
         design = self.plan.design
-        if self.plan.segments and not design.block and len(groups) <= MOST_GROUPS_BY_SEGMENT:
+        if self.plan.segments and not design.block and any(groups) and len(groups) <= MOST_GROUPS_BY_SEGMENT:
             finest = self.by_segment(groups).moments
             return Cells([], {group: finest[group].pooled(0, keep=True) for group in groups}), Layout()
         cells = self.moments(groups, *self.design_keys)
@@ -207,7 +210,8 @@ class Units:
             return done
         cuts = self.plan.segments.dimensions + self.plan.segments.exploratory if self.plan.segments else []
         for name in cuts:
-            self.levels(name)  # refuses a column of ids or amounts before it makes a cell of every unit
+            # Refuses a column of ids or amounts before it makes a cell of every unit.
+            self._levels(self.frame.head(20 * MOST_LEVELS), name)
         self._segment_scans.append(self.moments(groups, *map(self.level, cuts), *self.design_keys))
         return self._segment_scans[-1]
 

@@ -62,6 +62,6 @@ def terms(units: Units, columns: Sequence[str]) -> list[Term]:
         else:
             levels = units.levels(name)
         for level in levels:
-            indicator = (units.level(name) == level).cast(nw.Float64)
+            indicator = (units.level(name) == level).cast(nw.Int32).cast(nw.Float64)
             found.append(Term(name, level, Variable(f"{name} is {level}", indicator, 0.0, 1.0, binary=True)))
     return found

@@ -1,7 +1,7 @@
 """What every engine does."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -42,6 +42,10 @@ class Engine(ABC):
         """Add the key of a column of text."""
 
     @abstractmethod
+    def with_native(self, frame: Frame, column: str, formulas: Mapping[str, Callable[[Any], Any]]) -> Frame:
+        """Add formulas of one column in the engine's own arithmetic, since Narwhals' % repeats its operand."""
+
+    @abstractmethod
     def stored(self, frame: Frame) -> Frame:
         """Computed once, for work that every later scan would repeat."""
 
@@ -57,7 +61,7 @@ class Engine(ABC):
         """The row count, and for each column a digest of which key has which value. Row order plays no part."""
 
     def distinct_keys(self, frame: Frame, rows: int) -> bool:
-        return bool(self.row(frame, {"keys": nw.col("_key").n_unique()})["keys"] == rows)
+        return bool(self.row(frame.group_by("_key").agg(nw.len()), {"keys": nw.len()})["keys"] == rows)
 
     def row(self, frame: Frame, values: Mapping[str, nw.Expr]) -> dict[str, Any]:
         found: dict[str, Any] = self.collect(frame.select(**values)).to_pylist()[0]

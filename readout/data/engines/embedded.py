@@ -1,7 +1,7 @@
 """DuckDB, in this process. It reads every kind of file, and spills to disk what does not fit in memory."""
 
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -53,6 +53,11 @@ class Embedded(Engine):
         keyed: Frame = nw.from_native(frame.to_native().project(f"*, {key_of(text)} AS {alias}"))
         return keyed
 
+    def with_native(self, frame: Frame, column: str, formulas: Mapping[str, Callable[[Any], Any]]) -> Frame:
+        added = [formula(duckdb.ColumnExpression(column)).alias(alias) for alias, formula in formulas.items()]
+        wider: Frame = nw.from_native(frame.to_native().project(duckdb.StarExpression(), *added))
+        return wider
+
     def stored(self, frame: Frame) -> Frame:
         name = f"stored_{next(self._tables)}"
         frame.to_native().create(name)
@@ -79,7 +84,8 @@ class Embedded(Engine):
         keys = np.empty(rows, np.int64)  # only the pages that a part fills are ever resident
         for part in range(parts):
             filled = 0
-            for batch in self.batches(frame.filter(key % 1_000_003 % parts == part).select(key)):
+            some = frame.filter(key % 1_000_003 % parts == part) if parts > 1 else frame
+            for batch in self.batches(some.select(key)):
                 keys[filled : filled + len(batch)] = batch["_key"].to_numpy()
                 filled += len(batch)
             keys[:filled].sort()

@@ -1,6 +1,5 @@
 """What engines outside this process share. Their columns are typed already, and their rows have no order."""
 
-import hashlib
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -16,7 +15,7 @@ from readout.data.engines.base import Engine, Frame, Loaded
 from readout.errors import DataError, PlanError, ReadoutError, nearest
 from readout.plan.companions import text_of
 from readout.plan.source import ColumnType, Source
-from readout.stats.hashing import PRIME, seeded_hash
+from readout.stats.hashing import PRIME
 
 WHOLE_NUMBER = "^(0|[1-9][0-9]{0,17})$"
 
@@ -89,7 +88,8 @@ class Remote(Engine):
             ]
             frame = frame.select(**{alias: values for alias, (values, _) in zip(stored, typed, strict=True)})
             frame = self.keyed(frame, f"c{list(wanted).index(unit or '')}", "_key")
-        return Loaded(frame.with_columns(_row=nw.col("_key")), [kind for _, kind in typed])
+        # Stored, so that every scan reads the same rows and a query runs once.
+        return Loaded(self.stored(frame).with_columns(_row=nw.col("_key")), [kind for _, kind in typed])
 
     def collect(self, frame: Frame) -> pa.Table:
         with self._plain_errors():
@@ -100,20 +100,18 @@ class Remote(Engine):
             yield from self._arrow_batches(frame.to_native())
 
     def digests(self, frame: Frame, columns: Sequence[str]) -> tuple[int, list[str]]:
-        """Two sums a column, of 31 bits a row, taken in the engine."""
+        """The sum of 60 bits of MD5 a row, taken in the engine in two halves so that it cannot overflow."""
         key = nw.col("_key").fill_null(-1).cast(nw.String)
-        cells = {
-            f"h{at}": nw.concat_str(key, nw.lit("="), nw.col(name).cast(nw.String)) for at, name in enumerate(columns)
-        }
-        frame = frame.select(**cells)
+        cells = {f"h{at}": nw.concat_str(key, nw.lit("="), nw.col(it).cast(nw.String)) for at, it in enumerate(columns)}
+        frame, sums = frame.select(**cells), {"rows": nw.len()}
         for name in cells:
-            frame = self.keyed(frame, name, f"{name}_key")
-        lanes = {f"{name}_{lane}": seeded_hash(nw.col(f"{name}_key"), 0, lane) for name in cells for lane in "ab"}
-        sums = self.row(
-            frame.select(**lanes), {"rows": nw.len()} | {name: nw.col(name).sum() % PRIME for name in lanes}
-        )
-        texts = [f"{sums[f'{name}_a']},{sums[f'{name}_b']}" for name in cells]
-        return sums["rows"], [hashlib.sha256(text.encode()).hexdigest()[:16] for text in texts]
+            halves = {f"{name}_a": lambda bits: bits % PRIME, f"{name}_b": lambda bits: bits % (PRIME - 18)}
+            frame = self.with_native(self.keyed(frame, name, f"{name}_bits"), f"{name}_bits", halves)
+            sums |= {half: nw.col(half).sum() for half in halves}
+        found = self.row(frame, sums)
+        return found["rows"], [
+            "".join(f"{(found[f'{name}_{half}'] or 0) % 2**32:08x}" for half in "ab") for name in cells
+        ]
 
 
 def _matching(name: str, present: list[str], origin: str) -> str:

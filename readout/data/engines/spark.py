@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -40,6 +40,11 @@ class Spark(Remote):
         key = functions.when(values.rlike(WHOLE_NUMBER), values).otherwise(hashed).cast("long")
         keyed: Frame = nw.from_native(frame.to_native().withColumn(alias, key))
         return keyed
+
+    def with_native(self, frame: Frame, column: str, formulas: Mapping[str, Callable[[Any], Any]]) -> Frame:
+        added = {alias: formula(self._functions.col(column)) for alias, formula in formulas.items()}
+        wider: Frame = nw.from_native(frame.to_native().withColumns(added))
+        return wider
 
     def stored(self, frame: Frame) -> Frame:
         cached: Frame = nw.from_native(frame.to_native().persist())

@@ -1,10 +1,12 @@
 """PostgreSQL, through Ibis. Its address is read from the environment, and reaches no record and no error."""
 
+import json
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qsl, unquote, urlsplit
+from uuid import uuid4
 
 import narwhals as nw
 import pyarrow as pa
@@ -12,6 +14,27 @@ import pyarrow as pa
 from readout.data.engines.base import BATCH_ROWS, Frame
 from readout.data.engines.remote import WHOLE_NUMBER, Remote, extra
 from readout.errors import DataMissingError, ReadoutError
+
+# Ibis has no cast to bit strings. The function is temporary, as the tables are, and ends with the session.
+KEY_FUNCTION = f"""
+CREATE FUNCTION pg_temp.readout_key(id text) RETURNS bigint LANGUAGE sql IMMUTABLE AS $body$
+    SELECT CASE WHEN id ~ '{WHOLE_NUMBER}' THEN id::bigint ELSE ('x' || left(md5(id), 15))::bit(60)::bigint END
+$body$"""
+
+
+def readout_key(id: str) -> int:
+    raise NotImplementedError("PostgreSQL runs this; Ibis reads only its signature.")
+
+
+def _numeric_loader() -> type:
+    """PostgreSQL types a sum of literals as numeric, which would arrive as a Decimal that Ibis cannot convert."""
+    from psycopg.adapt import Loader
+
+    class Plain(Loader):
+        def load(self, data: Any) -> Any:
+            return json.loads(bytes(data))
+
+    return Plain
 
 
 class Warehouse(Remote):
@@ -36,10 +59,13 @@ class Warehouse(Remote):
         self.secrets = [address, *credentials, *map(unquote, credentials)]
         with self._plain_errors():
             self._connection = self._ibis.connect(address)
+            self._connection.con.adapters.register_loader("numeric", _numeric_loader())
+            self._connection.raw_sql(KEY_FUNCTION).close()
+        self._key = self._ibis.udf.scalar.builtin(readout_key, database="pg_temp")
 
     def _open(self, table: str | None, query: str | None, file: Path | None) -> Any:
         if query:
-            return self._connection.sql(query).cache()
+            return self._connection.sql(query)
         schema, _, name = (table or "").rpartition(".")
         return self._connection.table(name, database=schema or None)
 
@@ -48,29 +74,19 @@ class Warehouse(Remote):
 
     def keyed(self, frame: Frame, text: str, alias: str) -> Frame:
         native = frame.to_native()
-        values = native[text]
-        key = values.re_search(WHOLE_NUMBER).ifelse(values.cast("int64"), self._md5_bits(values))
-        keyed: Frame = nw.from_native(native.mutate(**{alias: key}))
+        keyed: Frame = nw.from_native(native.mutate(**{alias: self._key(native[text])}))
         return keyed
 
-    def _md5_bits(self, values: Any) -> Any:
-        """Ibis has no cast to PostgreSQL's bit strings, so this calls the functions behind that cast."""
-
-        def call(name: str, arguments: tuple[str, ...], returns: str, *given: Any) -> Any:
-            def declared() -> None: ...
-
-            return self._ibis.udf.scalar.builtin(declared, name=name, signature=(arguments, returns))(*given)
-
-        digits = self._ibis.literal("x").concat(call("md5", ("string",), "string", values).substr(0, 15))
-        bits = call(
-            "varbit_in", ("string", "int32", "int32"), "string", call("textout", ("string",), "string", digits), 0, -1
-        )
-        return call("int8", ("string",), "int64", bits)
+    def with_native(self, frame: Frame, column: str, formulas: Mapping[str, Callable[[Any], Any]]) -> Frame:
+        native = frame.to_native()
+        wider: Frame = nw.from_native(native.mutate(**{alias: it(native[column]) for alias, it in formulas.items()}))
+        return wider
 
     def stored(self, frame: Frame) -> Frame:
         with self._plain_errors():
-            cached: Frame = nw.from_native(frame.to_native().cache())
-        return cached
+            table = self._connection.create_table(f"readout_{uuid4().hex}", frame.to_native(), temp=True)
+        kept: Frame = nw.from_native(table)
+        return kept
 
     def _arrow(self, native: Any) -> pa.Table:
         return native.to_pyarrow()

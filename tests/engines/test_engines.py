@@ -1,0 +1,173 @@
+"""The same plan on Spark and PostgreSQL, against the embedded engine."""
+
+import json
+import shutil
+import tomllib
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from fixtures import designs, offers, public_data, servers
+from fixtures.project import Project
+from readout import commitments
+from readout.plan.load import from_tables
+from readout.record.canonical import differences, result_bytes
+from readout.study.stages import Stages
+
+# One worker starts Spark and the server once for all of these.
+pytestmark = pytest.mark.xdist_group("engines")
+
+
+@pytest.fixture(scope="module")
+def database():
+    with servers.postgresql() as address, pytest.MonkeyPatch.context() as patch:
+        patch.setenv("READOUT_DATABASE", address)
+        yield address
+
+
+@pytest.fixture(scope="module")
+def spark():
+    servers.needs("Java", shutil.which("java"))
+    with pytest.MonkeyPatch.context() as patch:
+        for name, value in servers.SPARK_ENVIRONMENT.items():
+            patch.setenv(name, value)
+        yield
+        from pyspark.sql import SparkSession
+
+        if session := SparkSession.getActiveSession():
+            session.stop()
+
+
+@pytest.fixture(params=["spark", "sql"])
+def engine(request):
+    request.getfixturevalue("spark" if request.param == "spark" else "database")
+    return request.param
+
+
+@pytest.fixture
+def study_on(tmp_path, request):
+    def stages(engine, plan, rows, **events):
+        def source(name, frame):
+            if engine == "sql":
+                servers.upload(request.getfixturevalue("database"), name, frame)
+                return {"table": name}
+            frame.to_parquet(tmp_path / f"{name}.parquet")
+            return {"path": f"{name}.parquet"}
+
+        data = {key: value for key, value in plan["data"].items() if key in ("unit", "assigned_at")}
+        logs = {name: plan["events"][name] | source(name, frame) for name, frame in events.items()}
+        return Stages(
+            from_tables(plan | {"data": data | source("units", rows) | {"engine": engine}, "events": logs}),
+            tmp_path,
+            None,
+        )
+
+    return stages
+
+
+def assert_same(ours, embedded, *stages):
+    """Sums are exact on every engine, so the recorded bytes agree: closer than 1e-9."""
+    for stage in stages:
+        found, expected = (json.loads(result_bytes(it.result(stage))) for it in (ours, embedded))
+        assert list(differences(expected, found)) == []
+
+
+def test_the_email_studys_gates_effects_and_segments(engine, study_on):
+    plan = tomllib.loads((public_data.ROOT / "spec_tests" / "email" / "plan.toml").read_text(encoding="utf-8"))
+    del plan["targeting"]
+    plan["data"]["unit"] = "customer"
+    rows = pd.read_csv(public_data.find("hillstrom.csv")).rename_axis("customer").reset_index()
+    ours, embedded = (study_on(it, plan, rows) for it in (engine, "duckdb"))
+    assert_same(ours, embedded, "gates", "calibration", "effects", "segments", "decision")
+    assert ours.result("effects")["H1"].main.estimate == pytest.approx(0.7698271558945368, rel=1e-9)
+
+
+EVERYTHING = """
+[events.orders]
+time = "at"
+complete_through = "2026-04-01"
+columns.sales = { take = "sum", of = "amount", days = 7 }
+
+[derived]
+loyal = { when = { column = "history", above = 100 } }
+cell = { cross = ["loyal", "region"] }
+
+[[exclusions]]
+name = "staff"
+when = { column = "store", one_of = [3, 4] }
+
+[[exclusions]]
+name = "repeats"
+repeats = "drop-all"
+
+[gates]
+balance = ["history", "cell"]
+
+[metrics.sales]
+kind = "mean"
+column = "sales"
+cap_quantile = 0.9
+
+[hypotheses.H2]
+metric = "sales"
+treatment = "offer"
+adjust = ["history", "region"]
+received = "opened"
+"""
+
+
+def test_events_exclusions_adjustment_and_ids_of_text(engine, study_on):
+    rng = np.random.default_rng(0)
+    rows = designs.trial(6_000).assign(start=pd.Timestamp("2026-03-01"), opened=lambda it: it.opened == 1)
+    rows["customer_id"] = "ü-" + rows.customer_id.clip(upper=5_999).astype(str)
+    rows["history"] = rows.history.mask(rows.store == 7)
+    orders = rows[["customer_id"]].sample(9_000, replace=True, random_state=0).reset_index(drop=True)
+    orders["at"] = pd.Timestamp("2026-02-28") + pd.to_timedelta(rng.integers(0, 12 * 24, len(orders)), "h")
+    orders["amount"] = rng.gamma(2, 10, len(orders)).round(2)
+    plan = tomllib.loads(offers.PLAN + EVERYTHING)
+    plan["data"]["assigned_at"] = "start"
+    ours, embedded = (study_on(it, plan, rows, orders=orders) for it in (engine, "duckdb"))
+    assert_same(ours, embedded, "gates", "calibration", "effects")
+    assert {it.run(ours).status for it in commitments.of_study(ours) if it.kind == "second"} == {"kept"}
+
+
+def test_targeting(engine, study_on):
+    plan = tomllib.loads(offers.PLAN + offers.TARGETING)
+    ours, embedded = (study_on(it, plan, offers.customers(2_000)) for it in (engine, "duckdb"))
+    assert_same(ours, embedded, "seal", "selection", "holdout", "decision")
+
+
+def test_a_fingerprint_ignores_row_order_and_names_a_changed_column(engine, study_on):
+    plan, rows = tomllib.loads(offers.PLAN), offers.customers(200)
+    swapped = rows.assign(spend=rows.spend.iloc[[1, 0, *range(2, 200)]].to_numpy())
+    first, shuffled, changed = (study_on(engine, plan, it).result("data") for it in (rows, rows[::-1], swapped))
+    assert first == shuffled
+    assert first.changes_to(changed) == ['[data] column "spend" changed']
+
+
+@pytest.fixture
+def queried(tmp_path, database):
+    servers.upload(database, "customers", offers.customers())
+    project = Project(tmp_path, offers.PLAN.replace('path = "customers.csv"', 'engine = "sql"\nquery = "units.sql"'))
+    project.write("units.sql", "SELECT * FROM customers WHERE region LIKE '%th';\n")
+    return project
+
+
+def test_a_query_is_locked_recorded_and_verified_with_no_credential_in_the_record(queried, database):
+    queried.run("readout", "lock").passed()
+    queried.run("pytest", "--record").passed()
+    assert queried.section("gates")["rows"] == (offers.customers().region != "west").sum()
+    assert not [file for file in queried.record.rglob("*.*") if servers.PASSWORD.encode() in file.read_bytes()]
+    assert "not recomputed" in queried.run("readout", "verify", READOUT_DATABASE="").passed()
+    queried.edit("units.sql", "%th", "%")
+    assert "units.sql was changed" in queried.run("readout", "verify", READOUT_DATABASE="").failed()
+
+
+@pytest.mark.parametrize("fault", ["wrong-password", "p@ss/word"])
+def test_no_credential_reaches_an_error(queried, database, fault):
+    address = database.replace(servers.PASSWORD, fault)
+    ran = queried.run("pytest", "-l", "--junitxml=run.xml", READOUT_DATABASE=address).failed()
+    for text in (ran.output, *(queried.folder / it for it in ("run.xml", "snapshots/readout.html"))):
+        assert fault[-4:] + "@" not in (text := text if isinstance(text, str) else text.read_text(encoding="utf-8"))
+        assert fault not in text
