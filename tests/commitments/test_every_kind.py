@@ -1,0 +1,121 @@
+"""No kind of commitment lacks a breaking case.
+
+Kinds are not looked up in a list, which a new one could be left out of. The cases' plans are put to the code that makes
+commitments, and they must reach all of it: a kind that only some other plan would get leaves a line unreached.
+"""
+
+import ast
+import dis
+import inspect
+import sys
+from collections import defaultdict
+from pathlib import Path
+from types import CodeType, SimpleNamespace
+
+import pytest
+
+import readout
+from fixtures import breaking
+from fixtures.project import Project
+from readout import commitments
+from readout.commitments.commitment import KEPT, Commitment
+from readout.study.door import open_stages
+from readout.study.stages import Stages
+
+PACKAGE = Path(readout.__file__).parent
+COVERED = {case.kind for case in breaking.CASES}
+# Plans that only word a sentence differently.
+WORDINGS = ["decision = { cost = 1, margin = 0.5 }", "columns.spend.max = 9"]
+# A lock from a later release may list commitments that this one lacks. They keep that release's kinds.
+NOT_KINDS = {"held_to"}
+
+
+@pytest.fixture(scope="module")
+def studies(tmp_path_factory):
+    found = [
+        Stages(breaking.plan_with(it), Path("absent"), None) for it in (*(c.plan for c in breaking.CASES), *WORDINGS)
+    ]
+    for plan in (breaking.WHOLE, breaking.LOOKS):
+        project = Project(tmp_path_factory.mktemp("listed"), plan)
+        project.write("plan.md", "1.1 A clause.\n")
+        found.append(open_stages(project.folder))
+    return found
+
+
+def listing(studies, folders=(PACKAGE / "commitments",)):
+    """The kinds made for these studies; the functions that ran; and their lines that never ran or never yielded."""
+    ran, yielded = defaultdict(set), defaultdict(set)
+
+    def trace(frame, event, value):
+        if event == "call" and Path(frame.f_code.co_filename).parent not in folders:
+            return None
+        ran[frame.f_code].add(frame.f_lineno)
+        if event == "return" and value is not None:
+            yielded[frame.f_code].add(frame.f_lineno)
+        return trace
+
+    before = sys.gettrace()
+    sys.settrace(trace)
+    try:
+        kinds = {it.kind for stages in studies for it in commitments.of_plan(stages)}
+    finally:
+        sys.settrace(before)
+    unreached = set()
+    for code, lines in ran.items():
+        steps = [(it.opname, it.positions.lineno) for it in dis.get_instructions(code) if it.positions.lineno]
+        missed = {line for _, line in steps} - lines - {code.co_firstlineno}
+        missed |= {line for name, line in steps if name == "YIELD_VALUE"} - yielded[code]
+        missed |= {it.co_firstlineno for it in code.co_consts if _is_loop(it) and it not in ran}
+        unreached |= {f"{Path(code.co_filename).name}:{line}" for line in missed}
+    return kinds, {(code.co_filename, code.co_name) for code in ran}, unreached
+
+
+def _is_loop(constant):
+    return isinstance(constant, CodeType) and bool(constant.co_flags & inspect.CO_GENERATOR)
+
+
+def calls(name):
+    """Each call of this name in readout, with its file and the function that it is in."""
+    for file in PACKAGE.rglob("*.py"):
+        for function in ast.walk(ast.parse(file.read_text(encoding="utf-8"))):
+            for node in ast.walk(function) if isinstance(function, ast.FunctionDef) else ():
+                if isinstance(node, ast.Call) and ast.unparse(node.func).rpartition(".")[2] == name:
+                    yield str(file), function.name, node
+
+
+def reported_directly():
+    """Kinds that a command reports as outcomes of its own."""
+    keys = [it.value for *_, call in calls("Outcome") for it in call.keywords if it.arg == "key"]
+    return {key.value for key in keys if isinstance(key, ast.Constant)}
+
+
+def test_every_kind_has_a_breaking_case_and_every_case_a_kind(studies):
+    kinds, _, _ = listing(studies)
+    assert kinds | reported_directly() == COVERED, "Add a case to fixtures/breaking.py."
+
+
+def test_the_cases_plans_reach_all_the_code_that_makes_commitments(studies):
+    _, functions, unreached = listing(studies)
+    assert unreached == set(), "No case's plan reaches these lines. Add a case to fixtures/breaking.py."
+    makers = {(file, function) for file, function, _ in calls("Commitment") if function not in NOT_KINDS}
+    assert makers <= functions
+
+
+def _always(stages):
+    yield Commitment("new", "gates", "something new", lambda: KEPT)
+
+
+def _behind_an_option(stages):
+    if stages.plan.question:
+        yield Commitment("new", "gates", "something new", lambda: KEPT)
+
+
+def _behind_an_empty_loop(stages):
+    yield from (Commitment(f"new:{it}", "gates", "something new", lambda: KEPT) for it in stages.plan.credits)
+
+
+@pytest.mark.parametrize("added", [_always, _behind_an_option, _behind_an_empty_loop])
+def test_a_kind_added_later_cannot_escape(added, studies, monkeypatch):
+    monkeypatch.setattr(commitments, "SECTIONS", (*commitments.SECTIONS, SimpleNamespace(commitments=added)))
+    kinds, _, unreached = listing(studies, (Path(__file__).parent,))
+    assert kinds - COVERED == {"new"} if added is _always else unreached
