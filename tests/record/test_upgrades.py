@@ -1,0 +1,57 @@
+"""A later release, simulated by patching a copy of this one, must accept this one's record byte for byte."""
+
+import shutil
+from pathlib import Path
+
+import readout
+from fixtures import records
+from fixtures.project import Project
+
+# Each addition is appended to a module, or follows a line of it.
+ADDITIONS = [
+    ("plan/schema.py", "    retrospective: bool = False\n", '    novelty: str = "off"\n'),
+    ("results/estimates.py", "class Estimand(Result):\n", "    novelty: str | None = None\n"),
+    ("plan/schema.py", '            "intervention": intervention,\n', '            "novelty": "new",\n'),
+    ("results/sections.py", "    decision: Decision | None = None\n", "    novelty: Seal | None = None\n"),
+    ("study/order.py", None, 'NEEDS["novelty"] = ("gates",)\nNEEDS["decision"] += ("novelty",)\n'),
+    ("record/export.py", None, 'COLUMNS += ("novelty",)\n'),
+    (
+        "analysis/gates.py",
+        None,
+        "_earlier = _identity\n_identity = lambda units: [*_earlier(units), Check(key='novelty', faults=0)]\n",
+    ),
+    (
+        "commitments/decision.py",
+        None,
+        "_earlier = commitments\n"
+        "commitments = lambda stages: [\n"
+        "    *_earlier(stages), Commitment('novelty', 'decision', 'it is new', lambda: Finding('broken', 'New.'))\n"
+        "]\n",
+    ),
+]
+
+
+def test_a_new_option_commitment_gate_stage_field_and_column_change_nothing(recorded, locked, tmp_path):
+    later = Project(shutil.copytree(Path(readout.__file__).parent, tmp_path / "later" / "readout"))
+    for name, line, addition in ADDITIONS:
+        text = (later.folder / name).read_text(encoding="utf-8")
+        later.edit(name, line or text, (line or text) + addition)
+    release = {"PYTHONPATH": str(later.folder.parent)}
+
+    before = records.files(recorded)
+    recorded.run("pytest", "--record", **release).passed()
+    assert records.files(recorded) == before
+
+    # A lock that the later release makes does hold what it added, and this release says that it cannot read it.
+    locked.run("readout", "lock", "--supersede", "--why", "Upgraded.", **release).passed()
+    lock = locked.section("lock")
+    assert all(
+        "novelty" in it for it in (lock["plan"], lock["stages"], lock["commitments"], lock["fields"]["Estimand"])
+    )
+    assert "Install the release" in locked.readout("verify").failed()
+
+
+def test_a_commitment_that_this_release_lacks_is_not_passed_over(locked):
+    records.change_json(locked, "lock", lambda it: it["commitments"].update(novelty="it is new"))
+    records.rechain(locked)
+    assert records.verified(locked)["novelty"]["status"] == "broken"
