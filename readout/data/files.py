@@ -35,6 +35,18 @@ def locate(source: Source, folder: Path, data_folders: Sequence[Path]) -> Path |
     )
 
 
+def absence(plan: Plan, folder: Path, data_folders: Sequence[Path]) -> DataMissingError | None:
+    """Why the plan's data is not at hand, as far as that can be known without reading any."""
+    if plan.data.engine == "sql" and not os.environ.get(plan.data.connection):
+        return DataMissingError(f"${plan.data.connection}, the database's address, is unset.")
+    try:
+        for _, source in sources(plan):
+            locate(source, folder, data_folders)
+    except DataMissingError as error:
+        return error
+    return None
+
+
 def file_sha256(file: Path) -> str:
     with file.open("rb") as stream:
         return hashlib.file_digest(stream, "sha256").hexdigest()

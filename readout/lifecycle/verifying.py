@@ -59,7 +59,7 @@ def as_json(run: Run) -> dict[str, Any]:
         "ok": run.state != "halted",
         "state": run.state,
         "recomputed": run.recomputed,
-        "ledger": contents.entries[-1].hash if contents.entries else None,
+        "last_hash": contents.entries[-1].hash if contents.entries else None,
         "headline": story.headline(run),
         "recommendation": decision.recommendation.model_dump() if decision else None,
         "amendments": [

@@ -78,7 +78,8 @@ def locked_files(plan: Plan, folder: Path) -> list[Path]:
     """The prose, the tests and the named code, with every module beside the plan that they import."""
     pending = [file for file in (*own_test_files(folder), folder / "conftest.py") if file.is_file()]
     pending += [file for reference in named_code(plan) for file in _modules(reference, folder)]
-    found = {folder / PROSE_FILE} if (folder / PROSE_FILE).is_file() else set()
+    texts = [PROSE_FILE, *(source.query for source in (plan.data, *plan.events.values()) if source.query)]
+    found = {folder / name for name in texts if (folder / name).is_file()}
     while pending:
         if (file := pending.pop()) not in found:
             found |= {file, *_queries(file, folder)}

@@ -1,5 +1,6 @@
 """The lock: everything that fixes a study's meaning."""
 
+import os
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,8 @@ UPGRADE = "Install the release of pytest-readout that manifest.json names, or a 
 
 
 def file_digests(plan: Plan, folder: Path) -> dict[str, str]:
-    return {file.relative_to(folder).as_posix(): sha256(text_of(file).encode()) for file in locked_files(plan, folder)}
+    files = {Path(os.path.relpath(file, folder)).as_posix(): file for file in locked_files(plan, folder)}
+    return {name: sha256(text_of(file).encode()) for name, file in files.items()}
 
 
 class Lock(Result):

@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+from collections.abc import Iterable
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
@@ -110,13 +111,13 @@ def of_stage(stages: "Stages", stage: str, content: bytes) -> str:
 
 def _by_id(table: bytes) -> dict[str, dict[str, str]]:
     """The columns that every release writes."""
-    rows = csv.DictReader(io.StringIO(table.decode()))
+    rows = csv.DictReader(io.StringIO(table.decode(errors="replace"), newline=""))
     return {row.get("id", ""): {name: row.get(name, "") for name in COLUMNS[: COLUMNS.index("role")]} for row in rows}
 
 
-def of_estimates(record: Record) -> tuple[Any, Any]:
-    """The figures as the sections' files now have them, and as estimates.csv now has them."""
-    found = {stage: content for stage in SECTION_TYPES if (content := record.found.get(file_of(stage)))}
+def of_estimates(record: Record, stages: Iterable[str] = SECTION_TYPES) -> tuple[Any, Any]:
+    """The figures as these stages' files now have them, and all the figures as estimates.csv now has them."""
+    found = {stage: content for stage in stages if (content := record.found.get(file_of(stage)))}
     sections = Sections.model_validate({it: SECTION_TYPES[it].model_validate_json(found[it]) for it in found})
     expected = estimates_csv(record.typed(LOCK, Lock).locked_plan, sections)
     return _by_id(expected), _by_id(record.found.get(ESTIMATES) or b"")
@@ -124,13 +125,16 @@ def of_estimates(record: Record) -> tuple[Any, Any]:
 
 def of_edits(stages: "Stages", record: Record) -> list[str]:
     """Which numbers were edited in the record's files: by recomputing them, or else from the files that are intact."""
+    edited = {name: content for name, content in record.found.items() if content and not record.intact(name)}
     lines = []
-    for stage in stages.order:
-        if (edited := record.found.get(file_of(stage))) and not record.intact(file_of(stage)):
-            with suppress(ReadoutError, ValueError):
-                lines += listed(json.loads(result_bytes(stages.settle(stage))), json.loads(edited))
-    if not lines and all(record.found.values()):
-        with suppress(ReadoutError, ValueError, LookupError, csv.Error):
-            sections, table = of_estimates(record)
-            lines = listed(table, sections) if record.intact(ESTIMATES) else listed(sections, table)
+    for stage in (stage for stage in stages.order if file_of(stage) in edited):
+        with suppress(ReadoutError, ValueError, LookupError):
+            if stages.absent_data:
+                now, table = of_estimates(record, ["calibration", stage])
+                lines += listed({name: table.get(name) for name in now}, now)
+            else:
+                lines += listed(json.loads(result_bytes(stages.settle(stage))), json.loads(edited[file_of(stage)]))
+    if list(edited) == [ESTIMATES]:
+        with suppress(ReadoutError, ValueError, csv.Error):
+            lines = listed(*of_estimates(record))
     return ["Recorded → now in the file:", *lines] if lines else []

@@ -82,12 +82,8 @@ class Stages:
     @cached_property
     def absent_data(self) -> DataMissingError | None:
         """Why results come from the record and are not recomputed, where that is allowed."""
-        try:
-            for _, source in files.sources(self.plan) if self._data_optional and not self.recording else ():
-                files.locate(source, self.folder, self.data_folders)
-        except DataMissingError as error:
-            return error
-        return None
+        allowed = self._data_optional and not self.recording
+        return files.absence(self.plan, self.folder, self.data_folders) if allowed else None
 
     @property
     def halted(self) -> bool:

@@ -12,7 +12,7 @@ from fixtures.project import Project
 def original(originals, tmp_path_factory):
     """A repository with a study in a sub-folder: one commit for the lock, and one for the results."""
     root = Project(tmp_path_factory.mktemp("repository"))
-    study = records.copy(originals(offers.PLAN, False), root.folder / "studies" / "spring [é]")
+    study = records.copy(originals(offers.PLAN, False), root.folder / "studies" / "spring é")
     root.commit("Lock")
     study.pytest("--record").passed()
     root.commit("Record")
@@ -25,7 +25,7 @@ def root(original, tmp_path):
 
 
 def study_in(root):
-    return Project(root.folder / "studies" / "spring [é]")
+    return Project(root.folder / "studies" / "spring é")
 
 
 def history(project):

@@ -49,6 +49,16 @@ def test_the_order_of_arms_is_a_change(locked):
     assert 'design.arms: ["control", "offer"] → ["offer", "control"]' in locked.readout("verify").failed()
 
 
+def test_the_lock_covers_a_query_and_an_unset_address_is_absent_data(tmp_path):
+    source = 'engine = "sql"\nconnection = "READOUT_UNSET_ADDRESS"\nquery = "units.sql"'
+    project = Project(tmp_path, offers.PLAN.replace('path = "customers.csv"', source))
+    project.write("units.sql", "select 1")
+    project.readout("lock").passed()
+    assert records.verified(project)["recomputed"] is False
+    project.write("units.sql", "select 2")
+    assert "units.sql was changed" in project.readout("verify").failed()
+
+
 def test_a_clause_that_no_test_claims_stops_the_lock(project):
     project.write("plan.md", "1.1 Revenue is the metric.\n")
     assert "No test claims clause 1.1" in project.readout("lock").failed()

@@ -9,7 +9,11 @@ def test_verify_writes_nothing_and_reports_the_ledgers_last_hash(recorded):
     (recorded.record / "readout.html").unlink()
     before = {it: it.read_bytes() for it in recorded.folder.rglob("*") if it.is_file()}
     found = records.verified(recorded)
-    assert (found["state"], found["recomputed"], found["ledger"]) == ("complete", True, recorded.ledger()[-1]["hash"])
+    assert (found["state"], found["recomputed"], found["last_hash"]) == (
+        "complete",
+        True,
+        recorded.ledger()[-1]["hash"],
+    )
     assert {it: it.read_bytes() for it in recorded.folder.rglob("*") if it.is_file()} == before
 
 
