@@ -21,7 +21,7 @@ from readout.study.standing import AMEND
 if TYPE_CHECKING:
     from readout.study.stages import Stages
 
-MOST_SHOWN = 12
+MOST_SHOWN = 7
 
 
 def listed(old: Any, new: Any) -> list[str]:

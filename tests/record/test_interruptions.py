@@ -5,6 +5,7 @@ import os
 import signal
 from concurrent.futures import ThreadPoolExecutor
 from itertools import count
+from pathlib import Path
 
 import pytest
 
@@ -59,7 +60,7 @@ def states_during(action, project, folder):
 
     def copying(real):
         def step(path, *arguments, **options):
-            if os.path.exists(path):
+            if Path(path).exists():
                 copies.append(records.copy(project, folder / str(len(copies))))
             return real(path, *arguments, **options)
 

@@ -5,9 +5,18 @@ import pytest
 from fixtures import offers, records
 from fixtures.project import Project
 
+A_TEST = """
+import pytest
+import helper
+
+
+@pytest.mark.clause("1.1")
+class TestIt:
+    def test_it(self): pass
+"""
 COMPANIONS = {
     "plan.md": "# Plan\n\n1.1 Revenue is the metric.\n",
-    "test_metric.py": "import pytest\nimport helper\n\n@pytest.mark.clause('1.1')\nclass TestIt:\n    def test_it(self): pass\n",
+    "test_metric.py": A_TEST,
     "conftest.py": "\n",
     "helper.py": "\n",
     "loading/__init__.py": "\n",
