@@ -11,15 +11,18 @@ from readout.results.sections import SECTION_TYPES
 @cache
 def result_fields() -> dict[str, list[str]]:
     """This release's, by type."""
-    found: dict[str, list[str]] = {}
+    kinds: set[type[Result]] = set()
     pending: list[Any] = list(SECTION_TYPES.values())
     while pending:
         kind = pending.pop()
         pending += get_args(kind)
-        if isinstance(kind, type) and issubclass(kind, Result) and kind.__name__ not in found:
-            found[kind.__name__] = list(kind.model_fields)
+        if isinstance(kind, type) and issubclass(kind, Result) and kind not in kinds:
+            kinds.add(kind)
             pending += [field.annotation for field in kind.model_fields.values()]
-    return dict(sorted(found.items()))
+    return {
+        name: sorted({field for kind in kinds if kind.__name__ == name for field in kind.model_fields})
+        for name in sorted(kind.__name__ for kind in kinds)
+    }
 
 
 def as_locked(result: Result, fields: dict[str, list[str]], commitments: dict[str, str]) -> Result:

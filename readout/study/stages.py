@@ -208,9 +208,8 @@ class Stages:
             if last := looks.outgrown(self.plan, record, tables.identity):
                 from readout.data.growth import changes_since
 
-                record.append(
-                    "look", archived(record), look=record.look + 1, changes=changes_since(last, tables) or None
-                )
+                restated = changes_since(last, tables)
+                record.append("look", archived(record), look=record.look + 1, changes=restated or None)
                 self.grown = False
             identity = {file_of("data"): result_bytes(self.settle("data"))}
             self.write(stage, result, identity, units=result.units, data=tables.hashes)

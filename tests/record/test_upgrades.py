@@ -6,6 +6,7 @@ from pathlib import Path
 import readout
 from fixtures import records
 from fixtures.project import Project
+from readout.results.sections import Sections
 
 # Each addition is appended to a module, or follows a line of it.
 ADDITIONS = [
@@ -49,6 +50,12 @@ def test_a_new_option_commitment_gate_stage_field_and_column_change_nothing(reco
         "novelty" in it for it in (lock["plan"], lock["stages"], lock["commitments"], lock["fields"]["Estimand"])
     )
     assert "Install the release" in locked.readout("verify").failed()
+
+
+def test_the_lock_lists_every_type_of_result_that_a_record_can_hold(locked):
+    types = Sections.model_json_schema()["$defs"]
+    listed = locked.section("lock")["fields"]
+    assert {name: sorted(it["properties"]) for name, it in types.items() if "properties" in it} == listed
 
 
 def test_a_commitment_that_this_release_lacks_is_not_passed_over(locked):
