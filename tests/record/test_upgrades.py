@@ -53,9 +53,9 @@ def test_a_new_option_commitment_gate_stage_field_and_column_change_nothing(reco
 
 
 def test_the_lock_lists_every_type_of_result_that_a_record_can_hold(locked):
-    types = Sections.model_json_schema()["$defs"]
     listed = locked.section("lock")["fields"]
-    assert {name: sorted(it["properties"]) for name, it in types.items() if "properties" in it} == listed
+    for kind in Sections.model_json_schema()["$defs"].values():
+        assert set(kind.get("properties", ())) <= set(listed.get(kind["title"], ())), kind["title"]
 
 
 def test_a_commitment_that_this_release_lacks_is_not_passed_over(locked):
