@@ -56,6 +56,20 @@ def test_the_plans_names_find_the_header_below_the_most_titles(read):
     assert read("Title\n" * MOST_TITLE_ROWS + CLEAN, WANTED) == ROWS
 
 
+def test_one_bad_byte_in_utf8_is_named_and_does_not_garble_the_rest(read, refusal):
+    assert "line 3: expected UTF-8" in refusal(read, "id,arm\n1,Zoë\n".encode() + b"2,Ren\xe9\n", {"arm": "text"})
+
+
+@pytest.mark.parametrize("header", ["Customer Id", "CustomerID", "customer-id", " CUSTOMER_ID "])
+def test_a_header_matches_however_its_words_are_joined(read, header):
+    assert read(f"{header},x\n7,1\n", {"customer_id": "text"}) == [("7",)]
+
+
+def test_numbered_names_stay_apart_and_one_column_is_not_read_under_two_names(read, refusal):
+    assert 'a column named "q12"' in refusal(read, "q1_2,x\n7,1\n", {"q12": "text", "x": "text"})
+    assert "one for both" in refusal(read, "net spend,x\n7,1\n", {"net spend": "number", "net_spend": "number"})
+
+
 def test_one_cp1252_letter_far_down_is_decoded(read):
     assert read(("id,arm\n" + "1,a\n" * 25_000 + "2,“Zoë”\n").encode("cp1252"), {"arm": "text"})[-1] == ("“Zoë”",)
 

@@ -41,6 +41,8 @@ class Cells:
     """Whether 1.234 is taken at face value when nothing speaks against it."""
     tidy: frozenset[str] = frozenset()
     """Columns known to hold text that needs no mending, which a scan can then read by its dictionary."""
+    finite: frozenset[str] = frozenset()
+    """Columns known to hold finite numbers that need no check."""
 
 
 @dataclass(frozen=True)

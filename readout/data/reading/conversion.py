@@ -90,7 +90,7 @@ def _conditions(reading: _Reading) -> dict[str, str]:
     """The sorts of cell to count. Each column is read at least once, so that damage to a file shows now."""
     cell, number, text = reading.column.cell, reading.number, reading.unparsed
     conditions: dict[str, str] = {}
-    if reading.tidy:
+    if reading.tidy or cell in reading.column.cells.finite:
         return conditions
     if reading.stored.whole and reading.kind == "text":
         whole = cell.replace("c", "w")
@@ -145,10 +145,10 @@ def _holds_numbers(reading: _Reading) -> bool:
     counts, spellings = reading.counts, reading.spellings
     if spellings is None:
         return reading.stored.inexact or not counts["long"]
+    if not spellings.words:
+        return not counts["codes"] or counts["pointed"] > 0
     words = spellings.words + spellings.yes_or_no
     numbers = counts.get("numbers", 0) + spellings.filled - words
-    if not words:
-        return not counts["codes"] or counts["pointed"] > 0
     return numbers > words or (numbers > 0 and words == spellings.stand_ins)
 
 

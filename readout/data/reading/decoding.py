@@ -3,7 +3,6 @@
 import codecs
 import gzip
 import io
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -11,11 +10,9 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from readout.errors import DataError
+from readout.plan.encoding import decoded
 
 LONGEST_LINE = 2_000_000
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252"]
-# The library scores symbols such as £ and curly quotes as noise, and by default refuses a short file full of them.
-_ANY_NOISE = 10.0
 
 
 @dataclass(frozen=True)
@@ -42,7 +39,8 @@ def as_utf8(file: Path, origin: str) -> Iterator[Utf8File]:
     with TemporaryDirectory() as folder:
         copy = Utf8File(Path(folder, "utf8.csv"), gzipped=False)
         with stored.binary() as packed:
-            copy.path.write_bytes(_decoded(packed.read(), origin).encode())
+            remedy = "Save it as CSV in UTF-8, or as Parquet, xlsx or Stata."
+            copy.path.write_bytes(decoded(packed.read(), origin, DataError, remedy).encode())
         yield _surveyed(copy) or copy
 
 
@@ -65,19 +63,3 @@ def _surveyed(file: Utf8File) -> Utf8File | None:
         except UnicodeDecodeError:
             return None
     return Utf8File(file.path, file.gzipped, regular=not padded and (returns == 0 or returns == feeds == pairs))
-
-
-def _decoded(raw: bytes, origin: str) -> str:
-    from charset_normalizer import from_bytes
-
-    best = from_bytes(raw, cp_isolation=_ENCODINGS, threshold=_ANY_NOISE).best()
-    text = "\0" if best is None else str(best)
-    # Nearly any bytes decode as UTF-16, but not into lines.
-    if re.search(r"[\0-\x08\ue000-\uf8ff]", text[:4096]) or "\0" in text or not re.search(r"[\r\n]", text):
-        raise DataError.at(
-            origin,
-            expected="text in UTF-8, UTF-16 or Windows-1252",
-            found="binary data or another encoding",
-            remedy="Save it as CSV in UTF-8, or as Parquet, xlsx or Stata.",
-        )
-    return text

@@ -16,7 +16,9 @@ Row = Sequence[str]
 
 
 def folded(name: str) -> str:
-    return " ".join(unicodedata.normalize("NFC", name).casefold().split())
+    """The same for "Customer Id", "customer_id" and "customer-ID", but not for "q1_2" and "q12"."""
+    words = unicodedata.normalize("NFC", name).casefold().strip()
+    return re.sub(r"(?<=\D) | (?=\D)", "", re.sub(r"[\s_]+|(?<=\w)-(?=[^\W\d])", " ", words)) or words
 
 
 def extent(row: Row) -> int:
@@ -57,7 +59,7 @@ def _is_figure(cell: str) -> bool:
 
 def positions(header: Row, request: Request, where: str) -> list[int]:
     """Where each wanted column is. The exact name wins over one that differs in case or spacing."""
-    found = []
+    found: list[int] = []
     loose = list(map(folded, header))
     for name in request.wanted:
         places = [index for index, cell in enumerate(header) if cell.strip() == name.strip()]
@@ -71,6 +73,10 @@ def positions(header: Row, request: Request, where: str) -> list[int]:
                 found=f"{len(places)}, at positions {' and '.join(str(index + 1) for index in places[:5])}",
                 remedy="Rename or remove all but one of them.",
             )
+        if places[0] in found:
+            other = list(request.wanted)[found.index(places[0])]
+            remedy = "Spell each column one way throughout plan.toml."
+            raise DataError.at(where, expected=f'columns "{other}" and "{name}"', found="one for both", remedy=remedy)
         found.append(places[0])
     return found
 

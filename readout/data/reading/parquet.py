@@ -8,11 +8,8 @@ import duckdb
 
 from readout.data.reading.cells import Cells, Request, unreadable
 from readout.data.reading.headers import positions
-from readout.data.reading.sql import SPACE, literal, path_literal
-
-# What could make a cell differ from its stored text, by the type that the plan wants.
-_UNTIDY = rf"^{SPACE}|{SPACE}$|^$|^(?:TRUE|True|FALSE|False)$|\.0$"
-_SUSPECT = {"text": _UNTIDY, "auto": rf"{_UNTIDY}|\p{{N}}|(?i)^(?:true|false|yes|no)$"}
+from readout.data.reading.shortcuts import with_tidy_text
+from readout.data.reading.sql import path_literal
 
 
 def parquet_header(file: Path, request: Request) -> list[str]:
@@ -39,20 +36,8 @@ def parquet_cells(file: Path, request: Request) -> Iterator[Cells]:
     scan = f"read_parquet({path_literal(file)}, hive_partitioning = false, can_have_nan = true) AS file({fields})"
     try:
         query = f"SELECT {row} AS _row{kept} FROM {scan}"
-        yield Cells(query, lambda row: f"{request.origin}, row {row + 1:,}", tidy=_tidy(query, request))
+        yield with_tidy_text(Cells(query, lambda row: f"{request.origin}, row {row + 1:,}"), request)
     except (duckdb.OutOfMemoryException, duckdb.InterruptException):
         raise
     except (duckdb.Error, UnicodeDecodeError) as error:
         raise unreadable(request.origin, "a Parquet file", error) from None
-
-
-def _tidy(scan: str, request: Request) -> frozenset[str]:
-    """One bare function a column, because DuckDB runs that on the dictionary rather than on every row."""
-    relation = request.connection.sql(scan)
-    tests = {
-        cell: f"count_if(regexp_matches({cell}, {literal(_SUSPECT[kind])}))"
-        for cell, stored, kind in zip(relation.columns[1:], relation.types[1:], request.wanted.values(), strict=True)
-        if stored.id == "varchar" and kind in _SUSPECT and not request.source.missing_values
-    }
-    counts = relation.aggregate(", ".join(tests.values())).fetchall()[0] if tests else ()
-    return frozenset(cell for cell, count in zip(tests, counts, strict=True) if count == 0)

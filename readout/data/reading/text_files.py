@@ -12,6 +12,7 @@ from readout.data.reading.cells import Cells, Request, unreadable
 from readout.data.reading.decoding import LONGEST_LINE, as_utf8
 from readout.data.reading.headers import extent, names_in, positions
 from readout.data.reading.layout import Layout, find_layout
+from readout.data.reading.shortcuts import with_bare_numbers, with_tidy_text
 from readout.data.reading.sql import SPACE, literal, matches, path_literal, scratch_table
 from readout.data.reading.totals import JOINT, TOTALS_ROW, refuse_totals
 
@@ -38,7 +39,8 @@ def text_cells(file: Path, request: Request) -> Iterator[Cells]:
         ).fetchall()[0]
         refuse_totals(labelled, last_labelled, rows, layout.place)
         # Where commas are decimal marks, they are not separators.
-        yield Cells(f"FROM {table}", layout.place, point_is_usual=layout.separator == ",")
+        cells = Cells(f"FROM {table}", layout.place, point_is_usual=layout.separator == ",")
+        yield with_bare_numbers(with_tidy_text(cells, request), request)
 
 
 @contextmanager
@@ -69,7 +71,8 @@ def _load_in_engine(connection: duckdb.DuckDBPyConnection, table: str, layout: L
     try:
         connection.execute(f"""
             INSERT INTO {table} SELECT row_number() OVER () - 1, {_IS_TOTAL}{kept}
-            FROM (SELECT *, {joined} AS joined FROM {scan}) WHERE NOT {matches("joined", f"{SPACE}*")}""")
+            FROM (SELECT *, {joined} AS joined FROM {scan})
+            WHERE CASE WHEN ascii(f0) BETWEEN 33 AND 126 THEN true ELSE NOT {matches("joined", f"{SPACE}*")} END""")
     except (duckdb.InvalidInputException, duckdb.IOException, duckdb.NotImplementedException):
         return False
     return True
