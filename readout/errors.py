@@ -40,12 +40,17 @@ class NotYetDueError(ReadoutError):
     """The study is still blind to this result."""
 
 
+def closest(name: str, valid: Iterable[str]) -> str | None:
+    by_folded = {option.casefold(): option for option in valid}
+    return next((by_folded[close] for close in get_close_matches(name.casefold(), by_folded, n=1)), None)
+
+
 def nearest(name: str, valid: Iterable[str]) -> str:
     """Advice for a name that is not among the valid ones."""
-    by_folded = {option.casefold(): option for option in valid}
-    if close := get_close_matches(name.casefold(), by_folded, n=1):
-        return f'Did you mean "{by_folded[close[0]]}"?'
-    return f"Use one of {listed(by_folded.values())}." if by_folded else "The plan declares none."
+    options = list(dict.fromkeys(valid))
+    if close := closest(name, options):
+        return f'Did you mean "{close}"?'
+    return f"Use one of {listed(options)}." if options else "The plan declares none."
 
 
 def listed(names: Iterable[object], most: int = 12) -> str:

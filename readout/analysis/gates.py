@@ -7,9 +7,9 @@ import numpy as np
 
 from readout.analysis.balance import balance
 from readout.data.units import Units
-from readout.errors import listed, nearest
+from readout.errors import closest, listed
 from readout.plan import roles
-from readout.plan.columns import spelled
+from readout.plan.spellings import same_cells
 from readout.results.gates import Check, Gates, Removal, SampleRatio
 from readout.stats import checks
 
@@ -25,7 +25,7 @@ def gates(units: Units, needed: int | None) -> Gates:
     growing = any(check.waiting for check in sizes)
     found = [*sizes, _arms(units, kept, growing), *_identity(units), *_cells(units, growing), *_levels(units)]
     result = Gates(rows=rows, loaded=loaded, arms={arm: kept.get(arm, 0) for arm in arms}, checks=found, flow=[])
-    if any(not check.waiting or check.key == "arms" for check in result.failed):
+    if unsound(result):
         return result
     ratio = _sample_ratio(units)
     if ratio:
@@ -36,6 +36,11 @@ def gates(units: Units, needed: int | None) -> Gates:
     differences, joint = balance(units) if plan.gates.balance else (None, None)
     later = {"sample_ratio": ratio, "balance": differences, "joint_balance": joint}
     return result.model_copy(update={"checks": found, "flow": list(_flow(units, flow, loaded))} | later)
+
+
+def unsound(found: Gates) -> bool:
+    """Whether a gate on the rows themselves failed, so that no test between the arms is taken."""
+    return any(it.key == "arms" or not (it.waiting or it.key == "sample-ratio") for it in found.failed)
 
 
 def _check(key: str, faults: int, found: str, waiting: bool = False) -> Check:
@@ -79,25 +84,33 @@ def _cells(units: Units, growing: bool) -> Iterator[Check]:
     empty = {name: count for name in roles.required(plan) if (count := units.profile(name).missing)}
     found = ", ".join(f'{count:,} empty in "{name}"' for name, count in empty.items())
     yield _check("complete", sum(empty.values()), found, waiting=growing and empty.keys() <= roles.outcomes(plan))
-    tests = {f"binary:{name}": ~columns[name].is_in([0.0, 1.0]) for name in roles.binary(plan)}
+    tests = {f"binary:{name}": (~columns[name].is_in([0.0, 1.0]), [name]) for name in roles.binary(plan)}
     for name, column in plan.columns.items():
-        if column.min is not None or column.max is not None:
-            low, high = (
-                bound if bound is not None else end for bound, end in ((column.min, -np.inf), (column.max, np.inf))
-            )
-            tests[f"range:{name}"] = ~columns[name].is_between(low, high)
-    for index, implication in enumerate(plan.gates.implications):
-        tests[f"implication:{index + 1}"] = columns.holds(implication.if_) & ~columns.holds(implication.then)
-    for key, (count, first) in units.offenders(tests).items():
-        yield _check(key, count, f"{count:,} rows that break it, first data row {(first or 0) + 1:,}")
+        beyond = [columns[name] < column.min] if column.min is not None else []
+        beyond += [columns[name] > column.max] if column.max is not None else []
+        if beyond:
+            tests[f"range:{name}"] = nw.any_horizontal(*beyond, ignore_nulls=False), [name]
+    for index, it in enumerate(plan.gates.implications, 1):
+        named = [condition.column for condition in it.if_ + it.then]
+        tests[f"implication:{index}"] = columns.holds(it.if_) & ~columns.holds(it.then), named
+    for key, (count, first) in units.offenders({key: test for key, (test, _) in tests.items()}).items():
+        if count and roles.unblinding(plan, tests[key][1]):
+            yield _check(key, 1, "rows that break it, whose number would be an outcome by arm")
+        else:
+            yield _check(key, count, f"{count:,} rows that break it, first data row {(first or 0) + 1:,}")
 
 
 def _levels(units: Units) -> Iterator[Check]:
     for name, column in units.plan.columns.items():
         if levels := column.levels:
             label = units.columns.label(name)
-            strange = {spelled(value): n for (value,), n in units.where(~label.is_in(levels)).counts(label).items()}
-            advice = f". {nearest(next(iter(strange)), levels)}" if strange else ""
+            outside = units.where(~label.is_in([cell for level in levels for cell in same_cells(level)]))
+            strange = {value: n for (value,), n in outside.counts(label).items()}
+            if strange and roles.unblinding(units.plan, [name]):
+                yield _check(f"levels:{name}", 1, "other levels, which would show an outcome by arm")
+                continue
+            meant = closest(next(iter(strange), ""), levels)
+            advice = f' (the nearest level is "{meant}")' if meant else ""
             rows = sum(strange.values())
             yield _check(f"levels:{name}", rows, f"{listed(strange)} in {rows:,} rows{advice}")
 
@@ -125,22 +138,35 @@ def _sample_ratio(units: Units) -> SampleRatio | None:
 
 def _flow(units: Units, counts: dict[tuple[str | None, int | None], int], loaded: dict[str, int]) -> Iterator[Removal]:
     plan, left = units.plan, dict(loaded)
-
-    def removal(rule: str, lost: dict[str | None, int], metric: str | None = None) -> Removal:
-        by_arm = {arm: lost.get(arm, 0) for arm in left}
-        p = float(checks.equal_rates(np.array(list(by_arm.values())), np.array(list(left.values()))))
-        outside = sum(lost.values()) - sum(by_arm.values())
-        flagged = p < plan.gates.attrition_p
-        return Removal(rule=rule, metric=metric, by_arm=by_arm, outside_arms=outside, p_value=p, flagged=flagged)
-
     for index, exclusion in enumerate(plan.exclusions):
-        step = removal(exclusion.name, {arm: count for (arm, removed), count in counts.items() if removed == index})
+        lost = {arm: count for (arm, removed), count in counts.items() if removed == index}
+        step = _removal(units, exclusion.name, lost, left)
         left = {arm: count - step.by_arm[arm] for arm, count in left.items()}
         yield step
-    for name, metric in plan.metrics.items():
-        if metric.missing != "halt" and any(units.profile(column).missing for column in metric.columns):
-            absent = nw.any_horizontal(
-                *(units.columns[column].is_null() for column in metric.columns), ignore_nulls=True
-            )
-            lost = {arm: count for (arm,), count in units.where(absent).counts(units.arm).items()}
-            yield removal(f"{name} missing, {'dropped' if metric.missing == 'drop' else 'counted as zero'}", lost, name)
+    # Empty cells that count as zero are outcomes, so their number by arm waits for the effects.
+    for name in (name for name, metric in plan.metrics.items() if metric.missing == "drop"):
+        if step_of_metric := empty_cells(units, name):
+            yield step_of_metric
+
+
+def empty_cells(units: Units, metric: str) -> Removal | None:
+    """By arm, the units that have no value of a metric. None if there are none."""
+    columns = units.plan.metrics[metric].columns
+    if not any(units.profile(column).missing for column in columns):
+        return None
+    absent = nw.any_horizontal(*(units.columns[column].is_null() for column in columns), ignore_nulls=True)
+    counts = units.counts(units.arm, absent)
+    lost = {arm: count for (arm, empty), count in counts.items() if empty}
+    among = {arm: lost.get(arm, 0) + counts.get((arm, False), 0) for arm in units.plan.design.arms}
+    fate = "dropped" if units.plan.metrics[metric].missing == "drop" else "counted as zero"
+    return _removal(units, f"{metric} missing, {fate}", lost, among, metric)
+
+
+def _removal(
+    units: Units, rule: str, lost: dict[str | None, int], among: dict[str, int], metric: str | None = None
+) -> Removal:
+    by_arm = {arm: lost.get(arm, 0) for arm in among}
+    p = float(checks.equal_rates(np.array(list(by_arm.values())), np.array(list(among.values()))))
+    outside = sum(lost.values()) - sum(by_arm.values())
+    flagged = p < units.plan.gates.attrition_p
+    return Removal(rule=rule, metric=metric, by_arm=by_arm, outside_arms=outside, p_value=p, flagged=flagged)

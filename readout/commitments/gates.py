@@ -10,7 +10,7 @@ from readout.errors import ChangedError, HaltError, NotYetDueError, listed
 from readout.plan import roles
 from readout.plan.columns import spelled
 from readout.plan.schema import Plan
-from readout.results.gates import Gates
+from readout.results.gates import Gates, Removal
 from readout.study.stages import Stages
 
 FIX = "Mend the export, or change the plan (once it is locked, with `readout amend --why TEXT`)."
@@ -36,11 +36,16 @@ def commitments(stages: Stages) -> Iterator[Commitment]:
         yield Commitment(
             "allocation", "gates", "the plan states the allocation that arm sizes must fit", lambda: unchecked
         )
-    if plan.exclusions or any(metric.missing != "halt" for metric in plan.metrics.values()):
+    if plan.exclusions or any(metric.missing == "drop" for metric in plan.metrics.values()):
         sentence = (
             f"exclusions and missing outcomes fall on the arms alike, flagged below p = {plan.gates.attrition_p:g}"
         )
         yield Commitment("attrition", "gates", sentence, partial(_attrition, stages))
+    for name in (name for name, metric in plan.metrics.items() if metric.missing == "zero"):
+        sentence = (
+            f"empty cells of {name} count as zero, flagged if they differ by arm below p = {plan.gates.attrition_p:g}"
+        )
+        yield Commitment(f"zeros:{name}", "effects", sentence, partial(_zeros, stages, name))
     if plan.gates.balance:
         count, most = len(plan.gates.balance), plan.gates.max_smd
         subject = f"{count} covariates are" if count > 1 else f"{plan.gates.balance[0]} is"
@@ -126,12 +131,26 @@ def _attrition(stages: Stages) -> Finding:
     gates = _gates(stages)
     if gates.failed and not gates.flow:
         return _unreached(stages)
-    notes = [
-        f"{step.rule}: " + ", ".join(f"{n:,} of {arm}" for arm, n in step.by_arm.items()) + f" (p = {step.p_value:.2g})"
-        for step in gates.flow
-        if step.flagged
-    ]
+    notes = [_in_words(step) for step in gates.flow if step.flagged]
     return flagged_if(notes, "\n".join(notes))
+
+
+def _in_words(step: Removal) -> str:
+    counts = ", ".join(f"{count:,} of {arm}" for arm, count in step.by_arm.items())
+    return f"{step.rule}: {counts} ({'p < 1e-300' if step.p_value < 1e-300 else f'p = {step.p_value:.2g}'})"
+
+
+def _zeros(stages: Stages, metric: str) -> Finding:
+    """How many units of an arm have a zero is an outcome, so this is due with the effects."""
+    stages.result("effects")
+    if stages.absent_data:
+        raise stages.absent_data
+    from readout.analysis.gates import empty_cells
+
+    step = empty_cells(stages.computing.units, metric)
+    if not (step and step.flagged):
+        return KEPT
+    return Finding("flagged", f"{_in_words(step)}. That is an effect if empty means none, and a bias if it means lost.")
 
 
 def _balance(stages: Stages) -> Finding:

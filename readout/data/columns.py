@@ -2,35 +2,25 @@
 
 import operator
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
+from datetime import datetime
 from functools import reduce
-from typing import Any
 
 import narwhals as nw
 
 from readout.errors import PlanError
 from readout.plan.columns import Cell, Condition, Derived, spelled
 from readout.plan.source import ColumnType
+from readout.plan.spellings import TRUTHS, cells_equal_to, spellings_of_arms, time_span
 
 MISSING_LEVEL = "(missing)"
-COMPARISONS = {
-    "is_": operator.eq,
-    "is_not": operator.ne,
-    "above": operator.gt,
-    "at_least": operator.ge,
-    "below": operator.lt,
-    "at_most": operator.le,
-}
-TRUTH_WORDS = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
+COMPARISONS = {"above": operator.gt, "at_least": operator.ge, "below": operator.lt, "at_most": operator.le}
 
 
-def utc(text: str, where: str) -> datetime:
-    try:
-        time = datetime.fromisoformat(text)
-    except ValueError:
-        expected = 'a number without quotes, or a time such as "2026-03-01" or "2026-03-01T09:00Z"'
-        raise PlanError.at(where, expected=expected, found=f'"{text}"', remedy="Change it in plan.toml.") from None
-    return time.astimezone(UTC).replace(tzinfo=None) if time.tzinfo else time
+TRUTH_WORDS = TRUTHS
+
+
+def utc(text: str, _where: str) -> datetime:
+    return time_span(text)[0]
 
 
 def number_label(values: nw.Expr) -> nw.Expr:
@@ -65,36 +55,51 @@ class Columns:
         values = self[condition.column]
         if test == "missing":
             return values.is_null() if value else ~values.is_null()
-        if isinstance(value, list):
-            inside = values.is_in([self._literal(condition, option) for option in value])
-            return inside if test == "one_of" else ~inside
-        held: nw.Expr = COMPARISONS[test](values, nw.lit(self._literal(condition, value)))
+        options, kind = condition.values, self.types[condition.column]
+        try:
+            if test in COMPARISONS:
+                return self._compared(condition.column, test, options[0])
+            if kind == "time":
+                spans = [time_span(spelled(option)) for option in options]
+                inside = reduce(operator.or_, (values.is_between(nw.lit(start), nw.lit(end)) for start, end in spans))
+            elif kind == "text":
+                inside = values.is_in([cell for option in options for cell in cells_equal_to(option)])
+            else:
+                inside = values.is_in([float(TRUTHS.get(spelled(option).lower(), option)) for option in options])
+        except ValueError:
+            expected = f'a {kind}, since the column "{condition.column}" holds {kind}s'
+            where, found = f'the condition "{condition}"', f'"{spelled(value)}"'
+            raise PlanError.at(where, expected=expected, found=found, remedy="Change it in plan.toml.") from None
+        return inside if test in ("is_", "one_of") else ~inside
+
+    def _compared(self, name: str, test: str, limit: Cell) -> nw.Expr:
+        bound = time_span(limit)[test in ("above", "at_most")] if isinstance(limit, str) else limit
+        held: nw.Expr = COMPARISONS[test](self[name], nw.lit(bound))
         return held
 
-    def _literal(self, condition: Condition, value: Cell) -> Any:
-        kind, where = self.types[condition.column], f'the condition "{condition}"'
-        if kind == "text":
-            return spelled(value)
-        if kind == "time":
-            return utc(spelled(value), where)
-        try:
-            return float(TRUTH_WORDS.get(spelled(value).lower(), value))
-        except ValueError:
-            expected = f'a number, since the column "{condition.column}" holds numbers'
-            raise PlanError.at(where, expected=expected, found=f'"{value}"', remedy="Change it in plan.toml.") from None
+    def respelled(self, name: str, arms: list[str]) -> nw.Expr | None:
+        """The column with each arm as the plan spells it. None where no arm has another spelling."""
+        others = {arm: cells for arm, cells in spellings_of_arms(arms).items() if cells}
+        values = self[name]
+        for arm, cells in others.items():
+            values = nw.when(self[name].is_in(cells)).then(nw.lit(arm)).otherwise(values)
+        return values.alias(self.aliases[name]) if others else None
 
     def derived(self, rule: Derived) -> tuple[nw.Expr, ColumnType]:
+        return self._derived(rule), rule.makes
+
+    def _derived(self, rule: Derived) -> nw.Expr:
         inputs = [self[name] for name, _ in rule.inputs]
         if rule.cross:
             parts = [nw.concat_str(nw.lit(f"{name}="), self.label(name)) for name in rule.cross]
-            return nw.concat_str(parts, separator=", "), "text"
+            return nw.concat_str(parts, separator=", ")
         if rule.cases:
-            label = nw.lit(rule.otherwise, nw.String())
-            for case in reversed(rule.cases):
-                label = nw.when(self.holds(case.when)).then(nw.lit(case.label)).otherwise(label)
-            return label, "text"
+            # An empty cell is not evidence that no case holds.
+            settled = nw.all_horizontal(*(~self.holds(case.when) for case in rule.cases), ignore_nulls=False)
+            labels = [nw.when(self.holds(case.when)).then(nw.lit(case.label)) for case in rule.cases]
+            return nw.coalesce(*labels, nw.when(settled).then(nw.lit(rule.otherwise, nw.String())))
         if rule.when:
-            return self.holds(rule.when).cast(nw.Float64), "number"
+            return self.holds(rule.when).cast(nw.Int32).cast(nw.Float64)  # PostgreSQL needs both
         if rule.quotient:
-            return nw.when(inputs[1] != 0).then(inputs[0] / inputs[1]), "number"
-        return reduce(operator.add if rule.sum else operator.mul if rule.product else operator.sub, inputs), "number"
+            return nw.when(inputs[1] != 0).then(inputs[0] / inputs[1])
+        return reduce(operator.add if rule.sum else operator.mul if rule.product else operator.sub, inputs)

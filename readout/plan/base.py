@@ -1,5 +1,6 @@
 """What every table of a plan shares."""
 
+import datetime
 import re
 from typing import Annotated, TypeVar
 
@@ -32,7 +33,14 @@ class Table(BaseModel):
 def _as_label(value: object) -> object:
     if isinstance(value, bool):
         return str(value).lower()
-    return str(value) if isinstance(value, int | float) else value
+    if isinstance(value, float):
+        return str(value).removesuffix(".0")
+    return str(value) if isinstance(value, int) else unquoted_time(value)
+
+
+def unquoted_time(value: object) -> object:
+    """TOML makes a date of 2026-03-01, and a plan means the same by it with quotes or without."""
+    return value.isoformat() if isinstance(value, datetime.date) else value
 
 
 def as_list(value: object) -> object:

@@ -1,14 +1,32 @@
 """The plan's tables about data: columns, conditions, derived columns, events, exclusions and gates."""
 
+import re
 from typing import Annotated, Literal, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from readout.plan.base import MOST_LEVELS, Label, Name, Named, Share, Table, as_list
+from readout.plan.base import MOST_LEVELS, Label, Name, Named, Share, Table, as_list, unquoted_time
 from readout.plan.source import ColumnType, Source
+from readout.plan.spellings import TIME, time_span
 
-Cell = float | bool | str
-Bound = float | str
+MOST_TERMS = 100
+
+
+def _as_cell(value: object) -> object:
+    # As a float, a long id would lose its last digits.
+    return str(value) if isinstance(value, int) and abs(value) >= 10**15 else unquoted_time(value)
+
+
+def _checked_time(text: object) -> object:
+    if isinstance(text, str):
+        time_span(text)
+    return text
+
+
+Cell = Annotated[float | bool | str, BeforeValidator(_as_cell)]
+Bound = Annotated[float | str, BeforeValidator(unquoted_time), AfterValidator(_checked_time)]
+Time = Annotated[str, BeforeValidator(unquoted_time), AfterValidator(_checked_time)]
+Terms = Annotated[list[Name], Field(min_length=2, max_length=MOST_TERMS)]
 TEST_WORDS = {
     "is_": "is",
     "is_not": "is not",
@@ -32,7 +50,7 @@ def spelled(value: object) -> str:
 
 
 class Condition(Table):
-    """One test of one column. A limit in quotes is a time, such as "2026-03-01"."""
+    """One test of one column. A limit is a number or a time, and a date stands for its whole day."""
 
     column: Name
     is_: Cell | None = Field(default=None, alias="is")
@@ -63,6 +81,15 @@ class Condition(Table):
             return "time" if isinstance(value, str) else "number"
         return "auto"
 
+    @property
+    def values(self) -> list[Cell]:
+        _, value = self.test
+        return value if isinstance(value, list) else [value]
+
+    @property
+    def names_times(self) -> bool:
+        return all(re.fullmatch(TIME, spelled(value)) for value in self.values)
+
     def __str__(self) -> str:
         test, value = self.test
         if test == "missing":
@@ -72,7 +99,9 @@ class Condition(Table):
 
 # One condition, or a list that must all hold.
 Conditions = Annotated[
-    list[Condition], BeforeValidator(as_list, json_schema_input_type=Condition | list[Condition]), Field(min_length=1)
+    list[Condition],
+    BeforeValidator(as_list, json_schema_input_type=Condition | list[Condition]),
+    Field(min_length=1, max_length=MOST_TERMS),
 ]
 
 
@@ -103,6 +132,12 @@ class Column(Table):
     required: bool = True
     """Whether an empty cell halts the study."""
 
+    @model_validator(mode="after")
+    def _ordered_limits(self) -> Self:
+        if self.min is not None and self.max is not None and self.min > self.max:
+            raise ValueError("expected `min` to be at most `max`. Swap them.")
+        return self
+
 
 class Case(Table):
     label: Label
@@ -112,15 +147,15 @@ class Case(Table):
 class Derived(Table):
     """A column made from others, by exactly one rule."""
 
-    sum: Annotated[list[Name], Field(min_length=2)] | None = None
-    product: Annotated[list[Name], Field(min_length=2)] | None = None
+    sum: Terms | None = None
+    product: Terms | None = None
     difference: Annotated[list[Name], Field(min_length=2, max_length=2)] | None = None
     quotient: Annotated[list[Name], Field(min_length=2, max_length=2)] | None = None
-    cross: Annotated[list[Name], Field(min_length=2)] | None = None
+    cross: Terms | None = None
     """Each combination of these columns' values is a level."""
     when: Conditions | None = None
     """1 where the conditions hold, and 0 where they do not."""
-    cases: Annotated[list[Case], Field(min_length=1, max_length=200)] | None = None
+    cases: Annotated[list[Case], Field(min_length=1, max_length=MOST_TERMS)] | None = None
     """The label of the first case that holds."""
     otherwise: Label | None = None
 
@@ -139,8 +174,15 @@ class Derived(Table):
             return [(name, "auto") for name in self.cross]
         if numbers := self.sum or self.product or self.difference or self.quotient:
             return [(name, "number") for name in numbers]
-        conditions = self.when or [condition for case in self.cases or [] for condition in case.when]
-        return [(condition.column, condition.column_type) for condition in conditions]
+        return [(condition.column, condition.column_type) for condition in self.conditions]
+
+    @property
+    def conditions(self) -> list[Condition]:
+        return self.when or [condition for case in self.cases or [] for condition in case.when]
+
+    @property
+    def makes(self) -> ColumnType:
+        return "text" if self.cross or self.cases else "number"
 
 
 class EventColumn(Table):
@@ -165,9 +207,11 @@ class Events(Source):
     """The events' column of unit ids, if it is not named as in [data]."""
     time: Name | None = None
     """The events' column of times."""
-    complete_through: Name | None = None
-    """The time up to which the export holds every event. Without it, the time of the last event."""
-    columns: Annotated[Named[EventColumn], Field(min_length=1)]
+    complete_through: Time | None = None
+    """The last day or time for which the export holds every event. Without it, the time of the last event."""
+    same_day: Literal["after", "before"] | None = None
+    """Where events have dates and no times: whether one on the day of assignment came after it or before it."""
+    columns: Annotated[Named[EventColumn], Field(min_length=1, max_length=MOST_TERMS)]
 
 
 class Exclusion(Table):

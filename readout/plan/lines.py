@@ -2,6 +2,7 @@
 
 import re
 import tomllib
+from bisect import bisect_right
 from collections import Counter
 
 from readout.plan.roles import Place
@@ -33,13 +34,19 @@ class Lines:
             if not (statement := STATEMENT.match(line)):
                 continue
             if statement["table"]:
-                table = _parts(statement["table"])
+                *outer, last = _parts(statement["table"])
+                table = ()
+                for key in outer:  # a table under [[exclusions]] belongs to the latest one
+                    table = (*table, key)
+                    table += (repeats[table] - 1,) if table in repeats else ()
+                table = (*table, last)
                 if statement["brackets"] == "[[":
                     repeats[table] += 1
                     table = (*table, repeats[table] - 1)
             place = table + (_parts(statement["key"]) if statement["key"] else ())
             for depth in range(1, len(place) + 1):
                 self._starts.setdefault(place[:depth], number)
+        self._in_order = [*self._starts.values(), len(self._lines) + 1]
 
     def of(self, place: Place) -> int:
         """The line of the place, or of the nearest table or key around it."""
@@ -47,6 +54,6 @@ class Lines:
         if known is None:
             return 1
         start = self._starts[known]
-        end = min((line for line in self._starts.values() if line > start), default=len(self._lines) + 1)
+        end = self._in_order[bisect_right(self._in_order, start)]
         inner = re.compile(rf"\b{re.escape(str(place[-1]))}\"?\s*=")
         return next((line for line in range(start, end) if inner.search(self._lines[line - 1])), start)

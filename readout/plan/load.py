@@ -12,8 +12,10 @@ from typing import Any
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from readout.errors import PlanError, nearest
+from readout.errors import PlanError, ReadoutError, closest, nearest
 from readout.plan.base import MOST_PLAN_BYTES, Mistake
+from readout.plan.encoding import decoded
+from readout.plan.json_schema import keys_at
 from readout.plan.lines import Lines
 from readout.plan.mistakes import mistakes
 from readout.plan.roles import Place
@@ -30,6 +32,14 @@ EXPECTED = {
     "dict_type": "a table",
     "model_type": "a table",
 }
+# What a line that is not TOML may hold, and what to do about it.
+SLIPS = {
+    r"[“”‘’„]": 'Replace the curly quotes with "straight ones".',
+    r"[\xa0\u200b\ufeff]": "Type the line again: it holds an invisible character.",
+    r"\\": 'Write a path with forward slashes, as in "data/customers.csv".',
+    r"=\s*(True|False|TRUE|FALSE)\b": "Write true and false in lower case.",
+}
+Fault = tuple[Place, ErrorDetails]
 
 
 def plan_file(path: Path) -> Path:
@@ -37,26 +47,42 @@ def plan_file(path: Path) -> Path:
     file = path / PLAN_FILE if path.is_dir() else path
     if not file.is_file():
         remedy = "Name a plan or its folder, or draft one with `readout init DATA`."
+        if Path(f"{file}.txt").is_file():
+            remedy = f"An editor saved it as {file.name}.txt. Rename it."
         raise PlanError.at(str(file), expected="a plan", found="no such file", remedy=remedy)
     return file.absolute()
 
 
-def load(file: Path) -> Plan:
+def plan_text(file: Path) -> str:
     where = os.path.relpath(file)
     if (size := file.stat().st_size) > MOST_PLAN_BYTES:
         expected = f"a plan of at most {MOST_PLAN_BYTES:,} bytes"
         raise PlanError.at(where, expected=expected, found=f"{size:,}", remedy="Split the study.")
+    raw = file.read_bytes()
+    text = raw.decode("utf-8-sig", errors="replace")
+    if "\ufffd" in text or "\0" in text:
+        text = decoded(raw, where, PlanError, "Save it as UTF-8.")
+    return re.sub(r"\r+\n?", "\n", text)
+
+
+def load(file: Path) -> Plan:
+    where, text = os.path.relpath(file), plan_text(file)
     try:
-        text = file.read_bytes().decode("utf-8-sig")
         given = tomllib.loads(text)
-    except UnicodeDecodeError:
-        raise PlanError.at(where, expected="UTF-8 text", found="other bytes", remedy="Save it as UTF-8.") from None
     except RecursionError:
         raise PlanError.at(where, expected="a plan", found="brackets nested too deep", remedy="Flatten them.") from None
     except ValueError as error:
-        remedy = 'Put text in "straight quotes", write decimals with a point, and give each key once.'
-        raise PlanError.at(where, expected="TOML", found=f"this: {error}", remedy=remedy) from None
+        raise _not_toml(where, text, str(error)) from None
     return from_tables(given, where, text)
+
+
+def _not_toml(where: str, text: str, error: str) -> ReadoutError:
+    remedy = 'Put text in "straight quotes", write decimals with a point, and give each key once.'
+    if position := re.search(r" \(at line (\d+), (column \d+)\)", error):
+        line = text.split("\n")[int(position[1]) - 1]
+        where, error = f"{where}, line {position[1]}", f"{error[: position.start()]} at {position[2]}"
+        remedy = next((advice for sign, advice in SLIPS.items() if re.search(sign, line)), remedy)
+    return PlanError.at(where, expected="TOML", found=f"this: {error}", remedy=remedy)
 
 
 def from_tables(given: dict[str, Any], where: str = PLAN_FILE, text: str = "") -> Plan:
@@ -70,32 +96,45 @@ def from_tables(given: dict[str, Any], where: str = PLAN_FILE, text: str = "") -
     raise PlanError("\n".join(shown[:MOST_MISTAKES_SHOWN] + more))
 
 
+def _validated(given: dict[str, Any]) -> tuple[Plan | None, list[Fault]]:
+    try:
+        return Plan.of(given), []
+    except ValidationError as invalid:
+        return None, [(_place(given, error), error) for error in invalid.errors()]
+
+
 def _salvaged(given: dict[str, Any]) -> tuple[Plan | None, list[Mistake]]:
-    """Validate, and go on without the faulty entries so that mistakes between the others are found in the same run."""
+    """Validate, and go on past the faulty entries so that mistakes between the others are found in the same run."""
+    plan, faults = _validated(given)
+    given = copy.deepcopy(given) if faults else given
     found: list[Mistake] = []
+    guessed: set[Place] = set()
+    # A misspelled key is one mistake, and not also a missing key.
+    while slips := [it for it in faults if it[1]["type"] == "extra_forbidden"]:
+        found += _explained(slips)
+        for place, _ in sorted(slips, key=lambda fault: -len(fault[0])):
+            table = _walk(given, place[:-1])
+            value = table.pop(place[-1])
+            if (meant := closest(str(place[-1]), keys_at(place[:-1]))) and meant not in table:
+                table[meant] = value
+                guessed.add((*place[:-1], meant))
+        plan, faults = _validated(given)
+    found += _explained([fault for fault in faults if fault[0] not in guessed])
     dropped: set[Place] = set()
-    while True:
-        try:
-            plan = Plan.of(given)
-            break
-        except ValidationError as invalid:
-            faults = [(_place(given, error), error) for error in invalid.errors()]
-        found = found or list(_explained(faults))
+    while not plan:
         culprits = {place[:-1] if error["type"] == "missing" else place for place, error in faults}
         # Dropping an item of a list would renumber the rest.
         culprits = {tuple(_before_index(place)) for place in culprits}
         if () in culprits:
             return None, found
-        given = copy.deepcopy(given)
         for place in sorted(culprits, key=len, reverse=True):
             _walk(given, place[:-1]).pop(place[-1])
         dropped |= culprits
+        plan, faults = _validated(given)
     echoes = [f'"{place[-1]}"' for place in dropped]
-    return plan, found + [
-        (place, why)
-        for place, why in mistakes(plan)
-        if not any(echo in why for echo in echoes) and not any(gone[: len(place)] == place for gone in dropped)
-    ]
+    around = {gone[:depth] for gone in dropped for depth in range(len(gone) + 1)}
+    between = [(place, why) for place, why in mistakes(plan) if place not in around]
+    return plan, found + [(place, why) for place, why in between if not any(echo in why for echo in echoes)]
 
 
 def _before_index(place: Place) -> Iterator[str]:
@@ -121,7 +160,7 @@ def _place(given: Any, error: ErrorDetails) -> Place:
     return (*place, error["loc"][-1]) if error["type"] == "missing" else tuple(place)
 
 
-def _explained(faults: list[tuple[Place, ErrorDetails]]) -> Iterator[Mistake]:
+def _explained(faults: list[Fault]) -> Iterator[Mistake]:
     by_place: dict[Place, list[ErrorDetails]] = {}
     for place, error in faults:
         by_place.setdefault(place, []).append(error)
@@ -132,7 +171,7 @@ def _explained(faults: list[tuple[Place, ErrorDetails]]) -> Iterator[Mistake]:
             continue  # the branch of a union that came closest speaks for it
         if error["type"] == "extra_forbidden":
             key = str(place[-1])
-            yield place, f'expected a known key, found "{key}". {nearest(key, _keys_at(place[:-1]))}'
+            yield place, f'expected a known key, found "{key}". {nearest(key, keys_at(place[:-1]))}'
         elif error["type"] == "missing":
             yield place, f"expected `{place[-1]}`, found none. Add it."
         elif error["type"] == "value_error":
@@ -140,6 +179,7 @@ def _explained(faults: list[tuple[Place, ErrorDetails]]) -> Iterator[Mistake]:
         else:
             expected = " or ".join(dict.fromkeys(map(_expectation, errors)))
             value = json.dumps(error["input"], default=str, ensure_ascii=False)
+            value = f"{len(error['input']):,}" if error["type"] == "too_long" else value
             options = re.findall(r'"([^"]+)"', expected) if error["type"] == "literal_error" else []
             advice = nearest(error["input"], options) if options and isinstance(error["input"], str) else "Change it."
             yield place, f"expected {expected}, found {value[:80]}. {advice}"
@@ -148,21 +188,3 @@ def _explained(faults: list[tuple[Place, ErrorDetails]]) -> Iterator[Mistake]:
 def _expectation(error: ErrorDetails) -> str:
     wording = re.sub(r"^\w+ should (be |have )?|( after validation)?, not \d+$", "", error["msg"])
     return EXPECTED.get(error["type"], wording.replace("'", '"'))
-
-
-def _keys_at(place: Place) -> list[str]:
-    """The keys that the table at this place may have, by the JSON Schema."""
-    schema = Plan.model_json_schema()
-
-    def tables(node: dict[str, Any]) -> Iterator[dict[str, Any]]:
-        if "$ref" in node:
-            yield schema["$defs"][node["$ref"].rpartition("/")[2]]
-        for inner in [*node.get("anyOf", []), *([node["items"]] if "items" in node else [])]:
-            yield from tables(inner)
-        yield node
-
-    nodes = [schema]
-    for key in (key for key in place if isinstance(key, str)):
-        inner = [node.get("properties", {}).get(key) or node.get("additionalProperties") for node in nodes]
-        nodes = [table for node in inner if node for table in tables(node)]
-    return [key for node in nodes for key in node.get("properties", {})]

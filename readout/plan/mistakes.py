@@ -1,6 +1,6 @@
 """Mistakes that lie between a plan's tables, and combinations that readout refuses rather than get wrong."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from graphlib import CycleError
 
 from readout.errors import listed, nearest
@@ -9,6 +9,7 @@ from readout.plan.base import Mistake
 from readout.plan.inference import Hypothesis, Metric
 from readout.plan.roles import Place
 from readout.plan.schema import Plan
+from readout.plan.source import ColumnType
 
 COMPANIONS = ("bootstrap", "lift", "cuped", "cace", "first_stage", "uncapped", "unadjusted", "adjusted", "simultaneous")
 
@@ -67,20 +68,47 @@ def _columns(plan: Plan) -> Iterator[Mistake]:
     for key in ("arm", "block", "cluster", "cluster_errors"):
         if getattr(plan.design, key) in outcomes:
             yield ("design", key), "expected a column fixed at assignment, found an outcome. Name another column."
+    yield from _selection_on_outcomes(plan, outcomes)
+    made = {name: rule.makes for name, rule in plan.derived.items()}
+    made |= dict.fromkeys(roles.event_columns(plan), "number")
+    for key in (key for key in ("unit", "assigned_at") if getattr(plan.data, key) in made):
+        yield ("data", key), "expected a column of the data, found one that the plan makes. Name another."
+    for column, why in _type_clashes([*roles.uses(plan), *made.items()]):
+        yield _first_mention(plan.as_written, column) or ("columns", column), why
+
+
+def _selection_on_outcomes(plan: Plan, outcomes: set[str]) -> Iterator[Mistake]:
+    """Removing units by their outcome biases the effect, and the count of them by arm would unblind the study."""
+    telling = roles.emptied_by_outcome(plan)
     for index, exclusion in enumerate(plan.exclusions):
         if exclusion.repeats and not plan.data.unit:
             yield ("exclusions", index, "repeats"), "expected `unit` under [data]. Name the column of unit ids."
         for condition in exclusion.when or []:
-            if condition.column in outcomes and condition.missing is None:
+            if condition.column in (outcomes if condition.missing is None else telling):
                 advice = "Excluding on an outcome biases the effect; give the metric a `cap` instead."
                 found = f'found the outcome "{condition.column}"'
                 yield ("exclusions", index, "when"), f"expected a column fixed before assignment, {found}. {advice}"
+    for name, metric in plan.metrics.items():
+        if metric.missing == "drop" and (columns := telling.intersection(metric.columns)):
+            why = f"{listed(sorted(columns))} is empty for some values of its inputs, so dropping would select on them."
+            yield ("metrics", name, "missing"), f'{why} Use kind = "ratio", or exclude units by the inputs themselves.'
+
+
+def _type_clashes(uses: Iterable[tuple[str, ColumnType]]) -> Iterator[tuple[str, str]]:
     needs: dict[str, set[str]] = {}
-    for column, needed in roles.uses(plan):
+    for column, needed in uses:
         needs.setdefault(column, set()).update({needed} - {"auto"})
     for column, types in needs.items():
         if len(types) > 1:
-            yield ("columns", column), f'"{column}" is used as {" and as ".join(sorted(types))}. Give it one use.'
+            yield column, f'"{column}" is used as {" and as ".join(sorted(types))}. Give it one use.'
+
+
+def _first_mention(node: object, column: str) -> Place | None:
+    entries = node.items() if isinstance(node, dict) else enumerate(node) if isinstance(node, list) else ()
+    for key, value in entries:
+        if (inner := () if value == column else _first_mention(value, column)) is not None:
+            return (key, *inner)
+    return None
 
 
 def _events(plan: Plan) -> Iterator[Mistake]:
@@ -88,6 +116,9 @@ def _events(plan: Plan) -> Iterator[Mistake]:
     for name, events in plan.events.items():
         if not plan.data.unit:
             yield ("events", name), "expected `unit` under [data], by which events find their unit. Add it."
+        yield from ((("events", name), why) for _, why in _type_clashes(roles.uses_of_events(plan, events)))
+        if events.same_day and not (events.time and plan.data.assigned_at):
+            yield ("events", name, "same_day"), "expected `time` beside it, and `assigned_at` under [data]. Add them."
         for column, rule in events.columns.items():
             place = ("events", name, "columns", column)
             if made.count(column) > 1:

@@ -1,6 +1,6 @@
 """The part that each column plays in a plan, and so how it is read."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from graphlib import TopologicalSorter
 
 from readout.plan.columns import Condition, Events
@@ -31,10 +31,28 @@ def outcomes(plan: Plan) -> set[str]:
         if name in found:
             inputs = [column for column, _ in rule.inputs]
             found.update(inputs[:1] if rule.difference or rule.quotient else inputs)
-    for name in order:
+    return made_from(plan, found)
+
+
+def made_from(plan: Plan, columns: Iterable[str]) -> set[str]:
+    """These columns, and every derived one that depends on them."""
+    found = set(columns)
+    for name in derivation_order(plan):
         if any(column in found for column, _ in plan.derived[name].inputs):
             found.add(name)
     return found
+
+
+def emptied_by_outcome(plan: Plan) -> set[str]:
+    """Derived outcomes whose being empty tells of their inputs' values: a zero denominator, or no case that holds."""
+    rules = {name: plan.derived[name] for name in outcomes(plan) & plan.derived.keys()}
+    return made_from(plan, (name for name, it in rules.items() if it.quotient or (it.cases and not it.otherwise)))
+
+
+def unblinding(plan: Plan, columns: Iterable[str]) -> bool:
+    """Whether a count of the rows that meet a test of these columns would be an outcome by arm."""
+    named = set(columns)
+    return bool(named & outcomes(plan) and named & made_from(plan, [plan.design.arm]))
 
 
 def covariates(plan: Plan) -> Iterator[tuple[Place, str]]:
@@ -84,6 +102,12 @@ def conditions(plan: Plan) -> Iterator[Condition]:
         yield from implication.if_ + implication.then
     for metric in plan.metrics.values():
         yield from metric.among or []
+    for rule in plan.derived.values():
+        yield from rule.conditions
+
+
+def event_conditions(events: Events) -> list[Condition]:
+    return [condition for column in events.columns.values() for condition in column.where or []]
 
 
 def uses(plan: Plan) -> Iterator[tuple[str, ColumnType]]:
@@ -107,34 +131,34 @@ def uses(plan: Plan) -> Iterator[tuple[str, ColumnType]]:
             yield truth.type, "text"
 
 
-def _settled(needs: Iterator[tuple[str, ColumnType]]) -> dict[str, ColumnType]:
+def _settled(needs: Iterator[tuple[str, ColumnType]], tests: Iterable[Condition]) -> dict[str, ColumnType]:
     types: dict[str, ColumnType] = {}
     for name, needed in needs:
         if types.get(name, "auto") == "auto":
             types[name] = needed
-    return dict(sorted(types.items()))
+    dated: dict[str, ColumnType] = {it.column: "time" for it in tests if it.names_times and types[it.column] == "auto"}
+    return dict(sorted((types | dated).items()))
 
 
 def to_read(plan: Plan) -> dict[str, ColumnType]:
     """The columns to take from the unit table's source."""
     made = {*plan.derived, *event_columns(plan)}
-    types = _settled(uses(plan))
+    types = _settled(uses(plan), conditions(plan))
     # Documented levels are matched exactly, so they are read as text unless a number is needed.
     documented = {name for name, column in plan.columns.items() if column.levels and types[name] == "auto"}
     return {name: "text" if name in documented else kind for name, kind in types.items() if name not in made}
 
 
-def to_read_of_events(plan: Plan, events: Events) -> dict[str, ColumnType]:
-    def needs() -> Iterator[tuple[str, ColumnType]]:
-        yield events.unit or plan.data.unit or "", "text"
-        if events.time:
-            yield events.time, "time"
-        for column in events.columns.values():
-            if column.of:
-                yield column.of, "number"
-            yield from ((condition.column, condition.column_type) for condition in column.where or [])
+def uses_of_events(plan: Plan, events: Events) -> Iterator[tuple[str, ColumnType]]:
+    yield events.unit or plan.data.unit or "", "text"
+    if events.time:
+        yield events.time, "time"
+    yield from ((column.of, "number") for column in events.columns.values() if column.of)
+    yield from ((condition.column, condition.column_type) for condition in event_conditions(events))
 
-    return _settled(needs())
+
+def to_read_of_events(plan: Plan, events: Events) -> dict[str, ColumnType]:
+    return _settled(uses_of_events(plan, events), event_conditions(events))
 
 
 def named_code(plan: Plan) -> list[str]:

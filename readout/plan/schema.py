@@ -13,6 +13,9 @@ from readout.plan.targeting import Targeting
 from readout.results.estimates import Estimand
 
 MOST_HYPOTHESES = 5_000
+MOST_EVENT_TABLES = 20
+MOST_DERIVED = 200
+MOST_EXCLUSIONS = 100
 
 
 class Display(Table):
@@ -60,10 +63,10 @@ class Plan(Table):
     """The record's folder, relative to the plan."""
     display: Display = Field(default_factory=lambda: Display.model_validate({}))
     data: Data
-    events: Named[Events] = Field(default_factory=dict)
+    events: Annotated[Named[Events], Field(max_length=MOST_EVENT_TABLES)] = Field(default_factory=dict)
     columns: Named[Column] = Field(default_factory=dict)
-    derived: Named[Derived] = Field(default_factory=dict)
-    exclusions: Annotated[list[Exclusion], Field(max_length=100)] = Field(default_factory=list)
+    derived: Annotated[Named[Derived], Field(max_length=MOST_DERIVED)] = Field(default_factory=dict)
+    exclusions: Annotated[list[Exclusion], Field(max_length=MOST_EXCLUSIONS)] = Field(default_factory=list)
     design: Design
     gates: Gates = Field(default_factory=Gates)
     metrics: Annotated[Named[Metric], Field(min_length=1)]

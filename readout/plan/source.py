@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
 from readout.plan.base import Label, Name, Table
 
@@ -10,8 +10,14 @@ from readout.plan.base import Label, Name, Table
 ColumnType = Literal["number", "text", "time", "auto"]
 
 
+def _portable(path: str) -> str:
+    if any(letter < " " for letter in path):
+        raise ValueError('expected a path, found a backslash that TOML read as an escape. Write "data/new.csv".')
+    return path.replace("\\", "/")
+
+
 class Source(Table):
-    path: Name | None = None
+    path: Annotated[Name, AfterValidator(_portable)] | None = None
     """A CSV, TSV, Parquet, xlsx or Stata file, relative to the plan."""
     function: Annotated[str, Field(pattern=r"^[\w.]+:\w+$")] | None = None
     """`module:function` that returns a pandas, Polars or Arrow table."""

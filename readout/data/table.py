@@ -1,0 +1,53 @@
+"""One table of a study, as read."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import narwhals as nw
+import pandas as pd
+
+from readout.data.columns import Columns
+from readout.data.engines import Engine, Frame
+from readout.errors import DataError
+from readout.plan.columns import Condition
+from readout.plan.spellings import cells_equal_to
+from readout.results.gates import TableIdentity
+
+
+@dataclass(frozen=True)
+class Table:
+    engine: Engine
+    frame: Frame
+    columns: Columns
+    unit: str | None
+
+    def to_pandas(self) -> pd.DataFrame:
+        table = self.engine.in_order(self.frame.drop("_key"), ["_row"]).drop_columns("_row")
+        rows: pd.DataFrame = table.to_pandas()
+        return rows.set_axis(list(self.columns.aliases), axis="columns")
+
+    def identity(self) -> TableIdentity:
+        aliases = {name: "_key" if name == self.unit else alias for name, alias in self.columns.aliases.items()}
+        rows, digests = self.engine.digests(self.frame, list(aliases.values()))
+        return TableIdentity(rows=rows, columns=dict(zip(aliases, digests, strict=True)))
+
+
+def refuse_near_misses(table: Table, conditions: Iterable[Condition]) -> None:
+    """A condition on "Bot" where the data says only "bot" would hold for no row, and nothing would say so."""
+    asked = [
+        (condition, value)
+        for condition in conditions
+        if table.columns.types[condition.column] == "text"
+        for value in condition.values
+        if isinstance(value, str)
+    ]
+    facts = {}
+    for at, (condition, value) in enumerate(asked):
+        cells = table.columns[condition.column]
+        facts[f"exact{at}"] = nw.when(cells.is_in(cells_equal_to(value))).then(cells)
+        facts[f"near{at}"] = nw.when(cells.str.to_lowercase() == value.strip().lower()).then(cells)
+    found = table.engine.row(table.frame.select(**facts), {it: nw.col(it).min() for it in facts}) if facts else {}
+    for at, (condition, value) in enumerate(asked):
+        if found[f"exact{at}"] is None and (near := found[f"near{at}"]):
+            where, remedy = f'the condition "{condition}"', "Spell it in plan.toml as the data does."
+            raise DataError.at(where, expected=f'cells that say "{value}"', found=f'only "{near}"', remedy=remedy)

@@ -1,0 +1,54 @@
+"""The plan's format as a JSON Schema. `readout schema` prints it, and plan.schema.json beside this file is a copy."""
+
+import json
+from collections.abc import Iterator
+from functools import cache
+from typing import Any
+
+from pydantic.json_schema import GenerateJsonSchema
+
+from readout.plan.roles import Place
+from readout.plan.schema import Plan
+
+Node = dict[str, Any]
+
+
+class _ForToml(GenerateJsonSchema):
+    """TOML has no null, and a key needs no title."""
+
+    def nullable_schema(self, schema: Any) -> Node:
+        return self.generate_inner(schema["schema"])
+
+    def default_schema(self, schema: Any) -> Node:
+        if schema.get("default") in (None, ""):
+            return self.generate_inner(schema["schema"])
+        return super().default_schema(schema)
+
+    def field_title_should_be_set(self, schema: Any) -> bool:
+        return False
+
+
+@cache
+def json_schema() -> Node:
+    return {"$schema": _ForToml.schema_dialect} | Plan.model_json_schema(schema_generator=_ForToml)
+
+
+def schema_text() -> str:
+    return json.dumps(json_schema(), indent=1) + "\n"
+
+
+def _tables(node: Node) -> Iterator[Node]:
+    if "$ref" in node:
+        yield json_schema()["$defs"][node["$ref"].rpartition("/")[2]]
+    for inner in [*node.get("anyOf", []), *node.get("oneOf", []), *([node["items"]] if "items" in node else [])]:
+        yield from _tables(inner)
+    yield node
+
+
+def keys_at(place: Place) -> list[str]:
+    """The keys that the table at this place may have."""
+    nodes = [json_schema()]
+    for key in (key for key in place if isinstance(key, str)):
+        inner = [node.get("properties", {}).get(key) or node.get("additionalProperties") for node in nodes]
+        nodes = [table for node in inner if isinstance(node, dict) for table in _tables(node)]
+    return [key for node in nodes for key in node.get("properties", {})]
