@@ -1,17 +1,19 @@
-"""Progress of slow work. A door that has a terminal watches; everything below it only reports."""
+"""Progress of slow work. A door watches; everything below it only reports."""
 
 import os
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
-from pathlib import Path
 from threading import Event, Thread
 from time import monotonic
+from typing import TextIO
 
 PATIENCE_SECONDS = 2.0
+SECONDS_BETWEEN_LINES = 10.0
+SWITCH = "READOUT_PROGRESS"
 
 
-@dataclass
+@dataclass(eq=False)
 class Task:
     label: str
     total: int | None
@@ -27,6 +29,7 @@ class Task:
 
 
 _running: list[Task] = []
+_watchers: list[Thread] = []
 
 
 @contextmanager
@@ -35,7 +38,7 @@ def task(label: str, total: int | None = None) -> Iterator[Task]:
     try:
         yield current
     finally:
-        _running.pop()
+        _running.remove(current)
 
 
 @contextmanager
@@ -54,26 +57,44 @@ def watching(show: Callable[[str], None], every: float = 0.5) -> Iterator[None]:
             show("")
 
     watcher = Thread(target=watch, daemon=True)
+    _watchers.append(watcher)
     watcher.start()
     try:
         yield
     finally:
         stopped.set()
         watcher.join()
+        _watchers.remove(watcher)
 
 
 @contextmanager
 def on_terminal() -> Iterator[None]:
-    """Show progress beside the cursor, and take it away again. pytest captures the streams, but not the terminal."""
-    try:
-        terminal = Path("CON" if os.name == "nt" else "/dev/tty").open("w", buffering=1)  # noqa: SIM115
-    except OSError:
+    """Progress for a command. pytest captures the standard streams while a test runs, so this keeps its own copy."""
+    with ExitStack() as stack:
+        with suppress(OSError):
+            stream = stack.enter_context(os.fdopen(os.dup(2), "w", errors="replace"))
+            stack.enter_context(shown_on(stream))
+        yield
+
+
+@contextmanager
+def shown_on(stream: TextIO | None) -> Iterator[None]:
+    """Beside the cursor of a terminal, which keeps no trace of it; or else as a plain line now and then."""
+    if not stream or _watchers or os.environ.get(SWITCH) == "off":
         yield
         return
+    draws, due = stream.isatty() and os.environ.get("TERM") != "dumb", 0.0
 
     def show(line: str) -> None:
-        # Save the cursor, write dimly with no wrapping, and go back.
-        print(f"\x1b7\x1b[?7l\x1b[K \x1b[2m{line}\x1b[0m\x1b[?7h\x1b8", end="", file=terminal, flush=True)
+        nonlocal due
+        line = "".join(letter for letter in line if letter.isprintable())
+        with suppress(OSError, ValueError):  # a closed log must not stop the work
+            if draws:
+                # Save the cursor, write dimly with no wrapping, and go back.
+                print(f"\x1b7\x1b[?7l\x1b[K \x1b[2m{line}\x1b[0m\x1b[?7h\x1b8", end="", file=stream, flush=True)
+            elif line and monotonic() >= due:
+                due = monotonic() + SECONDS_BETWEEN_LINES
+                print(f"readout: {line}", file=stream, flush=True)
 
-    with terminal, watching(show):
+    with watching(show):
         yield

@@ -2,6 +2,7 @@
 
 import json
 import re
+import sys
 from collections.abc import Mapping
 from os import PathLike
 from pathlib import Path
@@ -9,12 +10,12 @@ from typing import TYPE_CHECKING, Any, Self, cast
 
 from pydantic_core import PydanticSerializationError, to_jsonable_python
 
+from readout import progress
 from readout.data.files import sources
 from readout.errors import ChangedError, NotYetDueError, ReadoutError, nearest
 from readout.plan import load
 from readout.plan.schema import Plan
 from readout.plan.settings import data_folders
-from readout.record import export
 from readout.record.canonical import described, differences, json_bytes, rounded
 from readout.record.contents import OWN, file_of
 from readout.record.store import Record
@@ -54,41 +55,53 @@ class Study:
     def __repr__(self) -> str:
         return f"Study({self.plan.title!r})"
 
+    def _repr_html_(self) -> str:
+        from readout.study import frames
+
+        try:
+            return frames.card(self.plan.title, self.summary())
+        except ReadoutError as error:
+            return frames.card(self.plan.title, f"No results: {error}")
+
+    def _result(self, stage: str) -> Any:
+        with progress.shown_on(sys.stderr):
+            return self._stages.result(stage)
+
     @property
     def plan(self) -> Plan:
         return self._stages.plan
 
     @property
     def gates(self) -> Gates:
-        return cast(Gates, self._stages.result("gates"))
+        return cast(Gates, self._result("gates"))
 
     @property
     def calibration(self) -> Calibration:
-        return cast(Calibration, self._stages.result("calibration"))
+        return cast(Calibration, self._result("calibration"))
 
     @property
     def seal(self) -> Seal:
-        return cast(Seal, self._stages.result("seal"))
+        return cast(Seal, self._result("seal"))
 
     @property
     def selection(self) -> Selection:
-        return cast(Selection, self._stages.result("selection"))
+        return cast(Selection, self._result("selection"))
 
     @property
     def effects(self) -> Effects:
-        return cast(Effects, self._stages.result("effects"))
+        return cast(Effects, self._result("effects"))
 
     @property
     def segments(self) -> Segments:
-        return cast(Segments, self._stages.result("segments"))
+        return cast(Segments, self._result("segments"))
 
     @property
     def holdout(self) -> Evaluation:
-        return cast(Evaluation, self._stages.result("holdout"))
+        return cast(Evaluation, self._result("holdout"))
 
     @property
     def decision(self) -> Decision:
-        return cast(Decision, self._stages.result("decision"))
+        return cast(Decision, self._result("decision"))
 
     def __getitem__(self, name: str) -> Estimate | NotEstimable | Descriptive:
         """A figure by its id in estimates.csv, such as "H1" or "policy.P1.net"."""
@@ -97,17 +110,44 @@ class Study:
         home = homes.get(name.partition(".")[0], "effects")
         for stage in dict.fromkeys([home, "effects", *stages.order]):
             if stage in stages.order:
-                stages.result(stage)
+                self._result(stage)
                 if figure := stages.sections.figures().get(name):
                     return figure
         raise ReadoutError(f'There is no estimate "{name}". {nearest(name, stages.sections.figures())}')
 
     def estimates(self) -> "pd.DataFrame":
         """The rows of estimates.csv, by id."""
-        import pandas as pd
+        from readout.study import frames
 
-        self._stages.result("decision")
-        return pd.DataFrame(export.rows(self.plan, self._stages.sections)).set_index("id")
+        self._result("decision")
+        return frames.estimates(self.plan, self._stages.sections)
+
+    def summary(self) -> "pd.DataFrame":
+        """One row for each hypothesis: its estimate and limits, its relative lift and its adjusted p-value."""
+        from readout.study import frames
+
+        return frames.summary(self.plan, self.estimates())
+
+    def flow(self) -> "pd.DataFrame":
+        """By arm, the units that were loaded, that each rule removed and that remain. It is due while blind."""
+        from readout.study import frames
+
+        return frames.flow(self.plan, self._gates_with_sound_rows())
+
+    def balance(self) -> "pd.DataFrame":
+        """Each covariate's standardized mean difference from the control, by treatment. It is due while blind."""
+        from readout.study import frames
+
+        if not self.plan.gates.balance:
+            raise ReadoutError("This plan names no covariates. List them in `balance` under [gates].")
+        return frames.balance(self._gates_with_sound_rows())
+
+    def _gates_with_sound_rows(self) -> Gates:
+        from readout.analysis.gates import unsound
+
+        if unsound(gates := self.gates):
+            self._stages.pass_gates()
+        return gates
 
     def rows(self, table: str = "data") -> "pd.DataFrame":
         """A copy of the columns that the plan reads, as parsed."""
@@ -127,7 +167,10 @@ class Study:
         given = _merged(self.plan.as_written, plan or {})
         changed = load.from_tables(given)
         frames = data if isinstance(data, dict) else {} if data is None else {"data": data}
-        if any(section not in frames for section, _ in sources(changed)):
+        sections = [section for section, _ in sources(changed)]
+        for section in (section for section in frames if section not in sections):
+            raise ReadoutError(f'This plan has no table "{section}". {nearest(str(section), sections)}')
+        if stages.record and any(section not in frames for section in sections):
             self._unblind()
         if changed.targeting and "data" not in frames and stages.record:
             raise ReadoutError(
@@ -138,7 +181,7 @@ class Study:
 
     def _unblind(self) -> None:
         """Rows hold outcomes by arm, so they are due only after every stage that reads them."""
-        self._stages.result("holdout" if self.plan.targeting else "effects")
+        self._result("holdout" if self.plan.targeting else "effects")
         if self._stages.absent_data:
             raise self._stages.absent_data
 

@@ -1,0 +1,87 @@
+"""The text of a first plan.toml."""
+
+import json
+import re
+from collections.abc import Iterator
+from itertools import product
+from pathlib import PurePosixPath
+
+from readout.drafting.choices import Choices
+
+MOST_COLUMNS_SUGGESTED = 6
+
+
+def _text(value: str) -> str:
+    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
+
+
+def _key(name: str) -> str:
+    return name if re.fullmatch(r"[A-Za-z0-9_-]+", name) else _text(name)
+
+
+def _list(values: list[str]) -> str:
+    return f"[{', '.join(map(_text, values))}]"
+
+
+def plan_text(choices: Choices, path: str, sheet: str | None, title: str | None, seed: int) -> str:
+    title = title or re.sub(r"[_\s-]+", " ", PurePosixPath(path).name.partition(".")[0]).strip().capitalize()
+    head = [
+        "# A draft. Check every line, read it back with `readout plan`, and then run `readout lock`.",
+        "format = 1",
+        f"title = {_text(title or 'Experiment')}",
+        f"seed = {seed}",
+    ]
+    tables = [head, _data(choices, path, sheet), _design(choices), _gates(choices)]
+    tables += [_metric(choices, name) for name in dict.fromkeys(choices.metrics)]
+    treatments = [arm for arm in choices.arms if arm != choices.control]
+    for number, (metric, treatment) in enumerate(product(dict.fromkeys(choices.metrics), treatments), 1):
+        lines = [f"[hypotheses.H{number}]", f"metric = {_text(metric)}", f"treatment = {_text(treatment)}"]
+        tables.append(lines if metric == choices.metrics[0] else [*lines, 'family = "secondary"'])
+    decision = ["[decision]", f"metric = {_text(choices.metrics[0])}"]
+    tables.append([*decision, "# cost = 0.10  # of treating one unit; without it the decision is to ship or not"])
+    return "\n\n".join("\n".join(table) for table in tables) + "\n"
+
+
+def _data(choices: Choices, path: str, sheet: str | None) -> Iterator[str]:
+    yield from ("[data]", f"path = {_text(path)}")
+    if sheet:
+        yield f"sheet = {_text(sheet)}"
+    yield f"unit = {_text(choices.unit)}" if choices.unit else '# unit = "id"  # lets the gates catch repeated units'
+
+
+def _design(choices: Choices) -> Iterator[str]:
+    yield from ("[design]", f"arm = {_text(choices.arm)}", f"control = {_text(choices.control)}")
+    weights = choices.weights or dict.fromkeys(choices.arms, 1.0)
+    allocation = "allocation = { " + ", ".join(f"{_key(arm)} = {it:.15g}" for arm, it in weights.items()) + " }"
+    if choices.weights:
+        yield f"{allocation}  # as planned, not as counted"
+        return
+    yield "# The sample ratio is unchecked until the planned weights, not the counts, replace the next two lines."
+    yield from ('allocation = "unknown"', f"arms = {_list(choices.arms)}", f"# {allocation}")
+
+
+def _gates(choices: Choices) -> Iterator[str]:
+    yield from ("[gates]", "sample_ratio_p = 0.001  # halt if the arms' sizes fit the allocation worse than this")
+    if not (survey := choices.survey):
+        yield "# min_units = 10000  # the planned sample: nothing is recorded before it is reached"
+        return
+    yield f"# rows = {survey.rows}  # if this export is final"
+    used = {choices.arm, choices.unit, *choices.metrics}
+    others = [name for name, it in survey.columns.items() if name not in used and (it.numeric or it.levels)]
+    if others:
+        # Left as a comment, because the balance of an outcome is its effect.
+        yield f"# balance = {_list(others[:MOST_COLUMNS_SUGGESTED])}  # keep only what was fixed before assignment"
+
+
+def _metric(choices: Choices, name: str) -> Iterator[str]:
+    glance = choices.survey.columns[name] if choices.survey else None
+    yield f"[metrics.{_key(name)}]"
+    if glance:
+        yield f'kind = "{"proportion" if glance.binary else "mean"}"'
+    else:
+        yield 'kind = "mean"  # or "proportion", for a column of 0 and 1'
+    yield f"column = {_text(name)}"
+    if re.search(r"(?i)churn|unsub|cancel|complain|bounce|refund|error|latency", name):
+        yield 'better = "lower"'
+    if glance and glance.empty:
+        yield f'# missing = "drop"  # or "zero": {glance.empty:,} empty cells halt the study until you choose'

@@ -1,0 +1,106 @@
+"""`readout plan`: a plan and its commitments as Markdown, for a reviewer. It reads no data."""
+
+import re
+from collections.abc import Iterator
+
+from readout import commitments
+from readout.plan.columns import Derived, EventColumn, in_words, spelled
+from readout.plan.companions import own_tests
+from readout.plan.inference import Metric
+from readout.plan.outline import outline, section_of, sentence_of
+from readout.plan.schema import Plan
+from readout.study.stages import Stages
+
+EMPTY = {"halt": "halts the study", "drop": "drops the unit from this metric", "zero": "counts as zero"}
+REPEATS = {"keep-first": "every row of an id but its first", "drop-all": "every row of an id that has several"}
+SIGNS = {"sum": " + ", "product": " × ", "difference": " − ", "quotient": " / ", "cross": " by "}
+
+
+def document(stages: Stages) -> str:
+    plan = stages.plan
+    parts = {
+        "Design": list(_design(plan)),
+        "Columns that the plan makes": list(_made_columns(plan)),
+        "Exclusions, in order": [
+            f"{it.name}: {REPEATS[it.repeats] if it.repeats else in_words(it.when or [])}" for it in plan.exclusions
+        ],
+        "Metrics": [f"{name}: {_metric(metric)}" for name, metric in plan.metrics.items()],
+        "Hypotheses": list(_hypotheses(plan)),
+    }
+    blocks = [f"# {_plain(plan.title)}", _plain(plan.question), _standing(stages)]
+    blocks += [_section(f"## {heading}", lines) for heading, lines in parts.items()]
+    sentences = [(it.section, it.sentence) for it in commitments.of_plan(stages)]
+    sentences += [(section_of(it.file), f"{sentence_of(it.name)} ({it.file})") for it in own_tests(stages.folder)]
+    blocks.append("## Commitments")
+    for section, heading in outline(stages.folder).items():
+        blocks.append(_section(f"### {_plain(heading)}", [sentence for it, sentence in sentences if it == section]))
+    return "\n\n".join(filter(None, blocks))
+
+
+def _plain(text: str) -> str:
+    """The plan's words stay text, on one line, in Markdown and in a terminal."""
+    printable = "".join(letter for letter in " ".join(text.split()) if letter.isprintable())
+    return re.sub(r"[\\`*\[\]]|<(?=\S)|(?<!\w)_", r"\\\g<0>", printable)
+
+
+def _section(heading: str, lines: list[str]) -> str:
+    return "\n".join([heading, "", *(f"- {_plain(line)}" for line in lines)]) if lines else ""
+
+
+def _standing(stages: Stages) -> str:
+    if not stages.lock:
+        return "This plan is not locked."
+    changed = stages.lock.changes_to(stages.plan, stages.folder)
+    return "This plan **differs from the locked one**." if changed else "This is the locked plan."
+
+
+def _design(plan: Plan) -> Iterator[str]:
+    data, design, shares = plan.data, plan.design, plan.design.shares()
+    origin = data.path or data.function or data.table or data.query
+    yield f"Data: {origin}, with one {plan.display.unit} for each {data.unit or 'row'}"
+    arms = [f"{arm} ({shares[arm] * 100:.4g}%)" if shares else arm for arm in design.arms]
+    yield f"Arms, in {design.arm}: {', '.join(arms)}{'' if shares else ', in unknown shares'}"
+    yield f"Control: {design.control}"
+    groupings = {"Assigned whole": design.cluster, "Errors clustered by": design.cluster_errors, "Blocks": design.block}
+    yield from (f"{words}: {column}" for words, column in groupings.items() if column)
+    yield f"Alpha {plan.alpha:g}, seed {plan.seed}"
+
+
+def _made_columns(plan: Plan) -> Iterator[str]:
+    for table, events in plan.events.items():
+        yield from (f"{name}: {_from_events(table, rule)}" for name, rule in events.columns.items())
+    yield from (f"{name}: {_derivation(rule)}" for name, rule in plan.derived.items())
+
+
+def _from_events(table: str, rule: EventColumn) -> str:
+    taken = {"count": "the number of", "sum": f"the sum of {rule.of} over", "any": "whether there are any"}[rule.take]
+    where = f" where {in_words(rule.where)}" if rule.where else ""
+    return f"{taken} {table}{where}" + (f", within {rule.days:g} days of assignment" if rule.days else "")
+
+
+def _derivation(rule: Derived) -> str:
+    if rule.cases:
+        cases = "; ".join(f"{case.label} if {in_words(case.when)}" for case in rule.cases)
+        return f"{cases}; otherwise {rule.otherwise or 'empty'}"
+    if rule.when:
+        return f"whether {in_words(rule.when)}"
+    return next(sign.join(names) for key, sign in SIGNS.items() if (names := getattr(rule, key)))
+
+
+def _metric(metric: Metric) -> str:
+    kind = f"{metric.quantile:g} quantile" if metric.quantile else metric.kind
+    words = [f"the {kind} of {' to '.join(metric.columns)}"]
+    words += [f"among units whose {in_words(metric.among)}"] if metric.among else []
+    words += [f"capped at {spelled(metric.cap)}"] if metric.cap is not None else []
+    words += [f"capped at the {metric.cap_quantile:g} quantile of non-zero values"] if metric.cap_quantile else []
+    return f"{', '.join(words)}. {metric.better.capitalize()} is better, and an empty cell {EMPTY[metric.missing]}."
+
+
+def _hypotheses(plan: Plan) -> Iterator[str]:
+    for name, it in plan.hypotheses.items():
+        words = [it.method, "two-sided" if it.alternative == "two-sided" else f"one-sided ({it.alternative})"]
+        words += [f"adjusted for {', '.join(it.adjust)}"] if it.adjust else []
+        words += [f"harm margin {it.harm_margin:g}"] if it.harm_margin is not None else []
+        if it.family in plan.families:
+            words.append(f"{plan.families[it.family].correction} within the {it.family} family")
+        yield f"{name} ({it.role}): {it.metric}, {it.treatment} against {it.versus}; {', '.join(words)}"
