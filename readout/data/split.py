@@ -10,6 +10,7 @@ import pandas as pd
 from readout.data import variables
 from readout.data.units import Units
 from readout.data.views import Holdout, Rows, Training
+from readout.errors import DataError
 from readout.plan.targeting import Targeting
 from readout.results.gates import Seal
 from readout.stats.hashing import PRIME
@@ -48,12 +49,23 @@ class Split:
     def seal(self) -> Seal:
         roster, arms = self._roster, self._plan.design.arms
         held = roster["held"]
+        if (
+            self._plan.design.cluster
+            and (torn := np.intersect1d(roster["cluster"][held], roster["cluster"][~held])).size
+        ):
+            found, remedy = f"{torn.size:,} on both sides", "Hold out whole clusters, or let `share` draw the holdout."
+            raise DataError.at("The holdout", expected="each cluster wholly in or out", found=found, remedy=remedy)
 
         def sizes(side: Array) -> dict[str, int]:
             return dict(zip(arms, np.bincount(roster["arm"][side], minlength=len(arms)).tolist(), strict=True))
 
         digest = hashlib.sha256(",".join(map(str, roster["id"][held].tolist())).encode()).hexdigest()
         return Seal(sha256=digest, training=sizes(~held), holdout=sizes(held))
+
+    @property
+    def key(self) -> Array:
+        """Of every unit, in the order of `covariates`."""
+        return self._roster["key"]
 
     def training(self) -> Training:
         return Training(self._view(~self._roster["held"], with_truth=False))

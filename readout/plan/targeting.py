@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, model_validator
 
 from readout.errors import nearest
+from readout.plan.audience import Audience, Card
 from readout.plan.base import Label, Mistake, Name, Named, Resamples, Share, Table, as_list, natural_order
 from readout.plan.inference import Names, Weight
 
@@ -184,6 +185,10 @@ class Targeting(Table):
     """The model of each arm's outcome in the doubly robust value. By default that of the first two-model ranking."""
     winner: Literal["simultaneous", "highest-value"] = "simultaneous"
     budget: Budget | None = None
+    floor: Annotated[int, Field(ge=2)] = 50
+    """The privacy floor: the fewest units that a released segment, or a recorded count of a segment, may have."""
+    card: Card | None = None
+    audience: Audience | None = None
 
     def filled(self, plan: "Plan") -> "Targeting":
         rankings = {name: ranking.filled() for name, ranking in (self.rankings or self._default_rankings()).items()}
@@ -195,7 +200,7 @@ class Targeting(Table):
             "outcome_model": (self.outcome_model or shared).filled_model() if self.features else None,
             "per": self.per or (1000 if metric and metric.kind == "proportion" else 1),
         }
-        return self.model_copy(update=update)
+        return self.model_copy(update=update | {"card": self.card and self.card.filled(plan, rankings)})
 
     def _default_rankings(self) -> dict[str, Ranking]:
         oracle = {"oracle": Ranking(method="oracle")} if self.truth else {}
@@ -248,6 +253,8 @@ class Targeting(Table):
     def mistakes(self, plan: "Plan") -> Iterator[Mistake]:
         for place, message in (*self._table_mistakes(plan), *self._column_mistakes(plan)):
             yield ("targeting", *place), message
+        for key, table in (("card", self.card), ("audience", self.audience)):
+            yield from ((("targeting", key, *at), it) for at, it in (table.mistakes(plan, self) if table else ()))
         for name, policy in self.policies.items():
             for key, message in self._policy_mistakes(policy, plan):
                 yield ("targeting", "policies", name, key), message

@@ -2,6 +2,7 @@
 
 from typing import get_args
 
+from readout.results.audience import Card
 from readout.results.decision import Decision
 from readout.results.effects import Effects, Segments
 from readout.results.estimates import Descriptive, Estimate, Figure, NotEstimable, Result
@@ -18,6 +19,7 @@ class Sections(Result):
     effects: Effects | None = None
     segments: Segments | None = None
     holdout: Evaluation | None = None
+    card: Card | None = None
     decision: Decision | None = None
 
     def figures(self) -> dict[str, Estimate | NotEstimable | Descriptive]:

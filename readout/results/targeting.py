@@ -95,12 +95,14 @@ class Line(Result):
 
     column: str
     level: str
-    units: int
+    units: int | None = None
+    """None where the privacy floor withholds the line."""
     uplift: Attempt
 
 
 class TypeShare(Result):
     type: str
+    """Types that the privacy floor withholds are pooled, as in "a or b"."""
     share: float
 
 

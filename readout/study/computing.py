@@ -28,11 +28,15 @@ class Computing:
         self, plan: Plan, folder: Path, data_folders: Sequence[Path], frames: Mapping[str, object] | None = None
     ) -> None:
         self.plan, self.folder = plan, folder
-        with progress.task("Reading the data"):
-            self.tables = Tables(plan, folder, data_folders, frames or {})
+        self.data_folders, self.frames = data_folders, frames or {}
         self.earlier_looks: list[int] = []
         """The number of units at each look before this one."""
         self.frozen: targeting.Frozen | None = None
+
+    @cached_property
+    def tables(self) -> Tables:
+        with progress.task("Reading the data"):
+            return Tables(self.plan, self.folder, self.data_folders, self.frames)
 
     @cached_property
     def units(self) -> Units:
@@ -80,6 +84,7 @@ class Computing:
             case "calibration":
                 return calibration(self.units)
             case "seal":
+                targeting.require_holdout(plan, self.split.holdout())
                 return self.split.seal()
             case "selection":
                 selection, self.frozen = targeting.select(plan, self.folder, self.split.training())

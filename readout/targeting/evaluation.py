@@ -17,10 +17,14 @@ from readout.targeting.setting import Setting
 FEWEST_PER_ARM = 5
 
 
+def require_holdout(plan: Plan, holdout: Holdout) -> None:
+    Setting(plan).require(holdout, FEWEST_PER_ARM, "The holdout", "Hold out a larger share, or collect more data.")
+
+
 def evaluate(plan: Plan, frozen: Frozen, holdout: Holdout, accepted: Sequence[str]) -> Evaluation:
     """`accepted` is the treatments that the decision rule accepts on all rows, best first."""
     setting = Setting(plan)
-    setting.require(holdout, FEWEST_PER_ARM, "The holdout", "Hold out a larger share, or collect more data.")
+    require_holdout(plan, holdout)
     with task("Evaluating the holdout"):
         predict = frozen.predictor(holdout.covariates)
         scores = {

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from readout.plan.estimators import registered
 from readout.results.estimates import Curve, Estimand, Estimate, NotEstimable, Role, Scale
 from readout.stats.resampling import Drawn, Floats
 from readout.targeting.setting import Setting
@@ -57,7 +58,7 @@ class Question:
             **self.figure(name),
             role=self.role,
             estimand=self.estimand,
-            method=method,
+            method=registered(method),
             scale=self.scale,
             estimate=point,
             lower=lower,

@@ -9,6 +9,7 @@ import numpy as np
 from readout.data.views import Rows
 from readout.results.estimates import Descriptive, NotEstimable
 from readout.results.targeting import Comparison, Line, Qini, RankingReadout, Response, TypeShare
+from readout.stats.floors import withheld
 from readout.stats.ranking import PERCENTS, Measured, Reading, Trial, auc, measure, top_sizes
 from readout.stats.resampling import Floats
 from readout.targeting.features import codes, levels_of
@@ -141,9 +142,15 @@ class _Pair:
         for column, levels in self.levels.items():
             units = np.bincount(self.line[column][measured.in_top], minlength=len(levels))
             drawn, truth = measured.figures[f"line:{column}"], measured.truth.get(f"line:{column}")
+            floor = self.setting.targeting.floor
+            hidden = withheld(units, floor)
             for at, level in enumerate(levels):
                 within = question.worded(population=f"{question.words['population']}, where {column} is {level}")
                 figure = f"top{self.setting.targeting.top}.{column}.{level}"
+                if hidden[at]:
+                    reason = f"It is under the privacy floor of {floor:,}, or would give away a line that is."
+                    yield Line(column=column, level=level, uplift=within.not_estimable(figure, reason))
+                    continue
                 uplift = within.attempt(figure, DIFFERENCE, drawn[at], None if truth is None else truth[at])
                 yield Line(column=column, level=level, units=int(units[at]), uplift=uplift)
 
@@ -152,7 +159,11 @@ class _Pair:
         if types is None or not measured.in_top.any():
             return None
         in_top = types.codes[self.inside][measured.in_top]
-        return [TypeShare(type=str(it), share=float(np.mean(in_top == at))) for at, it in enumerate(types.categories)]
+        counts, names = np.bincount(in_top, minlength=len(types.categories)), np.array(types.categories, dtype=str)
+        hidden = withheld(counts, self.setting.targeting.floor)
+        shown = dict(zip(names[~hidden].tolist(), counts[~hidden].tolist(), strict=True))
+        shown |= {" or ".join(names[hidden]): int(counts[hidden].sum())} if hidden.any() else {}
+        return [TypeShare(type=name, share=count / len(in_top)) for name, count in shown.items()]
 
     def _response(self, name: str) -> Response:
         plan, question = self.setting.plan, replace(self._top_question(name), role="descriptive")
