@@ -17,10 +17,10 @@ os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 @dataclass(frozen=True)
 class Cost:
     seconds: float
-    megabytes: float
+    megabytes: float | None = None
 
     def __str__(self):
-        return f"{self.seconds:.2f} s, {self.megabytes:,.0f} MB"
+        return f"{self.seconds:.3g} s" + (f", {self.megabytes:,.0f} MB" if self.megabytes else "")
 
 
 def measure(*command, folder=ROOT):
@@ -35,6 +35,13 @@ def measure(*command, folder=ROOT):
     return Cost(time.perf_counter() - start, usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10))
 
 
+def timed(work):
+    """Wall time within this process, for work whose imports are not the point."""
+    start = time.perf_counter()
+    work()
+    return Cost(time.perf_counter() - start)
+
+
 def compare(title, rounds, **contenders):
     """Each contender's best round, taking turns so that a change in the machine's load falls on all. Ours is first."""
     costs = [{name: run() for name, run in contenders.items()} for _ in range(rounds)]
@@ -42,6 +49,7 @@ def compare(title, rounds, **contenders):
     ours = next(iter(best.values()))
     print(f"{title} (best of {rounds}; {os.cpu_count()} cores, Python {platform.python_version()})")
     for name, cost in best.items():
-        ratios = f"{cost.seconds / ours.seconds:.2f}x the time, {cost.megabytes / ours.megabytes:.2f}x the memory"
+        ratios = f"{cost.seconds / ours.seconds:.2f}x the time"
+        ratios += f", {cost.megabytes / ours.megabytes:.2f}x the memory" if cost.megabytes else ""
         print(f"  {name}: {cost}" + ("" if cost is ours else f"; {ratios}"), flush=True)
     return best

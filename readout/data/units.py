@@ -58,6 +58,8 @@ class Units:
     loaded: Frame
     """Every row, excluded ones too."""
     frame: Frame
+    most: int | None = None
+    """For a part of the units, how many the whole has: enough to sum by, without a scan to count the part."""
 
     @classmethod
     def of(cls, tables: Tables) -> "Units":
@@ -68,7 +70,7 @@ class Units:
         return cls(plan, tables.engine, columns, loaded, loaded.filter(nw.col("_removed").is_null()))
 
     def where(self, keep: nw.Expr) -> "Units":
-        return replace(self, frame=self.frame.filter(keep))
+        return replace(self, frame=self.frame.filter(keep), most=self.most or self.size)
 
     def hashed(self, purpose: Purpose) -> nw.Expr:
         """A seeded number below PRIME that the units of a cluster share."""
@@ -170,7 +172,7 @@ class Units:
         groups = list(dict.fromkeys(groups))
         named = {f"_k{at}": key for at, key in enumerate(keys)}
         frame = self.frame.with_columns(**named, _arm=self.arm if by_arm else nw.lit(""))
-        (*found_keys, found_arms), flat = moments_by(self.engine, frame, groups, [*named, "_arm"], self.size)
+        (*found_keys, found_arms), flat = moments_by(self.engine, frame, groups, [*named, "_arm"], self.most or self.size)
         arms = self.plan.design.arms if by_arm else [""]
         arm = pc.index_in(found_arms, pa.array(arms)).to_numpy()
         labels = [key.to_numpy() for key in found_keys]

@@ -22,7 +22,9 @@ class Spark(Remote):
         address = os.environ.get("SPARK_REMOTE", "")
         self.secrets = [address, *re.findall(r"token=([^;]+)", address)]
         with self._plain_errors():
-            self._session = self._sql.SparkSession.builder.appName("readout").getOrCreate()
+            # Otherwise PySpark walks the call stack for every operator of every expression.
+            builder = self._sql.SparkSession.builder.config("spark.python.sql.dataFrameDebugging.enabled", "false")
+            self._session = builder.appName("readout").getOrCreate()
             self._session.conf.set("spark.sql.session.timeZone", "UTC")
 
     def _open(self, table: str | None, query: str | None, file: Path | None) -> Any:
