@@ -42,6 +42,12 @@ class Table(Block):
     head: Sequence[Text]
     rows: Sequence[Sequence[Text]]
 
+    @property
+    def wide(self) -> bool:
+        """Whether a phone has no room for its columns."""
+        widths = (max(len(str(cell)) for cell in column) for column in zip(*self.rows, strict=True))
+        return sum(max(min(width, 24), 6) for width in widths) > 52
+
     def filled(self) -> "Table":
         """Without the columns that are empty in every row."""
         kept = [at for at in range(len(self.head)) if any(row[at] for row in self.rows)]
@@ -54,6 +60,7 @@ class Fold(Block):
 
     summary: Text
     blocks: Sequence[Block]
+    opened: bool = False
 
 
 @dataclass(frozen=True)

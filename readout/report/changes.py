@@ -15,6 +15,7 @@ SEEN = {
     "effects": "with effects seen",
     "holdout": "with the holdout seen",
 }
+SUPERSEDED = "The record was started again"
 UNBLINDED = ("effects", "holdout")
 RETROSPECTIVE = "This study is retrospective: its results were known before the plan was locked."
 # The part of the analysis that each table of the plan sets.
@@ -59,7 +60,7 @@ def logged(voice: Voice) -> list[Change]:
             details = [f"it supersedes the ledger {entry.supersedes[:12]}"] if entry.supersedes else entry.changes or []
             tables = {change.partition(":")[0].partition(".")[0].partition("[")[0] for change in details}
             sections = [section for section, names in SET_BY.items() if tables.intersection(names)]
-            kind = "The record was started again" if entry.supersedes else "Amended"
+            kind = SUPERSEDED if entry.supersedes else "Amended"
             found.append(Change(entry.time[:10], kind, entry.seen or "nothing", entry.why or "", details, sections))
     return found
 

@@ -77,3 +77,7 @@ def p_value(value: float, alpha: float = 0.05) -> str:
     while value != alpha == round(value, decimals) and decimals < MOST_DECIMALS:
         decimals += 1
     return f"{value:.{decimals}f}"
+
+
+def rate(value: float) -> str:
+    return PERCENT(value, 1)

@@ -1,10 +1,108 @@
-"""readout.html."""
+"""readout.html: one file that needs no network and reads fully without its script."""
 
-from html import escape
+from base64 import b64encode
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import cache
+from hashlib import sha256
+from importlib.resources import files
 
-from readout.report import markdown
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup, escape
+
+from readout.report import changes, rehearsing, story
+from readout.report.blocks import Paragraph, Section
+from readout.report.phrases import Code, Number, Phrase, Tag, joined, say
 from readout.report.run import Run
+from readout.report.sections import audit, costs, effects, gates, opening, policies, rankings, segments, tracing
+from readout.report.voice import Voice
+
+SECTIONS: tuple[Callable[[Voice], Section | None], ...] = (
+    rehearsing.section,
+    gates.section,
+    effects.section,
+    segments.section,
+    rankings.section,
+    policies.section,
+    costs.section,
+    gates.calibration,
+    audit.limitations,
+    audit.history,
+    audit.commitments,
+    audit.ledger,
+    audit.manifest,
+    tracing.section,
+)
+STYLES, SCRIPTS = ("page.css", "charts.css", "print.css"), ("control.js", "trace.js", "printing.js")
+LATE = Tag("rules set after effects were known", "status")
 
 
 def render(run: Run) -> str:
-    return f'<!doctype html><meta charset="utf-8"><pre>{escape(markdown.render(run))}</pre>'
+    voice = Voice(run)
+    first = opening.opening(voice)
+    footnote = joined(voice.spellings())
+    script = _joined_files(SCRIPTS)
+    return (
+        _environment()
+        .get_template("page.html")
+        .render(
+            plan=voice.plan,
+            opening=first,
+            footnote=footnote,
+            sections=list(_sections(voice)),
+            watermark=story.WATERMARK if run.rehearsal else "",
+            style=_joined_files(STYLES),
+            script=script,
+            script_hash=b64encode(sha256(script.encode()).digest()).decode(),
+        )
+    )
+
+
+def _sections(voice: Voice) -> Iterator[Section]:
+    late = changes.set_late(voice)
+    late += ["policies"] * ("targeting" in late)
+    for build in SECTIONS:
+        voice.respelled.clear()
+        if section := build(voice):
+            labels = [
+                *section.labels,
+                *[rehearsing.REHEARSAL] * bool(voice.run.rehearsal),
+                *[LATE] * (section.key in late),
+            ]
+            notes = (
+                [Paragraph(say("Display labels: {}", joined(found)), "note")] if (found := voice.spellings()) else []
+            )
+            example = voice.run.rehearsal and section.key != "rehearsal"
+            name = f"{section.name} (example)" if example else section.name
+            yield replace(section, name=name, labels=labels, blocks=[*section.blocks, *notes])
+
+
+@cache
+def _joined_files(names: tuple[str, ...]) -> Markup:
+    return Markup("".join((files(__package__) / "templates" / name).read_text(encoding="utf-8") for name in names))
+
+
+@cache
+def _environment() -> Environment:
+    return Environment(
+        loader=PackageLoader("readout.report"),
+        autoescape=True,
+        finalize=lambda value: Markup(_html(value)) if isinstance(value, Phrase | Number | Tag | Code) else value,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        optimized=False,
+    )
+
+
+def _html(text: object) -> str:
+    match text:
+        case Phrase(parts):
+            return "".join(map(_html, parts))
+        case Number(shown, source):
+            return f'<span class="n" title="{escape(source or "counted")}">{escape(shown)}</span>'
+        case Tag(shown, kind):
+            return f'<span class="{kind}" data-is="{escape(shown)}">{escape(shown)}</span>'
+        case Code(shown):
+            return f"<code>{escape(shown)}</code>"
+    return escape(text)

@@ -9,8 +9,6 @@ class Number:
     text: str
     source: str
     """The file and field that hold it, as `file#/json/pointer`. Empty where the report counted a list."""
-    figure: str | None = None
-    """Where its estimate or curve is, if it belongs to one."""
 
     def __str__(self) -> str:
         return self.text

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from pydantic import BaseModel
 
-from readout.report.blocks import Block, Bullets, Table
+from readout.report.blocks import Block, Bullets, Paragraph, Section, Table
 from readout.report.numbers import PERCENT, PLAIN, TOP, Format
 from readout.report.phrases import Tag, Text, joined, say
 from readout.report.voice import Voice
@@ -40,7 +40,7 @@ def _chances(voice: Voice, it: BaseModel) -> list[Text]:
 
 
 def _power(voice: Voice, rehearsal: Rehearsal) -> Table:
-    rows = []
+    rows: list[list[Text]] = []
     for it in rehearsal.hypotheses:
         form = voice.metric_format(it.metric)
         marks = [Tag("guardrail") if it.role == "guardrail" else "", Tag("withheld") if it.withheld else ""]
@@ -89,3 +89,16 @@ def blocks(voice: Voice, rehearsal: Rehearsal) -> list[Block]:
     tables = [table.filled() for table in _tables(voice, rehearsal) if table.rows]
     notes = [Bullets(rehearsal.notes)] if rehearsal.notes else []
     return [Bullets(rehearsal.assumptions), *tables, *notes]
+
+
+def section(voice: Voice) -> Section | None:
+    if not (rehearsal := voice.run.rehearsal):
+        return None
+    likeliest = rehearsal.decisions[0]
+    decision = joined([likeliest.verdict, likeliest.treatment and voice.arm(likeliest.treatment)])
+    finding = say("As assumed, the likeliest decision is “{}”, at {}", decision, chance(voice, likeliest.assumed))
+    example = Paragraph(
+        "The sections below show one simulated study, as an example of what the readout will hold.", "flag"
+    )
+    found = [Paragraph(summary(voice, rehearsal)), *blocks(voice, rehearsal), example]
+    return Section("rehearsal", "Power", finding, found)

@@ -203,7 +203,7 @@ def effects_table(voice: Voice, effects: Iterable[Effect]) -> Table:
             joined([it.hypothesis, voice.label(it.main), doubt(voice, it.hypothesis)]),
             it.main.metric + " (lower is better)" * (voice.plan.metrics[it.main.metric].better == "lower"),
             contrast(voice, it.main),
-            joined([voice.interval(it.main), voice.truth(it.main)], "; "),
+            voice.with_truth(it.main),
             voice.interval(it.adjusted) if it.adjusted else "",
             voice.interval(it.cace) if it.cace else "",
             voice.p_is(it.main),

@@ -52,9 +52,7 @@ class Voice:
         value: Any = holder
         for key in path:
             value = getattr(value, str(key)) if isinstance(value, BaseModel) else value[key]
-        source = self.sources.of(holder)
-        figure = source if isinstance(holder, Figure | Curve) else None
-        return Number(form(value), source + "".join(map(step, path)), figure)
+        return Number(form(value), self.sources.of(holder) + "".join(map(step, path)))
 
     def metric_format(self, metric: str, *, difference: bool = True) -> Format:
         it = self.plan.metrics.get(metric)
@@ -97,10 +95,12 @@ class Voice:
         return joined([self.point(figure, line), limits and say("({})", limits)])
 
     def truth(self, figure: Figure) -> Text:
-        known = isinstance(figure, Estimate) and figure.truth is not None
-        return (
-            say("truth {}", self.field(figure, "truth", signed=True)) if known and isinstance(figure, Estimate) else ""
-        )
+        if isinstance(figure, Estimate) and figure.truth is not None:
+            return say("truth {}", self.field(figure, "truth", signed=True))
+        return ""
+
+    def with_truth(self, figure: Estimate | NotEstimable) -> Text:
+        return joined([self.interval(figure), self.truth(figure)], "; ")
 
     def p(self, holder: BaseModel, name: str = "p_value") -> Text:
         if getattr(holder, name, None) is None:

@@ -1,0 +1,108 @@
+"""What a reviewer checks: changes, limitations, commitments, the ledger and the manifest."""
+
+from readout.record.ledger import Entry
+from readout.report import changes, story
+from readout.report.blocks import Block, Bullets, Facts, Fold, Paragraph, Section
+from readout.report.phrases import Code, Tag, Text, counted, joined, listed, say
+from readout.report.sections import drawing
+from readout.report.voice import Voice
+from readout.results.audit import Outcome
+
+MOST_COMMITMENTS, MOST_DETAILS, MOST_ENTRIES = 250, 20, 200
+EVENTS = {
+    "lock": "The plan was locked",
+    "halt": "The study halted",
+    "seal": "The holdout was sealed",
+    "selection": "Models and policies were frozen",
+    "opening": "The holdout was opened",
+    "recording": "Recorded",
+    "look": "A look was taken",
+    "amendment": "The plan was amended",
+    "release": "An audience was released",
+}
+
+
+def history(voice: Voice) -> Section | None:
+    found, table = changes.every(voice), changes.comparison(voice, voice.run.contents.earlier)
+    if not (found or table):
+        return None
+    blocks: list[Block] = [Paragraph(text, "flag") for text in changes.conclusions(voice)]
+    blocks += [table] if table else []
+    events: list[tuple[Text, Text]] = []
+    for it in found:
+        rules = say("It set the rules for {}.", listed(it.sections, 5)) if it.sections else ""
+        events.append(
+            (
+                Code(it.date),
+                joined([Tag("effects seen", "status") if it.late else "", it.sentence(MOST_DETAILS), rules]),
+            )
+        )
+    blocks += [Facts(events, "timeline")] if events else []
+    late = sum(it.late for it in found)
+    finding = say("{} came after effects had been seen", counted(late, "change")) if late else ""
+    calm = "Every change came before any effect was seen" if found else "Earlier looks, beside this one"
+    return Section("changes", "Changes" if found else "Looks", finding or calm, blocks)
+
+
+def limitations(voice: Voice) -> Section | None:
+    if not voice.plan.limitations:
+        return None
+    return Section("limitations", "Limitations", "What this study cannot say", [Bullets(voice.plan.limitations)])
+
+
+def _status(outcome: Outcome) -> tuple[Text, Text]:
+    note = joined((outcome.note or "").splitlines()[:MOST_DETAILS], "\n") if outcome.status != "kept" else ""
+    return Tag(outcome.status, "status"), joined([outcome.sentence, note], "\n")
+
+
+def commitments(voice: Voice) -> Section | None:
+    run = voice.run
+    if not run.audit.outcomes:
+        return None
+    blocks: list[Block] = []
+    for heading, outcomes in run.by_section().items():
+        urgent = [it for it in outcomes if it.status in ("broken", "flagged")]
+        kept = {it.key for it in [*urgent, *(it for it in outcomes if it not in urgent)][:MOST_COMMITMENTS]}
+        facts = Facts([_status(it) for it in outcomes if it.key in kept], "statuses")
+        rest = drawing.left_out(len(outcomes) - MOST_COMMITMENTS, "commitments", "the output of pytest -v")
+        blocks.append(Fold(say("{} — {}", heading, story.tally(outcomes)), [facts, *rest], opened=bool(urgent)))
+    return Section("plan", "The plan", say("Commitments: {}", story.tally(run.audit.outcomes)), blocks)
+
+
+def _event(voice: Voice, entry: Entry) -> Text:
+    what = joined([EVENTS.get(entry.event, entry.event), entry.stage if entry.event == "recording" else ""], ": ")
+    size = say("{} {}", voice.number(entry, "units"), voice.units) if entry.units else ""
+    replaced = say("supersedes {}", Code(entry.supersedes[:12])) if entry.supersedes else ""
+    commit = say("commit {}", Code(entry.commit[:8])) if entry.commit else ""
+    seen = changes.SEEN[entry.seen] if entry.seen else ""
+    halts = entry.changes or [] if entry.event == "halt" else []
+    return joined([joined([what, seen, size, replaced, commit], " · "), entry.why, *halts[:MOST_DETAILS]], "\n")
+
+
+def ledger(voice: Voice) -> Section | None:
+    contents = voice.run.contents
+    if not (entries := contents.entries):
+        return None
+    events = [(Code(it.time.replace("T", " ").removesuffix("Z")), _event(voice, it)) for it in entries[-MOST_ENTRIES:]]
+    blocks: list[Block] = [
+        Paragraph("Times are UTC. Each entry holds the hash of the one before it.", "note"),
+        *drawing.left_out(len(entries) - MOST_ENTRIES, "entries", "ledger.jsonl"),
+        Facts(events, "timeline"),
+    ]
+    return Section("ledger", "Ledger", "What happened, in order", blocks)
+
+
+def manifest(voice: Voice) -> Section | None:
+    contents = voice.run.contents
+    if not (it := contents.manifest):
+        return None
+    pairs: list[tuple[Text, Text]] = [
+        ("Ledger’s last hash", Code(contents.entries[-1].hash)),
+        ("Commit", Code(it.commit) if it.commit else "none"),
+        ("Plan", Code(it.plan_sha256)),
+        *((say("Data: {}", name), Code(digest)) for name, digest in it.data_sha256.items()),
+        *([("Holdout’s seal", Code(seal.sha256))] if (seal := voice.shown.seal) else []),
+        ("Seed", voice.number(it, "seed", form=str)),
+        ("Versions", joined((say("{} {}", name, Code(version)) for name, version in it.versions.items()), ", ")),
+    ]
+    return Section("manifest", "Manifest", "Where this record came from", [Facts(pairs)])

@@ -1,0 +1,133 @@
+"""How far the decision depends on the cost and the margin."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import groupby
+from typing import Any
+
+from readout.report import numbers, story
+from readout.report.blocks import Block, Heading, Panels, Section, Table
+from readout.report.numbers import PERCENT
+from readout.report.phrases import Tag, Text, joined, say
+from readout.report.sections import drawing, policies
+from readout.report.sections.opening import MOST_OPTIONS
+from readout.report.voice import Voice
+from readout.results.decision import BreakEven, Decision, Option
+
+MOST_CURVES = 8
+
+
+@dataclass(frozen=True)
+class Control(Block):
+    """Lets a reader try another cost and margin. control.js holds the rule."""
+
+    registered: Text
+    unit: str
+    options: list[tuple[str, Tag]]
+    rule: dict[str, Any]
+
+
+def section(voice: Voice) -> Section | None:
+    decision = voice.shown.decision
+    if not (decision and (options := [it for it in story.ranked(voice, decision) if it.net][:MOST_OPTIONS])):
+        return None
+    blocks = [
+        *_break_evens(voice, options),
+        _control(voice, decision, options),
+        *_grid(voice, decision, options),
+        *_by_cost(voice),
+    ]
+    return Section("decision", "Costs", _finding(voice, options[0]), blocks)
+
+
+def _finding(voice: Voice, option: Option) -> Text:
+    even, arm = option.break_even_cost or BreakEven(), say("{} for everyone", voice.arm(option.treatment))
+    if even.at_bound is not None:
+        cost = voice.number(even, "at_bound", form=voice.money)
+        return say("{} is shown to pay at any cost below {} per {}", arm, cost, voice.unit)
+    if even.at_estimate is not None:
+        cost = voice.number(even, "at_estimate", form=voice.money)
+        return say("{} may pay below {} per {}, but is not shown to at any cost", arm, cost, voice.unit)
+    return say("{} is not expected to pay, even if it were free", arm)
+
+
+def _break_evens(voice: Voice, options: list[Option]) -> Iterator[Block]:
+    def pair(even: BreakEven | None, form: Any) -> list[Text]:
+        names = ("at_estimate", "at_bound")
+        return [voice.number(even, it, form=form) if even and getattr(even, it) is not None else "none" for it in names]
+
+    rows = [
+        [
+            voice.arm(it.treatment),
+            voice.number(it, "cost", form=voice.money.exact),
+            voice.with_truth(it.net) if it.net else "",
+            *pair(it.break_even_cost, voice.money),
+        ]
+        for it in options
+    ]
+    net = "Profit less cost" if voice.plan.decision.margin else "Revenue less cost"
+    head = ["Sent to everyone", "Cost", net, "Break-even cost at the estimate", "At the low end"]
+    yield Table(say("Net value and break-even cost, per {}", voice.unit), head, rows)
+    rows = [[voice.arm(it.treatment), *pair(it.break_even_margin, numbers.share)] for it in options]
+    title = joined(["The share of revenue that must be profit, to cover the cost", drawing.SUPPLEMENTARY])
+    yield Table(title, ["Sent to everyone", "At the estimate", "At the low end"], rows)
+
+
+def _control(voice: Voice, decision: Decision, options: list[Option]) -> Control:
+    rule, effects = voice.plan.decision, voice.shown.effects
+    arms = []
+    for option in options:
+        assert option.effect
+        sign = story.direction(voice, option.effect)
+        low, high = sorted((sign * option.effect.lower, sign * option.effect.upper))
+        guardrails = sorted({it.status for it in decision.guardrails if it.treatment == option.treatment})
+        gain = {"estimate": sign * option.effect.estimate, "low": low, "high": high}
+        arms.append(gain | {"cost": option.cost, "guardrails": guardrails})
+    evens = [it.break_even_cost.at_estimate or 0 for it in options if it.break_even_cost]
+    settings = {
+        "arms": arms,
+        "value": rule.value,
+        "margin": rule.margin or 1,
+        "interim": bool(effects and effects.look and not effects.look.final),
+        "currency": voice.money.prefix,
+        "reach": 1.25 * max(*evens, *(it.cost or 0 for it in options), *(decision.costs or [0])) or 1,
+    }
+    basis = say("at a margin of {}", voice.number(rule, "margin", form=PERCENT.exact)) if rule.margin else "on revenue"
+    registered = say("The registered decision, {}, stays as it is: {}", basis, story.recommendation(voice, decision))
+    return Control(
+        registered, voice.unit, [(voice.arm(it.treatment), Tag(it.verdict, "status")) for it in options], settings
+    )
+
+
+def _grid(voice: Voice, decision: Decision, options: list[Option]) -> Iterator[Block]:
+    if not decision.costs:
+        return
+    verdicts = [it for it in story.VERDICTS if any(it in (option.by_cost or []) for option in options)]
+    rows = []
+    for option in options:
+        spans: dict[str, Text] = {}
+        for verdict, run in groupby(enumerate(option.by_cost or []), key=lambda it: it[1]):
+            places = [at for at, _ in run]
+            ends = (
+                voice.number(decision, "costs", at, form=voice.money.exact) for at in sorted({places[0], places[-1]})
+            )
+            spans[verdict] = joined(ends, " to ")
+        rows.append([voice.arm(option.treatment), *(spans.get(it, "at none") for it in verdicts)])
+    title = joined(["The status at each cost of the plan’s grid", drawing.SENSITIVITY])
+    yield Table(title, ["Sent to everyone", *(it.capitalize() for it in verdicts)], rows)
+
+
+def _by_cost(voice: Voice) -> Iterator[Block]:
+    if not (holdout := voice.shown.holdout):
+        return
+    distinct = [it for it in policies.drawn(holdout) if it.rule != "nothing" and not it.same_as]
+    if not (found := [(it.policy, it.by_cost) for it in distinct if it.by_cost][:MOST_CURVES]):
+        return
+    y, cost = drawing.shared_axis(voice, [curve for _, curve in found]), voice.plan.decision.cost
+    mark = cost if isinstance(cost, float) and found[0][1].x[0] <= cost <= found[0][1].x[-1] else None
+    yield Heading(joined(["Each policy’s net value by cost", drawing.SENSITIVITY]))
+    how = say("Per {}, on the holdout alone, so less precise than the figures above.", voice.unit)
+    yield drawing.key(voice, found[0][1], joined([how, "The dashed line is the registered cost." * (mark is not None)]))
+    rules = {it.policy: it for it in voice.shown.selection.rules} if voice.shown.selection else {}
+    titles = {name: say("{}: {}", name, policies.described(voice, rules[name])) for name, _ in found}
+    yield Panels([drawing.plot(voice, titles[name], it, y, voice.money, "Cost", mark=mark) for name, it in found])

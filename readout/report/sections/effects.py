@@ -1,0 +1,160 @@
+"""Effects on the whole sample, and within segments."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+
+from readout.report import numbers, story
+from readout.report.blocks import Block, Fold, Paragraph, Section, Table
+from readout.report.charts import Row
+from readout.report.numbers import PERCENT, PLAIN
+from readout.report.phrases import Tag, Text, capital, counted, joined, listed, say
+from readout.report.sections import drawing
+from readout.report.voice import Voice
+from readout.results.effects import Effect, Effects
+from readout.results.estimates import Estimate
+
+MOST_HYPOTHESES, MOST_OPEN_METRICS = 100, 6
+# The estimates that are drawn beside a hypothesis's own.
+BESIDE = {
+    "adjusted": "adjusted for imbalance",
+    "simultaneous": "for its whole family at once",
+    "bootstrap": "bootstrap",
+    "cuped": "CUPED",
+    "unadjusted": "unadjusted",
+    "uncapped": "without the cap",
+    "cace": "among compliers",
+}
+KEY = "A filled dot is a clear gain, a diamond a clear harm, and a hollow dot an interval that holds zero."
+
+
+def section(voice: Voice) -> Section | None:
+    if not (effects := voice.shown.effects):
+        return None
+    ordered = story.by_importance(voice)
+    by_metric: dict[str, list[Effect]] = {}
+    for effect in ordered[:MOST_HYPOTHESES]:
+        by_metric.setdefault(effect.main.metric, []).append(effect)
+    charts = [list(_of_metric(voice, effects, metric, found)) for metric, found in by_metric.items()]
+    # A harm is never folded away.
+    harmed = [any(_tone(voice, it) == "harm" for it in found) for found in by_metric.values()]
+    folded = [at for at, harm in enumerate(harmed) if at >= MOST_OPEN_METRICS and not harm]
+    blocks: list[Block] = [Paragraph(KEY, "note")]
+    blocks += [block for at, chart in enumerate(charts) if at not in folded for block in chart]
+    if folded:
+        blocks.append(Fold(counted(len(folded), "more metric"), [block for at in folded for block in charts[at]]))
+    blocks += drawing.left_out(len(ordered) - MOST_HYPOTHESES, "hypotheses", "estimates.csv")
+    blocks += _arms(voice, effects, list(by_metric))
+    return Section("effects", "Effects", _finding(voice, ordered), blocks)
+
+
+def _tone(voice: Voice, effect: Effect) -> str:
+    if not isinstance(effect.main, Estimate) or story.doubt(voice, effect.hypothesis) == Tag("withheld"):
+        return "absent"
+    return story.tone(voice, effect.main) if effect.rejected else "unclear"
+
+
+def _finding(voice: Voice, effects: list[Effect]) -> Text:
+    tones = Counter(_tone(voice, it) for it in effects)
+    if len(effects) == 1:
+        main = effects[0].main
+        usable = isinstance(main, Estimate) and not tones["absent"]
+        return story.finding(voice, main) if usable and isinstance(main, Estimate) else "No estimate can be relied on"
+    words = {"gain": "a gain", "harm": "a harm", "unclear": "no clear effect", "absent": "no usable estimate"}
+    parts = [
+        say("{} {} {}", counted(tones[tone]), "shows" if tones[tone] == 1 else "show", text)
+        for tone, text in words.items()
+        if tones[tone]
+    ]
+    if len(tones) == 1:
+        return say("All {} planned comparisons show {}", counted(len(effects)), words[next(iter(tones))])
+    return say("Of {} planned comparisons, {}", counted(len(effects)), listed(parts))
+
+
+def _of_metric(voice: Voice, effects: Effects, metric: str, found: list[Effect]) -> Iterator[Block]:
+    it, notes = voice.plan.metrics[metric], list[Text]()
+    if it.kind == "quantile":
+        notes.append(say("At the {} quantile.", voice.number(it, "quantile", form=PERCENT.exact)))
+    if it.kind == "ratio":
+        notes.append(say("The ratio of {} to {}.", it.numerator or "", it.denominator or ""))
+    if it.kind == "proportion":
+        notes.append("pp is percentage points.")
+    if metric in effects.caps:
+        notes.append(say("Capped at {}.", voice.number(effects, "caps", metric, form=voice.metric_format(metric))))
+    if it.better == "lower":
+        notes.append("Lower is better.")
+    rows = [row for effect in found for row in _rows(voice, effect)]
+    if any(row.mark is not None for row in rows):
+        notes.append("The dashed line is the guardrail’s margin.")
+    yield drawing.forest(voice, capital(metric), rows, [effect.main for effect in found], joined(notes))
+    if details := joined(detail for effect in found for detail in _details(voice, effect)):
+        yield Paragraph(details, "note")
+
+
+def _rows(voice: Voice, effect: Effect) -> Iterator[Row]:
+    name, main = effect.hypothesis, effect.main
+    planned, decision = voice.plan.hypotheses[name], voice.shown.decision
+    safety = [Tag(it.status, "status") for it in decision.guardrails if it.hypothesis == name] if decision else []
+    label = joined(
+        [say("{}: {}", name, story.contrast(voice, main)), voice.label(main), *safety, story.doubt(voice, name)]
+    )
+    sided = "one-sided" * (planned.alternative != "two-sided")
+    lost = "not significant after correction" * (isinstance(main, Estimate) and bool(main.sign) and not effect.rejected)
+    aside = joined([joined([sided, voice.p_is(main)]), lost, drawing.confidence(main)], " · ")
+    margin = planned.harm_margin
+    mark = None if margin is None else -margin * voice.plan.metrics[main.metric].direction
+    yield drawing.row(voice, label, main, aside, mark=mark)
+    for field, words in BESIDE.items():
+        if beside := getattr(effect, field):
+            yield drawing.row(voice, words, beside, style="beside")
+    if effect.lift:
+        yield Row("relative lift", voice.interval(effect.lift), style="beside absent")
+
+
+def _details(voice: Voice, effect: Effect) -> Iterator[Text]:
+    name, planned = effect.hypothesis, voice.plan.hypotheses[effect.hypothesis]
+    if planned.adjust:
+        yield say("{} is adjusted for {}.", name, listed(planned.adjust))
+    if effect.agreement and not effect.agreement.holds:
+        yield say("{}’s bootstrap and analytic intervals disagree.", name)
+    if (fit := effect.cuped_fit) and planned.treatment in fit.variance_reduction:
+        cut = voice.number(fit, "variance_reduction", planned.treatment, form=numbers.rate)
+        yield say("In {}, CUPED on {} removes {} of the treated arm’s variance.", name, fit.covariate, cut)
+    if effect.first_stage:
+        strength = (
+            say(", with F = {}", voice.number(effect, "first_stage_f", form=PLAIN)) if effect.first_stage_f else ""
+        )
+        sentence = "{} is by assignment. Compliers take the treatment only if assigned: assignment moved {} by {}{}."
+        yield say(sentence, name, planned.received or "", voice.interval(effect.first_stage), strength)
+    if effect.blocks_left_out:
+        yield say("Blocks left out of {} for lack of an arm: {}.", name, voice.number(effect, "blocks_left_out"))
+
+
+def _arms(voice: Voice, effects: Effects, charted: list[str]) -> Iterator[Block]:
+    metrics = [*charted, *(name for name in voice.plan.metrics if name not in charted)][:MOST_HYPOTHESES]
+    arms = voice.plan.design.arms
+    metrics = metrics[: max(2 * MOST_HYPOTHESES // len(arms), 1)]
+    cells = {(it.metric, it.treatment): it for it in effects.arms}
+
+    def name(metric: str) -> Text:
+        among = voice.plan.metrics[metric].among
+        return say("{}, among those selected by {}", metric, listed(it.column for it in among)) if among else metric
+
+    def cell(metric: str, arm: str) -> Text:
+        return voice.interval(cells[metric, arm]) if (metric, arm) in cells else ""
+
+    title = joined(["Each arm on its own", drawing.DESCRIPTIVE])
+    if len(arms) <= max(len(metrics), 3):
+        table = Table(
+            title, ["Metric", *map(voice.arm, arms)], [[name(it), *map(partial(cell, it), arms)] for it in metrics]
+        )
+    else:
+        table = Table(
+            title, ["Arm", *map(name, metrics)], [[voice.arm(arm), *(cell(it, arm) for it in metrics)] for arm in arms]
+        )
+    yield table if len(table.rows) <= 12 else Fold(title, [replace(table, title="")])
+    if any(voice.plan.metrics[it].among for it in metrics):
+        yield Paragraph(
+            "A metric among selected units compares different people in each arm, so it shows no effect.", "note"
+        )

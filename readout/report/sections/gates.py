@@ -1,0 +1,142 @@
+"""The gates: the flow of units, the arms' sizes and their balance."""
+
+from collections.abc import Iterator
+
+from readout.report import numbers
+from readout.report.blocks import Block, Bullets, Paragraph, Section, Table
+from readout.report.charts import Intervals, Row
+from readout.report.numbers import PLAIN
+from readout.report.phrases import Tag, Text, capital, counted, joined, listed, say
+from readout.report.sections import drawing
+from readout.report.voice import Voice
+from readout.results.gates import Difference, Gates
+
+MOST_COVARIATES, MOST_COLUMNS = 24, 4
+FLAG = Tag("flagged", "status")
+
+
+def section(voice: Voice) -> Section | None:
+    if not (gates := voice.run.gates):
+        return None
+    blocks = [*_faults(gates), *_flow(voice, gates), *_design(voice), *_balance(voice, gates)]
+    return Section("gates", "Gates", _finding(gates), blocks)
+
+
+def _finding(gates: Gates) -> Text:
+    if any(not check.waiting for check in gates.failed):
+        return "The data did not pass its gates"
+    if gates.failed:
+        return "The sample is not finished yet"
+    doubts = {
+        "are out of balance": any(it.flagged for it in gates.balance or [])
+        or any(it.flagged for it in gates.joint_balance or []),
+        "lost units unevenly": any(it.flagged for it in gates.flow),
+    }
+    if found := [doubt for doubt, raised in doubts.items() if raised]:
+        return f"The data passed its gates, but the arms {' and '.join(found)}"
+    return "The data passed every gate" + ", and the arms are balanced" * bool(gates.balance)
+
+
+def _faults(gates: Gates) -> Iterator[Block]:
+    if gates.failed:
+        yield Bullets([joined([it.key, it.found], ": ") for it in gates.failed])
+
+
+def _flow(voice: Voice, gates: Gates) -> Iterator[Block]:
+    arms = list(gates.arms)
+    steps: list[tuple[Text, list[Text], Text]] = [
+        ("In the data", [voice.number(gates, "loaded", it) for it in arms], "")
+    ]
+    for removal in gates.flow:
+        name = joined([say("Without {}", removal.metric) if removal.metric else "Excluded", removal.rule], ": ")
+        outside = say("{} in no arm", voice.number(removal, "outside_arms")) if removal.outside_arms else ""
+        test = joined([voice.p_is(removal), outside, FLAG if removal.flagged else ""], " · ")
+        steps.append((name, [voice.number(removal, "by_arm", arm) for arm in arms], test))
+    # A unit that lacks one metric still counts for the others.
+    analysed = 1 + sum(it.metric is None for it in gates.flow)
+    steps.insert(analysed, ("Analysed", [voice.number(gates, "arms", arm) for arm in arms], ""))
+    if (ratio := gates.sample_ratio) and voice.plan.design.cluster:
+        steps.append(("Clusters", [voice.number(ratio, "counts", arm) for arm in arms], ""))
+    if ratio:
+        expected = "Clusters expected" if voice.plan.design.cluster else "Expected by the plan"
+        steps.append((expected, [voice.number(ratio, "expected", arm) for arm in arms], voice.p_is(ratio)))
+    title = say("The flow of {}, from {} rows", voice.units, voice.number(gates, "rows"))
+    if len(arms) <= MOST_COLUMNS:
+        rows = [[name, *cells, test] for name, cells, test in steps]
+        yield Table(title, ["Step", *map(voice.arm, arms), "Test across arms"], rows).filled()
+    else:
+        rows = [[voice.arm(arm), *(cells[at] for _, cells, _ in steps)] for at, arm in enumerate(arms)]
+        yield Table(title, ["Arm", *(it[0] for it in steps)], [*rows, ["Test", *(it[2] for it in steps)]])
+
+
+def _design(voice: Voice) -> Iterator[Block]:
+    design, units = voice.plan.design, capital(voice.units)
+    within = say(" within each {}", design.block) if design.block else ""
+    how = say("in whole clusters by {}", design.cluster) if design.cluster else "one by one"
+    errors = say("Errors are clustered by {}.", design.error_groups) if design.error_groups else ""
+    unknown = "The plan does not know the allocation, so arm sizes were not tested." * (design.allocation == "unknown")
+    yield Paragraph(joined([say("{} were assigned {}{}.", units, how, within), errors, unknown]), "note")
+
+
+def _size(difference: Difference) -> float:
+    return float("inf") if difference.smd is None else abs(difference.smd)
+
+
+def _balance(voice: Voice, gates: Gates) -> Iterator[Block]:
+    if not gates.balance:
+        return
+    by_covariate: dict[tuple[str, str | None], list[Difference]] = {}
+    for it in gates.balance:
+        by_covariate.setdefault((it.column, it.level), []).append(it)
+    kept = sorted(by_covariate, key=lambda key: -max(map(_size, by_covariate[key])))[:MOST_COVARIATES]
+    several, rows = len(voice.plan.design.treatments) > 1, []
+    for column, level in (key for key in by_covariate if key in kept):
+        found = by_covariate[column, level]
+        worst = max(found, key=_size)
+        size = (
+            "no overlap" if worst.smd is None else voice.number(worst, "smd", form=lambda it: PLAIN(it, 3, signed=True))
+        )
+        value = joined([size, FLAG if worst.flagged else "", voice.arm(worst.treatment) * (several and worst.flagged)])
+        label = joined([column, level and voice.level(column, level)], ": ")
+        points = [it.smd for it in found if it.smd is not None]
+        rows.append(Row(label, value, points=points, style="harm" if worst.flagged else "plain"))
+    limit = voice.plan.gates.max_smd
+    subtitle = say(
+        "Standardized mean difference from {}{}. Beyond the dashed lines, at ±{}, it is flagged.",
+        voice.arm(voice.plan.design.control),
+        ": a dot for each arm, and the largest in figures" * several,
+        voice.number(voice.plan.gates, "max_smd", form=PLAIN.exact),
+    )
+    yield Intervals("Balance before treatment", subtitle, rows, PLAIN, [-limit, limit], style="compact")
+    yield from drawing.left_out(len(by_covariate) - MOST_COVARIATES, "covariates, all better balanced,", "gates.json")
+    if joint := sorted(gates.joint_balance or [], key=lambda it: it.p_value):
+        tests = [joined([voice.arm(it.treatment), voice.p_is(it), FLAG if it.flagged else ""]) for it in joint]
+        yield Paragraph(say("All covariates tested together: {}.", listed(tests)), "note")
+
+
+def calibration(voice: Voice) -> Section | None:
+    if not (found := voice.shown.calibration) or not found.intervals:
+        return None
+    failing = [it for it in found.intervals if not it.holds]
+    shown = [*failing, *(it for it in found.intervals if it.holds)][:100]
+    rows = [
+        [
+            it.hypothesis,
+            *(voice.number(it, name, form=numbers.rate) for name in ("false_above", "false_below", "nominal", "limit")),
+            Tag("holds" if it.holds else "flagged", "status"),
+        ]
+        for it in shown
+    ]
+    how = (
+        "The pooled outcomes were assigned at random {} times, so that no effect was there to find. "
+        "An honest interval then lies wholly above zero, or wholly below it, about as often as is due."
+    )
+    power = "Power is a property of the plan, and is not recorded: pytest --rehearse simulates it."
+    blocks = [
+        Paragraph(say(how, voice.number(found, "replications"))),
+        Table("", ["Hypothesis", "Above zero", "Below zero", "Due", "Most allowed", "Level"], rows),
+        *drawing.left_out(len(found.intervals) - len(shown), "hypotheses", "calibration.json"),
+        Paragraph(power, "note"),
+    ]
+    finding = say("{} cannot hold the stated level on this data", counted(len(failing), "interval"))
+    return Section("calibration", "Calibration", finding if failing else "Every interval holds its level", blocks)

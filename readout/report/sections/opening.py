@@ -1,0 +1,143 @@
+"""The first screen: the decision, its number, the audit's state, and whatever should give a reader pause."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from readout.report import changes, story
+from readout.report.blocks import Block, Paragraph
+from readout.report.phrases import Tag, Text, capital, counted, joined, listed, say
+from readout.report.sections import drawing
+from readout.report.voice import Voice
+from readout.results.decision import Decision
+from readout.results.estimates import Estimate
+
+MOST_OPTIONS, MOST_NOTICES, MOST_LINES = 20, 8, 12
+NEXT_STEPS = {
+    "blind": "Until the study is recorded, only the plan and the gates are checked. No outcome by arm is shown.",
+    "incomplete": "Some stages are recorded, but not the decision. A run with every test selected finishes it.",
+    "halted": "No result should be read from this study until what is listed here is mended or amended.",
+}
+
+
+@dataclass(frozen=True)
+class Lead:
+    """The one number."""
+
+    value: Text
+    unit: Text
+    interval: Text
+    tone: str
+    meaning: Text
+    estimand: str
+
+
+@dataclass(frozen=True)
+class Notice:
+    status: Tag
+    text: Text
+    details: list[Text]
+
+
+@dataclass(frozen=True)
+class Opening:
+    state: str
+    sentence: Text
+    tone: str
+    lead: Lead | None
+    blocks: list[Block]
+    audit: Text
+    notices: list[Notice]
+
+
+def opening(voice: Voice) -> Opening:
+    run = voice.run
+    state, sentence = story.opening(voice)
+    decision = None if run.rehearsal else voice.shown.decision
+    blocks = list(_evidence(voice, decision)) if decision else []
+    if run.state in NEXT_STEPS:
+        blocks.append(Paragraph(NEXT_STEPS[run.state]))
+    lead = _lead(voice, decision) if decision else None
+    tone = decision.recommendation.verdict if decision else "rehearsal" if run.rehearsal else run.state
+    audit = say("Commitments: {}.", story.tally(run.audit.outcomes)) if run.audit.outcomes else "No commitment has run."
+    return Opening(state, sentence, tone, lead, blocks, audit, list(_notices(voice)))
+
+
+def _lead(voice: Voice, decision: Decision) -> Lead | None:
+    holdout, chosen = voice.shown.holdout, decision.recommendation
+    if holdout and chosen.targeted:
+        net = next(it.net for it in holdout.policies if it.policy == chosen.policy)
+        meaning = say("This is the {} from policy {}, on the holdout.", net.estimand.metric, chosen.policy or "")
+        return _number(voice, net, joined([meaning, voice.label(net)]))
+    option = story.ranked(voice, decision)[0]
+    if not option.effect:
+        return None
+    finding = say("{}.", story.finding(voice, option.effect))
+    meaning = joined([finding, story.meaning(voice, option), story.doubt(voice, option.hypothesis or "")])
+    return _number(voice, option.effect, meaning, story.judged_at(voice, option))
+
+
+def _number(voice: Voice, it: Estimate, meaning: Text, line: float = 0) -> Lead:
+    limits = say("{} interval {}", voice.coverage(it), voice.limits(it, line))
+    interval = joined([limits, drawing.confidence(it), voice.truth(it)], " · ")
+    return Lead(voice.point(it, line), it.estimand.unit, interval, story.tone(voice, it), meaning, it.estimand.sentence)
+
+
+def _evidence(voice: Voice, decision: Decision) -> Iterator[Block]:
+    options = story.ranked(voice, decision)[:MOST_OPTIONS]
+    if effects := [it.effect for it in options if it.effect]:
+        rows = [
+            drawing.row(
+                voice,
+                joined([voice.arm(it.treatment), Tag(it.verdict, "status")]),
+                it.effect,
+                mark=story.judged_at(voice, it) or None,
+            )
+            for it in options
+            if it.effect
+        ]
+        metric, control = effects[0].metric, voice.arm(voice.plan.design.control)
+        notes = [
+            "Lower is better." * (story.direction(voice, effects[0]) < 0),
+            "The dashed line is where the cost is covered." * any(row.mark for row in rows),
+        ]
+        title = say("{} against {}", capital(metric), control)
+        if voice.shown.holdout and decision.recommendation.targeted:
+            title = say("{}, if sent to every {}", title, voice.unit)
+        yield replace(drawing.forest(voice, title, rows, effects, joined(notes)), style="stacked")
+    yield from drawing.left_out(len(decision.options) - MOST_OPTIONS, "treatments", "decision.json")
+    for option in options:
+        if not option.effect:
+            yield Paragraph(joined([story.evidence(voice, option), story.meaning(voice, option)]))
+    for guardrail in sorted(decision.guardrails, key=lambda it: it.status == "safe")[:MOST_NOTICES]:
+        yield Paragraph(story.guardrail(voice, guardrail), "small")
+    if winner := story.winner(voice):
+        yield Paragraph(joined([winner, Tag("pre-specified exploratory")]), "small")
+    if look := story.look(voice):
+        yield Paragraph(look, "small")
+
+
+def _notices(voice: Voice) -> Iterator[Notice]:
+    run = voice.run
+    urgent = [*run.audit.having("broken"), *run.audit.having("flagged")]
+    found = changes.every(voice)
+    # The notices below say what this flag says, and more.
+    if voice.plan.retrospective or found:
+        urgent = [it for it in urgent if (it.key, it.status) != ("unamended", "flagged")]
+    for it in urgent[:MOST_NOTICES]:
+        details: list[Text] = list((it.note or "").splitlines()[:MOST_LINES])
+        yield Notice(Tag(it.status, "status"), say("The commitment that {}.", it.sentence), details)
+    if rest := urgent[MOST_NOTICES:]:
+        yield Notice(Tag(rest[0].status, "status"), say("{} more, listed with the plan.", counted(len(rest))), [])
+    for caveat in story.caveats(run):
+        yield Notice(Tag("this run", "status"), caveat, [])
+    if voice.plan.retrospective:
+        yield Notice(Tag("retrospective", "status"), "The results were known before the plan was locked.", [])
+    for change in changes.logged(voice)[:1]:
+        if change.kind == changes.SUPERSEDED:
+            yield Notice(Tag("superseded", "status"), change.sentence(), [])
+    if found:
+        late, sections = sum(it.late for it in found), changes.set_late(voice)
+        when = say("{} made with effects already seen", counted(late)) if late else "made before any effect was seen"
+        rules = say("The rules for {} were set after effects were known.", listed(sections, 5)) if sections else ""
+        text = joined([say("{} to the plan, {}.", counted(len(found), "change"), when), rules])
+        yield Notice(Tag("changed" if late else "noted", "status"), text, changes.conclusions(voice))

@@ -1,0 +1,122 @@
+"""What each policy is worth on the holdout."""
+
+from collections.abc import Iterator
+
+from readout.report import numbers, story
+from readout.report.blocks import Block, Fold, Heading, Panels, Paragraph, Section, Table
+from readout.report.numbers import TOP
+from readout.report.phrases import Tag, Text, capital, joined, listed, say
+from readout.report.sections import drawing
+from readout.report.sections.rankings import MOST_RANKINGS, TARGETED, name_of
+from readout.report.voice import Voice
+from readout.results.targeting import Evaluation, PolicyValue, Rule
+
+MOST_POLICIES = 30
+
+
+def section(voice: Voice) -> Section | None:
+    holdout, selection = voice.shown.holdout, voice.shown.selection
+    if not (holdout and selection):
+        return None
+    rules, policies = {it.policy: it for it in selection.rules}, drawn(holdout)
+    rows = [
+        drawing.row(voice, _label(voice, holdout, it, rules[it.policy]), it.net, _aside(it))
+        for it in policies
+        if it.rule != "nothing"
+    ]
+    net, size = policies[0].net, voice.number(holdout, "units")
+    note = say("Against sending nothing, on the holdout’s {} {}.", size, voice.units)
+    blocks = [
+        Paragraph(story.winner(voice)),
+        *_default(holdout),
+        drawing.forest(voice, capital(net.estimand.metric), rows, [it.net for it in policies], note),
+        *drawing.left_out(len(holdout.policies) - len(policies), "policies", "holdout.json"),
+        *_challenges(voice, holdout),
+        Fold(
+            "Each policy in full", [_in_full(voice, policies), *_actions(voice, [rules[it.policy] for it in policies])]
+        ),
+        *_by_k(voice, holdout),
+    ]
+    winner = rules[holdout.winner.policy]
+    finding = say("The rule picks {}: {}", winner.policy, described(voice, winner))
+    return Section("policies", "Policies", finding, blocks, [voice.label(net)])
+
+
+def drawn(holdout: Evaluation) -> list[PolicyValue]:
+    named = (holdout.winner.policy, holdout.winner.incumbent)
+    return [it for at, it in enumerate(holdout.policies) if at < MOST_POLICIES or it.policy in named]
+
+
+def described(voice: Voice, rule: Rule) -> Text:
+    if rule.rule == "nothing":
+        return "send nothing"
+    return joined([voice.arm(rule.arm) if rule.arm else "the best arm", story.audience(voice, rule)])
+
+
+def _label(voice: Voice, holdout: Evaluation, it: PolicyValue, rule: Rule) -> Text:
+    won = Tag("winner", "status") if it.policy == holdout.winner.policy else ""
+    return joined([say("{}: {}", it.policy, described(voice, rule)), won])
+
+
+def _aside(it: PolicyValue) -> Text:
+    remarks = [
+        it.same_as and say("comes to the same as {}", it.same_as),
+        "over budget" * (not it.affordable),
+        "estimators disagree on its sign" * it.signs_disagree,
+    ]
+    return joined(remarks, " · ")
+
+
+def _default(holdout: Evaluation) -> Iterator[Block]:
+    if holdout.winner.by_default not in (None, holdout.winner.policy):
+        sentence = "The default value estimator and winner rule would have picked {}."
+        yield Paragraph(say(sentence, holdout.winner.by_default or ""), "flag")
+
+
+def _challenges(voice: Voice, holdout: Evaluation) -> Iterator[Block]:
+    winner, same = holdout.winner, {it.policy: it.same_as for it in holdout.policies}
+    found = [it for it in winner.challenges if same[it.policy] != winner.incumbent][:MOST_POLICIES]
+    if found:
+        rows = [drawing.row(voice, say("{} less {}", it.policy, winner.incumbent), it.difference) for it in found]
+        title = say("Targeted policies against {}, the blanket choice to beat", winner.incumbent)
+        note = "The limits hold for all of them at once." if winner.rule == "simultaneous" else "Paired on the holdout."
+        yield drawing.forest(voice, title, rows, [it.difference for it in found], note)
+
+
+def _in_full(voice: Voice, policies: list[PolicyValue]) -> Table:
+    sending = [it for it in policies if it.rule != "nothing"] or policies
+    rows = [
+        [
+            it.policy,
+            listed(say("{} {}", voice.number(it, "sends", arm, form=numbers.share), voice.arm(arm)) for arm in it.sends)
+            or "no one",
+            voice.interval(it.incremental),
+            voice.with_truth(it.total),
+            *map(voice.interval, it.checks),
+        ]
+        for it in sending
+    ]
+    checks = [say("Net by {}", it.method) for it in sending[0].checks]
+    return Table("", ["Policy", "Sends to", "Before costs", "Net, over the whole holdout", *checks], rows)
+
+
+def _actions(voice: Voice, rules: list[Rule]) -> Iterator[Block]:
+    for rule in rules:
+        if rule.actions and rule.dimension:
+            pairs = [say("{} gets {}", voice.level(rule.dimension, it.level), voice.arm(it.arm)) for it in rule.actions]
+            yield Paragraph(say("{}, by {}: {}.", rule.policy, rule.dimension, listed(pairs, 12)), "note")
+
+
+def _by_k(voice: Voice, holdout: Evaluation) -> Iterator[Block]:
+    if not (found := holdout.by_k[:MOST_RANKINGS]):
+        return
+    y, curve = drawing.shared_axis(voice, [it.curve for it in found]), found[0].curve
+    yield Heading("Net value by the share targeted")
+    how = "The {} {}. Each peak is read off the holdout, so it chooses nothing."
+    yield drawing.key(voice, curve, say(how, curve.estimand.metric, curve.estimand.unit))
+    plots = []
+    for it in found:
+        note = say("Highest at {}.", voice.number(it, "best_k", form=TOP.exact)) if it.best_k else "No share gains."
+        title = name_of(voice, it.ranking, it.arm)
+        plots.append(drawing.plot(voice, title, it.curve, y, TOP, TARGETED, note=note, mark=it.best_k or None))
+    yield Panels(plots)

@@ -1,0 +1,137 @@
+"""How well each ranking finds the units that respond."""
+
+from collections.abc import Iterator
+
+from readout.report import numbers, story
+from readout.report.blocks import Block, Fold, Heading, Panels, Section, Table
+from readout.report.charts import Row
+from readout.report.numbers import TOP
+from readout.report.phrases import Tag, Text, capital, joined, listed, say
+from readout.report.sections import drawing
+from readout.report.voice import Voice
+from readout.results.estimates import Estimate
+from readout.results.targeting import Comparison, Qini, RankingReadout, Selection
+
+MOST_RANKINGS, MOST_COMPARISONS, MOST_LINES = 12, 24, 12
+TARGETED = "Share targeted"
+
+
+def section(voice: Voice) -> Section | None:
+    holdout, selection = voice.shown.holdout, voice.shown.selection
+    if not (holdout and selection and holdout.rankings):
+        return None
+    rankings = holdout.rankings[:MOST_RANKINGS]
+    blocks = [
+        *_tops(voice, rankings),
+        *_comparisons(voice, holdout.comparisons[:MOST_COMPARISONS]),
+        *_qini(voice, [it.qini for it in rankings], selection.out_of_fold[:MOST_RANKINGS]),
+        *_response(voice, rankings),
+        _by_k(voice, rankings),
+        *_models(voice, selection),
+        *drawing.left_out(len(holdout.rankings) - MOST_RANKINGS, "rankings", "holdout.json"),
+    ]
+    labels = [voice.label(rankings[0].top)]
+    return Section("targeting", "Rankings", _finding(voice, holdout.rankings), blocks, labels)
+
+
+def name_of(voice: Voice, ranking: str, arm: str) -> Text:
+    return say("{} for {}", ranking, voice.arm(arm)) if len(voice.plan.design.treatments) > 1 else ranking
+
+
+def _finding(voice: Voice, rankings: list[RankingReadout]) -> Text:
+    by_tone: dict[str, list[Text]] = {"gain": [], "harm": [], "unclear": []}
+    for it in rankings:
+        if it.method not in ("random", "oracle") and isinstance(area := it.qini.coefficient, Estimate):
+            by_tone[story.tone(voice, area)].append(name_of(voice, it.ranking, it.arm))
+    worse = say("ranking by {} does worse", listed(by_tone["harm"])) if by_tone["harm"] else ""
+    if by_tone["gain"]:
+        return joined([say("Ranking by {} beats a random order", listed(by_tone["gain"])), worse], "; ")
+    return joined(["No ranking is shown to beat a random order", worse], "; ")
+
+
+def _tops(voice: Voice, rankings: list[RankingReadout]) -> Iterator[Block]:
+    rows: list[Row] = []
+    for it in rankings:
+        rows.append(drawing.row(voice, name_of(voice, it.ranking, it.arm), it.top, drawing.confidence(it.top)))
+        for line in it.lines[:MOST_LINES]:
+            label = say("{}: {}", line.column, voice.level(line.column, line.level))
+            rows.append(drawing.row(voice, label, line.uplift, style="beside"))
+    top = voice.number(rankings[0], "k", form=TOP.exact)
+    title = say("Effect on {} in the top {} of each ranking", rankings[0].top.metric, top)
+    yield drawing.forest(voice, title, rows, [it.top for it in rankings], "On the holdout, which no model saw.")
+    if mixed := [it for it in rankings if it.type_mix]:
+        truth = voice.plan.targeting.truth if voice.plan.targeting else None
+        types = [voice.level((truth and truth.type) or "", it.type) for it in mixed[0].type_mix or []]
+        shares = [
+            [
+                name_of(voice, it.ranking, it.arm),
+                *(voice.number(part, "share", form=numbers.rate) for part in it.type_mix or []),
+            ]
+            for it in mixed
+        ]
+        yield Table(joined([say("Who is truly in the top {}", top), drawing.DESCRIPTIVE]), ["Ranking", *types], shares)
+
+
+def _comparisons(voice: Voice, comparisons: list[Comparison]) -> Iterator[Block]:
+    if not comparisons:
+        return
+    names = [say("{} vs {}", name_of(voice, it.ranking, it.arm), it.other or "everyone") for it in comparisons]
+    rows = [drawing.row(voice, name, it.per_unit) for name, it in zip(names, comparisons, strict=True)]
+    note = "Paired on the same holdout. “Everyone” is broad targeting."
+    yield drawing.forest(voice, "One audience against another", rows, [it.per_unit for it in comparisons], note)
+    totals = [
+        [name, *(voice.with_truth(figure) if figure else "" for figure in (it.total, it.qini))]
+        for name, it in zip(names, comparisons, strict=True)
+    ]
+    yield Table("", ["Comparison", "Summed over those targeted", "Difference in Qini"], totals).filled()
+
+
+def _qini(voice: Voice, held_out: list[Qini], out_of_fold: list[Qini]) -> Iterator[Block]:
+    y = drawing.shared_axis(voice, [it.curve for it in (*held_out, *out_of_fold)])
+
+    def panel(it: Qini, where: str) -> Block:
+        note = say("Qini {}. Area under the curve {}.", voice.with_truth(it.coefficient), voice.interval(it.auuc))
+        title = say("{}, {}", name_of(voice, it.ranking, it.arm), where)
+        return drawing.plot(voice, title, it.curve, y, TOP, TARGETED, note=note, chord=True)
+
+    curve = held_out[0].curve
+    how = "The {} gained by going down each ranking, {}. A random order would follow the dashed line."
+    hopeful = "Out-of-fold curves come from the rows that chose the model, so they flatter it." * bool(out_of_fold)
+    yield Heading("Qini curves")
+    yield drawing.key(voice, curve, joined([say(how, curve.estimand.metric, curve.estimand.unit), hopeful]))
+    yield Panels([*(panel(it, "on the holdout") for it in held_out), *(panel(it, "out of fold") for it in out_of_fold)])
+
+
+def _by_k(voice: Voice, rankings: list[RankingReadout]) -> Block:
+    y, curve = drawing.shared_axis(voice, [it.by_k for it in rankings]), rankings[0].by_k
+    plots = [drawing.plot(voice, name_of(voice, it.ranking, it.arm), it.by_k, y, TOP, TARGETED) for it in rankings]
+    key = drawing.key(voice, curve, say("The effect on {} {}.", curve.estimand.metric, curve.estimand.unit))
+    return Fold(joined(["The effect at other depths of each ranking", voice.label(curve)]), [key, Panels(plots)])
+
+
+def _response(voice: Voice, rankings: list[RankingReadout]) -> Iterator[Block]:
+    found = [(name_of(voice, it.ranking, it.arm), it.response) for it in rankings if it.response]
+    if not found:
+        return
+    tenths = ["top", "second", "third", "fourth", "fifth", "sixth", "seventh", "eighth", "ninth", "bottom"]
+    rows: list[list[Text]] = [["AUC", *(voice.interval(it.auc) if it.auc else "" for _, it in found)]]
+    rows += [
+        [f"Lift in the {tenth} tenth", *(voice.interval(it.decile_lift[at]) for _, it in found)]
+        for at, tenth in enumerate(tenths)
+    ]
+    rows = [row for row in rows if any(row[1:])]
+    title = joined(["Predicting the outcome, which says nothing about cause", drawing.DESCRIPTIVE])
+    yield Table(title, ["Measure", *(name for name, _ in found)], rows)
+
+
+def _models(voice: Voice, selection: Selection) -> Iterator[Block]:
+    rows: list[list[Text]] = []
+    for it in selection.tuning[: 4 * MOST_RANKINGS]:
+        settings = [say("{} = {}", key, voice.number(it, "chosen", key, form=str)) for key in it.chosen]
+        target = say("{} of {}", capital(it.target), voice.arm(it.arm) if it.arm else "all arms")
+        error = voice.number(it, "cv_error", form=numbers.PLAIN)
+        rows.append([target, listed(it.used_by), it.learner.rpartition(":")[2], joined(settings, ", "), error])
+    if rows:
+        table = Table("", ["Predicts", "Used by", "Learner", "Chosen", "Squared error"], rows).filled()
+        title = say("Models, fitted on {} training {}", voice.number(selection, "units"), voice.units)
+        yield Fold(joined([title, Tag("optimistic")]), [table])
