@@ -94,7 +94,8 @@ class SecondComputation:
                 if isinstance(segment.effect, Estimate):
                     seconds.append(reference.of_segment(by_level[segment.level], cuts.method, plan.level))
                     found += self._compared(segment.effect, seconds[-1], limits=not plan.looks)
-            if interaction.p_value is not None and not plan.design.block:
+            whole = all(segment.treated is not None for segment in interaction.segments)
+            if interaction.p_value is not None and whole and not plan.design.block:
                 p = reference.equal_effects(seconds, cuts.method)
                 name = f"segment.{interaction.treatment}.{interaction.dimension}"
                 found.append(Comparison(name, "p_value", interaction.p_value, p, 1.0))

@@ -14,6 +14,7 @@ from readout.results.estimates import Role
 from readout.stats import sequential, statistics
 from readout.stats.designs import Layout
 from readout.stats.fits import Studentized
+from readout.stats.floors import withheld
 from readout.stats.interaction import equal_effects
 from readout.stats.moments import Moments, divide
 from readout.stats.multiplicity import holm
@@ -38,16 +39,18 @@ def segments(units: Units, cuts: Cuts, shares: tuple[float, ...] = ()) -> Segmen
     finest = scan.moments[group]
     block = np.unique(scan.keys[-1], return_inverse=True)[1] if design.block else np.zeros(len(finest.n), int)
     alpha = sequential.nominal_alpha(plan.looks.method, shares, plan.alpha) if plan.looks else plan.alpha
+    by_level = {}
+    for name, labels in zip(dimensions, scan.keys, strict=False):
+        position = {level: at for at, level in enumerate(levels[name])}
+        sums = np.zeros((len(position), block.max() + 1, *finest.sums.shape[1:]))
+        np.add.at(sums, (np.array([position[label] for label in labels]), block), finest.sums)
+        by_level[name] = Moments(sums, finest.origin)
     found = []
     for treatment in design.treatments:
-        pair = finest[:, [design.arms.index(treatment), design.arms.index(design.control)]]
-        for name, labels in zip(dimensions, scan.keys, strict=False):
-            position = {level: at for at, level in enumerate(levels[name])}
-            sums = np.zeros((len(position), block.max() + 1, *pair.sums.shape[1:]))
-            np.add.at(sums, (np.array([position[label] for label in labels]), block), pair.sums)
+        for name, cells in by_level.items():
             role: Role = "exploratory" if name in cuts.exploratory else "secondary"
             contrast = Contrast(plan, "", cuts.metric, treatment, design.control, role, alpha, plan.level)
-            found.append(_interaction(contrast, cuts.method, name, levels[name], Moments(sums, finest.origin)))
+            found.append(_interaction(contrast, cuts.method, name, levels[name], cells))
     family = [at for at, it in enumerate(found) if not it.exploratory]
     for at, p in zip(family, holm(np.array([found[at].p_value for at in family], dtype=float)), strict=True):
         found[at] = found[at].model_copy(update={"p_adjusted": finite(p), "rejected": bool(p <= alpha)})
@@ -55,13 +58,21 @@ def segments(units: Units, cuts: Cuts, shares: tuple[float, ...] = ()) -> Segmen
 
 
 def _interaction(contrast: Contrast, method: str, dimension: str, levels: list[str], cells: Moments) -> Interaction:
+    """From moments by (level, block, arm)."""
     plan = contrast.plan
+    floor = plan.targeting.floor if plan.targeting else 0
+    hidden = withheld(cells.n.sum(1), floor)
+    cells = cells[:, :, [plan.design.arms.index(arm) for arm in (contrast.treatment, contrast.versus)]]
     fit = fits(plan.metrics[contrast.metric], method, cells)
     found = []
     for at, level in enumerate(levels):
         treated, controls = (int(n) for n in cells.n[at].sum(0))
         population = f"{plan.display.units} whose {dimension} is {level}"
         within = replace(contrast, id=f"segment.{contrast.treatment}.{dimension}.{level}", population=population)
+        if hidden[at]:
+            reason = f"it is under the privacy floor of {floor:,}, or would give away a segment that is"
+            found.append(Segment(level=level, effect=within.impossible(reason)))
+            continue
         if min(treated, controls) < 2:
             effect: Attempt = within.impossible("an arm has fewer than two units in this segment")
         else:

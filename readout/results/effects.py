@@ -67,8 +67,9 @@ class Effects(Result):
 
 class Segment(Result):
     level: str
-    treated: int
-    controls: int
+    treated: int | None = None
+    controls: int | None = None
+    """Both None where the privacy floor withholds them."""
     effect: Attempt
 
 
