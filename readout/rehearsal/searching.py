@@ -41,14 +41,17 @@ class Search:
         low, high, tried = 0.0, np.inf, set()
         for _ in range(MOST_STEPS if guess > 0 else 0):
             x, found = attempt(guess)
-            if x in tried and not (high == np.inf and guess < 2 * x):
+            if x in tried and (high < np.inf or guess > 2 * x > 0):
                 break
             score = float(special.ndtri(np.clip(found, 0.001, 0.999)))
             better = x * reach / max(self.critical + score, reach / 3)
-            if abs(score - self.wanted) <= NEAR:
+            if x and abs(score - self.wanted) <= NEAR:
                 return Simulated(value=better, error=better * noise / reach)
             low, high = (max(low, x), high) if found < power else (low, min(high, x))
-            guess = guess * 1.3 if x in tried else better if low < better < high else (low + high) / 2
+            if high < np.inf:
+                guess = better if low < better < high else (low + high) / 2
+            else:
+                guess = max(better, 1.3 * guess if x in tried or not x else 0)
             tried.add(x)
         # Power jumps past the wanted one, as it does from one cluster to the next; or it never gets there.
         return Simulated(value=high, error=high * noise / reach) if high < np.inf else None

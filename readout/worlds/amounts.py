@@ -98,7 +98,7 @@ def planted(values: Array, mean: float, support: Support, luck: Array, pull: Arr
     result, present = values.copy(), ~np.isnan(values)
     values, luck, pull = values[present], luck[present], pull[present]
     nonzero = values != 0
-    binary = bool(np.isin(values, (0, 1)).all()) and support.high <= 1
+    binary = bool(np.isin(values, (0, 1)).all()) and not (support.whole and support.high > 1)
     if binary or (values.min() >= 0 and 0 < nonzero.mean() < 0.5):
         count = mean * len(values) / (1 if binary else values[nonzero].mean())
         rows = chosen(round(count), luck + nonzero, pull)

@@ -125,7 +125,8 @@ class Stated:
         support = support_of(self.plan, self.name, it)
         moved = amounts.planted(values, mean + change, support, luck, pull, scaled=it.lift is not None)
         reached = float(np.nanmean(moved)) - mean
-        if change and abs(reached - change) > TOLERANCE * abs(change) + support.whole / len(values):
+        grain = support.whole / len(values) + 1e-12 * float(np.nanmax(np.abs(values)))
+        if change and abs(reached - change) > TOLERANCE * abs(change) + grain:
             expected, found = f'an effect of "{arm}" that is possible', f"a mean of {mean + change:.4g}"
             raise self._refusal(expected, found, f"Change it to fit {self._limits(known)}.")
         return moved
