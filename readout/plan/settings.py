@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from readout.errors import PlanError
+from readout.plan.load import plan_text
 from readout.plan.schema import Plan
 
 DATA_FOLDERS = "readout_data_folders"
@@ -42,7 +43,7 @@ def data_folders(start: Path) -> list[Path]:
 
 def record_folder(plan_file: Path) -> Path:
     """Found by the one line that names it, so that the record can be read when the rest of the plan cannot."""
-    text = plan_file.read_text(encoding="utf-8-sig", errors="replace")
+    text = plan_text(plan_file)
     named = Plan.model_fields["record"].default
     for candidate in (text, *(line for line in text.splitlines() if line.lstrip().startswith("record"))):
         with suppress(ValueError, RecursionError):
