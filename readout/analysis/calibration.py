@@ -47,10 +47,10 @@ def _misses(lower: Array, upper: Array) -> Array:
     return np.array([(exists & (lower > 0)).sum(), (exists & (upper < 0)).sum()])
 
 
-def _judged(name: str, misses: Array, due: float, step: float = 0.0) -> Calibrated:
+def judged(name: str, misses: Array, due: float, step: float = 0.0, replications: int = REPLICATIONS) -> Calibrated:
     """In a tiny study the rate moves in steps of one assignment's chance, so one `step` more is allowed."""
-    above, below = (misses / REPLICATIONS).tolist()
-    limit = TOLERANCE * due + MARGIN_IN_ERRORS * float(np.sqrt(TOLERANCE * due * (1 - due) / REPLICATIONS)) + step
+    above, below = (misses / replications).tolist()
+    limit = TOLERANCE * due + MARGIN_IN_ERRORS * float(np.sqrt(TOLERANCE * due * (1 - due) / replications)) + step
     holds = max(above, below) <= limit
     return Calibrated(hypothesis=name, false_above=above, false_below=below, nominal=due, limit=limit, holds=holds)
 
@@ -67,7 +67,7 @@ def _of_moments(units: Units, metrics: Metrics, tested: dict[str, Hypothesis]) -
             fit = difference(plan.metrics[it.metric], it.method, dealt[groups[name]][:, :, pairs[name]], pack.layout)
             misses[name] += _misses(*fit.limits(2 * _due(plan, it)))
     for name, it in tested.items():
-        yield _judged(name, misses[name], _due(plan, it), pack.chance_of_a_deal(pairs[name]))
+        yield judged(name, misses[name], _due(plan, it), pack.chance_of_a_deal(pairs[name]))
 
 
 def _blind_group(units: Units, outcome: Group, adjust: tuple[str, ...]) -> Group:
@@ -89,4 +89,4 @@ def _of_quantiles(units: Units, metrics: Metrics, tested: dict[str, Hypothesis])
             rng, due = np.random.default_rng(plan.seed), _due(plan, it)
             present = [round(sizes.get((arm,), 0) * len(pool) / units.size) for arm in (it.treatment, it.versus)]
             arms = [sampled_limits(pool, n, share, 2 * due, REPLICATIONS, rng) for n in present]
-            yield _judged(name, _misses(*combined_limits(*np.stack(arms, -1))), due)
+            yield judged(name, _misses(*combined_limits(*np.stack(arms, -1))), due)
