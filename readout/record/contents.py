@@ -1,5 +1,6 @@
 """A record's files as typed values: all that a report may show."""
 
+import re
 from dataclasses import dataclass, field
 
 from readout.plan.schema import Plan
@@ -8,12 +9,14 @@ from readout.record.ledger import Entry
 from readout.record.lock import LOCK, Lock
 from readout.record.manifest import Manifest
 from readout.record.store import Record
+from readout.results.audience import Certificate, Release
 from readout.results.audit import Audit
 from readout.results.decision import Decision
 from readout.results.sections import SECTION_TYPES, Sections
 
 AUDIT = "commitments.json"
 OWN, RELEASE, EARLIER, SUPERSEDED = "own/", "release/", "earlier/", "superseded/"
+CERTIFICATE = f"{RELEASE}certificate.json"
 
 
 def file_of(stage: str) -> str:
@@ -64,6 +67,12 @@ def earlier_of(record: Record) -> list[Earlier]:
     ]
 
 
+def releases_of(record: Record) -> list[Release]:
+    """Of every revision, since an amendment does not call an audience back."""
+    names = (name for name in record.hashes if re.fullmatch(rf"({EARLIER}[^/]+/)?{RELEASE}[0-9]+\.json", name))
+    return sorted((record.typed(name, Release) for name in names), key=lambda release: release.number)
+
+
 @dataclass(frozen=True)
 class Contents:
     plan: Plan
@@ -74,15 +83,24 @@ class Contents:
     manifest: Manifest | None = None
     earlier: list[Earlier] = field(default_factory=list)
     headings: dict[str, str] = field(default_factory=dict)
+    releases: list[Release] = field(default_factory=list)
+    certificate: Certificate | None = None
 
     @classmethod
     def of(cls, record: Record) -> "Contents | None":
         """None where nothing is locked. Each file is checked against the ledger as it is read."""
         if not (lock := record.lock):
             return None
-        audit, earlier = record.typed(AUDIT, Audit) if AUDIT in record.hashes else None, earlier_of(record)
         return cls(
-            lock.locked_plan, sections_of(record), audit, record.entries, record.manifest, earlier, lock.headings
+            plan=lock.locked_plan,
+            sections=sections_of(record),
+            audit=record.typed(AUDIT, Audit) if AUDIT in record.hashes else None,
+            entries=record.entries,
+            manifest=record.manifest,
+            earlier=earlier_of(record),
+            headings=lock.headings,
+            releases=releases_of(record),
+            certificate=record.typed(CERTIFICATE, Certificate) if CERTIFICATE in record.hashes else None,
         )
 
     @property

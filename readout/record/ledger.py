@@ -13,7 +13,9 @@ from readout.results.estimates import Result
 
 LEDGER = "ledger.jsonl"
 RESTORE = "Restore it from version control, or start again with `readout lock --supersede --why TEXT`."
-Event = Literal["lock", "halt", "seal", "selection", "opening", "recording", "look", "amendment", "release"]
+Event = Literal[
+    "lock", "halt", "seal", "selection", "opening", "recording", "look", "amendment", "release", "certification"
+]
 Seen = Literal["nothing", "gates", "training", "effects", "holdout"]
 SEEN_IN_ORDER: tuple[Seen, ...] = ("nothing", "gates", "training", "effects", "holdout")
 REVEALS: dict[str | None, Seen] = {
