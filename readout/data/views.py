@@ -30,6 +30,10 @@ class Rows:
     def __len__(self) -> int:
         return len(self.key)
 
+    def among(self, units: NDArray[np.bool_]) -> "Rows":
+        kept: dict[str, Any] = {name: None if it is None else it[units] for name, it in vars(self).items()}
+        return Rows(**kept | {"covariates": kept["covariates"].reset_index(drop=True)})
+
 
 Training = NewType("Training", Rows)
 Holdout = NewType("Holdout", Rows)

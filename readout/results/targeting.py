@@ -102,8 +102,8 @@ class Line(Result):
 
 class TypeShare(Result):
     type: str
-    """Types that the privacy floor withholds are pooled, as in "a or b"."""
     share: float
+    """Of counts rounded to a multiple of the privacy floor, where any type is under it."""
 
 
 class Response(Result):

@@ -17,3 +17,8 @@ def withheld(counts: ArrayLike, floor: int) -> NDArray[np.bool_]:
         if under(table[hidden].sum(axis=0), floor).any() and table[level].any():
             hidden[level] = True
     return hidden
+
+
+def blurred(counts: NDArray[np.int64], floor: int) -> NDArray[np.int64]:
+    """The counts as they are; or, if one is under the floor, each to the nearest multiple of it."""
+    return np.rint(counts / floor).astype(np.int64) * floor if under(counts, floor).any() else counts

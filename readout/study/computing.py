@@ -96,6 +96,8 @@ class Computing:
             case "holdout" if done.effects and self.frozen:
                 accepted = decision.accepted(plan, decision.decide(plan, done.effects, done.calibration).options)
                 return targeting.evaluate(plan, self.frozen, self.split.holdout(), accepted)
+            case "card" if self.frozen:
+                return targeting.model_card(self.folder, self.frozen, self.split.training(), self.split.holdout(), done)
             case "decision" if done.effects:
                 winner = done.holdout.winner if done.holdout else None
                 return decision.decide(plan, done.effects, done.calibration, winner)

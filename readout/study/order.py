@@ -12,11 +12,13 @@ NEEDS = {
     "effects": ("gates", "calibration", "selection"),
     "segments": ("effects",),
     "holdout": ("selection", "effects", "segments"),
-    "decision": ("effects", "segments", "holdout"),
+    "card": ("holdout",),
+    "decision": ("effects", "segments", "holdout", "card"),
 }
 BLIND = ("data", "gates", "calibration")
 
 
 def stages_of(plan: Plan) -> list[str]:
     absent = [] if plan.targeting else ["seal", "selection", "holdout"]
+    absent += [] if plan.targeting and plan.targeting.card else ["card"]
     return [stage for stage in NEEDS if stage not in absent and (stage != "segments" or plan.segments)]

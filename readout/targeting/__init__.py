@@ -4,13 +4,20 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from readout.targeting.card import model_card
     from readout.targeting.evaluation import evaluate, require_holdout
     from readout.targeting.frozen import Frozen
     from readout.targeting.selection import select
 
-__all__ = ["Frozen", "evaluate", "require_holdout", "select"]
+__all__ = ["Frozen", "evaluate", "model_card", "require_holdout", "select"]
 
-_MODULES = {"Frozen": "frozen", "evaluate": "evaluation", "require_holdout": "evaluation", "select": "selection"}
+_MODULES = {
+    "Frozen": "frozen",
+    "evaluate": "evaluation",
+    "model_card": "card",
+    "require_holdout": "evaluation",
+    "select": "selection",
+}
 
 
 def __getattr__(name: str) -> object:

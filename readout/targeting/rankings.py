@@ -9,7 +9,7 @@ import numpy as np
 from readout.data.views import Rows
 from readout.results.estimates import Descriptive, NotEstimable
 from readout.results.targeting import Comparison, Line, Qini, RankingReadout, Response, TypeShare
-from readout.stats.floors import withheld
+from readout.stats.floors import blurred, withheld
 from readout.stats.ranking import PERCENTS, Measured, Reading, Trial, auc, measure, top_sizes
 from readout.stats.resampling import Floats
 from readout.targeting.features import codes, levels_of
@@ -159,11 +159,9 @@ class _Pair:
         if types is None or not measured.in_top.any():
             return None
         in_top = types.codes[self.inside][measured.in_top]
-        counts, names = np.bincount(in_top, minlength=len(types.categories)), np.array(types.categories, dtype=str)
-        hidden = withheld(counts, self.setting.targeting.floor)
-        shown = dict(zip(names[~hidden].tolist(), counts[~hidden].tolist(), strict=True))
-        shown |= {" or ".join(names[hidden]): int(counts[hidden].sum())} if hidden.any() else {}
-        return [TypeShare(type=name, share=count / len(in_top)) for name, count in shown.items()]
+        counts = blurred(np.bincount(in_top, minlength=len(types.categories)), self.setting.targeting.floor)
+        shares = np.minimum(counts / len(in_top), 1).tolist()
+        return [TypeShare(type=str(it), share=share) for it, share in zip(types.categories, shares, strict=True)]
 
     def _response(self, name: str) -> Response:
         plan, question = self.setting.plan, replace(self._top_question(name), role="descriptive")

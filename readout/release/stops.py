@@ -1,0 +1,79 @@
+"""What stops a release. None of these degrades to a warning, and no message holds a count under the floor."""
+
+import os
+import shlex
+from collections.abc import Iterator, Mapping
+
+import pandas as pd
+
+from readout.data.columns import MISSING_LEVEL
+from readout.errors import listed
+from readout.release.audience import Audience, Request
+from readout.stats.floors import under
+
+
+def stops(audience: Audience, request: Request, floor: int, earlier: Mapping[int, pd.DataFrame]) -> Iterator[str]:
+    if not (sizes := audience.sizes):
+        yield f'There is no aggregate to cut segments from: the policy "{audience.rule.policy}" leaves no one to treat.'
+        return
+    if any(segment == MISSING_LEVEL for segment, _ in sizes):
+        yield (
+            "The sizes cannot be counted, since some units have no segment. Fill in their cells, or give them one with "
+            f"--merge {shlex.quote(f'NAME={MISSING_LEVEL}')}."
+        )
+    if small := _small(sizes, {}, floor):
+        yield f"Under the privacy floor of {floor:,}: {listed(small)}. {_proposal(sizes, request, floor)}"
+    if under(int(audience.members["held_back"].sum()), floor):
+        yield f"The slice that is held back is under the privacy floor of {floor:,}. Hold back more, or none."
+    for number, before in earlier.items():
+        if _singles_out(before, audience.members, floor):
+            yield (
+                f"Set against release {number}, it would single out a group of fewer than {floor:,} units. "
+                f"Release the same segments again, or ones that differ from them by at least {floor:,} units."
+            )
+
+
+def _singles_out(before: pd.DataFrame, now: pd.DataFrame, floor: int) -> bool:
+    """Whoever holds both releases can group the units by where each put them, or left them out."""
+    old, new = (it[~it["held_back"]].drop(columns="held_back") for it in (before, now))
+    both = old.merge(new, on="id", how="outer").drop(columns="id")
+    return bool(under(both.value_counts(dropna=False).to_numpy(), floor).any())
+
+
+def _small(sizes: Mapping[tuple[str, str], int], renamed: Mapping[str, str], floor: int) -> list[str]:
+    joined: dict[tuple[str, str], int] = {}
+    for (segment, treatment), size in sizes.items():
+        cell = renamed.get(segment, segment), treatment
+        joined[cell] = joined.get(cell, 0) + size
+    return sorted({segment for (segment, _), size in joined.items() if size < floor})
+
+
+def _proposal(sizes: Mapping[tuple[str, str], int], request: Request, floor: int) -> str:
+    """Join each small segment to the one whose name is most like its own, and else to the smallest."""
+    totals = {segment: 0 for segment, _ in sizes}
+    for (segment, _), size in sizes.items():
+        totals[segment] += size
+    groups = {segment: [segment] for segment in totals}
+    while small := _small(sizes, {part: name for name, parts in groups.items() for part in parts}, floor):
+        parts = groups.pop(small[0])
+        if not groups:
+            return "No merge would reach it. Release a larger audience."
+        partner = min(groups, key=lambda it: (-len(_stem([it, *parts])), sum(totals[part] for part in groups[it])))
+        groups[partner] += parts
+    merges = {name: list(parts) for name, parts in request.merge.items()}
+    for parts in (sorted(parts) for parts in groups.values() if len(parts) > 1):
+        levels = [level for part in parts for level in merges.pop(part, [part])]
+        name = _stem(parts) or "other"
+        while name in merges or (name in totals and name not in parts):
+            name += "_merged"
+        merges[name] = levels
+    options = [f"--merge {shlex.quote(f'{name}={level}')}" for name, levels in merges.items() for level in levels]
+    return f"This would pass it:\n    {' '.join(options)}"
+
+
+def _stem(names: list[str]) -> str:
+    """The whole words with which all of these names begin."""
+    shared = os.path.commonprefix([f"{name} " for name in names])
+    while shared[-1:].isalnum():
+        shared = shared[:-1]
+    return shared.partition("=")[0].rstrip(" _-,:")
