@@ -46,7 +46,7 @@ class Table(Block):
     def wide(self) -> bool:
         """Whether a phone has no room for its columns."""
         widths = (max(len(str(cell)) for cell in column) for column in zip(*self.rows, strict=True))
-        return sum(max(min(width, 24), 6) for width in widths) > 52
+        return sum(max(min(width, 24), 6) for width in widths) > 50
 
     def filled(self) -> "Table":
         """Without the columns that are empty in every row."""

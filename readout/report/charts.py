@@ -18,14 +18,16 @@ class Axis:
     low: float
     high: float
     form: Format
+    room: int = 36
+    """How many letters fit along it on a phone."""
 
     @classmethod
-    def over(cls, values: Iterable[float | None], form: Format, *, margin: float = 0.05) -> "Axis":
+    def over(cls, values: Iterable[float | None], form: Format, *, margin: float = 0.05, room: int = 36) -> "Axis":
         known = [value for value in values if value is not None]
         low, high = min(known, default=0), max(known, default=0)
         if low == high:
             low, high = low - 1 / form.factor, high + 1 / form.factor
-        return cls(low - (high - low) * margin, high + (high - low) * margin, form)
+        return cls(low - (high - low) * margin, high + (high - low) * margin, form, room)
 
     def at(self, value: float) -> float:
         return round((value - self.low) / (self.high - self.low) * 100, 2)
@@ -38,7 +40,7 @@ class Axis:
             values = [at * step for at in range(ceil(self.low / step - 1e-9), floor(self.high / step + 1e-9) + 1)]
             decimals = self.form.exact_decimals(*values)
             labels = [self.form(value, decimals if value else 0) for value in values]
-            if len(values) <= MOST_TICKS and (max(map(len, labels), default=0) + 2) * step <= 40 * (
+            if len(values) <= MOST_TICKS and (max(map(len, labels), default=0) + 2) * step <= self.room * (
                 self.high - self.low
             ):
                 break
@@ -76,7 +78,8 @@ class Intervals(Block):
     @property
     def axis(self) -> Axis:
         values = (value for row in self.rows for value in (*row.points, *(row.span or ()), row.truth, row.mark))
-        return Axis.over([0, *self.lines, *self.reach, *values], self.form)
+        room = 22 if "compact" in self.style else 36
+        return Axis.over([0, *self.lines, *self.reach, *values], self.form, room=room)
 
     def marks(self, row: Row, axis: Axis) -> Iterator[tuple[str, float, float]]:
         """Each one's kind, place and width."""

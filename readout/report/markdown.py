@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from readout.report import changes, rehearsing, story
+from readout.report import changes, handover, rehearsing, story
 from readout.report.blocks import Block, Bullets, Heading, Paragraph, Table
 from readout.report.phrases import Code, Number, Phrase, Tag, Text, counted, joined, one_line, say
 from readout.report.run import Run
@@ -64,7 +64,7 @@ def _decision(voice: Voice) -> Iterator[Block]:
     for text in (winner and joined([winner, Tag("pre-specified exploratory")]), story.look(voice)):
         if text:
             yield Paragraph(text)
-    yield from map(Paragraph, changes.conclusions(voice))
+    yield from map(Paragraph, [*handover.summary(voice), *changes.conclusions(voice)])
 
 
 def _audit(voice: Voice) -> Iterator[Block]:

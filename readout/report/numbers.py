@@ -58,7 +58,7 @@ TOP = Format(suffix="%")
 
 
 def money(currency: str) -> Format:
-    return Format(prefix=currency + " " * currency[-1:].isalpha(), cents=True)
+    return Format(prefix=currency + "\u00a0" * currency[-1:].isalpha(), cents=True)
 
 
 def count(value: float) -> str:

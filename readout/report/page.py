@@ -10,9 +10,9 @@ from importlib.resources import files
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
-from readout.report import changes, rehearsing, story
+from readout.report import changes, handover, rehearsing, story
 from readout.report.blocks import Paragraph, Section
-from readout.report.phrases import Code, Number, Phrase, Tag, joined, say
+from readout.report.phrases import Code, Number, Phrase, Small, Tag, joined
 from readout.report.run import Run
 from readout.report.sections import audit, costs, effects, gates, opening, policies, rankings, segments, tracing
 from readout.report.voice import Voice
@@ -25,6 +25,8 @@ SECTIONS: tuple[Callable[[Voice], Section | None], ...] = (
     rankings.section,
     policies.section,
     costs.section,
+    handover.card_section,
+    handover.release_section,
     gates.calibration,
     audit.limitations,
     audit.history,
@@ -34,6 +36,7 @@ SECTIONS: tuple[Callable[[Voice], Section | None], ...] = (
     tracing.section,
 )
 STYLES, SCRIPTS = ("page.css", "charts.css", "print.css"), ("control.js", "trace.js", "printing.js")
+MARKED = (Phrase, Number, Tag, Code, Small)
 LATE = Tag("rules set after effects were known", "status")
 
 
@@ -69,9 +72,7 @@ def _sections(voice: Voice) -> Iterator[Section]:
                 *[rehearsing.REHEARSAL] * bool(voice.run.rehearsal),
                 *[LATE] * (section.key in late),
             ]
-            notes = (
-                [Paragraph(say("Display labels: {}", joined(found)), "note")] if (found := voice.spellings()) else []
-            )
+            notes = [Paragraph(joined(found), "note")] if (found := voice.spellings()) else []
             example = voice.run.rehearsal and section.key != "rehearsal"
             name = f"{section.name} (example)" if example else section.name
             yield replace(section, name=name, labels=labels, blocks=[*section.blocks, *notes])
@@ -87,7 +88,7 @@ def _environment() -> Environment:
     return Environment(
         loader=PackageLoader("readout.report"),
         autoescape=True,
-        finalize=lambda value: Markup(_html(value)) if isinstance(value, Phrase | Number | Tag | Code) else value,
+        finalize=lambda value: Markup(_html(value)) if isinstance(value, MARKED) else value,
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
@@ -103,6 +104,8 @@ def _html(text: object) -> str:
             return f'<span class="n" title="{escape(source or "counted")}">{escape(shown)}</span>'
         case Tag(shown, kind):
             return f'<span class="{kind}" data-is="{escape(shown)}">{escape(shown)}</span>'
+        case Small(inner):
+            return f"<small>{_html(inner)}</small>"
         case Code(shown):
             return f"<code>{escape(shown)}</code>"
     return escape(text)

@@ -44,7 +44,20 @@ class Phrase:
         return any(self.parts)
 
 
-Text = str | Number | Tag | Code | Phrase
+@dataclass(frozen=True)
+class Small:
+    """A quieter line under the text before it."""
+
+    text: "Text"
+
+    def __str__(self) -> str:
+        return str(self.text)
+
+    def __bool__(self) -> bool:
+        return bool(self.text)
+
+
+Text = str | Number | Tag | Code | Phrase | Small
 
 
 def say(template: str, *values: Text) -> Phrase:

@@ -22,6 +22,15 @@ STATES = {
     "incomplete": ("Incomplete", "no decision is recorded, so no effect is shown."),
 }
 STATUSES = ("kept", "flagged", "broken", "blocked", "not yet due", "not checked")
+BRANCHES = {
+    "challenger-ahead": "Targeting pays: on the holdout, {} is ahead of every blanket choice that qualified",
+    "targeted-ahead": "Targeting pays: on the holdout, {} is ahead of the best blanket choice",
+    "incumbent-kept": "No targeted policy is shown to beat {} on the holdout",
+    "nothing-accepted": "No policy is shown to beat {}, which sends nothing",
+    "nothing-highest": "On the holdout nothing scored above {}, which sends nothing",
+    "blanket-highest": "Targeting shows no gain: on the holdout nothing scored above {}, a blanket send",
+    "targeted-within-noise": "A targeted policy leads on the holdout, but within noise, so {} stands",
+}
 VERDICTS: tuple[Verdict, ...] = ("send", "ship", "continue", "promising", "withheld", "do not send", "do not ship")
 
 
@@ -91,7 +100,7 @@ def tone(voice: Voice, estimate: Estimate) -> str:
 
 def finding(voice: Voice, estimate: Estimate) -> Phrase:
     """Such as "offer raised revenue"."""
-    verb = ("made no clear difference to", "raised", "lowered")[estimate.sign]
+    verb = ("had no clear effect on", "raised", "lowered")[estimate.sign]
     aside = ", which is a harm" if tone(voice, estimate) == "harm" else ""
     aside = ", which is a gain" if estimate.sign < 0 and not aside else aside
     return say("{} {} {}{}", voice.arm(estimate.treatment), verb, estimate.metric, aside)
@@ -157,16 +166,7 @@ def winner(voice: Voice) -> Text:
     if not voice.shown.holdout:
         return ""
     it = voice.shown.holdout.winner
-    sentence = {
-        "challenger-ahead": "Targeting pays: on the holdout, {} is ahead of every blanket choice that qualified",
-        "targeted-ahead": "Targeting pays: on the holdout, {} is ahead of the best blanket choice",
-        "incumbent-kept": "No targeted policy is shown to beat {} on the holdout",
-        "nothing-accepted": "No policy is shown to beat {}, which sends nothing",
-        "nothing-highest": "On the holdout no policy is worth more than {}, which sends nothing",
-        "blanket-highest": "Targeting adds nothing: on the holdout no policy is worth more than {}, a blanket send",
-        "targeted-within-noise": "A targeted policy leads on the holdout, but within noise, so {} stands",
-    }[it.branch]
-    return say("{}.", say(sentence, say("policy {}", it.policy)))
+    return say("{}.", say(BRANCHES[it.branch], say("policy {}", it.policy)))
 
 
 def look(voice: Voice) -> Text:

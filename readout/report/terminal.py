@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from math import ceil
 
 from readout.record.store import PAGE
-from readout.report import changes, rehearsing, story
+from readout.report import changes, handover, rehearsing, story
 from readout.report.blocks import Block, Bullets, Table
 from readout.report.phrases import Tag, Text, joined, one_line, say
 from readout.report.run import Run
@@ -100,6 +100,7 @@ def _decision(voice: Voice, verbose: bool) -> Iterator[Line]:
     yield from _few([story.guardrail(voice, it) for it in guardrails], limit(MOST_CHANGES))
     if winner := story.winner(voice):
         yield str(joined([winner, Tag("pre-specified exploratory")])), ""
+    yield from _few(handover.summary(voice), None)
 
 
 def _rehearsal(voice: Voice, verbose: bool) -> Iterator[Line]:

@@ -8,7 +8,7 @@ from pydantic import BaseModel
 from readout.plan.schema import Plan
 from readout.report import numbers
 from readout.report.numbers import PERCENT, PLAIN, POINTS, Format
-from readout.report.phrases import Number, Phrase, Tag, Text, joined, say
+from readout.report.phrases import Number, Phrase, Tag, Text, joined, listed, say
 from readout.report.run import Run
 from readout.report.sources import Sources, step
 from readout.results.estimates import Curve, Descriptive, Estimate, Figure, NotEstimable
@@ -42,10 +42,10 @@ class Voice:
         return self.level(self.plan.design.arm, arm)
 
     def spellings(self) -> list[Text]:
-        return [
-            say("“{}” is “{}” in the data’s {}.", label, level, column)
-            for (column, level), label in self.respelled.items()
-        ]
+        by_column: dict[str, list[Text]] = {}
+        for (column, level), label in self.respelled.items():
+            by_column.setdefault(column, []).append(say("“{}” is “{}”", label, level))
+        return [say("In the data’s {}, {}.", column, listed(found, len(found))) for column, found in by_column.items()]
 
     def number(self, holder: BaseModel, *path: str | int, form: Callable[[Any], str] = numbers.count) -> Number:
         """The value at this path below a result or a table of the plan."""

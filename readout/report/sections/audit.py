@@ -3,7 +3,7 @@
 from readout.record.ledger import Entry
 from readout.report import changes, story
 from readout.report.blocks import Block, Bullets, Facts, Fold, Paragraph, Section
-from readout.report.phrases import Code, Tag, Text, counted, joined, listed, say
+from readout.report.phrases import Code, Small, Tag, Text, counted, joined, listed, say
 from readout.report.sections import drawing
 from readout.report.voice import Voice
 from readout.results.audit import Outcome
@@ -18,6 +18,7 @@ EVENTS = {
     "recording": "Recorded",
     "look": "A look was taken",
     "amendment": "The plan was amended",
+    "certification": "The ranking was certified",
     "release": "An audience was released",
 }
 
@@ -28,20 +29,20 @@ def history(voice: Voice) -> Section | None:
         return None
     blocks: list[Block] = [Paragraph(text, "flag") for text in changes.conclusions(voice)]
     blocks += [table] if table else []
-    events: list[tuple[Text, Text]] = []
-    for it in found:
-        rules = say("It set the rules for {}.", listed(it.sections, 5)) if it.sections else ""
-        events.append(
-            (
-                Code(it.date),
-                joined([Tag("effects seen", "status") if it.late else "", it.sentence(MOST_DETAILS), rules]),
-            )
-        )
-    blocks += [Facts(events, "timeline")] if events else []
+    blocks += [Facts([(Code(it.date), _change(it)) for it in found[-MOST_ENTRIES:]], "timeline")] if found else []
     late = sum(it.late for it in found)
     finding = say("{} came after effects had been seen", counted(late, "change")) if late else ""
     calm = "Every change came before any effect was seen" if found else "Earlier looks, beside this one"
     return Section("changes", "Changes" if found else "Looks", finding or calm, blocks)
+
+
+def _change(it: changes.Change) -> Text:
+    rules = say("It set the rules for {}.", listed(it.sections, 5)) if it.sections else ""
+    when = joined([Tag(it.kind, "status" if it.late else "noted"), changes.SEEN[it.seen]])
+    more = say("and {} more", counted(len(it.details) - MOST_DETAILS)) if it.details[MOST_DETAILS:] else ""
+    return joined(
+        [joined([when, *it.details[:MOST_DETAILS], more], "\n"), Small(joined([say("Why: {}", it.why), rules]))]
+    )
 
 
 def limitations(voice: Voice) -> Section | None:
@@ -52,7 +53,7 @@ def limitations(voice: Voice) -> Section | None:
 
 def _status(outcome: Outcome) -> tuple[Text, Text]:
     note = joined((outcome.note or "").splitlines()[:MOST_DETAILS], "\n") if outcome.status != "kept" else ""
-    return Tag(outcome.status, "status"), joined([outcome.sentence, note], "\n")
+    return Tag(outcome.status, "status"), joined([outcome.sentence, Small(note)])
 
 
 def commitments(voice: Voice) -> Section | None:

@@ -1,6 +1,6 @@
 """How far the decision depends on the cost and the margin."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import groupby
 from typing import Any
@@ -40,19 +40,24 @@ def section(voice: Voice) -> Section | None:
     return Section("decision", "Costs", _finding(voice, options[0]), blocks)
 
 
+def _fine(voice: Voice) -> Callable[[float], str]:
+    """A break-even of $0.485 must not read as $0.49, at which the verdict differs."""
+    return lambda value: voice.money(value, voice.money.interval_decimals(0, value / 5))
+
+
 def _finding(voice: Voice, option: Option) -> Text:
     even, arm = option.break_even_cost or BreakEven(), say("{} for everyone", voice.arm(option.treatment))
     if even.at_bound is not None:
-        cost = voice.number(even, "at_bound", form=voice.money)
-        return say("{} is shown to pay at any cost below {} per {}", arm, cost, voice.unit)
+        cost = voice.number(even, "at_bound", form=_fine(voice))
+        return say("{} is shown to cover a cost of up to {} per {}", arm, cost, voice.unit)
     if even.at_estimate is not None:
-        cost = voice.number(even, "at_estimate", form=voice.money)
-        return say("{} may pay below {} per {}, but is not shown to at any cost", arm, cost, voice.unit)
+        cost = voice.number(even, "at_estimate", form=_fine(voice))
+        return say("{} may cover a cost of up to {} per {}, but is not shown to cover any", arm, cost, voice.unit)
     return say("{} is not expected to pay, even if it were free", arm)
 
 
 def _break_evens(voice: Voice, options: list[Option]) -> Iterator[Block]:
-    def pair(even: BreakEven | None, form: Any) -> list[Text]:
+    def pair(even: BreakEven | None, form: Callable[[float], str]) -> list[Text]:
         names = ("at_estimate", "at_bound")
         return [voice.number(even, it, form=form) if even and getattr(even, it) is not None else "none" for it in names]
 
@@ -61,7 +66,7 @@ def _break_evens(voice: Voice, options: list[Option]) -> Iterator[Block]:
             voice.arm(it.treatment),
             voice.number(it, "cost", form=voice.money.exact),
             voice.with_truth(it.net) if it.net else "",
-            *pair(it.break_even_cost, voice.money),
+            *pair(it.break_even_cost, _fine(voice)),
         ]
         for it in options
     ]

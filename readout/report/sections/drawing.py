@@ -39,7 +39,7 @@ def forest(voice: Voice, title: Text, rows: Sequence[Row], figures: Iterable[Att
 
 def shared_axis(voice: Voice, curves: Sequence[Curve]) -> Axis:
     values = (value for it in curves for value in (*it.lower, *it.estimate, *it.upper, *(it.truth or ())))
-    return Axis.over([0, *values], voice.format_of(curves[0]))
+    return Axis.over([0, *values], voice.format_of(curves[0]), room=100)
 
 
 def _values(voice: Voice, curve: Curve, x_form: Format, x_title: Text) -> Block:

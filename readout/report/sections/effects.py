@@ -9,7 +9,7 @@ from readout.report import numbers, story
 from readout.report.blocks import Block, Fold, Paragraph, Section, Table
 from readout.report.charts import Row
 from readout.report.numbers import PERCENT, PLAIN
-from readout.report.phrases import Tag, Text, capital, counted, joined, listed, say
+from readout.report.phrases import Small, Tag, Text, capital, counted, joined, listed, say
 from readout.report.sections import drawing
 from readout.report.voice import Voice
 from readout.results.effects import Effect, Effects
@@ -19,7 +19,7 @@ MOST_HYPOTHESES, MOST_OPEN_METRICS = 100, 6
 # The estimates that are drawn beside a hypothesis's own.
 BESIDE = {
     "adjusted": "adjusted for imbalance",
-    "simultaneous": "for its whole family at once",
+    "simultaneous": "family-wise",
     "bootstrap": "bootstrap",
     "cuped": "CUPED",
     "unadjusted": "unadjusted",
@@ -96,9 +96,7 @@ def _rows(voice: Voice, effect: Effect) -> Iterator[Row]:
     name, main = effect.hypothesis, effect.main
     planned, decision = voice.plan.hypotheses[name], voice.shown.decision
     safety = [Tag(it.status, "status") for it in decision.guardrails if it.hypothesis == name] if decision else []
-    label = joined(
-        [say("{}: {}", name, story.contrast(voice, main)), voice.label(main), *safety, story.doubt(voice, name)]
-    )
+    label = joined([story.contrast(voice, main), voice.label(main), *safety, story.doubt(voice, name), Small(name)])
     sided = "one-sided" * (planned.alternative != "two-sided")
     lost = "not significant after correction" * (isinstance(main, Estimate) and bool(main.sign) and not effect.rejected)
     aside = joined([joined([sided, voice.p_is(main)]), lost, drawing.confidence(main)], " · ")
@@ -156,5 +154,6 @@ def _arms(voice: Voice, effects: Effects, charted: list[str]) -> Iterator[Block]
     yield table if len(table.rows) <= 12 else Fold(title, [replace(table, title="")])
     if any(voice.plan.metrics[it].among for it in metrics):
         yield Paragraph(
-            "A metric among selected units compares different people in each arm, so it shows no effect.", "note"
+            "A metric among selected units compares different units in each arm, so its differences are not effects.",
+            "note",
         )

@@ -119,7 +119,7 @@ def calibration(voice: Voice) -> Section | None:
         return None
     failing = [it for it in found.intervals if not it.holds]
     shown = [*failing, *(it for it in found.intervals if it.holds)][:100]
-    rows = [
+    rows: list[list[Text]] = [
         [
             it.hypothesis,
             *(voice.number(it, name, form=numbers.rate) for name in ("false_above", "false_below", "nominal", "limit")),

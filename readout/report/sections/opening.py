@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from readout.report import changes, story
+from readout.report import changes, handover, story
 from readout.report.blocks import Block, Paragraph
 from readout.report.phrases import Tag, Text, capital, counted, joined, listed, say
 from readout.report.sections import drawing
@@ -114,6 +114,7 @@ def _evidence(voice: Voice, decision: Decision) -> Iterator[Block]:
         yield Paragraph(joined([winner, Tag("pre-specified exploratory")]), "small")
     if look := story.look(voice):
         yield Paragraph(look, "small")
+    yield from (Paragraph(text, "small") for text in handover.summary(voice))
 
 
 def _notices(voice: Voice) -> Iterator[Notice]:

@@ -60,15 +60,14 @@ def _tops(voice: Voice, rankings: list[RankingReadout]) -> Iterator[Block]:
     title = say("Effect on {} in the top {} of each ranking", rankings[0].top.metric, top)
     yield drawing.forest(voice, title, rows, [it.top for it in rankings], "On the holdout, which no model saw.")
     if mixed := [it for it in rankings if it.type_mix]:
-        truth = voice.plan.targeting.truth if voice.plan.targeting else None
-        types = [voice.level((truth and truth.type) or "", it.type) for it in mixed[0].type_mix or []]
-        shares = [
-            [
-                name_of(voice, it.ranking, it.arm),
-                *(voice.number(part, "share", form=numbers.rate) for part in it.type_mix or []),
-            ]
-            for it in mixed
-        ]
+        column = (voice.plan.targeting and voice.plan.targeting.truth and voice.plan.targeting.truth.type) or ""
+        # The privacy floor may pool different types for each ranking.
+        kinds = list(dict.fromkeys(part.type for it in mixed for part in it.type_mix or []))
+        shares = []
+        for it in mixed:
+            known = {part.type: voice.number(part, "share", form=numbers.rate) for part in it.type_mix or []}
+            shares.append([name_of(voice, it.ranking, it.arm), *(known.get(kind, "") for kind in kinds)])
+        types = [voice.level(column, kind) for kind in kinds]
         yield Table(joined([say("Who is truly in the top {}", top), drawing.DESCRIPTIVE]), ["Ranking", *types], shares)
 
 

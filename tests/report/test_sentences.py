@@ -1,0 +1,194 @@
+"""Recorded values choose the words, for a win, a null and a harm alike."""
+
+from dataclasses import replace
+from typing import get_args
+
+import numpy as np
+import pytest
+
+from fixtures import designs, offers, pages
+from fixtures.project import Project
+from readout.report import page, story
+from readout.results.targeting import Branch
+
+COST = "decision.cost = 2\n"
+LOWER = 'metrics.revenue = { kind = "mean", column = "spend", better = "lower" }\n'
+LOOKS = "looks = { units = 2000, at = [0.5, 1] }\n"
+
+
+def assert_all_say(run, *sentences):
+    for text in pages.renderings(run):
+        assert [it for it in sentences if it not in text] == [], text
+
+
+def sections(run):
+    return pages.Page(page.render(run)).sections
+
+
+def with_difference(difference):
+    """Customers whose arms differ by exactly this, with limits about 0.75 to each side."""
+    rows = offers.customers(effect=0)
+    centred = rows.spend - rows.groupby("group").spend.transform("mean")
+    return rows.assign(spend=25 + centred + difference * (rows.group == "offer"))
+
+
+@pytest.mark.parametrize(
+    ("difference", "tables", "decision", "finding", "meaning"),
+    [
+        (3, "", "ship offer.", "offer raised revenue", "The whole interval is a gain."),
+        (0, "", "do not ship offer.", "had no clear effect on revenue", "holds both a gain and a harm"),
+        (-3, "", "do not ship offer.", "lowered revenue, which is a harm", "The whole interval is a harm."),
+        (-3, LOWER, "ship offer.", "lowered revenue, which is a gain", "The whole interval is a gain."),
+        (3, LOWER, "do not ship offer.", "raised revenue, which is a harm", "The whole interval is a harm."),
+        (3, COST, "send offer to every unit.", "offer raised revenue", "Even the low end of the gain covers"),
+        (2.3, COST, "promising, but not proven", "offer raised revenue", "but the low end of the gain does not"),
+        (1.7, COST, "do not send offer.", "offer raised revenue", "though the high end of the gain would"),
+        (-3, COST, "do not send offer.", "which is a harm", "Even at best it does not cover"),
+        (0, LOOKS, "continue to the next look", "had no clear effect", "This is look 1, an interim one, at 50"),
+    ],
+)
+def test_the_decision_and_its_meaning(difference, tables, decision, finding, meaning):
+    run = pages.computed(with_difference(difference), tables)
+    assert story.headline(run).startswith(f"Recommendation: {decision}")
+    assert_all_say(run, decision, finding, meaning)
+    assert finding in sections(run)["effects"]
+    assert f">{difference:+.{1 if tables == LOOKS else 2}f}<".replace("-", "−").replace("+0.0", "0.0") in page.render(
+        run
+    )
+
+
+@pytest.mark.parametrize(
+    ("difference", "finding"),
+    [
+        (3, "is shown to cover a cost of up to $2."),
+        (0.3, "may cover a cost of up to $0.30"),
+        (-3, "even if it were free"),
+    ],
+)
+def test_the_break_even(difference, finding):
+    assert finding in sections(pages.computed(with_difference(difference), COST))["decision"]
+
+
+@pytest.mark.parametrize(
+    ("margin", "sentence"),
+    [(5, "is safe: any harm"), (2, "is not shown safe: the harm"), (0.1, "is harmful: the harm")],
+)
+def test_a_guardrail(margin, sentence):
+    tables = f"""
+    metrics.wait = {{ kind = "mean", column = "wait" }}
+    hypotheses.G1 = {{ metric = "wait", treatment = "offer", harm_margin = {margin} }}"""
+    run = pages.computed(designs.trial(), tables)
+    assert_all_say(run, f"Guardrail G1 {sentence}", "ship offer.")
+    assert ("A guardrail stands in the way" in pages.screen(run)) == (margin < 5)
+
+
+def test_an_estimate_that_cannot_be_made_gives_its_reason():
+    run = pages.computed(offers.customers().assign(spend=0.0))
+    assert_all_say(run, "withheld", run.shown.effects["H1"].main.reason)
+    assert "No estimate can be relied on" in sections(run)["effects"]
+
+
+@pytest.mark.parametrize(
+    ("north", "finding"), [(0, "No planned segment is shown to respond"), (6, "The effect differs between segments")]
+)
+def test_segments(north, finding):
+    rows = offers.customers()
+    rows["spend"] += north * (rows.group == "offer") * (rows.region == "north")
+    run = pages.computed(rows, 'segments = { metric = "revenue", dimensions = ["region"] }')
+    assert finding in sections(run)["segments"]
+
+
+@pytest.mark.parametrize(
+    ("slope", "finding"),
+    [(1, "Ranking by given beats a random order"), (0, "No ranking is shown to beat"), (-1, "given does worse")],
+)
+def test_rankings(slope, finding):
+    rows = offers.customers(2_000, effect=0)
+    rows["spend"] += slope * (rows.group == "offer") * np.where(rows.history > 84, 8, -8)
+    tables = """decision.cost = 1
+    targeting = { metric = "revenue", resamples = 200, folds = 2, value = "hajek", rankings.given = { method = "column", column = "history" }, policies.top = { rule = "top", ranking = "given", k = 50 } }"""  # noqa: E501
+    run = pages.computed(rows, tables)
+    assert finding in sections(run)["targeting"]
+    assert ("send offer to the top 50% by given" in story.headline(run)) == (slope > 0)
+    assert_all_say(run, "Targeting pays" if slope > 0 else "No policy is shown to beat", "pre-specified exploratory")
+
+
+def test_each_branch_of_the_winner_rule_has_its_own_sentence():
+    assert set(story.BRANCHES) == set(get_args(Branch))
+    assert len(set(story.BRANCHES.values())) == len(story.BRANCHES)
+
+
+def test_every_design_has_its_place(run_of):
+    found = sections(run_of("every design"))
+    assert "the arms are out of balance" in found["gates"]
+    expected = ["adjusted for imbalance", "without the cap", "Capped at €40", "among compliers", "Lower is better"]
+    expected += ["The ratio of spend to orders", "At the 90% quantile", "guardrail", "descriptive", "confidence"]
+    assert [it for it in expected if it not in found["effects"]] == []
+    assert "area exploratory" in found["segments"]
+    assert "In the data’s region, “The North” is “north”." in found["segments"]
+    assert "supplementary" in found["decision"]
+
+
+def test_clusters_are_counted_and_named():
+    run = pages.computed(designs.trial(assign=designs.by_store), 'design.cluster = "store"')
+    assert "in whole clusters by store" in sections(run)["gates"]
+    assert "Clusters expected" in sections(run)["gates"]
+
+
+def test_a_study_shows_only_the_sections_that_it_has(run_of):
+    expected = ["header", "gates", "effects", "calibration", "plan", "ledger", "manifest", "trace"]
+    assert list(sections(run_of("minimal"))) == expected
+
+
+def test_the_email_study_marks_what_was_settled_after_its_effects_were_known(run_of):
+    found = sections(run_of("email"))
+    marked = {name for name, text in found.items() if "rules set after effects were known" in text}
+    assert marked == {"targeting", "policies", "decision"}
+    assert "retrospective" in found["header"]
+    assert "optimistic" in found["targeting"]
+    assert "“Suburban” is “Surburban”" in found["segments"]
+    assert_all_say(run_of("email"), "+$0.77", "$0.49 to $1.05", "retrospective")
+
+
+def test_the_audience_study_shows_its_truth_and_its_card(run_of):
+    assert "truth +" in sections(run_of("audience"))["targeting"]
+    assert_all_say(run_of("audience"), "Model card: The uplift ranking has")
+
+
+@pytest.mark.parametrize("state", ["halted", "blind", "incomplete"])
+def test_a_study_that_is_not_complete_says_so_and_shows_no_effect(run_of, state):
+    run = replace(run_of("amended"), state=state)
+    assert_all_say(run, state.capitalize(), "no effect is shown")
+    files = {source.partition("#")[0] for _, source in pages.Page(page.render(run)).numbers}
+    assert files <= {"gates.json", "lock.json", "ledger.jsonl", "manifest.json", "counted"}
+    assert not any("interval " in text.replace("interval holds", "") for text in pages.renderings(run))
+
+
+def test_a_halt_names_the_commitment(run_of):
+    assert_all_say(run_of("halted"), "Halted", "arm sizes fit the planned")
+
+
+def test_an_amendment_shows_both_results_and_that_the_conclusion_changed(run_of):
+    run = run_of("amended")
+    before = run.contents.revised[0].sections.effects["H1"].main.estimate
+    assert_all_say(run, "The conclusion changed", "with effects seen", "Spend is a cost to us", f"{before:+.2f}")
+    assert "rules set after effects were known" in sections(run)["effects"]
+
+
+def test_a_superseded_record_says_so(tmp_path):
+    project = Project(tmp_path, offers.PLAN, offers.customers(200))
+    project.readout("lock").passed()
+    last = project.ledger()[-1]["hash"]
+    project.readout("lock", "--supersede", "--why", "The wrong file").passed()
+    assert_all_say(pages.recorded(project.record), "The record was started again", "The wrong file", last[:12])
+
+
+def test_a_partial_run_and_one_without_data_say_so(run_of):
+    assert_all_say(replace(run_of("minimal"), left_out=2, recomputed=False), "incomplete", "not recomputed")
+
+
+def test_a_rehearsal_is_labelled_everywhere_and_recommends_nothing(run_of):
+    run = run_of("rehearsal")
+    assert_all_say(run, "simulated data, not a result", "The chance of each decision", "Power")
+    assert all("rehearsal" in text for name, text in sections(run).items() if name != "header")
+    assert not any("Recommendation" in text for text in pages.renderings(run))
