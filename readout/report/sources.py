@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from pydantic import BaseModel
 
-from readout.record.contents import RELEASE, file_of
+from readout.record.contents import CERTIFICATE, RELEASE, file_of
 from readout.record.ledger import LEDGER
 from readout.record.lock import LOCK
 from readout.record.manifest import MANIFEST
@@ -35,7 +35,7 @@ def _files(run: Run) -> Iterator[tuple[str, object]]:
     yield f"{SIMULATED}#", run.rehearsal
     yield f"{file_of('gates')}#", run.gates
     yield from ((f"{file_of(stage)}#", section) for stage, section in contents.sections)
-    yield f"{RELEASE}certificate.json#", contents.certificate
+    yield f"{CERTIFICATE}#", contents.certificate
     # An amendment moves a release's file under earlier/.
     written = [name for entry in contents.entries for name, digest in entry.files.items() if digest]
     for release in contents.releases:
