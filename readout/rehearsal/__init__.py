@@ -1,7 +1,6 @@
 """A plan on simulated data. Nothing here reads a study's own data, or reads or writes its record."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
@@ -40,11 +39,7 @@ class Rehearsing:
 
     @cached_property
     def figures(self) -> Rehearsal:
-        calibration = None
-        with suppress(ReadoutError):
-            if self.stages.result("gates").units == self._trials.allotment.units:
-                calibration = self.stages.result("calibration")
-        return figures(self._trials, calibration, self._notes)
+        return figures(self._trials, self._notes)
 
     def conclude(self, outcomes: Sequence[Outcome], left_out: int = 0) -> Run:
         """Write the page, and give the run to report."""

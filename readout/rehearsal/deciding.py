@@ -53,7 +53,7 @@ class _Figures:
         )
 
 
-def endings(trials: Trials, readings: dict[str, Readings], calibration: Calibration | None) -> list[Ending]:
+def endings(trials: Trials, readings: dict[str, Readings], calibration: Calibration) -> list[Ending]:
     """A replication ends at the first look whose verdict is not to continue."""
     plan = trials.plan.model_copy(update={"decision": trials.plan.decision.model_copy(update={"cost_grid": None})})
     guardrails = [name for name, it in plan.hypotheses.items() if it.role == "guardrail"]

@@ -5,20 +5,23 @@ from collections.abc import Iterator
 import numpy as np
 
 from readout import progress
+from readout.analysis.calibration import MARGIN_IN_ERRORS, TOLERANCE
+from readout.analysis.effects import contrast_of
 from readout.rehearsal import deciding, wording
 from readout.rehearsal.searching import Search, chance
-from readout.rehearsal.trials import Trials
-from readout.results.gates import Calibration
+from readout.rehearsal.trials import Readings, Trials
+from readout.results.gates import Calibrated, Calibration
 from readout.results.rehearsal import FamilyError, HoldoutPower, Power, Rehearsal, Simulated
 from readout.stats.moments import Array
 from readout.worlds import rules
 
 
-def figures(trials: Trials, calibration: Calibration | None, notes: list[str]) -> Rehearsal:
+def figures(trials: Trials, notes: list[str]) -> Rehearsal:
     plan, stated, units = trials.plan, trials.stated, trials.allotment.units
     with progress.task("Simulating the study"):
         assumed = {name: trials.assumed(name, units) for name in plan.hypotheses}
         no_effect = {name: trials.without_effect(name) for name in plan.hypotheses}
+        calibration = _calibration(trials, no_effect)
         endings = [deciding.endings(trials, readings, calibration) for readings in (assumed, no_effect)]
     false = {name: trials.rejected(name, no_effect) for name in plan.hypotheses}
     powers = []
@@ -46,7 +49,20 @@ def figures(trials: Trials, calibration: Calibration | None, notes: list[str]) -
     )
 
 
-def _power(trials: Trials, name: str, false: Array, calibration: Calibration | None) -> Power:
+def _calibration(trials: Trials, no_effect: dict[str, Readings]) -> Calibration:
+    """Over all the replications, since one data set's calibration can go either way near the pass mark."""
+    plan, count, intervals = trials.plan, trials.stated.replications, []
+    for name, it in no_effect.items():
+        if plan.hypotheses[name].method != "randomization":
+            above, below = (float(missed.any(0).mean()) for missed in (it.lower > 0, it.upper < 0))
+            due = (1 - contrast_of(plan, name, plan.alpha, tuple(trials.looks)).level) / 2
+            limit = TOLERANCE * due + MARGIN_IN_ERRORS * float(np.sqrt(TOLERANCE * due * (1 - due) / count))
+            rates = {"false_above": above, "false_below": below, "nominal": due, "limit": limit}
+            intervals.append(Calibrated(hypothesis=name, holds=max(above, below) <= limit, **rates))
+    return Calibration(replications=count, intervals=intervals)
+
+
+def _power(trials: Trials, name: str, false: Array, calibration: Calibration) -> Power:
     it, units = trials.plan.hypotheses[name], trials.allotment.units
     search = Search(trials, name, units)
     detectable, among_compliers = search.detectable(), None
@@ -68,7 +84,7 @@ def _power(trials: Trials, name: str, false: Array, calibration: Calibration | N
         detectable=detectable,
         detectable_among_compliers=among_compliers,
         units_needed=search.units_needed(),
-        withheld=bool(calibration and calibration.failing(name) and it.if_miscalibrated == "withhold"),
+        withheld=bool(calibration.failing(name) and it.if_miscalibrated == "withhold"),
     )
 
 

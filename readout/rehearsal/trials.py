@@ -10,7 +10,7 @@ from readout.plan.schema import Plan
 from readout.rehearsal.cells import Cells
 from readout.rehearsal.fitting import Replications
 from readout.rehearsal.pools import Pool, covariate_terms
-from readout.stats.fits import p_value
+from readout.stats.fits import Fit, p_value
 from readout.stats.moments import Array
 from readout.stats.multiplicity import CORRECTIONS
 from readout.worlds.allotment import Allotment
@@ -30,6 +30,10 @@ class Readings:
     family_upper: Array
     """The simultaneous limits where a study gives them, and else the plain ones."""
     p: Array
+
+
+def _clear_of_zero(lower: Array, upper: Array, side: int) -> Array:
+    return np.asarray(((lower > 0) & (side >= 0)) | ((upper < 0) & (side <= 0)))
 
 
 class Trials:
@@ -77,11 +81,21 @@ class Trials:
                 shares = tuple(self.looks[: look + 1])
                 own, shared = (contrast_of(plan, name, plan.alpha / by, shares) for by in (1, joint))
                 limits = fit.limits(own.alpha)
-                p = np.full(count, np.nan) if plan.looks else p_value(fit, own.side)
+                p = np.full(count, np.nan) if plan.looks else self._p_values(name, fit, own.side)
                 p = np.where(np.isfinite(limits).all(0), p, np.nan)
                 looks.append([fit.estimate, *limits, *(fit.limits(shared.alpha) if joint > 1 else limits), p])
             chunks.append(np.array(looks))
         return Readings(*np.concatenate(chunks, -1).swapaxes(0, 1))
+
+    def _p_values(self, name: str, fit: Fit, side: int) -> Array:
+        """A quantile's take a search each, so they are only placed among the levels that a correction can test."""
+        if self.plan.hypotheses[name].method != "order-statistic":
+            return p_value(fit, side)
+        count, p = len(self.rivals(name)), np.ones_like(fit.estimate)
+        shares = {share for rank in range(1, count + 1) for share in (1 / rank, rank / count)}
+        for level in self.plan.alpha * np.array(sorted(shares, reverse=True)):
+            p = np.where(_clear_of_zero(*fit.limits(min(level * (1 + abs(side)), 0.99)), side), level * (1 - 1e-9), p)
+        return p
 
     def side(self, name: str) -> int:
         return contrast_of(self.plan, name, self.plan.alpha, tuple(self.looks)).side
@@ -94,7 +108,7 @@ class Trials:
         """By replication, at any look. `readings` holds the hypothesis's rivals."""
         plan, own, side = self.plan, readings[name], self.side(name)
         if plan.looks:
-            return np.asarray((((own.family_lower > 0) & (side >= 0)) | ((own.family_upper < 0) & (side <= 0))).any(0))
+            return np.asarray(_clear_of_zero(own.family_lower, own.family_upper, side).any(0))
         rivals, p = self.rivals(name), own.p[0]
         if len(rivals) > 1:
             correct = CORRECTIONS[plan.families[plan.hypotheses[name].family].correction]

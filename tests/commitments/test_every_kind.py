@@ -33,7 +33,8 @@ NOT_KINDS = {"held_to"}
 @pytest.fixture(scope="module")
 def studies(tmp_path_factory):
     found = [
-        Stages(breaking.plain_plan_with(it), Path("absent"), None) for it in (*(c.plan for c in breaking.CASES), *WORDINGS)
+        Stages(breaking.plain_plan_with(it), Path("absent"), None)
+        for it in (*(c.plan for c in breaking.CASES), *WORDINGS)
     ]
     for plan in (breaking.WHOLE, breaking.LOOKS):
         project = Project(tmp_path_factory.mktemp("listed"), plan)

@@ -118,6 +118,14 @@ def test_a_median_has_its_asymptotic_variance():
     near(found.false_positive, 0.05)
 
 
+def test_a_small_study_s_median_has_less_power_than_its_mean_and_keeps_its_level():
+    found = first(
+        'metrics.y = { kind = "quantile", column = "y", quantile = 0.5 }', 200, "mean = 10, sd = 4, effect = 2"
+    )
+    assert Z.power(2 / (4 * np.sqrt(np.pi / 2)), 70, 0.05) < found.power.value < T.power(0.5, 100, 0.05)
+    assert found.false_positive.value < 0.05
+
+
 def test_randomization_inference_on_normal_outcomes_is_near_the_t_test():
     found = first('hypotheses.H1.method = "randomization"', 30, "mean = 10, sd = 4, effect = 3.5")
     near(found.power, T.power(3.5 / 4, 15, 0.05))
