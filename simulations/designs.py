@@ -106,11 +106,14 @@ def covariates(depth):
         for method in T_BASED if slopes == [0.8] else T_BASED[:1]:
             lift, named = lift_of(Layout(), cells, level, by_method(regressed, method), method)
             yield from Case(f"{name}, after Lin", named).fit(lift, trial.lift, **claim | {"bias": CURVED})
-    for name, design, method, claim in [
-        ("10 unequal clusters", TEN_CLUSTERS, "cr2", {"widest": LOOSE}),
-        ("10 blocks", Design([(4, 4), (9, 9)] * 5, shared=0.5), "skew-corrected", {}),
+    # Theta is fitted over both arms, so it takes up a little of a real effect. Among ten clusters that shows.
+    for name, design, effect, method, claim in [
+        ("10 unequal clusters, no effect", TEN_CLUSTERS, 0, "cr2", {"widest": LOOSE}),
+        ("10 unequal clusters", TEN_CLUSTERS, 0.25, "cr2", {"widest": LOOSE, "bias": None}),
+        ("10 unequal clusters, a large effect", TEN_CLUSTERS, 2, "cr2", {"fails": "bias"}),
+        ("10 blocks", Design([(4, 4), (9, 9)] * 5, shared=0.5), 0.25, "skew-corrected", {}),
     ]:
-        trial = predictable(design, stream(name, "cuped"), replications, 0.25, [0.8])
+        trial = predictable(design, stream(name, "cuped"), replications, effect, [0.8])
         yield from Case(name, f"cuped {method}").fit(cuped(design, trial), trial.effect, trial.error, **claim)
 
 

@@ -75,7 +75,7 @@ class Case:
         """Bias, each tail's misses, width and power.
 
         `error` is the efficient standard error; without one, width is against the estimates' own spread. An `exact`
-        method may not err too seldom either. `fails` names a tail in which it is known to err more than is due.
+        method may not err too seldom either. `fails` names a figure that is known to be worse than is due.
         """
         n, exists = len(estimate), np.isfinite(lower + upper)
         error = error or np.std(estimate)

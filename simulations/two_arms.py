@@ -51,6 +51,11 @@ MEANS = {
         {"widest": LOOSE},
         {"fails": "below"},
     ),
+    "lognormal, doubled, 200:200": (
+        TwoArms((Outcome(Lognormal(2, 1)), Outcome(Lognormal(1, 1))), (200, 200)),
+        {"fails": "below"},
+        {"fails": "below"},
+    ),
     "only the large arm is skewed, 500:40": (
         TwoArms((Outcome(Lognormal(1, 1)), normal(1)), (500, 40)),
         {"widest": None},
@@ -99,6 +104,12 @@ def lifts(depth):
             "revenue, half as many more buy, 20,000:20,000",
             TwoArms((revenue(0.015), revenue()), (20_000,) * 2),
             {},
+            None,
+        ),
+        (
+            "revenue, half as many buy, 4,000:4,000",
+            TwoArms((revenue(0.005), revenue()), (4_000,) * 2),
+            {"fails": "below"},
             None,
         ),
         ("revenue, no effect, 60,000:4,000", TwoArms((revenue(), revenue()), (60_000, 4_000)), {"widest": LOOSE}, None),
