@@ -40,9 +40,8 @@ class Axis:
             values = [at * step for at in range(ceil(self.low / step - 1e-9), floor(self.high / step + 1e-9) + 1)]
             decimals = self.form.exact_decimals(*values)
             labels = [self.form(value, decimals if value else 0) for value in values]
-            if len(values) <= MOST_TICKS and (max(map(len, labels), default=0) + 2) * step <= self.room * (
-                self.high - self.low
-            ):
+            needed = max(map(len, labels), default=0) + 1
+            if len(values) <= 2 or (len(values) <= MOST_TICKS and needed <= self.room * step / (self.high - self.low)):
                 break
         return list(zip(map(self.at, values), labels, strict=True))
 

@@ -161,7 +161,8 @@ def test_a_study_that_is_not_complete_says_so_and_shows_no_effect(run_of, state)
     assert_all_say(run, state.capitalize(), "no effect is shown")
     files = {source.partition("#")[0] for _, source in pages.Page(page.render(run)).numbers}
     assert files <= {"gates.json", "lock.json", "ledger.jsonl", "manifest.json", "counted"}
-    assert not any("interval " in text.replace("interval holds", "") for text in pages.renderings(run))
+    for sections in (run.contents.sections, run.contents.revised[0].sections):
+        assert not any(f"{sections.effects['H1'].main.estimate:.2f}" in text for text in pages.renderings(run))
 
 
 def test_a_halt_names_the_commitment(run_of):
