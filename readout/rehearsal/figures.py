@@ -5,12 +5,12 @@ from collections.abc import Iterator
 import numpy as np
 
 from readout import progress
-from readout.analysis.calibration import MARGIN_IN_ERRORS, TOLERANCE
+from readout.analysis.calibration import judged
 from readout.analysis.effects import contrast_of
 from readout.rehearsal import deciding, wording
 from readout.rehearsal.searching import Search, chance
 from readout.rehearsal.trials import Readings, Trials
-from readout.results.gates import Calibrated, Calibration
+from readout.results.gates import Calibration
 from readout.results.rehearsal import FamilyError, HoldoutPower, Power, Rehearsal, Simulated
 from readout.stats.moments import Array
 from readout.worlds import rules
@@ -54,11 +54,9 @@ def _calibration(trials: Trials, no_effect: dict[str, Readings]) -> Calibration:
     plan, count, intervals = trials.plan, trials.stated.replications, []
     for name, it in no_effect.items():
         if plan.hypotheses[name].method != "randomization":
-            above, below = (float(missed.any(0).mean()) for missed in (it.lower > 0, it.upper < 0))
+            misses = np.array([(it.lower > 0).any(0).sum(), (it.upper < 0).any(0).sum()])
             due = (1 - contrast_of(plan, name, plan.alpha, tuple(trials.looks)).level) / 2
-            limit = TOLERANCE * due + MARGIN_IN_ERRORS * float(np.sqrt(TOLERANCE * due * (1 - due) / count))
-            rates = {"false_above": above, "false_below": below, "nominal": due, "limit": limit}
-            intervals.append(Calibrated(hypothesis=name, holds=max(above, below) <= limit, **rates))
+            intervals.append(judged(name, misses, due, replications=count))
     return Calibration(replications=count, intervals=intervals)
 
 

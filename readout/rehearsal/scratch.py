@@ -12,6 +12,7 @@ from readout.worlds.sample import tables
 
 # The second is for learners, resampling and many blocks, which would take minutes on the first.
 MOST_UNITS, MOST_UNITS_SLOWLY, MANY_BLOCKS = 1_000_000, 100_000, 10_000
+MOST_SEEDS = 20
 FAR_FUTURE = "9000-01-01"
 Learner = TypeVar("Learner", bound=Model)
 
@@ -35,7 +36,7 @@ def scratch_study(population: Population, planned: Allotment, folder: Path) -> t
         "targeting": plan.targeting and _untuned(plan.targeting),
     }
     if changes["targeting"] != plan.targeting:
-        notes.append("The one simulated study takes the first setting of each grid, and tunes nothing.")
+        notes.append("The one simulated study fits fewer models than the plan would, and tunes none.")
     scratch: Plan = plan.model_copy(update=changes)
     return Stages(scratch, folder, None, frames=tables(population, allotment)), notes
 
@@ -46,7 +47,8 @@ def _untuned(targeting: Targeting) -> Targeting:
         for name, it in targeting.rankings.items()
     }
     outcome_model = targeting.outcome_model and _first(targeting.outcome_model)
-    return targeting.model_copy(update={"rankings": rankings, "outcome_model": outcome_model})
+    card = targeting.card and targeting.card.model_copy(update={"seeds": min(targeting.card.seeds, MOST_SEEDS)})
+    return targeting.model_copy(update={"rankings": rankings, "outcome_model": outcome_model, "card": card})
 
 
 def _first(model: Learner) -> Learner:

@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 from numpy.random import Generator
 
-from readout.data.columns import TRUTH_WORDS, utc
 from readout.plan import roles
 from readout.plan.columns import Column, Condition, spelled
 from readout.plan.schema import Plan
 from readout.plan.source import ColumnType
+from readout.plan.spellings import TRUTHS, time_span
 from readout.worlds import rules
 
 LEVELS = ("a", "b", "c")
@@ -23,11 +23,10 @@ REDRAWS = 40
 def options(name: str, kind: ColumnType, conditions: Iterable[Condition], documented: Column | None = None) -> Any:
     """Values on each side of every condition on the column, as an array to take from."""
     conditions, documented = [it for it in conditions if it.column == name], documented or Column()
-    named = [it.test[1] for it in conditions if it.missing is None]
-    cells = [cell for it in named for cell in (it if isinstance(it, list) else [it])]
+    cells = [cell for it in conditions if it.missing is None for cell in it.values]
     empty = [None] if any(it.missing is not None for it in conditions) else []
     if kind == "time":
-        times = np.array([utc(spelled(cell), f'column "{name}"') for cell in cells] or [START.item()], "datetime64[us]")
+        times = np.array([time_span(spelled(cell))[0] for cell in cells] or [START.item()], "datetime64[us]")
         steps = np.arange(-14, 15) * DAY
         return np.array([*(times[:, None] + steps).ravel(), *empty], "datetime64[us]")
     if kind == "text" or (kind == "auto" and any(isinstance(cell, str) for cell in cells)):
@@ -47,7 +46,7 @@ def options(name: str, kind: ColumnType, conditions: Iterable[Condition], docume
 
 def number(cell: object) -> float:
     """NaN for text, which the plan's own conditions then refuse in their own words."""
-    return float(pd.to_numeric(TRUTH_WORDS.get(spelled(cell).lower(), spelled(cell)), errors="coerce"))
+    return float(pd.to_numeric(TRUTHS.get(spelled(cell).lower(), spelled(cell)), errors="coerce"))
 
 
 def with_invented(plan: Plan, rows: pd.DataFrame, types: dict[str, ColumnType], rng: Generator) -> pd.DataFrame:
@@ -77,8 +76,6 @@ def _choices(plan: Plan, name: str, kind: ColumnType) -> Any:
     if name in roles.binary(plan) or name in roles.event_columns(plan):
         return np.array([0.0, 1.0])
     conditions = list(roles.conditions(plan))
-    for rule in plan.derived.values():
-        conditions += (rule.when or []) + [condition for case in rule.cases or [] for condition in case.when]
     documented = plan.columns.get(name)
     tested = any(it.column == name and it.missing is None for it in conditions)
     if name in _categories(plan) and not tested and not (documented and documented.levels):

@@ -4,7 +4,7 @@ from functools import cache
 
 import pytest
 
-from fixtures import breaking
+from fixtures.breaking import CASES, bench
 from fixtures.project import Project
 
 
@@ -12,8 +12,8 @@ from fixtures.project import Project
 def recorded_once(tmp_path_factory):
     @cache
     def folder():
-        project = Project(tmp_path_factory.mktemp("sound"), breaking.WHOLE, breaking.customers())
-        breaking.record(project)
+        project = Project(tmp_path_factory.mktemp("sound"), bench.WHOLE, bench.customers())
+        bench.record(project)
         project.commit("Record")
         return project.folder
 
@@ -22,12 +22,12 @@ def recorded_once(tmp_path_factory):
 
 
 def test_the_study_that_the_cases_damage_keeps_every_commitment(recorded_once):
-    assert {it.key: it.note for it in breaking.verify(Project(recorded_once())) if it.status != "kept"} == {}
+    assert {it.key: it.note for it in bench.verify(Project(recorded_once())) if it.status != "kept"} == {}
 
 
-@pytest.mark.parametrize("case", breaking.CASES, ids=lambda case: f"{case.key} is {case.status}")
+@pytest.mark.parametrize("case", CASES, ids=lambda case: f"{case.key} is {case.status}")
 def test_a_study_built_to_break_one_commitment_breaks_just_that(case, tmp_path, monkeypatch, recorded_once):
-    found = case.run(breaking.Bench(tmp_path / "study", monkeypatch, recorded_once))
+    found = case.run(bench.Bench(tmp_path / "study", monkeypatch, recorded_once))
     raised = {it.key: it for it in found if it.status in ("broken", "flagged")}
     assert raised.keys() == {case.key, *case.also}, raised
     assert raised[case.key].status == case.status

@@ -15,7 +15,7 @@ from types import CodeType, SimpleNamespace
 import pytest
 
 import readout
-from fixtures import breaking
+from fixtures.breaking import CASES, bench, on_record
 from fixtures.project import Project
 from readout import commitments
 from readout.commitments.commitment import KEPT, Commitment
@@ -23,7 +23,7 @@ from readout.study.door import open_stages
 from readout.study.stages import Stages
 
 PACKAGE = Path(readout.__file__).parent
-COVERED = {case.kind for case in breaking.CASES}
+COVERED = {case.kind for case in CASES}
 # Plans that only word a sentence differently.
 WORDINGS = ["decision = { cost = 1, margin = 0.5 }", "columns.spend.max = 9"]
 # A lock from a later release may list commitments that this one lacks. They keep that release's kinds.
@@ -32,11 +32,8 @@ NOT_KINDS = {"held_to"}
 
 @pytest.fixture(scope="module")
 def studies(tmp_path_factory):
-    found = [
-        Stages(breaking.plain_plan_with(it), Path("absent"), None)
-        for it in (*(c.plan for c in breaking.CASES), *WORDINGS)
-    ]
-    for plan in (breaking.WHOLE, breaking.LOOKS):
+    found = [Stages(bench.plain_plan_with(it), Path("absent"), None) for it in (*(c.plan for c in CASES), *WORDINGS)]
+    for plan in (bench.WHOLE, bench.LOOKS, on_record.CARDED):
         project = Project(tmp_path_factory.mktemp("listed"), plan)
         project.write("plan.md", "1.1 A clause.\n")
         found.append(open_stages(project.folder))
@@ -92,12 +89,12 @@ def reported_directly():
 
 def test_every_kind_has_a_breaking_case_and_every_case_a_kind(studies):
     kinds, _, _ = listing(studies)
-    assert kinds | reported_directly() == COVERED, "Add a case to fixtures/breaking.py."
+    assert kinds | reported_directly() == COVERED, "Add a case to fixtures/breaking/."
 
 
 def test_the_cases_plans_reach_all_the_code_that_makes_commitments(studies):
     _, functions, unreached = listing(studies)
-    assert unreached == set(), "No case's plan reaches these lines. Add a case to fixtures/breaking.py."
+    assert unreached == set(), "No case's plan reaches these lines. Add a case to fixtures/breaking/."
     makers = {(file, function) for file, function, _ in calls("Commitment") if function not in NOT_KINDS}
     assert makers <= functions
 
