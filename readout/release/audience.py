@@ -19,7 +19,6 @@ from readout.stats.moments import Array
 from readout.study.computing import Computing
 from readout.study.door import Study
 from readout.study.stages import Stages
-from readout.targeting.rules import ranked
 from readout.targeting.setting import Setting
 
 WHOLE = "audience"
@@ -76,11 +75,8 @@ def drawn(stages: Stages, request: Request) -> Audience:
     if share is not None and not 0 <= share < 1:
         remedy = "For a tenth, give 0.1."
         raise ReadoutError.at("--hold-back", expected="a share below 1", found=f"{share:g}", remedy=remedy)
-    arm, rule = frozen.assign(policy, split.covariates, split.key), frozen.rules[policy]
-    place = np.arange(len(arm))
-    if rule.ranking:
-        scores = frozen.score(rule.ranking, split.covariates, split.key)
-        place = ranked(setting, scores[rule.arm] if rule.arm else np.max(list(scores.values()), axis=0), split.key)
+    arm, order = stages.computing.assignment(frozen, policy)
+    rule = frozen.rules[policy]
     columns = _columns(stages, by, [name for name in (stated.suppress, request.suppress) if name])
     members = pd.DataFrame(
         {
@@ -91,7 +87,7 @@ def drawn(stages: Stages, request: Request) -> Audience:
             "held_back": seeded_hash(columns["assigned"], plan.seed, "fresh control") < (share or 0) * PRIME,
         }
     )
-    chosen, order = arm != setting.control, np.argsort(place, kind="stable")
+    chosen = arm != setting.control
     return Audience(
         rule=rule,
         aggregate=_in_words(plan, rule, len(arm)) + (f", cut by {by}" if by else ""),

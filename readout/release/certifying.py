@@ -8,10 +8,10 @@ from readout.errors import ReadoutError
 from readout.lifecycle import concluding
 from readout.lifecycle.locking import record_of
 from readout.record.canonical import result_bytes
-from readout.record.contents import RELEASE
+from readout.record.contents import CERTIFICATE, RELEASE
 from readout.record.store import Record
 from readout.release import store
-from readout.release.releasing import CERTIFICATE, verified
+from readout.release.releasing import verified
 from readout.results.audience import CHECKS, Card, Certificate, Release
 from readout.results.estimates import Estimate
 from readout.study.stages import Stages

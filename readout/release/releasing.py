@@ -8,7 +8,7 @@ from readout.errors import ReadoutError
 from readout.lifecycle import concluding, verifying
 from readout.lifecycle.locking import record_of
 from readout.record.canonical import result_bytes
-from readout.record.contents import RELEASE
+from readout.record.contents import CERTIFICATE, RELEASE
 from readout.record.store import Record, plain_write_errors
 from readout.release import store
 from readout.release.audience import Audience, Request, drawn
@@ -17,8 +17,6 @@ from readout.results.audience import Card, Release, ReleasedSegment
 from readout.stats.floors import under
 from readout.study.stages import Stages
 from readout.targeting.setting import Setting
-
-CERTIFICATE = f"{RELEASE}certificate.json"
 
 
 def verified(stages: Stages, what: str) -> Record:

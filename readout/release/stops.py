@@ -1,8 +1,9 @@
 """What stops a release. None of these degrades to a warning, and no message holds a count under the floor."""
 
-import os
+import re
 import shlex
 from collections.abc import Iterator, Mapping
+from itertools import takewhile
 
 import pandas as pd
 
@@ -73,7 +74,5 @@ def _proposal(sizes: Mapping[tuple[str, str], int], request: Request, floor: int
 
 def _stem(names: list[str]) -> str:
     """The whole words with which all of these names begin."""
-    shared = os.path.commonprefix([f"{name} " for name in names])
-    while shared[-1:].isalnum():
-        shared = shared[:-1]
-    return shared.partition("=")[0].rstrip(" _-,:")
+    words = zip(*(re.split(r"([\W_]+)", name.partition("=")[0]) for name in names), strict=False)
+    return "".join(same[0] for same in takewhile(lambda it: len(set(it)) == 1, words)).strip(" _-,:")

@@ -18,6 +18,7 @@ from readout.errors import ReadoutError
 from readout.plan.schema import Plan
 from readout.results.estimates import Result
 from readout.results.sections import Sections
+from readout.stats.moments import Array
 
 if TYPE_CHECKING:
     from readout.analysis.second import SecondComputation
@@ -32,6 +33,7 @@ class Computing:
         self.earlier_looks: list[int] = []
         """The number of units at each look before this one."""
         self.frozen: targeting.Frozen | None = None
+        self._assignments: dict[str, tuple[Array, Array]] = {}
 
     @cached_property
     def tables(self) -> Tables:
@@ -53,6 +55,12 @@ class Computing:
         from readout.analysis.second import SecondComputation
 
         return SecondComputation(self.units, self._shares)
+
+    def assignment(self, frozen: "targeting.Frozen", policy: str) -> tuple[Array, Array]:
+        """A policy's arm for every unit, and the units' order in its ranking."""
+        if policy not in self._assignments:
+            self._assignments[policy] = frozen.assign_in_order(policy, self.split.covariates, self.split.key)
+        return self._assignments[policy]
 
     @property
     def _shares(self) -> tuple[float, ...]:

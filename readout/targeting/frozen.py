@@ -16,7 +16,7 @@ from readout.stats.resampling import Floats, Ints
 from readout.targeting.features import Features, numbers
 from readout.targeting.fitting import Fitted
 from readout.targeting.parts import Part, Terms, outcome_parts
-from readout.targeting.rules import actions
+from readout.targeting.rules import actions, ranked
 from readout.targeting.setting import Setting
 
 Predict = Callable[[Part], Floats]
@@ -81,12 +81,19 @@ class Frozen:
 
     def assign(self, policy: str, covariates: pd.DataFrame, key: Ints) -> Ints:
         """Each unit's arm, as a position in the plan's list. A top k% is taken among these units."""
+        return self.assign_in_order(policy, covariates, key)[0]
+
+    def assign_in_order(self, policy: str, covariates: pd.DataFrame, key: Ints) -> tuple[Ints, Ints]:
+        """Each unit's arm, and the units' positions from the top of the policy's ranking down."""
         _known("policy", policy, self.rules)
         if not len(key):
-            return np.zeros(0, dtype=np.int64)
-        rule = self.rules[policy]
+            return np.zeros(0, dtype=np.int64), np.zeros(0, dtype=np.int64)
+        setting, rule, order = self.scorer.setting, self.rules[policy], np.arange(len(key))
         scores = self.scorer.scores([rule.ranking] if rule.ranking else [], self.predictor(covariates), covariates, key)
-        return actions(self.scorer.setting, rule, covariates, key, scores)
+        for by_arm in scores.values():
+            score = by_arm[setting.position(rule.arm)] if rule.arm else np.max(list(by_arm.values()), axis=0)
+            order = np.argsort(ranked(setting, score, key), kind="stable")
+        return actions(setting, rule, covariates, key, scores), order
 
     def predictor(self, covariates: pd.DataFrame) -> Predict:
         """Predictions for these units, each made once."""
