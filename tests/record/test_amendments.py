@@ -67,6 +67,7 @@ def test_a_restated_file_keeps_both_results_and_says_that_the_conclusion_changed
     assert found["recommendation"]["verdict"] == "do not ship"
     assert [(it["recommendation"]["verdict"], it["conclusion_changed"]) for it in found["earlier"]] == [("ship", True)]
     assert found["unamended"]["note"] == "with the effects seen, amendment 1: Late refunds."
+    assert "conclusion changed" in (recorded.record / "readout.md").read_text(encoding="utf-8")
 
 
 def test_evaluating_the_holdout_again_takes_an_amendment_and_stays_marked(targeted):
@@ -101,6 +102,7 @@ def test_superseding_names_the_old_ledger_and_loses_nothing(recorded):
     recorded.readout("lock", "--supersede", "--why", "Again.").passed()
     [entry] = recorded.ledger()
     assert (entry["supersedes"], entry["seen"]) == (last, "effects")
+    assert last[:8] in (recorded.record / "readout.md").read_text(encoding="utf-8")
     assert {name: records.files(recorded)[f"superseded/1/{name}"] for name in before} == before
     recorded.pytest("--record").passed()
     assert records.verified(recorded)["unamended"]["note"] == "with the effects seen, locked again: Again."

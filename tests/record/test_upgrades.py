@@ -54,8 +54,8 @@ def test_a_new_option_commitment_gate_stage_field_and_column_change_nothing(reco
 
 def test_the_lock_lists_every_type_of_result_that_a_record_can_hold(locked):
     listed = locked.section("lock")["fields"]
-    for kind in Sections.model_json_schema()["$defs"].values():
-        assert set(kind.get("properties", ())) <= set(listed.get(kind["title"], ())), kind["title"]
+    for name, kind in Sections.model_json_schema()["$defs"].items():
+        assert set(kind.get("properties", ())) <= set(listed.get(name.rpartition("__")[2], ())), name
 
 
 def test_a_commitment_that_this_release_lacks_is_not_passed_over(locked):
