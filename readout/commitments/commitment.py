@@ -29,7 +29,7 @@ def flagged_if(fault: object, note: str) -> Finding:
 
 def finding_of(error: ReadoutError, stages: Stages) -> Finding:
     if isinstance(error, DataMissingError) and error is stages.absent_data:
-        return Finding("not checked", "it needs the data")
+        return Finding("not checked", f"it needs the data. {error}".replace("\n", " "))
     if isinstance(error, NotYetDueError):
         return Finding("not yet due", str(error))
     return Finding("blocked" if isinstance(error, HaltError) else "broken", str(error))

@@ -46,7 +46,7 @@ def _locked(stages: Stages, record: Record) -> Finding:
         standing.check_lock(stages)
     except ChangedError as error:
         *what, remedy = str(error).splitlines()
-        return Finding("broken", "\n".join([*what, *changes.consequences(stages), "Likely cause: the plan.", remedy]))
+        return Finding("broken", "\n".join([*what, "Likely cause: the plan.", *changes.consequences(stages), remedy]))
     if not record.lock:
         raise NotYetDueError(UNLOCKED)
     return KEPT

@@ -78,12 +78,12 @@ def consequences(stages: "Stages") -> list[str]:
         return []
     old, new = ({name: json.loads(result_bytes(it)) for name, it in side.figures().items()} for side in redone)
     lines = listed(*({name: side[name] for name in old if name in new} for side in (old, new)))
-    return [*(["Recorded → recomputed:", *lines] if lines else []), *_decision_line(*redone)]
+    return [*_decision_line(*redone), *(["Recorded → recomputed:", *lines] if lines else [])]
 
 
 def of_data(stages: "Stages", changes: list[str]) -> str:
     lines = ["The data is not the data that was recorded:", *(f"  {change}" for change in changes)]
-    return "\n".join([*lines, *consequences(stages), "Likely cause: the data.", AMEND])
+    return "\n".join([*lines, "Likely cause: the data.", *consequences(stages), AMEND])
 
 
 def of_versions(record: Record) -> list[str]:

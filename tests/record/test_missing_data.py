@@ -92,6 +92,7 @@ def test_a_study_with_optional_data_checks_its_record_and_skips_what_needs_rows(
     before = records.files(project)
     ran = project.pytest("-v").passed()
     assert "not recomputed" in ran
+    assert "it needs the data. customers.csv: expected a data file" in ran
     assert "test_rows SKIPPED" in ran
     assert "test_effect PASSED" in ran
     assert records.files(project) == before
