@@ -73,3 +73,4 @@ def notes(trials: Trials) -> Iterator[str]:
         yield f"Above {MOST_RANDOMIZED} units, the skew-corrected test stands in for the randomization test."
     if plan.targeting:
         yield "The decisions' chances are for treating everyone or no one: no learner runs in the replications."
+        yield "No effect is made to depend on a feature, so a ranking has nothing planted to find."

@@ -25,7 +25,7 @@ def test_a_plan_with_no_data_rehearses_to_a_watermarked_page_that_git_ignores(tm
     assert "simulated" in ran
     assert str(Path(".rehearsal", "rehearsal.html")) in ran
     page = (tmp_path / ".rehearsal" / "rehearsal.html").read_text(encoding="utf-8")
-    assert "Rehearsal: simulated data, not a result" in page
+    assert "<title>Rehearsal: simulated data, not a result" in page
     assert not project.record.exists()
     assert project.run("git", "status", "--porcelain").output == ""
 
