@@ -12,7 +12,7 @@ readout: $(READY)  ## The analysis run: the bundled studies.
 
 test: lint  ## Every check and every test.
 	$(BIN)/pytest spec_tests simulations
-	$(BIN)/pytest tests -n 2
+	$(BIN)/pytest tests -n 2 --dist loadgroup
 
 lint: $(READY)
 	$(BIN)/ruff check .
