@@ -60,6 +60,8 @@ def _decision(voice: Voice) -> Iterator[Block]:
     if decision.guardrails:
         ordered = sorted(decision.guardrails, key=lambda it: it.status == "safe")
         yield Bullets([story.guardrail(voice, it) for it in ordered])
+    if harms := story.harms(voice):
+        yield Bullets(harms)
     winner = story.winner(voice)
     for text in (winner and joined([winner, Tag("pre-specified exploratory")]), story.look(voice)):
         if text:

@@ -12,7 +12,7 @@ from markupsafe import Markup, escape
 
 from readout.report import changes, handover, rehearsing, story
 from readout.report.blocks import Paragraph, Section
-from readout.report.phrases import Code, Number, Phrase, Small, Tag, joined
+from readout.report.phrases import Code, Number, Phrase, Small, Tag, capital, joined
 from readout.report.run import Run
 from readout.report.sections import audit, costs, effects, gates, opening, policies, rankings, segments, tracing
 from readout.report.voice import Voice
@@ -75,7 +75,9 @@ def _sections(voice: Voice) -> Iterator[Section]:
             notes = [Paragraph(joined(found), "note")] if (found := voice.spellings()) else []
             example = voice.run.rehearsal and section.key != "rehearsal"
             name = f"{section.name} (example)" if example else section.name
-            yield replace(section, name=name, labels=labels, blocks=[*section.blocks, *notes])
+            yield replace(
+                section, name=name, finding=capital(section.finding), labels=labels, blocks=[*section.blocks, *notes]
+            )
 
 
 @cache

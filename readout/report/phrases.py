@@ -83,8 +83,12 @@ def counted(count: int, noun: str = "") -> Phrase:
     return joined([Number(f"{count:,}", ""), noun and noun + "s" * (count != 1)])
 
 
-def capital(text: str) -> str:
-    return text[:1].upper() + text[1:]
+def capital(text: Text) -> Text:
+    """For the start of a sentence. A name such as "iOS" keeps its spelling."""
+    if isinstance(text, Phrase):
+        first, *rest = [part for part in text.parts if part] or [""]
+        return Phrase((capital(first), *rest))
+    return text[0].upper() + text[1:] if isinstance(text, str) and text.partition(" ")[0].islower() else text
 
 
 def one_line(text: Text) -> str:

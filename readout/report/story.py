@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from readout.report import numbers
 from readout.report.blocks import Table
-from readout.report.numbers import TOP
+from readout.report.numbers import PERCENT, TOP
 from readout.report.phrases import Phrase, Tag, Text, counted, joined, listed, say
 from readout.report.run import Run
 from readout.report.voice import Voice
@@ -16,6 +16,7 @@ from readout.results.estimates import Estimate, NotEstimable
 from readout.results.targeting import Rule
 
 WATERMARK = "Rehearsal: simulated data, not a result"
+WITHHELD = Tag("withheld")
 STATES = {
     "halted": ("Halted", "a commitment is broken, so no effect is shown."),
     "blind": ("Blind", "no outcome is recorded, so no effect is shown."),
@@ -40,7 +41,7 @@ def headline(run: Run) -> str:
 
 def opening(voice: Voice) -> tuple[str, Text]:
     """The word for the study's state, and the sentence that follows it."""
-    if voice.run.rehearsal:
+    if voice.run.rehearsal and voice.run.state == "complete":
         return "Rehearsal", "simulated data, not a result."
     if decision := voice.shown.decision:
         return "Recommendation", recommendation(voice, decision)
@@ -94,7 +95,9 @@ def direction(voice: Voice, estimate: Estimate) -> int:
 
 
 def tone(voice: Voice, estimate: Estimate) -> str:
-    sign = estimate.sign * (1 if estimate.scale == "money" else direction(voice, estimate))
+    # A net value is signed so that more is better.
+    net = estimate.scale == "money" or estimate.estimand.metric == f"{estimate.metric} avoided"
+    sign = estimate.sign * (1 if net else direction(voice, estimate))
     return ("unclear", "gain", "harm")[sign]
 
 
@@ -126,6 +129,8 @@ def meaning(voice: Voice, option: Option) -> Text:
         return say("Its estimate is withheld: {}.", option.reason or "")
     if option.net and option.cost is not None:
         cost = say("its cost of {} per {}", voice.number(option, "cost", form=voice.money.exact), voice.unit)
+        if voice.plan.decision.margin:
+            cost = say("{}, at a margin of {}", cost, voice.number(voice.plan.decision, "margin", form=PERCENT.exact))
         if option.net.sign > 0:
             why = say("Even the low end of the gain covers {}.", cost)
         elif option.net.estimate > 0:
@@ -142,7 +147,28 @@ def meaning(voice: Voice, option: Option) -> Text:
                 "harm": "The whole interval is a harm.",
             }[tone(voice, option.effect)]
         )
-    return joined([why, option.reason and say("A guardrail stands in the way: {}.", option.reason)])
+    adjusted = voice.shown.effects[option.hypothesis].adjusted if voice.shown.effects and option.hypothesis else None
+    rebalanced = adjusted and say("Adjusted for the flagged imbalance, it is {}.", voice.interval(adjusted))
+    return joined([why, rebalanced, option.reason and say("But {}.", option.reason)])
+
+
+def shows(voice: Voice, effect: Effect) -> str:
+    """A tone after the family's correction, or "absent". A one-sided test cannot hide a harm on its other side."""
+    if not isinstance(effect.main, Estimate) or doubt(voice, effect.hypothesis) == WITHHELD:
+        return "absent"
+    found, untested = tone(voice, effect.main), voice.plan.hypotheses[effect.hypothesis].alternative == "better"
+    return found if effect.rejected or (untested and found == "harm") else "unclear"
+
+
+def harms(voice: Voice) -> list[Text]:
+    """Those that the decision's own estimates do not tell of."""
+    deciding = set(voice.plan.deciding.values())
+    mains = [it.main for it in by_importance(voice) if it.hypothesis not in deciding and shows(voice, it) == "harm"]
+    return [
+        say("Against {}, {}: {}.", voice.arm(it.versus or ""), finding(voice, it), size(voice, it))
+        for it in mains
+        if isinstance(it, Estimate)
+    ]
 
 
 def evidence(voice: Voice, option: Option) -> Text:
@@ -182,7 +208,7 @@ def doubt(voice: Voice, hypothesis: str) -> Text:
     if not (voice.shown.calibration and voice.shown.calibration.failing(hypothesis)):
         return ""
     withheld = voice.plan.hypotheses[hypothesis].if_miscalibrated == "withhold"
-    return Tag("withheld" if withheld else "miscalibrated")
+    return WITHHELD if withheld else Tag("miscalibrated")
 
 
 def contrast(voice: Voice, figure: Estimate | NotEstimable) -> Text:

@@ -98,16 +98,24 @@ def _decision(voice: Voice, verbose: bool) -> Iterator[Line]:
     yield from _few(options, limit(MOST_OPTIONS))
     guardrails = sorted(decision.guardrails, key=lambda it: ("harmful", "not shown safe", "safe").index(it.status))
     yield from _few([story.guardrail(voice, it) for it in guardrails], limit(MOST_CHANGES))
+    yield from _few(story.harms(voice), limit(1))
     if winner := story.winner(voice):
         yield str(joined([winner, Tag("pre-specified exploratory")])), ""
     yield from _few(handover.summary(voice), None)
 
 
 def _rehearsal(voice: Voice, verbose: bool) -> Iterator[Line]:
-    if rehearsal := voice.run.rehearsal:
-        yield f"{story.WATERMARK}. {rehearsing.summary(voice, rehearsal)}", "flagged"
-        for block in rehearsing.blocks(voice, rehearsal):
-            yield from _block(block, None if verbose else MOST_ROWS)
+    if not (rehearsal := voice.run.rehearsal):
+        return
+    yield "", ""
+    yield from ((str(text), "flagged") for text in story.caveats(voice.run))
+    yield f"{story.WATERMARK}. {rehearsing.summary(voice, rehearsal)}", "flagged"
+    blocks, room = rehearsing.blocks(voice, rehearsal), ROWS - len(voice.run.by_section()) - 8
+    for most in range(MOST_ROWS, 0, -1):
+        found = [line for block in blocks for line in _block(block, None if verbose else most)]
+        if verbose or _height(found) <= room:
+            break
+    yield from found
 
 
 def _block(block: Block, most: int | None) -> Iterator[Line]:

@@ -62,6 +62,8 @@ class Voice:
 
     def format_of(self, figure: Estimate | Descriptive | Curve) -> Format:
         metric = figure.estimand.metric if isinstance(figure, Curve) else figure.metric
+        if figure.scale == "fraction" and figure.id.endswith(".first_stage"):
+            return POINTS
         if figure.scale not in ("metric", "per-1000"):
             return {"money": self.money, "fraction": PERCENT}.get(figure.scale, PLAIN)
         form = self.metric_format(metric, difference=not isinstance(figure, Descriptive))

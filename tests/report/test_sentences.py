@@ -9,16 +9,26 @@ import pytest
 from fixtures import designs, offers, pages
 from fixtures.project import Project
 from readout.report import page, story
+from readout.report.voice import Voice
 from readout.results.targeting import Branch
 
 COST = "decision.cost = 2\n"
 LOWER = 'metrics.revenue = { kind = "mean", column = "spend", better = "lower" }\n'
+GIVEN_RANKING = """
+decision.cost = 1
+[targeting]
+metric = "revenue"
+resamples = 200
+value = "hajek"
+rankings.given = { method = "column", column = "history" }
+policies.top = { rule = "top", ranking = "given", k = 50 }
+"""
 LOOKS = "looks = { units = 2000, at = [0.5, 1] }\n"
 
 
 def assert_all_say(run, *sentences):
     for text in pages.renderings(run):
-        assert [it for it in sentences if it not in text] == [], text
+        assert [it for it in sentences if it.lower() not in text.lower()] == [], text
 
 
 def sections(run):
@@ -51,7 +61,7 @@ def test_the_decision_and_its_meaning(difference, tables, decision, finding, mea
     run = pages.computed(with_difference(difference), tables)
     assert story.headline(run).startswith(f"Recommendation: {decision}")
     assert_all_say(run, decision, finding, meaning)
-    assert finding in sections(run)["effects"]
+    assert finding in sections(run)["effects"].lower()
     assert f">{difference:+.{1 if tables == LOOKS else 2}f}<".replace("-", "−").replace("+0.0", "0.0") in page.render(
         run
     )
@@ -79,7 +89,32 @@ def test_a_guardrail(margin, sentence):
     hypotheses.G1 = {{ metric = "wait", treatment = "offer", harm_margin = {margin} }}"""
     run = pages.computed(designs.trial(), tables)
     assert_all_say(run, f"Guardrail G1 {sentence}", "ship offer.")
-    assert ("A guardrail stands in the way" in pages.screen(run)) == (margin < 5)
+    assert ("But guardrail G1" in pages.screen(run)) == (margin < 5)
+    assert_all_say(run, "Against control, offer lowered wait, which is a harm")
+
+
+def test_a_one_sided_test_does_not_hide_a_harm():
+    run = pages.computed(with_difference(-3), 'hypotheses.H1.alternative = "better"')
+    assert story.shows(Voice(run), run.shown.effects["H1"]) == "harm"
+    assert "after correction" not in sections(run)["effects"]
+
+
+def test_an_imbalance_puts_the_adjusted_estimate_beside_the_decision(run_of):
+    run = run_of("every design")
+    assert_all_say(run, f"Adjusted for the flagged imbalance, it is +€{run.shown.effects['H1'].adjusted.estimate:.2f}")
+
+
+@pytest.mark.parametrize("holds", [True, False])
+def test_calibration(run_of, holds):
+    run = run_of("minimal")
+    calibration = run.shown.calibration
+    calibration = calibration.model_copy(
+        update={"intervals": [calibration.intervals[0].model_copy(update={"holds": holds})]}
+    )
+    changed = replace(run.contents, sections=run.shown.model_copy(update={"calibration": calibration}))
+    found = sections(replace(run, contents=changed))
+    assert ("Every interval holds" if holds else "1 interval cannot hold") in found["calibration"]
+    assert ("so it is withheld from the decision" in found["effects"]) != holds
 
 
 def test_an_estimate_that_cannot_be_made_gives_its_reason():
@@ -102,12 +137,12 @@ def test_segments(north, finding):
     ("slope", "finding"),
     [(1, "Ranking by given beats a random order"), (0, "No ranking is shown to beat"), (-1, "given does worse")],
 )
-def test_rankings(slope, finding):
+@pytest.mark.parametrize("better", ["higher", "lower"])
+def test_rankings(slope, finding, better):
     rows = offers.customers(2_000, effect=0)
     rows["spend"] += slope * (rows.group == "offer") * np.where(rows.history > 84, 8, -8)
-    tables = """decision.cost = 1
-    targeting = { metric = "revenue", resamples = 200, folds = 2, value = "hajek", rankings.given = { method = "column", column = "history" }, policies.top = { rule = "top", ranking = "given", k = 50 } }"""  # noqa: E501
-    run = pages.computed(rows, tables)
+    rows["spend"] *= 1 if better == "higher" else -1
+    run = pages.computed(rows, f'metrics.revenue.better = "{better}"' + GIVEN_RANKING)
     assert finding in sections(run)["targeting"]
     assert ("send offer to the top 50% by given" in story.headline(run)) == (slope > 0)
     assert_all_say(run, "Targeting pays" if slope > 0 else "No policy is shown to beat", "pre-specified exploratory")

@@ -38,7 +38,7 @@ def section(voice: Voice) -> Section | None:
         by_metric.setdefault(effect.main.metric, []).append(effect)
     charts = [list(_of_metric(voice, effects, metric, found)) for metric, found in by_metric.items()]
     # A harm is never folded away.
-    harmed = [any(_tone(voice, it) == "harm" for it in found) for found in by_metric.values()]
+    harmed = [any(story.shows(voice, it) == "harm" for it in found) for found in by_metric.values()]
     folded = [at for at, harm in enumerate(harmed) if at >= MOST_OPEN_METRICS and not harm]
     blocks: list[Block] = [Paragraph(KEY, "note")]
     blocks += [block for at, chart in enumerate(charts) if at not in folded for block in chart]
@@ -49,14 +49,8 @@ def section(voice: Voice) -> Section | None:
     return Section("effects", "Effects", _finding(voice, ordered), blocks)
 
 
-def _tone(voice: Voice, effect: Effect) -> str:
-    if not isinstance(effect.main, Estimate) or story.doubt(voice, effect.hypothesis) == Tag("withheld"):
-        return "absent"
-    return story.tone(voice, effect.main) if effect.rejected else "unclear"
-
-
 def _finding(voice: Voice, effects: list[Effect]) -> Text:
-    tones = Counter(_tone(voice, it) for it in effects)
+    tones = Counter(story.shows(voice, it) for it in effects)
     if len(effects) == 1:
         main = effects[0].main
         usable = isinstance(main, Estimate) and not tones["absent"]
@@ -98,7 +92,8 @@ def _rows(voice: Voice, effect: Effect) -> Iterator[Row]:
     safety = [Tag(it.status, "status") for it in decision.guardrails if it.hypothesis == name] if decision else []
     label = joined([story.contrast(voice, main), voice.label(main), *safety, story.doubt(voice, name), Small(name)])
     sided = "one-sided" * (planned.alternative != "two-sided")
-    lost = "not significant after correction" * (isinstance(main, Estimate) and bool(main.sign) and not effect.rejected)
+    uncorrected = isinstance(main, Estimate) and main.sign != 0 and main.p_adjusted is not None
+    lost = "not significant after correction" * (uncorrected and story.shows(voice, effect) == "unclear")
     aside = joined([joined([sided, voice.p_is(main)]), lost, drawing.confidence(main)], " · ")
     margin = planned.harm_margin
     mark = None if margin is None else -margin * voice.plan.metrics[main.metric].direction
@@ -112,6 +107,9 @@ def _rows(voice: Voice, effect: Effect) -> Iterator[Row]:
 
 def _details(voice: Voice, effect: Effect) -> Iterator[Text]:
     name, planned = effect.hypothesis, voice.plan.hypotheses[effect.hypothesis]
+    if doubt := story.doubt(voice, name):
+        outcome = "it is withheld from the decision" if doubt == story.WITHHELD else "it may mislead"
+        yield say("{}’s interval cannot hold its level on outcomes like these, so {}.", name, outcome)
     if planned.adjust:
         yield say("{} is adjusted for {}.", name, listed(planned.adjust))
     if effect.agreement and not effect.agreement.holds:
@@ -123,7 +121,7 @@ def _details(voice: Voice, effect: Effect) -> Iterator[Text]:
         strength = (
             say(", with F = {}", voice.number(effect, "first_stage_f", form=PLAIN)) if effect.first_stage_f else ""
         )
-        sentence = "{} is by assignment. Compliers take the treatment only if assigned: assignment moved {} by {}{}."
+        sentence = "{} is by assignment. Compliers take the treatment only if assigned: assignment moved “{}” by {}{}."
         yield say(sentence, name, planned.received or "", voice.interval(effect.first_stage), strength)
     if effect.blocks_left_out:
         yield say("Blocks left out of {} for lack of an arm: {}.", name, voice.number(effect, "blocks_left_out"))

@@ -59,7 +59,7 @@ def opening(voice: Voice) -> Opening:
     lead = _lead(voice, decision) if decision else None
     tone = decision.recommendation.verdict if decision else "rehearsal" if run.rehearsal else run.state
     audit = say("Commitments: {}.", story.tally(run.audit.outcomes)) if run.audit.outcomes else "No commitment has run."
-    return Opening(state, sentence, tone, lead, blocks, audit, list(_notices(voice)))
+    return Opening(state, capital(sentence), tone, lead, blocks, audit, list(_notices(voice)))
 
 
 def _lead(voice: Voice, decision: Decision) -> Lead | None:
@@ -71,7 +71,7 @@ def _lead(voice: Voice, decision: Decision) -> Lead | None:
     option = story.ranked(voice, decision)[0]
     if not option.effect:
         return None
-    finding = say("{}.", story.finding(voice, option.effect))
+    finding = say("{}.", capital(story.finding(voice, option.effect)))
     meaning = joined([finding, story.meaning(voice, option), story.doubt(voice, option.hypothesis or "")])
     return _number(voice, option.effect, meaning, story.judged_at(voice, option))
 
@@ -129,6 +129,9 @@ def _notices(voice: Voice) -> Iterator[Notice]:
         yield Notice(Tag(it.status, "status"), say("The commitment that {}.", it.sentence), details)
     if rest := urgent[MOST_NOTICES:]:
         yield Notice(Tag(rest[0].status, "status"), say("{} more, listed with the plan.", counted(len(rest))), [])
+    if harms := [] if run.rehearsal else story.harms(voice):
+        more = [say("{} more are under Effects.", counted(len(harms) - MOST_NOTICES))] * bool(harms[MOST_NOTICES:])
+        yield Notice(Tag("harmful", "status"), harms[0], [*harms[1:MOST_NOTICES], *more])
     for caveat in story.caveats(run):
         yield Notice(Tag("this run", "status"), caveat, [])
     if voice.plan.retrospective:
