@@ -148,7 +148,7 @@ def meaning(voice: Voice, option: Option) -> Text:
             }[tone(voice, option.effect)]
         )
     adjusted = voice.shown.effects[option.hypothesis].adjusted if voice.shown.effects and option.hypothesis else None
-    rebalanced = adjusted and say("Adjusted for the flagged imbalance, it is {}.", voice.interval(adjusted))
+    rebalanced = say("Adjusted for the flagged imbalance, it is {}.", voice.interval(adjusted)) if adjusted else ""
     return joined([why, rebalanced, option.reason and say("But {}.", option.reason)])
 
 
