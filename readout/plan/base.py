@@ -33,9 +33,7 @@ class Table(BaseModel):
 def _as_label(value: object) -> object:
     if isinstance(value, bool):
         return str(value).lower()
-    if isinstance(value, float):
-        return str(value).removesuffix(".0")
-    return str(value) if isinstance(value, int) else unquoted_time(value)
+    return str(value) if isinstance(value, int | float) else unquoted_time(value)
 
 
 def unquoted_time(value: object) -> object:

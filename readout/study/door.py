@@ -12,13 +12,14 @@ from pydantic_core import PydanticSerializationError, to_jsonable_python
 
 from readout import progress
 from readout.data.files import sources
-from readout.errors import ChangedError, NotYetDueError, ReadoutError, nearest
+from readout.errors import ChangedError, HaltError, NotYetDueError, ReadoutError, nearest
 from readout.plan import load
 from readout.plan.schema import Plan
 from readout.plan.settings import data_folders
 from readout.record.canonical import described, differences, json_bytes, rounded
 from readout.record.contents import OWN, file_of
 from readout.record.store import Record
+from readout.results.audience import Card
 from readout.results.decision import Decision
 from readout.results.effects import Effects, Segments
 from readout.results.estimates import Descriptive, Estimate, NotEstimable
@@ -65,7 +66,20 @@ class Study:
 
     def _result(self, stage: str) -> Any:
         with progress.shown_on(sys.stderr):
-            return self._stages.result(stage)
+            try:
+                return self._stages.result(stage)
+            except HaltError as halt:
+                raise HaltError(f"{halt}{self._remedy()}") from None
+
+    def _remedy(self) -> str:
+        """A halt quotes the first line of its cause. Outside pytest no commitment shows the rest."""
+        try:
+            self._stages.check_standing()
+            self._stages.settle("data")
+            self._stages.settle("gates")
+        except ReadoutError as cause:
+            return "".join(str(cause).partition("\n")[1:])
+        return ""
 
     @property
     def plan(self) -> Plan:
@@ -98,6 +112,10 @@ class Study:
     @property
     def holdout(self) -> Evaluation:
         return cast(Evaluation, self._result("holdout"))
+
+    @property
+    def card(self) -> Card:
+        return cast(Card, self._result("card"))
 
     @property
     def decision(self) -> Decision:

@@ -1,0 +1,155 @@
+"""`readout init`, `readout plan` and `readout schema`."""
+
+import json
+import os
+import pty
+import subprocess
+import sys
+import tomllib
+from importlib.resources import files
+
+import numpy as np
+import pytest
+from typer.testing import CliRunner
+
+from fixtures import offers
+from fixtures.project import Project
+from readout import ReadoutError, Study
+from readout.cli import app
+
+ROWS = offers.customers()
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    return Project(tmp_path, data=ROWS)
+
+
+def readout(*arguments):
+    done = CliRunner().invoke(app, arguments, catch_exceptions=False)
+    assert done.exit_code == 0
+    return done.output
+
+
+def drafted(*arguments):
+    readout("init", *arguments)
+    return Study().plan
+
+
+def test_a_draft_is_short_and_records_as_it_is_with_its_allocation_flagged(folder):
+    plan = drafted("customers.csv", "--arm", "Group", "--control", "control")
+    assert (plan.data.unit, plan.design.allocation, plan.decision.metric) == ("customer_id", "unknown", "spend")
+    assert {name: it.kind for name, it in plan.metrics.items()} == {"spend": "mean", "bought": "proportion"}
+    assert len((folder.folder / "plan.toml").read_text().splitlines()) < 50
+    folder.readout("lock").passed()
+    assert "the sample ratio is unchecked" in folder.pytest("--record").passed()
+    assert pytest.approx(ROWS.groupby("group").spend.mean().diff().offer) == folder.estimates().estimate.H1
+    folder.commit()
+    tracked = folder.run("git", "ls-files").output.split()
+    assert {"plan.toml", "snapshots/estimates.csv", "snapshots/ledger.jsonl"} <= set(tracked)
+    assert not {"customers.csv", "snapshots/readout.html"} & set(tracked)
+    assert "text: unset" in folder.run("git", "check-attr", "text", "snapshots/ledger.jsonl")
+
+
+def test_a_draft_is_the_same_whoever_is_in_which_arm(folder):
+    """So it can hold no outcome by arm, and no allocation that was read from the counts."""
+    said = []
+    for into, arms in (("a", ROWS.group), ("b", np.where(ROWS.spend > 22, "offer", "control"))):
+        Project(folder.folder / into, data=ROWS.assign(group=arms))
+        output = readout("init", f"{into}/customers.csv", "--into", into).splitlines()[1:]
+        said.append(
+            [it for it in output + (folder.folder / into / "plan.toml").read_text().splitlines() if "seed" not in it]
+        )
+    assert said[0] == said[1]
+    assert Study("a").plan.gates.balance == []
+
+
+def test_flags_say_everything(folder):
+    flags = "--arm region --control west --allocation west=2,north=1,south=1.5 --metric history --unit customer_id"
+    plan = drafted("customers.csv", *flags.split(), "--title", 'A "quoted" title')
+    assert list(plan.design.allocation.items()) == [("west", 2), ("north", 1), ("south", 1.5)]
+    assert [(it.metric, it.treatment) for it in plan.hypotheses.values()] == [
+        ("history", "north"),
+        ("history", "south"),
+    ]
+    assert plan.title == 'A "quoted" title'
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("blank.csv", "--arm COLUMN"),
+        ("customers.csv --arm region", "--control ARM"),
+        ("customers.csv --arm grup", 'Did you mean "group"'),
+        ("customers.csv --arm spend", "2 to 100 arms"),
+        ("customers.csv --control contrl", 'Did you mean "control"'),
+        ("customers.csv --allocation 50/50", "control=1,offer=3"),
+        ("customers.csv --allocation control=1,offer=nan", "control=1,offer=3"),
+        ("customers.csv --arm region --control west --allocation west=1,north=1", 'none for "south"'),
+        ("customers.csv --metric group", "the draft"),
+        ("customrs.csv", "expected a data file"),
+    ],
+)
+def test_what_cannot_be_told_is_refused_and_nothing_is_written(folder, arguments, message):
+    folder.save(ROWS.rename(columns={"group": "x"}), "blank.csv")
+    with pytest.raises(ReadoutError, match=message):
+        readout("init", *arguments.split())
+    assert sorted(file.name for file in folder.folder.iterdir()) == ["blank.csv", "customers.csv"]
+
+
+def test_a_terminal_is_asked(folder):
+    folder.save(ROWS.drop(columns="group"))
+    keyboard, terminal = pty.openpty()
+    os.write(keyboard, b"region\nwest\nequal\n\n")
+    subprocess.run([sys.executable, "-m", "readout", "init", "customers.csv"], stdin=terminal, check=True, timeout=120)
+    os.close(keyboard), os.close(terminal)
+    assert Study().plan.design.allocation == {"west": 1, "north": 1, "south": 1}
+
+
+def test_nothing_is_overwritten(folder):
+    folder.write(".gitignore", "mine")
+    readout("init", "customers.csv")
+    before = {file: file.read_bytes() for file in folder.folder.iterdir()}
+    assert before[folder.folder / ".gitignore"].startswith(b"mine\n")
+    with pytest.raises(ReadoutError, match="left as it is"):
+        readout("init", "customers.csv")
+    assert {file: file.read_bytes() for file in folder.folder.iterdir()} == before
+
+
+@pytest.mark.parametrize(
+    "arguments", ["", "later.csv --arm group --control old --allocation old=1,new=3 --metric spend"]
+)
+def test_a_plan_can_be_drafted_and_locked_before_its_data(folder, arguments):
+    assert drafted(*arguments.split()).design.arms == (["old", "new"] if arguments else ["control", "treatment"])
+    assert "Locked" in readout("lock")
+
+
+def test_awkward_names_stay_text(folder):
+    arms = ROWS.group.map({"control": "No e-mail", "offer": 'a "b"\n[x] = \\ é'})
+    folder.save(ROWS.assign(group=arms).rename(columns={"spend": 'Spend. "net"', "region": "a\nb"}), "my [1].txt")
+    plan = drafted("my [1].txt", "--allocation", "equal")
+    assert Study().gates.arms == dict.fromkeys(plan.design.arms, 500)
+    assert plan.decision.metric == 'Spend. "net"'
+    folder.commit()
+    assert ".txt" not in folder.run("git", "ls-files")
+
+
+def test_the_plan_prints_every_commitment_that_the_lock_holds_without_the_data(folder):
+    folder.write("plan.toml", offers.PLAN.replace("Spring", "<b>Spring") + offers.TARGETING)
+    folder.write("test_own.py", "def test_spend_is_net_of_refunds(study): ...")
+    (folder.folder / "customers.csv").unlink()
+    assert "not locked" in readout("plan")
+    readout("lock")
+    printed = readout("plan")
+    assert printed.startswith("# \\<b>Spring offer\n\nThis is the locked plan.")
+    assert "- spend is net of refunds (test_own.py)" in printed
+    assert all(f"- {sentence}\n" in printed for sentence in folder.section("lock")["commitments"].values())
+    folder.edit("plan.toml", "seed = 7", "seed = 8")
+    assert "differs from the locked one" in readout("plan")
+
+
+def test_the_shipped_schema_is_current():
+    shipped = json.loads((files("readout.plan") / "plan.schema.json").read_text(encoding="utf-8"))
+    assert shipped == json.loads(readout("schema")), "Run: readout schema > readout/plan/plan.schema.json"
+    assert set(shipped["required"]) == set(tomllib.loads(offers.PLAN))
