@@ -236,7 +236,9 @@ def _decision(plan: Plan) -> Iterator[Mistake]:
     ):
         tested = {hypothesis.metric for hypothesis in plan.hypotheses.values()}
         yield from _one_of(("decision", "metric"), decision.metric, tested, "tested metrics")
-    elif not plan.deciding and not any(it.role == "guardrail" for it in plan.hypotheses.values()):
+    elif not plan.deciding and all(
+        it.role != "guardrail" and {it.treatment, it.versus} <= set(plan.design.arms) for it in plan.hypotheses.values()
+    ):
         yield ("hypotheses",), f'expected a hypothesis on "{decision.metric}" against the control, to decide on.'
     if isinstance(decision.cost, dict) and set(decision.cost) != set(plan.design.treatments):
         expected = listed(plan.design.treatments)

@@ -53,7 +53,8 @@ def test_python_runs(page, tmp_path, monkeypatch):
             scripts.append(text)
     for text in blocks(page, "markdown"):
         project.write("plan.md", text)
-    assert "skipped" not in project.recorded().pytest().passed()
+    project.recorded()
+    assert {it["status"] for it in project.section("audit")["outcomes"] if it.get("own")} <= {"kept"}
     monkeypatch.chdir(tmp_path)
     exec("\n".join(scripts), {})
 
