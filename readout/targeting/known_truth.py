@@ -169,24 +169,27 @@ def _halves(column: "pd.Series[Any]") -> Mask | None:
 
 
 def _planted(plan: Plan, folder: Path, training: Rows, ranking: str, streams: list[Generator]) -> Iterator[World]:
-    """The training rows, split and assigned afresh. One side of a feature responds, and the other gains regardless."""
+    """The training rows, split and assigned afresh. One side of a feature responds, and the other moves regardless."""
     setting = Setting(plan)
     order = np.argsort(np.argsort(seeded_hash(training.key, plan.seed, "planting"), kind="stable"), kind="stable")
     rows = training.among(order < MOST_PLANTED_UNITS)
     sides = [it for name in setting.targeting.features if (it := _halves(rows.covariates[name])) is not None]
     binary = _is_binary(setting)
-    towards = float(setting.direction > 0) - rows.outcome
-    step = PLANTED_SDS * (float(np.std(rows.outcome)) or 1.0) * setting.direction
+    # Outcomes move towards the value that has room. Where that is the worse one, it is the control that moves.
+    rises = not binary or bool(np.mean(rows.outcome) < 0.5)
+    towards, in_treated = float(rises) - rows.outcome, rises == (setting.direction > 0)
+    step = PLANTED_SDS * (float(np.std(rows.outcome)) or 1.0)
     gain = PLANTED_CHANCE * towards if binary else np.full(len(rows), step)
+    effect = gain if in_treated else -gain
     for seed, rng in enumerate(streams if sides else []):
         responds = sides[seed % len(sides)] ^ (seed // len(sides) % 2 == 1)
         treated, held = _lots(rows, rng) < 0.5, _lots(rows, rng) < 0.3
         gained = towards * (rng.random(len(rows)) < PLANTED_CHANCE) if binary else gain
-        outcome = rows.outcome + gained * (treated | ~responds)
+        outcome = rows.outcome + gained * ((treated == in_treated) | ~responds)
         world = replace(rows, arm=treated.astype(np.int64), chance=np.full((len(rows), 2), 0.5), outcome=outcome)
         _, refitted = select(plan, folder, Training(world.among(~held)))
         fresh = world.among(held)
         (score,) = refitted.score(ranking, fresh.covariates, fresh.key).values()
-        inside, truth, recovered = _top(setting, score, (gain * responds)[held], fresh)
+        inside, truth, recovered = _top(setting, score, (effect * responds)[held], fresh)
         top = fresh.among(inside)
         yield World(top.arm == 1, top.outcome, top.cluster, truth, recovered)

@@ -1,0 +1,16 @@
+"""The audience study's standard run, model card included, against a script on NumPy and scikit-learn.
+
+Usage: python benchmarks/audience_study.py [ROUNDS]
+"""
+
+import sys
+from pathlib import Path
+
+from measure import PYTEST, compare, measure
+
+compare(
+    "The audience study",
+    int(sys.argv[1]) if len(sys.argv) > 1 else 3,
+    readout=lambda: measure(*PYTEST, "spec_tests/audience/plan.toml"),
+    script=lambda: measure(sys.executable, Path(__file__).with_name("audience_baseline.py").resolve()),
+)
