@@ -45,8 +45,10 @@ class Table(Block):
     @property
     def wide(self) -> bool:
         """Whether a phone has no room for its columns."""
-        widths = (max(len(str(cell)) for cell in column) for column in zip(*self.rows, strict=True))
-        return sum(max(min(width, 24), 6) for width in widths) > 50
+        # A heading wraps at any space, and a cell about as well once it is long.
+        words = (max(map(len, str(name).split()), default=0) for name in self.head)
+        cells = (min(max(len(str(row[at])) for row in self.rows), 22 if at else 12) for at in range(len(self.head)))
+        return bool(self.rows) and sum(max(word, cell) + 1 for word, cell in zip(words, cells, strict=True)) > 45
 
     def filled(self) -> "Table":
         """Without the columns that are empty in every row."""

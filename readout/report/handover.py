@@ -7,6 +7,7 @@ from readout.report.blocks import Block, Bullets, Facts, Heading, Paragraph, Sec
 from readout.report.phrases import Code, Small, Tag, Text, capital, counted, joined, listed, say
 from readout.report.voice import Voice
 from readout.results.audience import CHECKS, Card, Release
+from readout.results.estimates import Estimate
 
 WITHHELD = "withheld for privacy"
 MOST_RELEASES, MOST_SEGMENTS = 10, 50
@@ -36,7 +37,7 @@ def summary(voice: Voice) -> list[Text]:
     found: list[Text] = []
     if card := _card(voice):
         failed = say("Checks failed: {}.", listed(it.name for it in card.failed)) if card.failed else ""
-        found.append(joined([say("Model card: {}.", _standing(card)), *map(Tag, card.labels), failed]))
+        found.append(joined([say("{}, by its model card.", _standing(card)), *map(Tag, card.labels), failed]))
     return found + [say("{}.", _released(voice, it)) for it in _releases(voice)[:1]]
 
 
@@ -65,12 +66,15 @@ def card_section(voice: Voice) -> Section | None:
 
 
 def _evidence(voice: Voice, card: Card) -> Iterator[Block]:
-    rows: list[list[Text]] = [[joined([it.id, voice.label(it)]), voice.with_truth(it)] for it in card.evidence]
+    rows: list[list[Text]] = []
+    for figure in card.evidence:
+        unit = Small(figure.estimand.unit) if isinstance(figure, Estimate) else ""
+        rows.append([joined([Code(figure.id), voice.label(figure)]), joined([voice.with_truth(figure), unit])])
     if it := card.known_truth:
         covered = [voice.number(it, name) for name in ("covered", "seeds", "fewest_covered")]
         recovered = [voice.number(it, name, form=numbers.share) for name in ("recovered", "least_recovered")]
-        rows.append([say("Intervals that held the {} truth", it.world), say("{} of {}, where {} must", *covered)])
-        rows.append(["Share of a perfect ranking’s gain", say("{}, where {} is the least", *recovered)])
+        rows.append([say("Intervals that held the {} truth", it.world), say("{} of {} (at least {} needed)", *covered)])
+        rows.append(["Share of a perfect ranking’s gain", say("{} (at least {} needed)", *recovered)])
     if rows:
         yield Table("Evidence for acceptance", ["Figure", "Found"], rows)
 

@@ -52,20 +52,13 @@ def _blocks(voice: Voice) -> Iterator[Block]:
 def _decision(voice: Voice) -> Iterator[Block]:
     if not (decision := voice.shown.decision):
         return
-    options = [
-        say("{}: {} {}", it.verdict.capitalize(), story.evidence(voice, it), story.meaning(voice, it))
-        for it in story.ranked(voice, decision)
-    ]
-    yield Bullets(options)
+    yield Bullets(story.options(voice, decision))
     if decision.guardrails:
         ordered = sorted(decision.guardrails, key=lambda it: it.status == "safe")
         yield Bullets([story.guardrail(voice, it) for it in ordered])
     if harms := story.harms(voice):
         yield Bullets(harms)
-    winner = story.winner(voice)
-    for text in (winner and joined([winner, Tag("pre-specified exploratory")]), story.look(voice)):
-        if text:
-            yield Paragraph(text)
+    yield from map(Paragraph, filter(None, [story.winner(voice), story.look(voice)]))
     yield from map(Paragraph, [*handover.summary(voice), *changes.conclusions(voice)])
 
 

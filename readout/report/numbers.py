@@ -42,8 +42,8 @@ class Format:
     def interval_decimals(self, lower: float, upper: float, line: float = 0) -> int:
         """Two digits of the half-width, and more where rounding would put a limit on the line that it is judged by."""
         least = _decimals_for((upper - lower) / 2 * self.factor or upper * self.factor, 2)
-        if self.cents and max(abs(lower), abs(upper)) < 100:
-            least = max(least, 2)
+        if max(abs(lower), abs(upper)) < 100 and self.factor == 1:
+            least = max(least, 2 if self.cents else 1)
         for decimals in range(least, least + 4):
             at = round(line * self.factor, decimals)
             if all(limit == line or round(limit * self.factor, decimals) != at for limit in (lower, upper)):

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from readout.report import numbers
 from readout.report.blocks import Table
 from readout.report.numbers import PERCENT, TOP
-from readout.report.phrases import Phrase, Tag, Text, counted, joined, listed, say
+from readout.report.phrases import Phrase, Tag, Text, capital, counted, joined, listed, say
 from readout.report.run import Run
 from readout.report.voice import Voice
 from readout.results.audit import Outcome
@@ -24,7 +24,7 @@ STATES = {
 }
 STATUSES = ("kept", "flagged", "broken", "blocked", "not yet due", "not checked")
 BRANCHES = {
-    "challenger-ahead": "Targeting pays: on the holdout, {} is ahead of every blanket choice that qualified",
+    "challenger-ahead": "Targeting pays: on the holdout, {} is shown to beat the blanket choice that would otherwise stand",
     "targeted-ahead": "Targeting pays: on the holdout, {} is ahead of the best blanket choice",
     "incumbent-kept": "No targeted policy is shown to beat {} on the holdout",
     "nothing-accepted": "No policy is shown to beat {}, which sends nothing",
@@ -49,15 +49,15 @@ def opening(voice: Voice) -> tuple[str, Text]:
 
 
 def recommendation(voice: Voice, decision: Decision) -> Text:
-    chosen, options = decision.recommendation, decision.options
+    chosen, every = decision.recommendation, decision.options
     given = listed(map(voice.arm, chosen.treatments))
     if chosen.verdict == "continue":
         return "continue to the next look, as the evidence does not decide yet."
     if chosen.verdict == "withheld":
         return "withheld, as the estimate that would decide cannot be relied on."
     if chosen.verdict in ("do not send", "do not ship"):
-        several = "any of the treatments" if len(options) > 2 else "either treatment"
-        which = given or (voice.arm(options[0].treatment) if len(options) == 1 else several)
+        several = "any of the treatments" if len(every) > 2 else "either treatment"
+        which = given or (voice.arm(every[0].treatment) if len(every) == 1 else several)
         return say("{} {}.", chosen.verdict, which)
     rules = voice.shown.selection.rules if voice.shown.selection and chosen.targeted else []
     whom = next((audience(voice, rule) for rule in rules if rule.policy == chosen.policy), None)
@@ -144,7 +144,7 @@ def meaning(voice: Voice, option: Option) -> Text:
             {
                 "gain": "The whole interval is a gain.",
                 "unclear": "The interval holds both a gain and a harm, so neither is shown or ruled out.",
-                "harm": "The whole interval is a harm.",
+                "harm": "No part of the interval is a gain.",
             }[tone(voice, option.effect)]
         )
     adjusted = voice.shown.effects[option.hypothesis].adjusted if voice.shown.effects and option.hypothesis else None
@@ -177,6 +177,15 @@ def evidence(voice: Voice, option: Option) -> Text:
     return say("{}: {}.", finding(voice, effect), size(voice, effect, judged_at(voice, option)))
 
 
+def options(voice: Voice, decision: Decision) -> list[Text]:
+    """Each treatment's verdict and its grounds."""
+    whom = " to everyone" * decision.recommendation.targeted
+    return [
+        say("{}{}: {} {}", capital(it.verdict), whom, evidence(voice, it), meaning(voice, it))
+        for it in ranked(voice, decision)
+    ]
+
+
 def guardrail(voice: Voice, it: Guardrail) -> Text:
     metric = voice.plan.hypotheses[it.hypothesis].metric
     margin = voice.number(it, "harm_margin", form=voice.metric_format(metric).exact)
@@ -188,11 +197,13 @@ def guardrail(voice: Voice, it: Guardrail) -> Text:
     return say("Guardrail {} is {}: {}.", it.hypothesis, it.status, say(why, voice.arm(it.treatment), metric, margin))
 
 
-def winner(voice: Voice) -> Text:
+def winner(voice: Voice, *, in_figures: bool = True) -> Text:
     if not voice.shown.holdout:
         return ""
     it = voice.shown.holdout.winner
-    return say("{}.", say(BRANCHES[it.branch], say("policy {}", it.policy)))
+    net = next(policy.net for policy in voice.shown.holdout.policies if policy.policy == it.policy)
+    worth = say("Its {} is {}.", net.estimand.metric, size(voice, net)) if it.targeted and in_figures else ""
+    return joined([say("{}.", say(BRANCHES[it.branch], say("policy {}", it.policy))), worth, voice.label(net)])
 
 
 def look(voice: Voice) -> Text:

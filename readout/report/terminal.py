@@ -7,7 +7,7 @@ from math import ceil
 from readout.record.store import PAGE
 from readout.report import changes, handover, rehearsing, story
 from readout.report.blocks import Block, Bullets, Table
-from readout.report.phrases import Tag, Text, joined, one_line, say
+from readout.report.phrases import Text, one_line, say
 from readout.report.run import Run
 from readout.report.voice import Voice
 from readout.results.audit import Outcome
@@ -91,16 +91,12 @@ def _decision(voice: Voice, verbose: bool) -> Iterator[Line]:
         return
     if look := story.look(voice):
         yield str(look), ""
-    options = [
-        say("{}: {} {}", it.verdict, story.evidence(voice, it), story.meaning(voice, it))
-        for it in story.ranked(voice, decision)
-    ]
-    yield from _few(options, limit(MOST_OPTIONS))
+    yield from _few(story.options(voice, decision), limit(MOST_OPTIONS))
     guardrails = sorted(decision.guardrails, key=lambda it: ("harmful", "not shown safe", "safe").index(it.status))
     yield from _few([story.guardrail(voice, it) for it in guardrails], limit(MOST_CHANGES))
     yield from _few(story.harms(voice), limit(1))
     if winner := story.winner(voice):
-        yield str(joined([winner, Tag("pre-specified exploratory")])), ""
+        yield str(winner), ""
     yield from _few(handover.summary(voice), None)
 
 

@@ -47,9 +47,9 @@ def with_difference(difference):
     [
         (3, "", "ship offer.", "offer raised revenue", "The whole interval is a gain."),
         (0, "", "do not ship offer.", "had no clear effect on revenue", "holds both a gain and a harm"),
-        (-3, "", "do not ship offer.", "lowered revenue, which is a harm", "The whole interval is a harm."),
+        (-3, "", "do not ship offer.", "lowered revenue, which is a harm", "No part of the interval is a gain."),
         (-3, LOWER, "ship offer.", "lowered revenue, which is a gain", "The whole interval is a gain."),
-        (3, LOWER, "do not ship offer.", "raised revenue, which is a harm", "The whole interval is a harm."),
+        (3, LOWER, "do not ship offer.", "raised revenue, which is a harm", "No part of the interval is a gain."),
         (3, COST, "send offer to every unit.", "offer raised revenue", "Even the low end of the gain covers"),
         (2.3, COST, "promising, but not proven", "offer raised revenue", "but the low end of the gain does not"),
         (1.7, COST, "do not send offer.", "offer raised revenue", "though the high end of the gain would"),
@@ -187,7 +187,7 @@ def test_the_email_study_marks_what_was_settled_after_its_effects_were_known(run
 
 def test_the_audience_study_shows_its_truth_and_its_card(run_of):
     assert "truth +" in sections(run_of("audience"))["targeting"]
-    assert_all_say(run_of("audience"), "Model card: The uplift ranking has")
+    assert_all_say(run_of("audience"), "The uplift ranking has")
 
 
 @pytest.mark.parametrize("state", ["halted", "blind", "incomplete"])

@@ -41,7 +41,7 @@ def _change(it: changes.Change) -> Text:
     when = joined([Tag(it.kind, "status" if it.late else "noted"), changes.SEEN[it.seen]])
     more = say("and {} more", counted(len(it.details) - MOST_DETAILS)) if it.details[MOST_DETAILS:] else ""
     return joined(
-        [joined([when, *it.details[:MOST_DETAILS], more], "\n"), Small(joined([say("Why: {}", it.why), rules]))]
+        [joined([when, *it.details[:MOST_DETAILS], more], "\n"), Small(joined([say("Why: {}", it.why), rules], "\n"))]
     )
 
 

@@ -46,7 +46,7 @@ def _fine(voice: Voice) -> Callable[[float], str]:
 
 
 def _finding(voice: Voice, option: Option) -> Text:
-    even, arm = option.break_even_cost or BreakEven(), say("{} for everyone", voice.arm(option.treatment))
+    even, arm = option.break_even_cost or BreakEven(), say("Sending {} to everyone", voice.arm(option.treatment))
     if even.at_bound is not None:
         cost = voice.number(even, "at_bound", form=_fine(voice))
         return say("{} is shown to cover a cost of up to {} per {}", arm, cost, voice.unit)

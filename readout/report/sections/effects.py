@@ -95,14 +95,13 @@ def _rows(voice: Voice, effect: Effect) -> Iterator[Row]:
     uncorrected = isinstance(main, Estimate) and main.sign != 0 and main.p_adjusted is not None
     lost = "not significant after correction" * (uncorrected and story.shows(voice, effect) == "unclear")
     aside = joined([joined([sided, voice.p_is(main)]), lost, drawing.confidence(main)], " · ")
+    aside = joined([say("relative lift {}", voice.interval(effect.lift)) if effect.lift else "", Small(aside)])
     margin = planned.harm_margin
     mark = None if margin is None else -margin * voice.plan.metrics[main.metric].direction
     yield drawing.row(voice, label, main, aside, mark=mark)
     for field, words in BESIDE.items():
         if beside := getattr(effect, field):
             yield drawing.row(voice, words, beside, style="beside")
-    if effect.lift:
-        yield Row("relative lift", voice.interval(effect.lift), style="beside absent")
 
 
 def _details(voice: Voice, effect: Effect) -> Iterator[Text]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from readout.report import changes, handover, story
 from readout.report.blocks import Block, Paragraph
 from readout.report.phrases import Tag, Text, capital, counted, joined, listed, say
-from readout.report.sections import drawing
+from readout.report.sections import drawing, policies
 from readout.report.voice import Voice
 from readout.results.decision import Decision
 from readout.results.estimates import Estimate
@@ -66,7 +66,7 @@ def _lead(voice: Voice, decision: Decision) -> Lead | None:
     holdout, chosen = voice.shown.holdout, decision.recommendation
     if holdout and chosen.targeted:
         net = next(it.net for it in holdout.policies if it.policy == chosen.policy)
-        meaning = say("This is the {} from policy {}, on the holdout.", net.estimand.metric, chosen.policy or "")
+        meaning = say("The {} on the holdout, spread over every {}, targeted or not.", net.estimand.metric, voice.unit)
         return _number(voice, net, joined([meaning, voice.label(net)]))
     option = story.ranked(voice, decision)[0]
     if not option.effect:
@@ -84,7 +84,9 @@ def _number(voice: Voice, it: Estimate, meaning: Text, line: float = 0) -> Lead:
 
 def _evidence(voice: Voice, decision: Decision) -> Iterator[Block]:
     options = story.ranked(voice, decision)[:MOST_OPTIONS]
-    if effects := [it.effect for it in options if it.effect]:
+    if voice.shown.holdout and decision.recommendation.targeted:
+        yield replace(policies.against_blankets(voice, voice.shown.holdout), style="stacked")
+    elif effects := [it.effect for it in options if it.effect]:
         rows = [
             drawing.row(
                 voice,
@@ -101,8 +103,6 @@ def _evidence(voice: Voice, decision: Decision) -> Iterator[Block]:
             "The dashed line is where the cost is covered." * any(row.mark for row in rows),
         ]
         title = say("{} against {}", capital(metric), control)
-        if voice.shown.holdout and decision.recommendation.targeted:
-            title = say("{}, if sent to every {}", title, voice.unit)
         yield replace(drawing.forest(voice, title, rows, effects, joined(notes)), style="stacked")
     yield from drawing.left_out(len(decision.options) - MOST_OPTIONS, "treatments", "decision.json")
     for option in options:
@@ -110,8 +110,8 @@ def _evidence(voice: Voice, decision: Decision) -> Iterator[Block]:
             yield Paragraph(joined([story.evidence(voice, option), story.meaning(voice, option)]))
     for guardrail in sorted(decision.guardrails, key=lambda it: it.status == "safe")[:MOST_NOTICES]:
         yield Paragraph(story.guardrail(voice, guardrail), "small")
-    if winner := story.winner(voice):
-        yield Paragraph(joined([winner, Tag("pre-specified exploratory")]), "small")
+    if winner := story.winner(voice, in_figures=False):
+        yield Paragraph(winner, "small")
     if look := story.look(voice):
         yield Paragraph(look, "small")
     yield from (Paragraph(text, "small") for text in handover.summary(voice))
@@ -142,6 +142,6 @@ def _notices(voice: Voice) -> Iterator[Notice]:
     if found:
         late, sections = sum(it.late for it in found), changes.set_late(voice)
         when = say("{} made with effects already seen", counted(late)) if late else "made before any effect was seen"
-        rules = say("The rules for {} were set after effects were known.", listed(sections, 5)) if sections else ""
+        rules = say("Rules set that late: {}.", listed(sections, 5)) if sections else ""
         text = joined([say("{} to the plan, {}.", counted(len(found), "change"), when), rules])
         yield Notice(Tag("changed" if late else "noted", "status"), text, changes.conclusions(voice))

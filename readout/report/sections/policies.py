@@ -4,8 +4,9 @@ from collections.abc import Iterator
 
 from readout.report import numbers, story
 from readout.report.blocks import Block, Fold, Heading, Panels, Paragraph, Section, Table
+from readout.report.charts import Intervals
 from readout.report.numbers import TOP
-from readout.report.phrases import Tag, Text, capital, joined, listed, say
+from readout.report.phrases import Small, Tag, Text, capital, joined, listed, say
 from readout.report.sections import drawing
 from readout.report.sections.rankings import MOST_RANKINGS, TARGETED, name_of
 from readout.report.voice import Voice
@@ -19,17 +20,11 @@ def section(voice: Voice) -> Section | None:
     if not (holdout and selection):
         return None
     rules, policies = {it.policy: it for it in selection.rules}, drawn(holdout)
-    rows = [
-        drawing.row(voice, _label(voice, holdout, it, rules[it.policy]), it.net, _aside(it))
-        for it in policies
-        if it.rule != "nothing"
-    ]
     net, size = policies[0].net, voice.number(holdout, "units")
-    note = say("Against sending nothing, on the holdout’s {} {}.", size, voice.units)
     blocks = [
-        Paragraph(story.winner(voice)),
+        Paragraph(story.winner(voice, in_figures=False)),
         *_default(holdout),
-        drawing.forest(voice, capital(net.estimand.metric), rows, [it.net for it in policies], note),
+        _chart(voice, holdout, policies, say("Against sending nothing, on the holdout’s {} {}.", size, voice.units)),
         *drawing.left_out(len(holdout.policies) - len(policies), "policies", "holdout.json"),
         *_challenges(voice, holdout),
         Fold(
@@ -38,8 +33,22 @@ def section(voice: Voice) -> Section | None:
         *_by_k(voice, holdout),
     ]
     winner = rules[holdout.winner.policy]
-    finding = say("The rule picks {}: {}", winner.policy, described(voice, winner))
+    finding = say("The winning policy: {}", described(voice, winner))
     return Section("policies", "Policies", finding, blocks, [voice.label(net)])
+
+
+def against_blankets(voice: Voice, holdout: Evaluation) -> Intervals:
+    """The winner beside the best of the blanket sends."""
+    blankets = sorted((it for it in holdout.policies if it.rule == "everyone"), key=lambda it: -it.net.estimate)
+    won = [it for it in holdout.policies if it.policy == holdout.winner.policy]
+    return _chart(voice, holdout, won + blankets[:2], "Against sending nothing.")
+
+
+def _chart(voice: Voice, holdout: Evaluation, policies: list[PolicyValue], note: Text) -> Intervals:
+    rules = {it.policy: it for it in voice.shown.selection.rules} if voice.shown.selection else {}
+    sending = [it for it in policies if it.rule != "nothing"]
+    rows = [drawing.row(voice, _label(voice, holdout, it, rules[it.policy]), it.net, _aside(it)) for it in sending]
+    return drawing.forest(voice, capital(policies[0].net.estimand.metric), rows, [it.net for it in policies], note)
 
 
 def drawn(holdout: Evaluation) -> list[PolicyValue]:
@@ -55,7 +64,7 @@ def described(voice: Voice, rule: Rule) -> Text:
 
 def _label(voice: Voice, holdout: Evaluation, it: PolicyValue, rule: Rule) -> Text:
     won = Tag("winner", "status") if it.policy == holdout.winner.policy else ""
-    return joined([say("{}: {}", it.policy, described(voice, rule)), won])
+    return joined([described(voice, rule), won, Small(it.policy)])
 
 
 def _aside(it: PolicyValue) -> Text:
@@ -77,8 +86,8 @@ def _challenges(voice: Voice, holdout: Evaluation) -> Iterator[Block]:
     winner, same = holdout.winner, {it.policy: it.same_as for it in holdout.policies}
     found = [it for it in winner.challenges if same[it.policy] != winner.incumbent][:MOST_POLICIES]
     if found:
-        rows = [drawing.row(voice, say("{} less {}", it.policy, winner.incumbent), it.difference) for it in found]
-        title = say("Targeted policies against {}, the blanket choice to beat", winner.incumbent)
+        rows = [drawing.row(voice, say("{} vs {}", it.policy, winner.incumbent), it.difference) for it in found]
+        title = say("Targeted policies against the best blanket choice, “{}”", winner.incumbent)
         note = "The limits hold for all of them at once." if winner.rule == "simultaneous" else "Paired on the holdout."
         yield drawing.forest(voice, title, rows, [it.difference for it in found], note)
 
@@ -116,7 +125,9 @@ def _by_k(voice: Voice, holdout: Evaluation) -> Iterator[Block]:
     yield drawing.key(voice, curve, say(how, curve.estimand.metric, curve.estimand.unit))
     plots = []
     for it in found:
-        note = say("Highest at {}.", voice.number(it, "best_k", form=TOP.exact)) if it.best_k else "No share gains."
+        within = " within the budget" * bool(voice.plan.targeting and voice.plan.targeting.budget)
+        note = say("Highest{} at {}.", within, voice.number(it, "best_k", form=TOP.exact))
+        note = note if it.best_k else say("No share{} gains.", within)
         title = name_of(voice, it.ranking, it.arm)
         plots.append(drawing.plot(voice, title, it.curve, y, TOP, TARGETED, note=note, mark=it.best_k or None))
     yield Panels(plots)

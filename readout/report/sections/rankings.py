@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 
 from readout.report import numbers, story
-from readout.report.blocks import Block, Fold, Heading, Panels, Section, Table
+from readout.report.blocks import Block, Fold, Heading, Panels, Paragraph, Section, Table
 from readout.report.charts import Row
 from readout.report.numbers import TOP
-from readout.report.phrases import Tag, Text, capital, joined, listed, say
+from readout.report.phrases import Small, Tag, Text, capital, joined, listed, say
 from readout.report.sections import drawing
 from readout.report.voice import Voice
 from readout.results.estimates import Estimate
@@ -50,15 +50,13 @@ def _finding(voice: Voice, rankings: list[RankingReadout]) -> Text:
 
 
 def _tops(voice: Voice, rankings: list[RankingReadout]) -> Iterator[Block]:
-    rows: list[Row] = []
-    for it in rankings:
-        rows.append(drawing.row(voice, name_of(voice, it.ranking, it.arm), it.top, drawing.confidence(it.top)))
-        for line in it.lines[:MOST_LINES]:
-            label = say("{}: {}", line.column, voice.level(line.column, line.level))
-            rows.append(drawing.row(voice, label, line.uplift, style="beside"))
+    rows = [
+        drawing.row(voice, name_of(voice, it.ranking, it.arm), it.top, drawing.confidence(it.top)) for it in rankings
+    ]
     top = voice.number(rankings[0], "k", form=TOP.exact)
     title = say("Effect on {} in the top {} of each ranking", rankings[0].top.metric, top)
     yield drawing.forest(voice, title, rows, [it.top for it in rankings], "On the holdout, which no model saw.")
+    yield from _lines(voice, [it for it in rankings if it.lines], top)
     if mixed := [it for it in rankings if it.type_mix]:
         column = (voice.plan.targeting and voice.plan.targeting.truth and voice.plan.targeting.truth.type) or ""
         # The privacy floor may pool different types for each ranking.
@@ -69,6 +67,18 @@ def _tops(voice: Voice, rankings: list[RankingReadout]) -> Iterator[Block]:
             shares.append([name_of(voice, it.ranking, it.arm), *(known.get(kind, "") for kind in kinds)])
         types = [voice.level(column, kind) for kind in kinds]
         yield Table(joined([say("Who is truly in the top {}", top), drawing.DESCRIPTIVE]), ["Ranking", *types], shares)
+
+
+def _lines(voice: Voice, rankings: list[RankingReadout], top: Text) -> Iterator[Block]:
+    rows = []
+    for it in rankings:
+        rows.append(Row(name_of(voice, it.ranking, it.arm), style="group"))
+        for line in it.lines[:MOST_LINES]:
+            label = joined([voice.level(line.column, line.level), Small(line.column)])
+            rows.append(drawing.row(voice, label, line.uplift))
+    if rows:
+        figures = [line.uplift for it in rankings for line in it.lines]
+        yield drawing.forest(voice, say("Within the top {}, by line", top), rows, figures)
 
 
 def _comparisons(voice: Voice, comparisons: list[Comparison]) -> Iterator[Block]:
@@ -113,14 +123,15 @@ def _response(voice: Voice, rankings: list[RankingReadout]) -> Iterator[Block]:
     if not found:
         return
     tenths = ["top", "second", "third", "fourth", "fifth", "sixth", "seventh", "eighth", "ninth", "bottom"]
-    rows: list[list[Text]] = [["AUC", *(voice.interval(it.auc) if it.auc else "" for _, it in found)]]
-    rows += [
-        [f"Lift in the {tenth} tenth", *(voice.interval(it.decile_lift[at]) for _, it in found)]
-        for at, tenth in enumerate(tenths)
+    rows = [
+        [capital(tenth), *(voice.interval(it.decile_lift[at]) for _, it in found)] for at, tenth in enumerate(tenths)
     ]
-    rows = [row for row in rows if any(row[1:])]
-    title = joined(["Predicting the outcome, which says nothing about cause", drawing.DESCRIPTIVE])
-    yield Table(title, ["Measure", *(name for name, _ in found)], rows)
+    yield Heading(joined(["Predicting the outcome says nothing about cause", drawing.DESCRIPTIVE]))
+    for name, it in found:
+        area = say("Its AUC is {}.", voice.interval(it.auc)) if it.auc else ""
+        lift = say("The lift in the top tenth by {} is {}.", name, voice.interval(it.decile_lift[0]))
+        yield Paragraph(joined([lift, area]))
+    yield Fold("Each tenth’s mean outcome over the holdout’s", [Table("", ["Tenth", *(it for it, _ in found)], rows)])
 
 
 def _models(voice: Voice, selection: Selection) -> Iterator[Block]:
