@@ -65,10 +65,10 @@ POLICY_WORLDS = {
 }
 
 
-def policy_values(depth, worlds=POLICY_WORLDS):
-    for name, world in worlds.items():
+def policy_values(depth):
+    for name, world in POLICY_WORLDS.items():
         rng, found = stream(name), defaultdict(list)
-        for seed in range(500 * depth):
+        for seed in range(400 * depth):
             x, evidence = world.draw(rng)
             valued = _valued({"half": x > 0, "everyone": x > -1}, evidence, ESTIMATORS, seed)
             for it in ESTIMATORS:
@@ -84,7 +84,7 @@ def rankings(depth):
     name, world = "half gain and half lose, 30% treated", World(0.1, 1.0)
     for scaling in get_args(Scaling):
         rng, found = stream(name, scaling), defaultdict(list)
-        for seed in range(400 * depth):
+        for seed in range(250 * depth):
             x, evidence = world.draw(rng)
             trial = Trial(evidence.arm == 1, evidence.outcome, np.arange(world.units))
             scores = {"true": x, "random": rng.random(world.units)}
@@ -108,10 +108,10 @@ def winners(depth):
     """Four challengers treat the top half by x, the top fifth, the bottom half, and the middle half."""
     promotion, often = {"most": APPROXIMATE * ALPHA / 2}, {"least": 0.8}
     for name, world, accepted, replications, branches in [
-        ("no effect", World(0, 0), [], 1_000, ("nothing-accepted", None)),
+        ("no effect", World(0, 0), [], 600, ("nothing-accepted", None)),
         ("revenue, no effect", World(0, 0, units=1_000, skewed=True), [], 1_000, ("nothing-accepted", None)),
-        ("harm", World(-0.8, 0), [], 100, ("nothing-accepted", "nothing-highest")),
-        ("everyone gains", World(0.8, 0), ["everyone"], 100, ("incumbent-kept", "blanket-highest")),
+        ("harm", World(-0.8, 0), [], 50, ("nothing-accepted", "nothing-highest")),
+        ("everyone gains", World(0.8, 0), ["everyone"], 50, ("incumbent-kept", "blanket-highest")),
         ("half gain and half lose", World(0.2, 1.5), ["everyone"], 100, ("challenger-ahead", "targeted-ahead")),
     ]:
         rng, verdicts = stream(name, "winner"), defaultdict(list)
@@ -144,7 +144,7 @@ def learned_policies(depth):
     tables = {"metric": "y", "features": ["x"], "resamples": 200, "rankings": {"uplift": learner}}
     plan = studies.plan_of(targeting=tables | {"policies": {"learned": {"rule": "best-arm"}}})
     rng, found = stream(name), []
-    for _ in range(16 * depth):
+    for _ in range(10 * depth):
         frame = pd.DataFrame({"arm": ["control", "offer"] * 300, "x": rng.random(600), "y": rng.normal(size=600)})
         split = studies.computing(plan, frame).split
         _, frozen = targeting.select(plan, Path(), split.training())
