@@ -2,7 +2,6 @@
 
 import operator
 from dataclasses import dataclass, field
-from datetime import datetime
 from functools import reduce
 
 import narwhals as nw
@@ -14,13 +13,6 @@ from readout.plan.spellings import TRUTHS, cells_equal_to, spellings_of_arms, ti
 
 MISSING_LEVEL = "(missing)"
 COMPARISONS = {"above": operator.gt, "at_least": operator.ge, "below": operator.lt, "at_most": operator.le}
-
-
-TRUTH_WORDS = TRUTHS
-
-
-def utc(text: str, _where: str) -> datetime:
-    return time_span(text)[0]
 
 
 def number_label(values: nw.Expr) -> nw.Expr:
@@ -67,9 +59,10 @@ class Columns:
             else:
                 inside = values.is_in([float(TRUTHS.get(spelled(option).lower(), option)) for option in options])
         except ValueError:
-            expected = f'a {kind}, since the column "{condition.column}" holds {kind}s'
+            expected = f'a {kind}, since the column "{condition.column}" holds {kind}s or nothing'
             where, found = f'the condition "{condition}"', f'"{spelled(value)}"'
-            raise PlanError.at(where, expected=expected, found=found, remedy="Change it in plan.toml.") from None
+            remedy = 'Change it in plan.toml, or give the column type = "text" and required = false under [columns].'
+            raise PlanError.at(where, expected=expected, found=found, remedy=remedy) from None
         return inside if test in ("is_", "one_of") else ~inside
 
     def _compared(self, name: str, test: str, limit: Cell) -> nw.Expr:

@@ -1,6 +1,7 @@
 """Which cells a value in a plan stands for."""
 
 import re
+import unicodedata
 from datetime import UTC, datetime, timedelta
 
 TRUTHS = {"true": 1, "yes": 1, "false": 0, "no": 0}
@@ -21,10 +22,12 @@ def time_span(text: str) -> tuple[datetime, datetime]:
 
 
 def same_cells(label: str) -> list[str]:
-    """The label, and what saving a file again may make of it: 1 and 1.0, TRUE and true."""
+    """The label, and what saving a file again may make of it: 1 and 1.0, TRUE and true, ü as one letter or two."""
     if whole := re.fullmatch(r"(0|-?[1-9]\d*)(?:\.0+)?", label):
         return list(dict.fromkeys([label, whole[1], f"{whole[1]}.0", f"{whole[1]}.00"]))
-    return [label, label.lower()] if label in ("TRUE", "True", "FALSE", "False") else [label]
+    if label in ("TRUE", "True", "FALSE", "False"):
+        return [label, label.lower()]
+    return list(dict.fromkeys([label, unicodedata.normalize("NFC", label), unicodedata.normalize("NFD", label)]))
 
 
 def truth_of(label: str) -> int | None:
