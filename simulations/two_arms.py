@@ -8,6 +8,7 @@ from readout.plan.inference import Metric
 from readout.stats import statistics
 from readout.stats.bootstrap import Percentiles, resampled_means
 from readout.stats.designs import Layout
+from readout.stats.hashing import seeded_hash
 from readout.stats.lifts import lift_of
 from readout.stats.quantiles import Quantiles
 from readout.stats.randomization import Randomization
@@ -172,6 +173,18 @@ def resampling(depth):
     rng = stream(name)
     buyers = ([arm[arm != 0, None] for arm in pair] for pair in zip(*world.values(rng, replications), strict=True))
     yield from Case(name, "bootstrap").fit(_bootstrapped(buyers, world.sizes, rng), world.effect, world.error)
+
+    name, world = "revenue, 2,000:2,000 in 200 buckets", TwoArms((revenue(0.12), revenue(0.08)), (2_000, 2_000))
+    rng, keys = stream(name), np.arange(4_000).reshape(2, -1)
+    buckets = seeded_hash(keys, 0, "bootstrap") % 200
+    sums = (
+        [
+            np.column_stack([np.bincount(of, arm, 200), np.bincount(of, None, 200)])
+            for of, arm in zip(buckets, pair, strict=True)
+        ]
+        for pair in zip(*world.values(rng, replications), strict=True)
+    )
+    yield from Case(name, "bucketed bootstrap").fit(_bootstrapped(sums, (200, 200), rng), world.effect, world.error)
 
     name, design = "ratio, 60:60", Design([(60, 60)])
     trial = per_visit(design, rng := stream(name), replications, 0.5)

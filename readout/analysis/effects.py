@@ -182,7 +182,8 @@ class _Hypothesis:
 
     def _bootstrap(self, fit: Fit, main: Attempt) -> dict[str, Any]:
         first, second = (self.outcomes.draws(self.it.metric, arm) for arm in self.pair)
-        found = self.contrast.beside("bootstrap").estimate(Percentiles(fit.estimate, first - second), "bootstrap")
+        method = "bucketed bootstrap" if self.plan.bootstrap.buckets else "bootstrap"
+        found = self.contrast.beside("bootstrap").estimate(Percentiles(fit.estimate, first - second), method)
         if not (isinstance(found, Estimate) and isinstance(main, Estimate)):
             return {"bootstrap": found}
         ratio, same = (found.upper - found.lower) / (main.upper - main.lower), found.sign == main.sign

@@ -45,8 +45,10 @@ class Outcomes:
     def _draws(self, metric: str, arm: int) -> Array:
         """The metric in each resample of one arm. Every hypothesis on that arm shares them."""
         group = self.metrics.groups[metric]
-        cells = self.moments[group][:, arm]
-        if self.plan.design.cluster:
+        cells, buckets = self.moments[group][:, arm], self.plan.bootstrap.buckets
+        if buckets or self.plan.design.cluster:
+            if buckets:
+                cells = self._arm(arm).moments([group], self.units.hashed("bootstrap") % buckets).moments[group][:, arm]
             present = cells[cells.n > 0]
             totals = present.mean * present.n[:, None]
             values, n = np.column_stack([totals, present.n])[:, :2], len(totals)

@@ -24,7 +24,7 @@ ESTIMATORS = frozenset(
         *_choices(Segments, "method"),
         *(f"lin {method}" for method in _T_BASED),
         *(f"{kind} {method}" for kind in ("cuped", "wald") for method in (*_T_BASED, "cr2")),
-        *("delta", "fieller", "mover", "bootstrap"),
+        *("delta", "fieller", "mover", "bootstrap", "bucketed bootstrap"),
         *(f"{kind}{method}" for kind in ("", "paired ") for method in (*_VALUES, "difference in means")),
         *(f"{kind}, {scaling}" for kind in ("qini", "auuc", "paired qini") for scaling in _SCALINGS),
     ]

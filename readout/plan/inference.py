@@ -135,6 +135,8 @@ class Family(Table):
 
 class Bootstrap(Table):
     resamples: Resamples = 10_000
+    buckets: Annotated[int, Field(ge=200, le=100_000)] | None = None
+    """Resample the sums of this many hashed buckets an arm, rather than its units. For millions of rows."""
     width_ratio: Annotated[list[Weight], Field(min_length=2, max_length=2)] = Field(default_factory=lambda: [0.8, 1.25])
     """Flag a bootstrap interval whose width, over the analytic one's, is outside these limits."""
 

@@ -1,5 +1,7 @@
 """Percentile bootstrap within an arm. Rows of zeros are drawn by count and only the others by index."""
 
+import os
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,6 +11,8 @@ from readout.stats.moments import Array
 
 # Draws made at a time: small enough to stay in the processor's cache.
 CHUNK = 2**16
+# Resamples are shared among streams by the size of the job alone, so that the number of cores changes nothing.
+LANES, DRAWS_A_LANE = 32, 10_000_000
 
 
 def resampled_means(values: Array, n: int, resamples: int, rng: np.random.Generator) -> Array:
@@ -20,13 +24,27 @@ def resampled_means(values: Array, n: int, resamples: int, rng: np.random.Genera
     counts = binomial(n, size / n, rng.random(resamples))
     columns = [np.ascontiguousarray(column) for column in values.T]
     rows = max(1, CHUNK // size)
-    for start in range(0, resamples, rows):
-        drawn = start + np.flatnonzero(counts[start : start + rows])
-        ends = np.cumsum(counts[drawn])
-        if len(drawn):
-            picks = rng.integers(0, size, ends[-1])
+
+    def fill(lane: Array, stream: np.random.Generator) -> None:
+        lane = lane[counts[lane] > 0]
+        # Buffers are kept, because fresh pages cost more than the draws themselves.
+        room = rows * int(counts.max())
+        indices, picked = np.empty(room, np.int64), np.empty(room)
+        for drawn in (lane[start : start + rows] for start in range(0, len(lane), rows)):
+            ends = np.cumsum(counts[drawn])
+            picks, taken = indices[: ends[-1]], picked[: ends[-1]]
+            # 32 random bits, scaled by a multiplication and a shift: quicker than a draw within bounds.
+            np.multiply(stream.integers(0, 2**32, len(picks), dtype=np.uint32), np.int64(size), out=picks)
+            picks >>= 32
             for at, column in enumerate(columns):
-                totals[drawn, at] = np.add.reduceat(column.take(picks, mode="wrap"), ends - counts[drawn])
+                totals[drawn, at] = np.add.reduceat(column.take(picks, out=taken, mode="clip"), ends - counts[drawn])
+
+    lanes = np.array_split(np.arange(resamples), min(LANES, size * resamples // DRAWS_A_LANE + 1))
+    if len(lanes) == 1:
+        fill(lanes[0], rng)
+    else:
+        with ThreadPoolExecutor(os.cpu_count()) as threads:
+            list(threads.map(fill, lanes, rng.spawn(len(lanes))))
     return totals / n
 
 

@@ -111,3 +111,13 @@ def test_a_million_rows_in_50_000_clusters_need_no_square_matrix(run):
     assert peak < 500e6
     fit = smf.ols("spend ~ group", rows).fit(cov_type="cluster", cov_kwds={"groups": store})
     assert found.se == pytest.approx(fit.bse.iloc[1], rel=1e-4)
+
+
+def test_a_bucketed_bootstrap_is_as_wide_as_welchs_interval(run):
+    rows = designs.trial(20_000)
+    found = run(rows, "hypotheses.H1.bootstrap = true\nbootstrap.buckets = 1_000")["H1.bootstrap"]
+    arms = [rows.spend[rows.group == arm] for arm in ("offer", "control")]
+    welch = stats.ttest_ind(*arms, equal_var=False).confidence_interval()
+    # A variance from 2,000 buckets is off by 3%, and so a limit by a few hundredths of the width.
+    assert [found.lower, found.upper] == pytest.approx(welch, abs=0.05 * (welch.high - welch.low))
+    assert found.method == "bucketed bootstrap"
