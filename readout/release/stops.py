@@ -12,6 +12,8 @@ from readout.errors import listed
 from readout.release.audience import Audience, Request
 from readout.stats.floors import under
 
+MOST_SEGMENTS_TO_MERGE = 100
+
 
 def stops(audience: Audience, request: Request, floor: int, earlier: Mapping[int, pd.DataFrame]) -> Iterator[str]:
     if not (sizes := audience.sizes):
@@ -54,6 +56,8 @@ def _proposal(sizes: Mapping[tuple[str, str], int], request: Request, floor: int
     totals = {segment: 0 for segment, _ in sizes}
     for (segment, _), size in sizes.items():
         totals[segment] += size
+    if len(totals) > MOST_SEGMENTS_TO_MERGE:
+        return f"With over {MOST_SEGMENTS_TO_MERGE} segments, no merge is proposed. Cut by a column with fewer levels."
     groups = {segment: [segment] for segment in totals}
     while small := _small(sizes, {part: name for name, parts in groups.items() for part in parts}, floor):
         parts = groups.pop(small[0])
