@@ -54,7 +54,7 @@ def test_python_runs(page, tmp_path, monkeypatch):
     for text in blocks(page, "markdown"):
         project.write("plan.md", text)
     project.recorded()
-    assert {it["status"] for it in project.section("audit")["outcomes"] if it.get("own")} <= {"kept"}
+    assert {it["status"] for it in project.section("commitments")["outcomes"] if it.get("own")} <= {"kept"}
     monkeypatch.chdir(tmp_path)
     exec("\n".join(scripts), {})
 
