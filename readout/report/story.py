@@ -24,7 +24,7 @@ STATES = {
 }
 STATUSES = ("kept", "flagged", "broken", "blocked", "not yet due", "not checked")
 BRANCHES = {
-    "challenger-ahead": "Targeting pays: on the holdout, {} is shown to beat the blanket choice that would otherwise stand",
+    "challenger-ahead": "Targeting pays: on the holdout, {} is shown to beat the blanket choice it was up against",
     "targeted-ahead": "Targeting pays: on the holdout, {} is ahead of the best blanket choice",
     "incumbent-kept": "No targeted policy is shown to beat {} on the holdout",
     "nothing-accepted": "No policy is shown to beat {}, which sends nothing",

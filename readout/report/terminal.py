@@ -84,8 +84,9 @@ def _decision(voice: Voice, verbose: bool) -> Iterator[Line]:
     amendments = [say("{} {}", it.date, it.sentence(1_000 if verbose else 2)) for it in reversed(changes.logged(voice))]
     yield from _few(amendments, limit(MOST_CHANGES))
     yield from _few(changes.conclusions(voice), limit(MOST_CHANGES))
-    revised = voice.run.contents.revised
-    if table := changes.comparison(voice, revised if verbose else revised[:1] + revised[1:][-1:], 2):
+    # Earlier looks are compared too.
+    earlier = voice.run.contents.revised or voice.run.contents.earlier
+    if table := changes.comparison(voice, earlier if verbose else earlier[:1] + earlier[1:][-1:], 2):
         yield from _table(table, None)
     if not (decision := voice.shown.decision):
         return

@@ -10,6 +10,7 @@ from fixtures import designs, offers, pages
 from fixtures.project import Project
 from readout.report import page, story
 from readout.report.voice import Voice
+from readout.results.audience import Certificate, Release, ReleasedSegment
 from readout.results.targeting import Branch
 
 COST = "decision.cost = 2\n"
@@ -168,6 +169,46 @@ def test_clusters_are_counted_and_named():
     run = pages.computed(designs.trial(assign=designs.by_store), 'design.cluster = "store"')
     assert "in whole clusters by store" in sections(run)["gates"]
     assert "Clusters expected" in sections(run)["gates"]
+
+
+def test_the_flow_counts_each_exclusion_and_each_missing_outcome():
+    rows = designs.trial()
+    rows = rows.assign(spend=rows.spend.mask((rows.customer_id <= 100) & (rows.group == "offer")))
+    tables = """
+    design.block = "week"
+    metrics.revenue.missing = "drop"
+    exclusions = [{ name = "staff", when = { column = "store", is = 0 } }]"""
+    found, staff = (
+        pages.Page(page.render(pages.computed(rows, tables))).text,
+        rows[rows.store == 0].group.value_counts(),
+    )
+    assert f"Excluded: staff {staff['control']} {staff['offer']} " in found
+    assert f" 0 {rows[rows.store > 0].spend.isna().sum()} p < 0.0001 · flagged" in found
+    assert "lost units unevenly" in found
+    assert "within each week" in found
+
+
+def test_an_earlier_look_stands_beside_the_last(tmp_path):
+    rows = offers.customers(2_000, effect=0.0)
+    project = Project(tmp_path, offers.PLAN + "[looks]\nunits = 2000\nat = [0.5, 1]", rows[:1_000]).recorded()
+    project.save(rows)
+    project.pytest("--record").passed()
+    run = pages.recorded(project.record)
+    assert_all_say(run, "This is look 2, the last", "Revision 1, look 1", "continue")
+
+
+def test_a_release_and_a_certificate_show_no_size_that_the_record_withholds(run_of):
+    run = run_of("audience")
+    parts = [ReleasedSegment(name="hikers", treatment="ads", size=1_234), ReleasedSegment(name="rest", treatment="ads")]
+    words = {"destination": "the ad server", "policy": "top", "scores_sha256": "0", "aggregate": "the top fifth"}
+    release = Release(number=1, floor=50, segments=parts, merged={"rest": ["a", "b"]}, labels=[], **words)
+    certificate = Certificate(release=1, flight="Second flight", ledger="f" * 64, effect=run.shown.effects["H1"].main)
+    run = replace(run, contents=replace(run.contents, releases=[release], certificate=certificate))
+    assert_all_say(run, "Release 1 gave an audience to the ad server, in 2 segments", "certified status")
+    found = pages.Page(page.render(run))
+    assert "hikers ads 1,234 rest merges a and b ads withheld for privacy" in found.text
+    assert ("1,234", "release/1.json#/segments/0/size") in found.numbers
+    assert "Second flight" in found.sections["card"]
 
 
 def test_a_study_shows_only_the_sections_that_it_has(run_of):

@@ -142,6 +142,6 @@ def _notices(voice: Voice) -> Iterator[Notice]:
     if found:
         late, sections = sum(it.late for it in found), changes.set_late(voice)
         when = say("{} made with effects already seen", counted(late)) if late else "made before any effect was seen"
-        rules = say("Rules set that late: {}.", listed(sections, 5)) if sections else ""
+        rules = say("That covers the rules for {}.", listed(sections, 5)) if sections else ""
         text = joined([say("{} to the plan, {}.", counted(len(found), "change"), when), rules])
         yield Notice(Tag("changed" if late else "noted", "status"), text, changes.conclusions(voice))
