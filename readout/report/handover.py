@@ -29,7 +29,7 @@ def _standing(card: Card) -> Text:
 def _released(voice: Voice, it: Release) -> Text:
     size = say("{} {}", voice.number(it, "units"), voice.units) if it.units is not None else "an audience"
     segments = counted(len(it.segments), "segment")
-    return say("Release {} gave {} to {}, in {}", voice.number(it, "number"), size, it.destination, segments)
+    return say("Release {} holds {} for {}, in {}", voice.number(it, "number"), size, it.destination, segments)
 
 
 def summary(voice: Voice) -> list[Text]:
@@ -97,14 +97,14 @@ def _release(voice: Voice, it: Release) -> Iterator[Block]:
         ]
         for part in it.segments[:MOST_SEGMENTS]
     ]
-    title = joined([say("Release {}, to {}", voice.number(it, "number"), it.destination), *map(Tag, it.labels)])
+    title = joined([say("Release {}, for {}", voice.number(it, "number"), it.destination), *map(Tag, it.labels)])
     yield Table(title, ["Segment", "Treatment", capital(voice.units)], rows)
     counts = {"held_back": "Held back as a fresh control: {}.", "suppressed": "Suppressed: {}."}
     notes = [
         say("{} more segments are in the record.", counted(len(it.segments) - MOST_SEGMENTS))
         if it.segments[MOST_SEGMENTS:]
         else "",
-        say("Cut from {}, by policy {}.", it.aggregate, it.policy),
+        say("Policy {}: {}.", it.policy, it.aggregate),
         say("No segment is under the floor of {}.", voice.number(it, "floor")),
         *(say(text, voice.number(it, name)) for name, text in counts.items() if getattr(it, name)),
         it.approver and say("Approved by {}.", it.approver),

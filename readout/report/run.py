@@ -37,8 +37,10 @@ class Run:
         if last.event == "halt":
             halts = [change.partition(": Found ") for change in last.changes or []]
             broken = [
-                Outcome(key="halt", section="gates", sentence=it[0], status="broken", note=it[2] and f"Found {it[2]}")
-                for it in halts
+                Outcome(
+                    key=f"halt:{at}", section="gates", sentence=it[0], status="broken", note=it[2] and f"Found {it[2]}"
+                )
+                for at, it in enumerate(halts)
             ]
             audit, state = Audit(outcomes=broken), "halted"
         return cls(contents, state, audit, contents.headings, folder, gates=sections.gates)
