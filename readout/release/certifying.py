@@ -67,7 +67,7 @@ def _assignment(stages: Stages) -> "pd.Series[bool]":
     """By id, whether each unit was treated."""
     units, plan = stages.computing.units, stages.plan
     rows = units.rows({"id": units.columns[plan.data.unit or ""], "treated": units.arm != plan.design.control})
-    return pd.Series(rows["treated"], index=rows["id"], dtype=bool)
+    return pd.Series(rows["treated"], index=rows["id"]).astype(bool)
 
 
 def _effect(stages: Stages, flight: Stages, card: Card) -> Estimate | None:

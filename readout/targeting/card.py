@@ -81,7 +81,8 @@ def _randomized(setting: Setting, training: Rows, holdout: Rows, done: Sections)
         faults.append("the holdout's arms do not fit the planned allocation")
     if np.isin(holdout.key, training.key).any():
         faults.append("some units are both in the holdout and among the training rows")
-    if done.gates and any(it.flagged for it in (*(done.gates.joint_balance or []), *done.gates.flow)):
+    gates = done.gates
+    if gates and (any(it.flagged for it in gates.joint_balance or []) or any(it.flagged for it in gates.flow)):
         faults.append("a gate flagged the arms as unbalanced, or as losing units unequally")
     sound = f"its {len(holdout):,} {plan.display.units} fit the planned allocation, and no model was fitted on them"
     return AudienceCheck(name="randomized-holdout", passed=not faults, found="; ".join(faults) or sound)
