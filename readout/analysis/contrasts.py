@@ -15,6 +15,16 @@ from readout.stats.designs import Layout
 from readout.stats.fits import Fit, Proportions, Studentized, p_value
 from readout.stats.moments import Moments
 
+PROPER_NAMES = {
+    **{name: name.title() for name in ("fieller", "lin", "newcombe", "pocock", "wald", "welch")},
+    **{name: name.upper() for name in ("cr2", "cuped", "hc3", "mover")},
+    "obrien-fleming": "O'Brien-Fleming",
+}
+
+
+def _in_prose(method: str) -> str:
+    return " ".join(PROPER_NAMES.get(word, word) for word in method.split())
+
 
 def level_of(metric: Metric) -> statistics.Level:
     return statistics.ratio if metric.kind == "ratio" else statistics.mean
@@ -72,7 +82,7 @@ class Contrast:
         # A p-value read at several looks is not what it claims to be, so there the limits speak alone.
         p = np.nan if self.plan.looks else float(p_value(fit, self.side))
         sequential = f" {self.plan.looks.method}" if self.plan.looks else ""
-        fields = {"interval": f"{self.level * 100:.4g}% {method}{sequential} interval"}
+        fields = {"interval": f"{self.level * 100:.4g}% {_in_prose(method + sequential)} interval"}
         fields |= {"population": self.population} if self.population else {}
         if metric.kind in ("ratio", "quantile"):
             fields["unit"] = f"per {metric.denominator}" if metric.denominator else f"at quantile {metric.quantile:g}"

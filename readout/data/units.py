@@ -172,7 +172,9 @@ class Units:
         groups = list(dict.fromkeys(groups))
         named = {f"_k{at}": key for at, key in enumerate(keys)}
         frame = self.frame.with_columns(**named, _arm=self.arm if by_arm else nw.lit(""))
-        (*found_keys, found_arms), flat = moments_by(self.engine, frame, groups, [*named, "_arm"], self.most or self.size)
+        (*found_keys, found_arms), flat = moments_by(
+            self.engine, frame, groups, [*named, "_arm"], self.most or self.size
+        )
         arms = self.plan.design.arms if by_arm else [""]
         arm = pc.index_in(found_arms, pa.array(arms)).to_numpy()
         labels = [key.to_numpy() for key in found_keys]
