@@ -104,7 +104,8 @@ def test_the_accepted_arm_with_the_largest_net_gain_is_recommended(run, cost, be
 def test_benjamini_hochberg_is_statsmodels(run):
     columns = ["orders", "wait", "bought"]
     tables = "".join(
-        f'metrics.{it} = {{ kind = "mean", column = "{it}" }}\nhypotheses.{it} = {{ metric = "{it}", treatment = "offer" }}\n'
+        f'metrics.{it} = {{ kind = "mean", column = "{it}" }}\n'
+        f'hypotheses.{it} = {{ metric = "{it}", treatment = "offer" }}\n'
         for it in columns
     )
     effects = run(designs.trial(effect=0.5), tables + 'families.primary.correction = "benjamini-hochberg"').effects
