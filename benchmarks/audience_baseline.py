@@ -1,4 +1,9 @@
-"""The audience study as one would script it on NumPy and scikit-learn, with the same learners and resamples."""
+"""The audience study as one would script it on NumPy and scikit-learn, with the same learners and resamples.
+
+It gives the source's readouts. With --whole it goes on to the rest of what the study records.
+"""
+
+import sys
 
 import numpy as np
 from sklearn.ensemble import GradientBoostingClassifier
@@ -84,3 +89,38 @@ show_uplift("retargeting", tops["uplift"][~is_prospect])
 
 segment = np.where(climber, 4 + rural, np.searchsorted([24, 34, 54], age))
 print("segments", np.bincount(segment[np.argsort(-uplift, kind="stable")[: USERS // 5]]))
+
+if "--whole" not in sys.argv:
+    sys.exit()
+
+# What the study records beyond the source's readouts. Sums by percentile keep each curve cheap.
+edges = np.round(np.arange(100) * size / 100).astype(int)
+share, totals = np.arange(1, 101) / 100, weights.sum(1)
+expected = [model.predict_proba(features[held])[:, 1] for model in (without, with_ads)]
+net = 40 * (expected[1] - expected[0] + 2 * treated * (y - expected[1]) - 2 * (1 - treated) * (y - expected[0])) - 0.3
+by_k, qini, net_by_k = {}, {}, {}
+for name, order in orderings.items():
+    w = weights[:, order]
+    y1, n1, y0, n0, gain = (
+        np.cumsum(np.add.reduceat(w * values[order], edges, axis=1), 1)
+        for values in (y * treated, treated, y * (1 - treated), 1 - treated, net)
+    )
+    by_k[name], net_by_k[name] = y1 / n1 - y0 / n0, gain / totals[:, None]
+    curve = by_k[name] * share
+    qini[name] = (curve - share * curve[:, -1:]).mean(1)
+    for figures in (by_k[name], curve, qini[name], net_by_k[name]):
+        print(name, np.percentile(figures[1:], [5, 95], axis=0))
+for figures in (by_k["uplift"][:, 19] - by_k["propensity"][:, 19], by_k["uplift"][:, 19] - by_k["uplift"][:, -1]):
+    print("paired", np.percentile(figures[1:], [5, 95]))
+print("challenge", np.percentile((net_by_k["uplift"][:, 19] - net_by_k["uplift"][:, -1])[1:], [5, 95]))
+
+# The model card: the top fifth, assigned afresh on each of 100 seeds.
+top, covered = tops["uplift"], 0
+w = weights[1:, top]
+for _ in range(100):
+    arm = rng.binomial(1, 0.5, len(top))
+    outcome = rng.random(len(top)) < expected[0][top] + arm * truth[top]
+    sums = w @ np.column_stack([outcome * arm, arm, outcome * (1 - arm), 1 - arm]).astype(float)
+    lower, upper = np.percentile(sums[:, 0] / sums[:, 1] - sums[:, 2] / sums[:, 3], [5, 95])
+    covered += lower <= truth[top].mean() <= upper
+print("covered", covered)

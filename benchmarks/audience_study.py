@@ -8,9 +8,14 @@ from pathlib import Path
 
 from measure import PYTEST, compare, measure
 
+SCRIPT = Path(__file__).with_name("audience_baseline.py").resolve()
+
 compare(
     "The audience study",
     int(sys.argv[1]) if len(sys.argv) > 1 else 3,
     readout=lambda: measure(*PYTEST, "spec_tests/audience/plan.toml"),
-    script=lambda: measure(sys.executable, Path(__file__).with_name("audience_baseline.py").resolve()),
+    **{
+        "script, the whole study": lambda: measure(sys.executable, SCRIPT, "--whole"),
+        "script, the source's readouts only": lambda: measure(sys.executable, SCRIPT),
+    },
 )

@@ -87,7 +87,7 @@ class Selection(Result):
     out_of_fold: list[Qini]
     """For each ranking on which cross-validation chose a k."""
     scores_sha256: str
-    """A digest of the fitted models' scores on the training rows."""
+    """A digest of the fitted models' scores on up to 5,000 of the training rows."""
 
 
 class Line(Result):

@@ -1,6 +1,7 @@
 """Read the holdout, once, with every model and rule already fixed."""
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 
 from readout.data.views import Holdout
 from readout.errors import DataError
@@ -33,8 +34,12 @@ def evaluate(plan: Plan, frozen: Frozen, holdout: Holdout, accepted: Sequence[st
             else frozen.scorer.scores([name], predict, holdout.covariates, holdout.key)[name]
             for name, ranking in setting.targeting.rankings.items()
         }
-        rankings, comparisons = read_rankings(setting, holdout, scores)
-        policies = Policies(setting, frozen.rules, holdout, scores, frozen.scorer.outcomes(predict, len(holdout)))
+        expected = frozen.scorer.outcomes(predict, len(holdout))
+        # Each has random streams of its own, so running them side by side changes no figure.
+        with ThreadPoolExecutor(1) as thread:
+            reading = thread.submit(read_rankings, setting, holdout, scores)
+            policies = Policies(setting, frozen.rules, holdout, scores, expected)
+            rankings, comparisons = reading.result()
         return Evaluation(
             units=len(holdout),
             policies=[policies.policy_value(name) for name in frozen.rules],

@@ -55,7 +55,7 @@ def select(plan: Plan, folder: Path, training: Training) -> tuple[Selection, Fro
         tuning=[_tuning(setting, trainer, part, used_by) for part, used_by in users.items() if part in trainer.trials],
         rules=list(rules.values()),
         out_of_fold=out_of_fold_qini(setting, training, scores),
-        scores_sha256=_digest((trainer.in_sample[part] for part in users), scorer.spread),
+        scores_sha256=_digest((trainer.sampled[part] for part in users), scorer.spread),
     )
     return selection, Frozen(scorer, trainer.features, trainer.fitted, rules)
 

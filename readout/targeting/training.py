@@ -37,6 +37,9 @@ def fold_of(units: int, cluster: Ints | None, folds: int, seed: int) -> Ints:
     return fold[member]
 
 
+SAMPLED_ROWS = 5_000
+
+
 def candidates(model: Model) -> list[dict[str, Any]]:
     """The grid in scikit-learn's order: names sorted, the last varying fastest."""
     names = sorted(model.grid)
@@ -49,7 +52,10 @@ class Trainer:
         self.features = Features.of(rows.covariates, setting.targeting.features)
         self.trials: dict[Part, list[Trial]] = {}
         self.fitted: dict[Part, Fitted] = {}
-        self.in_sample: dict[Part, Floats] = {}
+        self.sampled: dict[Part, Floats] = {}
+        """Each model's predictions on evenly spaced training rows, which are enough to tell that it changed."""
+        self._sample = np.arange(len(rows)) % -(-len(rows) // SAMPLED_ROWS) == 0
+        self._in_sample: dict[Part, Floats] = {}
         self.out_of_fold: dict[Part, Floats] = {}
         self._by_fold: dict[tuple[Part, int], Floats] = {}
         self._learners: dict[str, Learner] = {}
@@ -63,6 +69,7 @@ class Trainer:
     def train(self, wanted: Mapping[Part, bool]) -> None:
         """Fit these parts, and predict out of fold with those marked True."""
         crossed, everywhere = dict(wanted), set()
+        feeding = {source for part in wanted for source in part.inputs(self.setting.control)}
         for part, out_of_fold in wanted.items():
             for source in part.inputs(self.setting.control):
                 crossed[source] = crossed.get(source, False) or out_of_fold or part.target == "doubly-robust"
@@ -76,7 +83,7 @@ class Trainer:
             for second_stage in (False, True):
                 if stage := {part: it for part, it in crossed.items() if bool(part.first_stage) == second_stage}:
                     self._tune(workers, [part for part in stage if len(candidates(part.model)) > 1])
-                    self._fit(workers, stage, everywhere)
+                    self._fit(workers, stage, everywhere, feeding)
 
     def best_trial(self, part: Part) -> Trial:
         return min(self.trials[part], key=lambda trial: trial.cv_error)
@@ -113,10 +120,12 @@ class Trainer:
             for settings, served in fits.values():
                 yield served, replace(fold, settings=settings)
 
-    def _fit(self, workers: Workers, stage: Mapping[Part, bool], everywhere: set[Part]) -> None:
+    def _fit(self, workers: Workers, stage: Mapping[Part, bool], everywhere: set[Part], feeding: set[Part]) -> None:
         jobs: dict[tuple[Part, int | None], Job] = {}
         for part in stage:
-            jobs[part, None] = replace(self._job(part, None), keep=True)
+            jobs[part, None] = replace(
+                self._job(part, None), keep=True, predict_on=None if part in feeding else self._sample
+            )
         for part in filter(stage.get, stage):
             self.out_of_fold[part] = np.empty(len(self.rows))
             for fold, inside in enumerate(self.folds):
@@ -126,7 +135,9 @@ class Trainer:
         for (part, at), done in zip(order, workers.run("Fitting models", [jobs[key] for key in order]), strict=True):
             predicted = done.predictions[0]
             if done.fitted:
-                self.fitted[part], self.in_sample[part] = done.fitted, predicted
+                if part in feeding:
+                    self._in_sample[part], predicted = predicted, predicted[self._sample]
+                self.fitted[part], self.sampled[part] = done.fitted, predicted
             elif at is not None:
                 if part in everywhere:
                     self._by_fold[part, at], predicted = predicted, predicted[self.folds[at]]
@@ -157,7 +168,7 @@ class Trainer:
             return rows.outcome
         if part.target in ("imputed-for-treated", "imputed-for-control"):
             (source,) = part.inputs(control)
-            other_arm = self.in_sample[source] if fold is None else self._by_fold[source, fold]
+            other_arm = self._in_sample[source] if fold is None else self._by_fold[source, fold]
             return rows.outcome - other_arm if part.target == "imputed-for-treated" else other_arm - rows.outcome
         # The transformed outcome is the doubly robust one with a constant for its outcome model.
         predicted = np.full(rows.chance.shape, np.mean(rows.outcome[fit_on]))
