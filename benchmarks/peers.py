@@ -29,7 +29,7 @@ RESAMPLES = 10_000
 def bootstrap(folder, column):
     """An interval for the difference in means, from rows that are loaded already."""
     tables = tomllib.loads((folder / "plan.toml").read_text())
-    del tables["segments"]
+    del tables["segments"], tables["decision"]
     tables["metrics"] = {column: tables["metrics"][column]}
     tables["hypotheses"] = {"H1": {"metric": column, "treatment": "v1", "bootstrap": True}}
     rows = pl.read_parquet(folder / "users.parquet", columns=["user", "variant", column])

@@ -47,6 +47,7 @@ def write_study(folder, rows, *, suffix="parquet", arms=2, extra_metrics=0):
         f'[data]\npath = "users.{suffix}"\nunit = "user"',
         '[design]\narm = "variant"\ncontrol = "v0"',
         f"allocation = {{ {', '.join(f'v{at} = 1' for at in range(arms))} }}",
+        '[decision]\nmetric = "minutes"',
         f'[segments]\nmetric = "minutes"\ndimensions = {list(DIMENSIONS)}',
     ]
     for name, kind in kinds.items():

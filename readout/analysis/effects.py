@@ -22,7 +22,7 @@ from readout.results.estimates import Estimate
 from readout.results.gates import Difference
 from readout.stats import sequential, statistics
 from readout.stats.bootstrap import Percentiles
-from readout.stats.fits import Fit
+from readout.stats.fits import Fit, Studentized
 from readout.stats.lifts import lift_of
 from readout.stats.lin import Regression
 from readout.stats.multiplicity import CORRECTIONS
@@ -97,6 +97,8 @@ class _Hypothesis:
         self.metric = plan.metrics[self.it.metric]
         self.pair = [plan.design.arms.index(arm) for arm in (self.it.treatment, self.it.versus)]
         self.cells = {part: outcomes.moments[group][:, self.pair] for part, group in groups.items()}
+        if plan.design.block_allocation:
+            self.layout = self.layout.over(outcomes.moments[groups["plain"]])
         self.contrast = contrast_of(plan, name, plan.alpha, shares)
         # The t-based method for what is not a plain difference.
         self.smooth = self.it.method if self.it.method in ("welch", "cr2") else "skew-corrected"
@@ -106,6 +108,8 @@ class _Hypothesis:
         parts: dict[str, Any] = {}
         fit, method = self._unadjusted("plain"), str(it.method)
         level, basis = level_of(self.metric), self.cells["plain"]
+        if self._unvarying_rate(fit):
+            fit, method = difference(self.metric, "newcombe", basis, self.layout), "newcombe"
         if it.adjust:
             parts["unadjusted"] = contrast.beside("unadjusted").estimate(fit, method)
             fit, regression = self._lin("lin")
@@ -141,6 +145,11 @@ class _Hypothesis:
     @property
     def _deciding(self) -> list[str]:
         return list(self.plan.deciding.values())
+
+    def _unvarying_rate(self, fit: Fit) -> bool:
+        """Where no unit of a blocked study converts, or all do, blocks tell nothing, and the counts give limits."""
+        plain = self.metric.kind == "proportion" and not (self.plan.design.error_groups or self.it.adjust)
+        return plain and isinstance(fit, Studentized) and bool(fit.se == 0 and fit.estimate == 0)
 
     def _rejects(self, found: Attempt) -> bool:
         if not isinstance(found, Estimate):

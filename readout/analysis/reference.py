@@ -5,27 +5,25 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import optimize, stats
+from scipy import optimize, sparse, stats
 
 from readout.plan.inference import Hypothesis, Metric
-from readout.results.effects import Effect
+from readout.results.effects import Attempt, Effect
 from readout.results.estimates import Estimate
 
 Figures = dict[str, float]
 ALTERNATIVES = {0: "two-sided", 1: "greater", -1: "less"}
 
 
-def two_arms(rows: pd.DataFrame, treatment: str, versus: str) -> pd.DataFrame:
-    pair = rows[rows.arm.isin([treatment, versus])]
-    return pair.assign(treated=pair.arm == treatment)
-
-
-def _weighted(rows: pd.DataFrame) -> pd.DataFrame:
+def two_arms(rows: pd.DataFrame, treatment: str, versus: str, *, by_all_arms: bool) -> pd.DataFrame:
     """The blocks that hold both arms, with each row's weight in its arm's mean."""
+    rows = rows.assign(treated=rows.arm == treatment, everyone=rows.groupby("block", observed=True).y.transform("size"))
+    rows = rows[rows.arm.isin([treatment, versus])]
     block = rows.groupby("block", observed=True).treated
     size, treated = block.transform("size"), block.transform("sum")
-    both = (treated > 0) & (treated < size)
-    return rows.assign(weight=size / both.sum() / treated.where(rows.treated, size - treated))[both]
+    weight = (rows.everyone if by_all_arms else size) / treated.where(rows.treated, size - treated)
+    rows = rows.assign(weight=weight)[(treated > 0) & (treated < size)]
+    return rows.assign(weight=rows.weight / rows.weight[rows.treated].sum())
 
 
 def _means(rows: pd.DataFrame, values: pd.Series) -> tuple[float, float]:
@@ -33,43 +31,74 @@ def _means(rows: pd.DataFrame, values: pd.Series) -> tuple[float, float]:
     return float(weighted[rows.treated].sum()), float(weighted[~rows.treated].sum())
 
 
-def _error(rows: pd.DataFrame, values: pd.Series) -> float:
-    """The standard error of a weighted difference in means."""
-    rows = rows.assign(value=values, signed=rows.weight.where(rows.treated, -rows.weight))
-    cell = rows.groupby(["block", "treated"], observed=True)
-    size, residual = cell.value.transform("size"), rows.value - cell.value.transform("mean")
+def _gap(rows: pd.DataFrame, values: pd.Series) -> float:
+    return float(np.subtract(*_means(rows, values - values.iloc[0])))
+
+
+def _spread(rows: pd.DataFrame, values: pd.Series) -> tuple[float, float, float, float]:
+    """Of a weighted difference in means: its error, degrees of freedom, and skew with pooled and with own shapes."""
+    rows = rows.assign(value=values - values.groupby(rows.treated).transform("first"))
+    cell = rows.groupby(["block", "treated"], observed=True).value
+    rows = rows.assign(n=cell.transform("size"), residual=rows.value - cell.transform("mean"), own=1)
     if "cluster" in rows:
-        own = rows.groupby(["cluster", "treated"], observed=True).value.transform("size")
-    else:
-        own = pd.Series(1, rows.index)
-    if (own == size).any():
-        parts = (rows.signed * (rows.value - rows.value.mean())).groupby(rows.block, observed=True).sum()
-        return float(stats.sem(parts) * len(parts))
-    scores = rows.signed * residual / np.sqrt(1 - own / size)
-    return float(np.linalg.norm(scores.groupby(rows.cluster, observed=True).sum() if "cluster" in rows else scores))
+        rows["own"] = rows.groupby(["cluster", "treated"], observed=True).value.transform("size")
+    rows["signed"] = rows.weight.where(rows.treated, -rows.weight)
+    lone = (rows.own == rows.n).groupby(rows.block, observed=True).transform("any")
+    parts, skews = _between_blocks(rows, lone), [0.0, 0.0]
+    if len(rest := rows[~lone]) and "cluster" in rows:
+        parts.append(_between_clusters(rest))
+    elif len(rest):
+        cells = rest.assign(part=(rest.weight * rest.residual) ** 2).groupby(["block", "treated"], observed=True)
+        n, part = cells.size(), cells.part.sum()
+        parts += zip(part * n / (n - 1), n - 1, strict=True)
+        for at, shape in enumerate(([rest.block], [rest.block, rest.treated])):
+            second, third = ((rest.residual**power).groupby(shape, observed=True).transform("mean") for power in (2, 3))
+            spread = (rest.weight**2 * second).sum()
+            skews[at] = (rest.signed**3 * third).sum() / spread**1.5 if spread else 0.0
+    variances, freedoms = np.array(parts).T
+    total = variances.sum()
+    return np.sqrt(total), total**2 / (variances**2 / freedoms).sum() if total else np.nan, skews[0], skews[1]
+
+
+def _between_blocks(rows: pd.DataFrame, lone: pd.Series) -> list[tuple[float, float]]:
+    if not lone.any():
+        return []
+    blocks = rows.assign(part=rows.signed * rows.value, lone=lone).groupby("block", observed=True)
+    weight, part, single = blocks.weight.sum() / 2, blocks.part.sum(), blocks.lone.any()
+    kept = np.minimum(1 - weight, 1 - 2 * weight + (weight**2).sum())
+    count = (weight[single] ** 2).sum() ** 2 / (weight[single] ** 4).sum()
+    return [(((part - weight * part.sum()) ** 2 / kept)[single].sum(), max(count - 1, 1))]
+
+
+def _between_clusters(rows: pd.DataFrame) -> tuple[float, float]:
+    """CR2, and Satterthwaite's degrees of freedom from the covariance of the clusters' scores under equal noise."""
+    cluster = pd.factorize(rows.cluster)[0]
+    cell = rows.groupby(["block", "treated"], observed=True).ngroup().to_numpy()
+    pull = (rows.signed / np.sqrt(1 - rows.own / rows.n)).to_numpy()
+    variance = float((np.bincount(cluster, pull * rows.residual) ** 2).sum())
+    loading = sparse.csr_array((pull / np.sqrt(rows.n.to_numpy()), (cluster, cell)))
+    diagonal, own = np.bincount(cluster, pull**2), (loading**2).sum(1)
+    return variance, (diagonal - own).sum() ** 2 / (
+        (diagonal**2 - 2 * diagonal * own).sum() + ((loading.T @ loading) ** 2).sum()
+    )
 
 
 def _difference(rows: pd.DataFrame, values: pd.Series, method: str, level: float, side: int = 0) -> Figures:
-    if "cluster" in rows or rows.block.nunique() > 1 or method not in ("welch", "skew-corrected"):
-        return {"estimate": float(np.subtract(*_means(rows, values))), "se": _error(rows, values)}
-    first, second = (values[arm].to_numpy() - values.iloc[0] for arm in (rows.treated, ~rows.treated))
-    estimate, se = first.mean() - second.mean(), np.hypot(stats.sem(first), stats.sem(second))
-    spreads = [(arm.mean(), arm.std(ddof=1), len(arm)) for arm in (first, second)]
-    welch = stats.ttest_ind_from_stats(*spreads[0], *spreads[1], equal_var=False, alternative=ALTERNATIVES[side])
-    df = se**4 / sum(stats.sem(arm) ** 4 / (len(arm) - 1) for arm in (first, second))
-    centred = np.concatenate([first - first.mean(), second - second.mean()])
-    shares = np.array([1 / len(first), 1 / len(second)])
-    gamma = stats.skew(centred) * (shares[0] ** 2 - shares[1] ** 2) / shares.sum() ** 1.5 * (method != "welch")
-    thirds = [np.mean((arm - arm.mean()) ** 3) / len(arm) ** 2 for arm in (first, second)]
-    own = (thirds[0] - thirds[1]) / (first.var() / len(first) + second.var() / len(second)) ** 1.5
+    estimate, (se, df, gamma, own) = _gap(rows, values), _spread(rows, values)
+    if method == "randomization" or not se > 0:
+        return {"estimate": estimate}
+    if method == "welch" and rows.block.nunique() == 1:
+        arms = (values[arm] - values.iloc[0] for arm in (rows.treated, ~rows.treated))
+        welch = stats.ttest_ind(*arms, equal_var=False, alternative=ALTERNATIVES[side])
+        se, df = (estimate / welch.statistic if abs(welch.statistic) > 1e-3 else se), welch.df
     # The limit that skew pulls in gets no more of it than the arms' own shapes show.
-    low, high = sorted([gamma, sorted([0, own, gamma])[1]])
+    low, high = sorted([gamma, sorted([0, own, gamma])[1]]) if method == "skew-corrected" else (0, 0)
     lower, upper = (
         estimate - se * optimize.brentq(_hall, -1e9, 1e9, (skew, q), maxiter=500)
         for skew, q in zip((low, high), stats.t.interval(level, df)[::-1], strict=True)
     )
     tails = {1: stats.t.sf(_hall(estimate / se, low), df), -1: stats.t.cdf(_hall(estimate / se, high), df)}
-    p = welch.pvalue if method == "welch" else tails[side] if side else min(1, 2 * min(tails.values()))
+    p = tails[side] if side else min(1, 2 * min(tails.values()))
     found = {"estimate": estimate, "se": se, "df": df, "lower": lower, "upper": upper, "p_value": p}
     return found | {"low_skew": low, "high_skew": high}
 
@@ -105,63 +134,79 @@ def _lin(rows: pd.DataFrame) -> Figures:
 
     covariates = rows.filter(regex=r"^x\d+$")
     scaled = ((covariates - covariates.mean()) / covariates.std()).fillna(0).to_numpy()
-    estimate = variance = 0.0
-    for sign, arm in ((1, rows.treated.to_numpy()), (-1, ~rows.treated.to_numpy())):
-        centred = scaled[arm] - scaled[arm].mean(0)
-        if np.linalg.matrix_rank(centred, rtol=1e-6) < np.linalg.matrix_rank(scaled, rtol=1e-6):
-            return {}  # a level is absent from this arm, and any value for it is as good as another
-        axes, spread, turn = np.linalg.svd(centred, full_matrices=False)
-        kept = spread > 1e-6 * spread.max()
+    treated, least = rows.treated.to_numpy(), 1e-7 * np.linalg.norm(scaled, 2)
+    # What an arm's own rows leave open, such as a level that it lacks, is settled by slopes shared between the arms.
+    left = rows.y.to_numpy() - rows.y.iloc[0]
+    left = left - scaled @ np.linalg.lstsq(np.column_stack([treated, ~treated, scaled]), left, rcond=1e-7)[0][2:]
+    estimate, parts = 0.0, []
+    for sign, arm in ((1, treated), (-1, ~treated)):
+        axes, spread, turn = np.linalg.svd(scaled[arm] - scaled[arm].mean(0), full_matrices=False)
+        kept = spread > least
+        if (spread[kept] < 1e4 * least).any():
+            return {}  # columns so nearly alike that either keeping or dropping one is right
         design = np.column_stack([np.ones(len(axes)), axes[:, kept]])
         at_pooled_means = np.r_[1, turn[kept] @ -scaled[arm].mean(0) / spread[kept]]
-        fit = OLS(rows.y[arm].to_numpy() - rows.y.iloc[0], design).fit()
+        fit = OLS(left[arm], design).fit()
         leverage = 1 / len(axes) + (axes[:, kept] ** 2).sum(1)
         scores = (at_pooled_means @ fit.model.pinv_wexog * fit.resid)[leverage < 1 - 1e-9]
         estimate += sign * at_pooled_means @ fit.params
-        variance += (scores**2 / (1 - leverage[leverage < 1 - 1e-9])).sum()
-    return {"estimate": estimate, "se": np.sqrt(variance)}
+        parts.append(((scores**2 / (1 - leverage[leverage < 1 - 1e-9])).sum(), fit.df_resid))
+    variances, freedoms = np.array(parts).T
+    return {
+        "estimate": estimate,
+        "se": np.sqrt(variances.sum()),
+        "df": variances.sum() ** 2 / (variances**2 / freedoms).sum(),
+    }
 
 
 def of_hypothesis(
-    it: Hypothesis, metric: Metric, effect: Effect, rows: pd.DataFrame, everyone: pd.DataFrame
-) -> Iterator[tuple[Estimate, Figures]]:
+    it: Hypothesis, metric: Metric, effect: Effect, rows: pd.DataFrame, everyone: pd.DataFrame, family: int
+) -> Iterator[tuple[Attempt | None, Figures]]:
+    """`family` is how many hypotheses share this one's error rate."""
     plain = effect.unadjusted or effect.main
     if not isinstance(plain, Estimate):
         return
-    rows, level = _weighted(rows), plain.level
-    side = {"two-sided": 0, "better": 1, "worse": -1}[it.alternative] * metric.direction
+    level, side = plain.level, {"two-sided": 0, "better": 1, "worse": -1}[it.alternative] * metric.direction
     if metric.quantile:
         quantiles = rows.groupby("treated").y.quantile(metric.quantile)
         yield plain, {"estimate": quantiles[True] - quantiles[False]}
         return
     values, first, second = _linear_part(rows)
-    figures = (
-        _proportions(rows, level, side)
-        if it.method == "newcombe"
-        else _difference(rows, values, it.method, level, side)
-    )
-    if metric.kind == "proportion":
-        figures |= {end: np.clip(figures[end], -1, 1) for end in ("lower", "upper") if end in figures}
-    yield plain, figures
+
+    def unadjusted(level: float) -> Figures:
+        if plain.method == "newcombe":
+            return _proportions(rows, level, side)
+        figures = _difference(rows, values, it.method, level, side)
+        ends = ("lower", "upper") if metric.kind == "proportion" else ()
+        return figures | {end: np.clip(figures[end], -1, 1) for end in ends if end in figures}
+
+    yield plain, unadjusted(level)
+    gap, centred = _gap(rows, values), rows.y - rows.y.iloc[0]
     if it.adjust and isinstance(effect.main, Estimate):
         yield effect.main, _lin(rows)
-    elif isinstance(effect.lift, Estimate):
-        relative = values * np.where(rows.treated, 1, first / second) / abs(second)
-        yield effect.lift, {"estimate": (first - second) / abs(second), "se": _error(rows, relative)}
+    elif not it.adjust:
+        if effect.simultaneous:
+            yield effect.simultaneous, unadjusted(1 - (1 - level) / family)
+        if isinstance(effect.lift, Estimate):
+            relative = (values - values.iloc[0]) * np.where(rows.treated, 1, first / second) / abs(second)
+            yield effect.lift, {"estimate": gap / abs(second), "se": _spread(rows, relative)[0]}
     if isinstance(effect.cuped, Estimate):
-        theta = stats.linregress(everyone.pre, everyone.y).slope if everyone.pre.nunique() > 1 else 0
-        yield effect.cuped, _difference(rows, rows.y - theta * rows.pre, "", level)
+        theta = stats.linregress(everyone.pre, everyone.y - rows.y.iloc[0]).slope if everyone.pre.nunique() > 1 else 0
+        method = effect.cuped.method.removeprefix("cuped ")
+        figures = _difference(rows, centred - theta * (rows.pre - rows.pre.iloc[0]), method, level, side)
+        yield effect.cuped, {name: figures[name] for name in ("estimate", "se", "df") if name in figures}
     if isinstance(effect.uncapped, Estimate):
         yield effect.uncapped, _difference(rows, rows.raw, it.method, level, side)
     if isinstance(effect.cace, Estimate):
-        uptake = float(np.subtract(*_means(rows, rows.took)))
-        wald = (first - second) / uptake
-        yield effect.cace, {"estimate": wald, "se": _error(rows, (rows.y - wald * rows.took) / uptake)}
+        uptake = _gap(rows, rows.took)
+        yield (
+            effect.cace,
+            {"estimate": gap / uptake, "se": _spread(rows, (centred - gap / uptake * rows.took) / uptake)[0]},
+        )
 
 
 def of_segment(rows: pd.DataFrame, method: str, level: float) -> Figures:
     if method != "hc3":
-        rows = _weighted(rows)
         figures = _difference(rows, _linear_part(rows)[0], method, level)
         return {name: figures[name] for name in ("estimate", "se", "df", "low_skew", "high_skew") if name in figures}
     from statsmodels.regression.linear_model import OLS

@@ -62,6 +62,9 @@ class SecondComputation:
         named = dict(zip(("y", "d"), (variable.values for variable in self._metrics.groups[metric]), strict=False))
         return self._design.assign(**self._units.rows(named | more)).dropna(subset=list(named))
 
+    def _two_arms(self, rows: pd.DataFrame, treatment: str, versus: str) -> pd.DataFrame:
+        return reference.two_arms(rows, treatment, versus, by_all_arms=bool(self._plan.design.block_allocation))
+
     def of_hypothesis(self, name: str, recorded: Effects) -> list[Comparison]:
         plan, units, it = self._plan, self._units, self._plan.hypotheses[name]
         metric, effect = plan.metrics[it.metric], (self._effects if self.subsampled else recorded)[name]
@@ -70,10 +73,10 @@ class SecondComputation:
         more |= {"took": units.columns[it.received]} if it.received else {}
         more |= {"raw": variables.outcome(units, metric)[0].values} if metric.capped else {}
         everyone = self._frame(it.metric, more)
-        rows = reference.two_arms(everyone, it.treatment, it.versus)
+        rows = self._two_arms(everyone, it.treatment, it.versus)
         found: list[Comparison] = []
-        # Under planned looks the limits are wider than their level says, so only estimates and errors compare.
-        for part, figures in reference.of_hypothesis(it, metric, effect, rows, everyone):
+        # Under planned looks the limits are wider than their level says, so they are not compared.
+        for part, figures in reference.of_hypothesis(it, metric, effect, rows, everyone, len(plan.family(it.family))):
             found += self._compared(part, figures, limits=not plan.looks)
         return found
 
@@ -87,12 +90,12 @@ class SecondComputation:
         everyone = everyone.astype(dict.fromkeys(names.values(), "category"))
         found: list[Comparison] = []
         for interaction in first.interactions:
-            rows = reference.two_arms(everyone, interaction.treatment, plan.design.control)
-            by_level = dict(iter(rows.groupby(names[interaction.dimension], observed=True)))
+            by_level = dict(iter(everyone.groupby(names[interaction.dimension], observed=True)))
             seconds = []
             for segment in interaction.segments:
                 if isinstance(segment.effect, Estimate):
-                    seconds.append(reference.of_segment(by_level[segment.level], cuts.method, plan.level))
+                    rows = self._two_arms(by_level[segment.level], interaction.treatment, plan.design.control)
+                    seconds.append(reference.of_segment(rows, cuts.method, plan.level))
                     found += self._compared(segment.effect, seconds[-1], limits=not plan.looks)
             whole = all(segment.treated is not None for segment in interaction.segments)
             if interaction.p_value is not None and whole and not plan.design.block:
@@ -102,10 +105,11 @@ class SecondComputation:
         return found
 
     @staticmethod
-    def _compared(first: Figure, second: dict[str, float], *, limits: bool) -> Iterator[Comparison]:
+    def _compared(first: Figure | None, second: dict[str, float], *, limits: bool) -> Iterator[Comparison]:
         if not isinstance(first, Estimate):
             return
         for field, value in second.items():
             ours = getattr(first, field, None)
-            if ours is not None and field != "df" and (limits or field in ("estimate", "se")) and np.isfinite(value):
-                yield Comparison(first.id, field, ours, value, 1.0 if field == "p_value" else first.upper - first.lower)
+            if ours is not None and (limits or field in ("estimate", "se", "df")) and np.isfinite(value):
+                scale = {"p_value": 1.0, "df": 100 * ours}.get(field, first.upper - first.lower)
+                yield Comparison(first.id, field, ours, value, scale)

@@ -20,9 +20,9 @@ from readout.stats.moments import Moments, divide
 from readout.stats.multiplicity import holm
 
 
-def fits(metric: Metric, method: str, cells: Moments) -> Studentized:
+def fits(metric: Metric, method: str, cells: Moments, layout: Layout | None = None) -> Studentized:
     """By (..., level), from moments by (..., level, block, arm)."""
-    fit = Layout().fit(cells, statistics.difference(level_of(metric)))
+    fit = (layout or Layout()).fit(cells, statistics.difference(level_of(metric)))
     if method != "hc3":
         return fit
     # In a saturated model, HC3 gives a cell's mean the variance s² / (n - 1).
@@ -62,8 +62,9 @@ def _interaction(contrast: Contrast, method: str, dimension: str, levels: list[s
     plan = contrast.plan
     floor = plan.targeting.floor if plan.targeting else 0
     hidden = withheld(cells.n.sum(1), floor)
+    layout = Layout().over(cells) if plan.design.block_allocation else None
     cells = cells[:, :, [plan.design.arms.index(arm) for arm in (contrast.treatment, contrast.versus)]]
-    fit = fits(plan.metrics[contrast.metric], method, cells)
+    fit = fits(plan.metrics[contrast.metric], method, cells, layout)
     found = []
     for at, level in enumerate(levels):
         treated, controls = (int(n) for n in cells.n[at].sum(0))

@@ -81,7 +81,15 @@ def _second(stages: Stages, name: str) -> Finding:
     main = _effect(stages, name).main
     if isinstance(main, NotEstimable):
         return Finding("flagged", f"{name} cannot be estimated: {main.reason}")
-    return agreement(second_computation(stages).of_hypothesis(name, stages.result("effects")))
+    second = second_computation(stages)
+    comparisons = second.of_hypothesis(name, stages.result("effects"))
+    if (finding := agreement(comparisons)) != KEPT:
+        return finding
+    sample = f"on a seeded sample of {second.rows:,} rows" if second.subsampled else None
+    if not any(it.id == name for it in comparisons):
+        why = f"{sample} it cannot be estimated" if sample else "two of its covariates are all but the same"
+        return Finding("flagged", f"there was nothing to compare: {why}")
+    return Finding("kept", sample)
 
 
 def _calibrated(stages: Stages, name: str) -> Finding:

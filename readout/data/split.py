@@ -99,7 +99,7 @@ class Split:
         if metric.cap_quantile:
             # From training rows alone, so that no holdout outcome reaches the selection.
             trained = np.nan_to_num(found["outcome"][~roster["held"]])
-            cap = float(np.quantile(trained[trained != 0], metric.cap_quantile)) if trained.any() else None
+            cap = variables.quantile_cap(trained[trained != 0], metric.cap_quantile)
         return Rows(
             covariates=self.covariates[keep].reset_index(drop=True),
             key=roster["key"][keep],

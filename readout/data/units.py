@@ -22,7 +22,7 @@ from readout.stats.designs import Layout
 from readout.stats.hashing import PRIME, seeded_hash
 from readout.stats.moments import Array, Moments
 
-Purpose = Literal["holdout", "training", "calibration", "subsample", "bootstrap"]
+Purpose = Literal["holdout", "calibration", "bootstrap"]
 LARGEST_VALUE = 1e30
 # Beyond this, summing every metric in every segment costs more than a second scan.
 MOST_GROUPS_BY_SEGMENT = 12
@@ -67,6 +67,9 @@ class Units:
         plan = tables.plan
         hashes = {f"_{it}_hash": partial(seeded_hash, seed=plan.seed, purpose=it) for it in get_args(Purpose)}
         loaded = tables.engine.with_native(loaded, "_cluster_key" if plan.design.cluster else "_key", hashes)
+        # By unit even in a clustered design, or a study of a few huge clusters would keep none.
+        sampling = {"_subsample": partial(seeded_hash, seed=plan.seed, purpose="subsample")}
+        loaded = tables.engine.with_native(loaded, "_key", sampling)
         return cls(plan, tables.engine, columns, loaded, loaded.filter(nw.col("_removed").is_null()))
 
     def where(self, keep: nw.Expr) -> "Units":
@@ -80,7 +83,7 @@ class Units:
         if self.size <= most:
             return self
         return replace(
-            self, frame=self.engine.stored(self.frame.filter(self.hashed("subsample") < PRIME * most // self.size))
+            self, frame=self.engine.stored(self.frame.filter(nw.col("_subsample") < PRIME * most // self.size))
         )
 
     @property

@@ -9,7 +9,9 @@ import numpy as np
 from readout.data.columns import MISSING_LEVEL
 from readout.data.summing import Group, Variable
 from readout.data.units import Units
+from readout.errors import DataError
 from readout.plan.inference import Metric
+from readout.stats.moments import Array
 
 
 @dataclass(frozen=True)
@@ -21,13 +23,23 @@ class Term:
     variable: Variable
 
 
-def cap_of(units: Units, metric: Metric) -> float | None:
+def quantile_cap(nonzero: Array, share: float) -> float | None:
     """Zeros are left out of the quantile: on revenue that is 99% zeros, a 99th percentile would cap all of it."""
+    return float(np.quantile(nonzero, share)) if len(nonzero) else None
+
+
+def cap_of(units: Units, metric: Metric) -> float | None:
     if metric.cap_quantile is None:
         return metric.cap
     variable = units.variable(metric.columns[0])
-    values = units.where(variable.values != 0).ascending((variable,))
-    return float(np.quantile(values, metric.cap_quantile)) if len(values) else None
+    cap = quantile_cap(units.where(variable.values != 0).ascending((variable,)), metric.cap_quantile)
+    if cap is not None and cap < 0:
+        remedy = (
+            "A cap trims the largest values, and this one would rewrite zeros too. Give `cap` a value, or remove it."
+        )
+        where = f'`cap_quantile` of "{metric.column}"'
+        raise DataError.at(where, expected="a cap above zero", found="one below", remedy=remedy)
+    return cap
 
 
 def outcome(units: Units, metric: Metric, cap: float | None = None) -> Group:

@@ -1,5 +1,6 @@
 """Mistakes that lie between a plan's tables, and combinations that readout refuses rather than get wrong."""
 
+import re
 from collections.abc import Collection, Iterable, Iterator
 from graphlib import CycleError
 
@@ -196,6 +197,7 @@ def _clashes(plan: Plan, it: Hypothesis, metric: Metric) -> Iterator[tuple[str, 
         "`cluster_errors`": design.cluster_errors,
         "blocks": design.block,
         "[looks]": plan.looks,
+        "`block_allocation` over three or more arms": design.block_allocation and len(design.arms) > 2,
         "randomization inference": it.method == "randomization",
     }
     refused = {
@@ -204,7 +206,7 @@ def _clashes(plan: Plan, it: Hypothesis, metric: Metric) -> Iterator[tuple[str, 
         ("received", "`received`"): ("a ratio", "a quantile"),
         ("bootstrap", "`bootstrap`"): ("a quantile", "blocks", "`cluster_errors`"),
         ("metric", "a quantile"): ("clusters", "blocks"),
-        ("method", "randomization inference"): ("[looks]",),
+        ("method", "randomization inference"): ("[looks]", "`block_allocation` over three or more arms"),
     }
     for (key, feature), others in refused.items():
         yield from ((key, f"{feature} with {other}") for other in others if present[feature] and present[other])
@@ -226,6 +228,23 @@ def _segments(plan: Plan) -> Iterator[Mistake]:
         yield ("segments", "method"), '"hc3" with blocks or a ratio is not supported. Remove `method`.'
 
 
+def _deciding(plan: Plan) -> Iterator[Mistake]:
+    tests = {name: it for name, it in plan.hypotheses.items() if it.role != "guardrail"}
+    if not plan.deciding and (tests or plan.decision.cost is not None):
+        yield ("hypotheses",), f'expected a hypothesis on "{plan.decision.metric}" against the control, to decide on.'
+    for name in plan.deciding.values():
+        if plan.hypotheses[name].alternative == "worse":
+            advice = "A test for harm alone cannot show a gain. Remove it, or make this a guardrail with `harm_margin`."
+            yield ("hypotheses", name, "alternative"), f'expected no "worse" on a hypothesis that decides. {advice}'
+    # The order of keys means nothing, so only numbered names such as H1 and H2 say which hypothesis is first.
+    leading = {name: it for name, it in tests.items() if it.role == "primary"} or tests
+    stems = {re.sub(r"\d+(\D.*)?$", "", name) if re.search(r"\d", name) else name for name in leading}
+    metrics = {it.metric for it in leading.values()}
+    if len(metrics) > 1 and len(stems) > 1 and "metric" not in plan.as_written.get("decision", {}):
+        advice = "Name it as `metric` under [decision], or number the hypotheses H1, H2."
+        yield ("decision", "metric"), f"expected one metric that decides, found {listed(sorted(metrics))}. {advice}"
+
+
 def _decision(plan: Plan) -> Iterator[Mistake]:
     decision = plan.decision
     for family in plan.families:
@@ -236,10 +255,8 @@ def _decision(plan: Plan) -> Iterator[Mistake]:
     ):
         tested = {hypothesis.metric for hypothesis in plan.hypotheses.values()}
         yield from _one_of(("decision", "metric"), decision.metric, tested, "tested metrics")
-    elif not plan.deciding and all(
-        it.role != "guardrail" and {it.treatment, it.versus} <= set(plan.design.arms) for it in plan.hypotheses.values()
-    ):
-        yield ("hypotheses",), f'expected a hypothesis on "{decision.metric}" against the control, to decide on.'
+    elif all({it.treatment, it.versus} <= set(plan.design.arms) for it in plan.hypotheses.values()):
+        yield from _deciding(plan)
     if isinstance(decision.cost, dict) and set(decision.cost) != set(plan.design.treatments):
         expected = listed(plan.design.treatments)
         yield ("decision", "cost"), f"expected a cost for each of {expected}, found {listed(decision.cost)}."

@@ -121,6 +121,8 @@ class Plan(Table):
             defaults["method"] = "newcombe"
         if hypothesis.harm_margin is not None:
             defaults["family"] = "none"
+            # Calibration counts misses of zero, which with few events says little of a margin far from it.
+            defaults |= {"if_miscalibrated": "flag"} if defaults.get("method") == "newcombe" else {}
         return hypothesis.model_copy(update={key: value for key, value in defaults.items() if key not in given})
 
     @property

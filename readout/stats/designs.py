@@ -23,6 +23,8 @@ STEP = 2.0**-200
 class Layout:
     block_starts: Array | None = None
     """Where cells are clusters, sorted by block: the position of each block's first. Else each cell is a block."""
+    sizes: Array | None = None
+    """Each block's units in all arms. Without it a block is weighted by its units in the two that are compared."""
 
     @classmethod
     def of_clusters(cls, blocks: Array | None = None) -> "Layout":
@@ -36,10 +38,14 @@ class Layout:
             return values
         return np.repeat(values, np.diff(self.block_starts, append=cells), axis=-2)
 
+    def over(self, all_arms: Moments) -> "Layout":
+        """The layout in which every comparison is of the same population, though blocks favour different arms."""
+        return Layout(self.block_starts, self.by_block(all_arms.n).sum(-1))
+
     def block_weights(self, cells: Moments) -> Array:
         """Each block's share of the units. A block that lacks an arm says nothing of the effect, and gets none."""
         n = self.by_block(cells.n)
-        size = np.where(n.min(-1) > 0, n.sum(-1), 0)
+        size = np.where(n.min(-1) > 0, n.sum(-1) if self.sizes is None else self.sizes, 0)
         return divide(size, size.sum(-1, keepdims=True))
 
     def arm_offsets(self, cells: Moments) -> Array:
@@ -62,15 +68,17 @@ class Layout:
 
     def _spread(self, cells: Deviations, weights: Array) -> Spread:
         if self.block_starts is None:
-            within, draws = _units_spread(cells, weights), cells.n
+            within, draws = _units_spread, cells.n
         else:
-            within, draws = self._clusters_spread(cells, weights), self.by_block((cells.n > 0).astype(int))
-        lone = ((draws.min(-1) == 1) & (weights > 0)).any(-1)
+            within, draws = self._clusters_spread, self.by_block((cells.n > 0).astype(int))
+        lone = (draws.min(-1) == 1) & (weights > 0)
+        variance, df, *shape = within(cells, np.where(lone, 0, weights))
         if not lone.any():
-            return within
+            return variance, df, *shape
         means = np.nan_to_num(divide(self.by_block(cells.n * cells.mean), self.by_block(cells.n)))
-        between = _blocks_spread(means[..., 0] - means[..., 1], weights)
-        return tuple(np.where(lone, paired, own) for paired, own in zip(between, within, strict=True))
+        extra, extra_df = _lone_spread(means[..., 0] - means[..., 1], weights, lone)
+        total = variance + extra
+        return total, divide(total * total, np.nan_to_num(divide(variance**2, df)) + extra * extra / extra_df), *shape
 
     def _clusters_spread(self, cells: Deviations, weights: Array) -> Spread:
         """CR2 and Bell and McCaffrey's degrees of freedom, in time and memory linear in the clusters."""
@@ -113,11 +121,11 @@ def skews(cells: Deviations, weights: Array) -> tuple[Array, Array]:
     return pooled, skew(cells.square / n, cells.cube / n)
 
 
-def _blocks_spread(effects: Array, weights: Array) -> Spread:
-    """With one draw of an arm in a block, as in pairs, only the spread between blocks is left."""
-    used = weights > 0
-    blocks = used.sum(-1)
-    parts = weights * effects
-    deviations = np.where(used, parts - divide(parts.sum(-1), blocks)[..., None], 0)
-    variance = divide(blocks, blocks - 1) * (deviations * deviations).sum(-1)
-    return variance, blocks - 1.0, np.zeros_like(variance), np.zeros_like(variance)
+def _lone_spread(effects: Array, weights: Array, lone: Array) -> Spread:
+    """A block with one draw of an arm, such as a pair, has only its distance from the estimate to go by."""
+    gaps = effects - (weights * effects).sum(-1, keepdims=True)
+    squares = np.where(lone, weights * weights, 0)
+    # A block pulls the estimate towards itself: by the first if its noise falls with its size, else by the second.
+    kept = np.minimum(1 - weights, 1 - 2 * weights + (weights * weights).sum(-1, keepdims=True))
+    count = np.nan_to_num(divide(squares.sum(-1) ** 2, (squares * squares).sum(-1)))
+    return np.where(lone, divide(squares * gaps * gaps, kept), 0).sum(-1), np.maximum(count - 1, 1)

@@ -17,22 +17,36 @@ COLLINEAR = 1e-9
 
 
 def whitener(scatter: Array) -> Array:
-    """Rows that turn centred variables into orthonormal ones; zero for a variable that the earlier ones explain.
+    """Rows that turn centred variables into orthonormal ones; zero for a variable that the earlier ones explain."""
+    return _gram_schmidt(scatter)[0]
 
-    Gram-Schmidt in elementwise arithmetic, because LAPACK's last digits depend on the processor.
+
+def _gram_schmidt(scatter: Array) -> tuple[Array, Array]:
+    """The whitener, and for each explained variable a combination that never varies.
+
+    In elementwise arithmetic, because LAPACK's last digits depend on the processor.
     """
     count = scatter.shape[-1]
     rows = np.broadcast_to(np.eye(count), scatter.shape).copy()
-    left = scatter.copy()
+    left, flat = scatter.copy(), np.zeros_like(rows)
     for at in range(count):
         pivot = left[..., at, at]
         usable = pivot > COLLINEAR * scatter[..., at, at]
         scale = np.where(usable, 1 / np.sqrt(np.where(usable, pivot, 1)), 0)[..., None]
+        flat[..., at, :] = np.where(usable[..., None], 0, rows[..., at, :])
         rows[..., at, :] *= scale
         loading = left[..., at + 1 :, at] * scale
         rows[..., at + 1 :, :] -= loading[..., :, None] * rows[..., at, None, :]
         left[..., at + 1 :, at + 1 :] -= loading[..., :, None] * loading[..., None, :]
-    return rows
+    return rows, flat
+
+
+def _applied(rows: Array, vector: Array) -> Array:
+    return np.asarray((rows * vector[..., None, :]).sum(-1))
+
+
+def _combined(rows: Array, weights: Array) -> Array:
+    return np.asarray((rows * weights[..., None]).sum(-2))
 
 
 @dataclass(frozen=True)
@@ -42,13 +56,26 @@ class Regression:
     arms: Moments
     rows: Array
     slopes: Array
+    reach: Array
+    """The way from each arm's covariate means to the pooled ones, less any part along which that arm never varies."""
 
     @classmethod
     def of(cls, arms: Moments) -> "Regression":
-        scatter = arms.scatter
-        rows = whitener(scatter[..., 1:, 1:])
-        loadings = (rows * scatter[..., None, 0, 1:]).sum(-1)
-        return cls(arms, rows, (rows * loadings[..., None]).sum(-2))
+        scatter, offsets = arms.scatter, arms.offset[..., 1:]
+        rows, flat = _gram_schmidt(scatter[..., 1:, 1:])
+        slopes = _combined(rows, _applied(rows, scatter[..., 0, 1:]))
+        reach = arms.pooled(-1, keep=True).offset[..., 1:] - offsets
+        if flat.any():
+            # An arm that lacks a level cannot say what the level does, so it takes that from the arms together.
+            within = scatter.sum(-3, keepdims=True)
+            both = whitener(within[..., 1:, 1:])
+            shared = _combined(both, _applied(both, within[..., 0, 1:]))
+            spread = np.diagonal(arms.pooled(-1, keep=True).scatter, axis1=-2, axis2=-1)[..., 1:]
+            overlap = np.einsum("...ik,...jk->...ij", flat * spread[..., None, :], flat)
+            flat = np.einsum("...ij,...jk->...ik", whitener(overlap), flat)
+            slopes = slopes + _combined(flat, _applied(flat, spread * (shared - slopes)))
+            reach = reach - spread * _combined(flat, _applied(flat, reach))
+        return cls(arms, rows, slopes, reach)
 
     @property
     def shares(self) -> Array:
@@ -68,10 +95,13 @@ class Regression:
         def constant(values: Array) -> Any:
             return float(values) if values.ndim == 0 else values
 
-        mean, rows, n = self.arms.mean[..., arm, :], self.rows[..., arm, :, :], constant(self.arms.n[..., arm])
+        mean, rows, n = (
+            self.arms.mean[..., arm, :],
+            self.rows[..., arm, :, :],
+            constant(np.maximum(self.arms.n[..., arm], 1)),
+        )
         centred = [values - constant(mean[..., at + 1]) for at, values in enumerate(covariates)]
-        reach = (rows * self._gap[..., arm, None, :]).sum(-1)
-        pull = (rows * reach[..., None]).sum(-2)
+        pull = _combined(rows, _applied(rows, self.reach[..., arm, :]))
 
         def combination(weights: Array, count: int = len(centred)) -> Any:
             return sum((centred[at] * constant(weights[..., at]) for at in range(count)), outcome * 0)

@@ -55,10 +55,11 @@ def test_where_lower_is_better_a_fall_ships_and_keeps_its_sign(run, change, verd
 )
 def test_a_one_sided_test_is_scipys(run, better, alternative, side):
     rows = designs.trial(effect=0.4)
-    tables = (
-        f'metrics.revenue.better = "{better}"\nhypotheses.H1 = {{ method = "welch", alternative = "{alternative}" }}'
-    )
-    found = run(rows, tables)["H1"]
+    tables = f"""
+    metrics.revenue.better = "{better}"
+    hypotheses.H2 = {{ metric = "revenue", treatment = "offer", method = "welch", alternative = "{alternative}" }}
+    """
+    found = run(rows, tables)["H2"]
     arms = [rows.spend[rows.group == arm] for arm in ("offer", "control")]
     expected = stats.ttest_ind(*arms, equal_var=False, alternative=side)
     low, high = expected.confidence_interval()
@@ -108,7 +109,10 @@ def test_benjamini_hochberg_is_statsmodels(run):
         f'hypotheses.{it} = {{ metric = "{it}", treatment = "offer" }}\n'
         for it in columns
     )
-    effects = run(designs.trial(effect=0.5), tables + 'families.primary.correction = "benjamini-hochberg"').effects
+    effects = run(
+        designs.trial(effect=0.5),
+        tables + 'decision.metric = "revenue"\nfamilies.primary.correction = "benjamini-hochberg"',
+    ).effects
     p, adjusted = np.array([(it.main.p_value, it.main.p_adjusted) for it in effects.hypotheses]).T
     assert adjusted == pytest.approx(multipletests(p, method="fdr_bh")[1])
 
