@@ -21,6 +21,7 @@ from readout.analysis.segments import segments
 from readout.data.assembly import Tables
 from readout.data.units import Units
 from readout.plan.load import from_tables, load
+from readout.stats.bootstrap import Percentiles, resampled_means
 from readout.stats.checks import sample_ratio
 
 RESAMPLES = 10_000
@@ -36,6 +37,11 @@ def bootstrap(folder, column):
     units = Units.of(Tables(from_tables(tables), folder, (), {"data": rows}))
     arms = [rows.filter(variant=arm)[column].to_numpy() for arm in ("v1", "v0")]
 
+    def ours():
+        rng = np.random.default_rng(1)
+        first, second = (resampled_means(arm[arm != 0, None], len(arm), RESAMPLES, rng)[:, 0] for arm in arms)
+        Percentiles(arms[0].mean() - arms[1].mean(), first - second).limits(0.05)
+
     def by_scipy(batch):
         def difference(first, second, axis):
             return first.mean(axis) - second.mean(axis)
@@ -47,7 +53,8 @@ def bootstrap(folder, column):
         tt.Experiment(it=metric).analyze(rows)
 
     peers = {"scipy": by_scipy, "tea-tasting": by_tea_tasting}
-    return {"readout": partial(timed, lambda: effects(replace(units)))} | {
+    stage = partial(timed, lambda: effects(replace(units)))
+    return {"readout": partial(timed, ours), "readout, with its scans and every other estimate": stage} | {
         f"{name}, batches of {batch}": partial(timed, partial(peer, batch))
         for name, peer in peers.items()
         for batch in (4, 100)
@@ -102,6 +109,6 @@ def analysis(folder):
 
 with tempfile.TemporaryDirectory() as scratch:
     small = write_study(f"{scratch}/small", 42_000)
-    compare("Bootstrap of 42,000 units, 98% zeros", 2, **bootstrap(small, "revenue"))
-    compare("Bootstrap of 42,000 units, dense", 2, **bootstrap(small, "minutes"))
+    compare("Bootstrap of 42,000 units, 98% zeros", 3, **bootstrap(small, "revenue"))
+    compare("Bootstrap of 42,000 units, dense", 3, **bootstrap(small, "minutes"))
     compare("10 million rows", 5, **analysis(write_study(f"{scratch}/large", 10_000_000)))

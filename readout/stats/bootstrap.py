@@ -10,9 +10,9 @@ from scipy import special
 from readout.stats.moments import Array
 
 # Draws made at a time: small enough to stay in the processor's cache.
-CHUNK = 2**16
+CHUNK = 2**17
 # Resamples are shared among streams by the size of the job alone, so that the number of cores changes nothing.
-LANES, DRAWS_A_LANE = 32, 10_000_000
+LANES, DRAWS_A_LANE = 32, 2_000_000
 
 
 def resampled_means(values: Array, n: int, resamples: int, rng: np.random.Generator) -> Array:
@@ -28,16 +28,19 @@ def resampled_means(values: Array, n: int, resamples: int, rng: np.random.Genera
     def fill(lane: Array, stream: np.random.Generator) -> None:
         lane = lane[counts[lane] > 0]
         # Buffers are kept, because fresh pages cost more than the draws themselves.
-        room = rows * int(counts.max())
+        room = rows * (int(counts.max()) + 1)
         indices, picked = np.empty(room, np.int64), np.empty(room)
         for drawn in (lane[start : start + rows] for start in range(0, len(lane), rows)):
-            ends = np.cumsum(counts[drawn])
-            picks, taken = indices[: ends[-1]], picked[: ends[-1]]
-            # 32 random bits, scaled by a multiplication and a shift: quicker than a draw within bounds.
-            np.multiply(stream.integers(0, 2**32, len(picks), dtype=np.uint32), np.int64(size), out=picks)
+            # Each random word gives two picks, so a resample with an odd count leaves its last one unused.
+            odd = counts[drawn] % 2
+            ends = np.cumsum(counts[drawn] + odd)
+            picks, taken, starts = indices[: ends[-1]], picked[: ends[-1]], ends - counts[drawn] - odd
+            np.multiply(stream.bit_generator.random_raw(len(picks) // 2).view(np.uint32), np.int64(size), out=picks)
             picks >>= 32
             for at, column in enumerate(columns):
-                totals[drawn, at] = np.add.reduceat(column.take(picks, out=taken, mode="clip"), ends - counts[drawn])
+                column.take(picks, out=taken, mode="wrap")
+                taken[ends[odd == 1] - 1] = 0
+                totals[drawn, at] = np.add.reduceat(taken, starts)
 
     lanes = np.array_split(np.arange(resamples), min(LANES, size * resamples // DRAWS_A_LANE + 1))
     if len(lanes) == 1:

@@ -37,13 +37,13 @@ def test_studies_record_every_registered_estimator_and_no_other():
     plans = [
         {"hypotheses": hypotheses(*by_unit), "segments": {"metric": "y", "dimensions": ["side"], "method": "hc3"}},
         {"hypotheses": hypotheses(BESIDE), "design": {"cluster": "store"}},
+        {"hypotheses": hypotheses({"bootstrap": True}), "bootstrap": {"resamples": 200, "buckets": 200}},
         targeting("doubly-robust", "all-units"),
         targeting("nominal", "treated-count"),
         targeting("hajek", "all-units"),
     ]
-    done = [
-        studies.computed(studies.plan_of(metrics=METRICS, bootstrap={"resamples": 200}, **it), frame) for it in plans
-    ]
+    shared = {"metrics": METRICS, "bootstrap": {"resamples": 200}}
+    done = [studies.computed(studies.plan_of(**shared | it), frame) for it in plans]
     assert {estimate.method for study in done for estimate in study.every(Estimate)} == ESTIMATORS
 
 

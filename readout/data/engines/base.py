@@ -1,7 +1,7 @@
 """What every engine does."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -12,7 +12,6 @@ import pyarrow as pa
 from readout.plan.source import ColumnType, Source
 
 Frame: TypeAlias = nw.LazyFrame[Any]
-BATCH_ROWS = 2**17
 
 
 @dataclass(frozen=True)
@@ -51,10 +50,6 @@ class Engine(ABC):
 
     @abstractmethod
     def collect(self, frame: Frame) -> pa.Table: ...
-
-    @abstractmethod
-    def batches(self, frame: Frame) -> Iterator[pa.RecordBatch]:
-        """The rows, in bounded memory and in no particular order."""
 
     @abstractmethod
     def digests(self, frame: Frame, columns: Sequence[str]) -> tuple[int, list[str]]:

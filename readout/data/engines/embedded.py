@@ -11,13 +11,14 @@ import narwhals as nw
 import numpy as np
 import pyarrow as pa
 
-from readout.data.engines.base import BATCH_ROWS, Engine, Frame, Loaded
+from readout.data.engines.base import Engine, Frame, Loaded
 from readout.data.engines.digests import Digest, mixed
 from readout.data.reading import read_frame, read_table
 from readout.data.reading.sql import identifier, key_of
 from readout.plan.source import ColumnType, Source
 
 KINDS: dict[str, ColumnType] = {"DOUBLE": "number", "VARCHAR": "text"}
+BATCH_ROWS = 2**17
 KEYS_AT_A_TIME = 50_000_000
 
 
@@ -66,12 +67,12 @@ class Embedded(Engine):
     def collect(self, frame: Frame) -> pa.Table:
         return frame.to_native().to_arrow_table()
 
-    def batches(self, frame: Frame) -> Iterator[pa.RecordBatch]:
+    def _batches(self, frame: Frame) -> Iterator[pa.RecordBatch]:
         yield from frame.to_native().to_arrow_reader(BATCH_ROWS)
 
     def digests(self, frame: Frame, columns: Sequence[str]) -> tuple[int, list[str]]:
         digests, rows = [Digest() for _ in columns], 0
-        for batch in self.batches(frame.select(*dict.fromkeys(["_key", *columns]))):
+        for batch in self._batches(frame.select(*dict.fromkeys(["_key", *columns]))):
             rows += len(batch)
             keys = mixed(batch["_key"].fill_null(-1).to_numpy().astype(np.uint64))
             for name, digest in zip(columns, digests, strict=True):
@@ -85,7 +86,7 @@ class Embedded(Engine):
         for part in range(parts):
             filled = 0
             some = frame.filter(key % 1_000_003 % parts == part) if parts > 1 else frame
-            for batch in self.batches(some.select(key)):
+            for batch in self._batches(some.select(key)):
                 keys[filled : filled + len(batch)] = batch["_key"].to_numpy()
                 filled += len(batch)
             keys[:filled].sort()

@@ -43,9 +43,6 @@ class Remote(Engine):
     @abstractmethod
     def _arrow(self, native: Any) -> pa.Table: ...
 
-    @abstractmethod
-    def _arrow_batches(self, native: Any) -> Iterator[pa.RecordBatch]: ...
-
     @contextmanager
     def _plain_errors(self) -> Iterator[None]:
         try:
@@ -94,10 +91,6 @@ class Remote(Engine):
     def collect(self, frame: Frame) -> pa.Table:
         with self._plain_errors():
             return self._arrow(frame.to_native())
-
-    def batches(self, frame: Frame) -> Iterator[pa.RecordBatch]:
-        with self._plain_errors():
-            yield from self._arrow_batches(frame.to_native())
 
     def digests(self, frame: Frame, columns: Sequence[str]) -> tuple[int, list[str]]:
         """The sum of 60 bits of MD5 a row, taken in the engine in two halves so that it cannot overflow."""

@@ -2,14 +2,14 @@
 
 import os
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import narwhals as nw
 import pyarrow as pa
 
-from readout.data.engines.base import BATCH_ROWS, Frame
+from readout.data.engines.base import Frame
 from readout.data.engines.remote import WHOLE_NUMBER, Remote, extra
 
 
@@ -49,19 +49,10 @@ class Spark(Remote):
         return wider
 
     def stored(self, frame: Frame) -> Frame:
-        cached: Frame = nw.from_native(frame.to_native().persist())
-        return cached
+        # Not `persist`, whose cache would serve these rows again after the table has changed.
+        with self._plain_errors():
+            kept: Frame = nw.from_native(frame.to_native().localCheckpoint())
+        return kept
 
     def _arrow(self, native: Any) -> pa.Table:
         return native.toArrow()
-
-    def _arrow_batches(self, native: Any) -> Iterator[pa.RecordBatch]:
-        """Spark sends Arrow only whole, so the rows come a slice at a time."""
-        native = native.persist()
-        slices = native.count() // (32 * BATCH_ROWS) + 1
-        slice_of = self._functions.pmod(self._functions.xxhash64(*native.columns), slices)
-        try:
-            for part in range(slices):
-                yield from native.filter(slice_of == part).toArrow().combine_chunks().to_batches(BATCH_ROWS)
-        finally:
-            native.unpersist()

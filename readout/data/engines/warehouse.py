@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qsl, unquote, urlsplit
@@ -11,7 +11,7 @@ from uuid import uuid4
 import narwhals as nw
 import pyarrow as pa
 
-from readout.data.engines.base import BATCH_ROWS, Frame
+from readout.data.engines.base import Frame
 from readout.data.engines.remote import WHOLE_NUMBER, Remote, extra
 from readout.errors import DataMissingError, ReadoutError
 
@@ -90,6 +90,3 @@ class Warehouse(Remote):
 
     def _arrow(self, native: Any) -> pa.Table:
         return native.to_pyarrow()
-
-    def _arrow_batches(self, native: Any) -> Iterator[pa.RecordBatch]:
-        yield from native.to_pyarrow_batches(chunk_size=BATCH_ROWS)
