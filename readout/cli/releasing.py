@@ -33,6 +33,8 @@ def release(
     for segment in made.segments:
         size = "size withheld" if segment.size is None else f"{segment.size:,}"
         typer.echo(f"  {segment.name} ({segment.treatment}): {size}")
+    for what, count in (("Suppressed", made.suppressed), ("Held back", made.held_back)):
+        typer.echo(f"{what}: {'withheld, under the privacy floor' if count is None else f'{count:,}'}.")
     if standing := [*([made.status] if made.status else []), *made.labels]:
         typer.echo(f"The model's standing: {', '.join(standing)}.")
     for purpose, file in zip(("Hand over", "Keep untreated"), files, strict=False):

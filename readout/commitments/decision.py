@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from readout.commitments.commitment import Commitment, Finding, flagged_if, recomputes
+from readout.errors import listed
 from readout.results.decision import Decision
 from readout.study.stages import Stages
 
@@ -30,10 +31,16 @@ def commitments(stages: Stages) -> Iterator[Commitment]:
 def _decides(stages: Stages, arm: str) -> Finding:
     decision: Decision = stages.result("decision")
     option = decision[arm]
+    notes = []
     if option.effect is None:
-        return Finding("flagged", f"withheld: {option.reason}")
-    note = f'"{option.verdict}" by the plan\'s rule, but "{option.by_default}" on limits that hold for the whole family'
-    return flagged_if(option.by_default, note)
+        notes.append(f"withheld: {option.reason}")
+    elif option.by_default:
+        ruled = f'"{option.verdict}" by the plan\'s rule'
+        notes.append(f'{ruled}, but "{option.by_default}" on limits that hold for the whole family')
+    guards = [it for it in stages.plan.hypotheses.values() if it.role == "guardrail"]
+    if lacking := sorted({it.metric for it in guards} - {it.metric for it in guards if it.treatment == arm}):
+        notes.append(f"{arm} has no guardrail on {listed(lacking)}, which guards another arm")
+    return flagged_if(notes, "\n".join(notes))
 
 
 def _guardrail(stages: Stages, name: str) -> Finding:

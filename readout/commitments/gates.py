@@ -8,7 +8,7 @@ from functools import partial
 from readout.commitments.commitment import KEPT, Commitment, Finding, flagged_if, recomputes
 from readout.errors import ChangedError, HaltError, NotYetDueError, listed
 from readout.plan import roles
-from readout.plan.columns import spelled
+from readout.plan.columns import Condition, spelled
 from readout.plan.schema import Plan
 from readout.results.gates import Gates, Removal
 from readout.study.stages import Stages
@@ -31,6 +31,10 @@ def commitments(stages: Stages) -> Iterator[Commitment]:
     yield Commitment("readable", "gates", "the data can be read as the plan describes it", partial(_readable, stages))
     for key, sentence in _halting(plan):
         yield Commitment(key, "gates", sentence, partial(_gate, stages, key))
+    tests = [it for found in _conditions(plan).values() for it in found]
+    if any(isinstance(value, str) for it in tests for value in it.named_values):
+        sentence = "each text value that a condition names occurs in the data"
+        yield Commitment("conditions", "gates", sentence, partial(_values_occur, stages))
     if plan.design.shares() is None:
         unchecked = Finding("flagged", "the allocation is unknown, so the sample ratio is unchecked")
         yield Commitment(
@@ -118,6 +122,9 @@ def _gate(stages: Stages, key: str) -> Finding:
     if check.waiting and stages.record and not stages.recording:
         raise NotYetDueError(f"so far: {check.found}")
     remedy = REMEDIES.get(key.partition(":")[0], FIX)
+    if key == "complete" and f'empty in "{stages.plan.design.arm}"' in (check.found or ""):
+        when = f'when = {{ column = "{stages.plan.design.arm}", missing = true }}'
+        remedy = f"Fill in the arms, or add an [[exclusions]] rule with {when}."
     return Finding("broken", f"Found {check.found}.\n{remedy}") if check.faults else KEPT
 
 
@@ -125,6 +132,23 @@ def _unreached(stages: Stages) -> Finding:
     """For a test that needs sound rows, and did not get them."""
     stages.pass_gates()
     raise HaltError("an earlier gate is broken")
+
+
+def _conditions(plan: Plan) -> dict[str, list[Condition]]:
+    """By table. Derived columns are left out: a level of one may tell of an outcome by arm."""
+    of_events = {f"events.{name}": roles.event_conditions(it) for name, it in plan.events.items()}
+    return {"data": [it for it in roles.conditions(plan) if it.column not in plan.derived]} | of_events
+
+
+def _values_occur(stages: Stages) -> Finding:
+    _gates(stages)
+    if stages.absent_data:
+        raise stages.absent_data
+    from readout.data.table import unmatched
+
+    tables = stages.computing.tables.tables
+    notes = [note for name, tests in _conditions(stages.plan).items() for note in unmatched(tables[name], tests)]
+    return flagged_if(notes, "\n".join(dict.fromkeys(notes)))
 
 
 def _attrition(stages: Stages) -> Finding:
@@ -136,7 +160,7 @@ def _attrition(stages: Stages) -> Finding:
 
 
 def _in_words(step: Removal) -> str:
-    counts = ", ".join(f"{count:,} of {arm}" for arm, count in step.by_arm.items())
+    counts = ", ".join(f'{count:,} in arm "{arm}"' for arm, count in step.by_arm.items())
     return f"{step.rule}: {counts} ({'p < 1e-300' if step.p_value < 1e-300 else f'p = {step.p_value:.2g}'})"
 
 

@@ -1,6 +1,6 @@
 """One table of a study, as read."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import narwhals as nw
@@ -8,10 +8,12 @@ import pandas as pd
 
 from readout.data.columns import Columns
 from readout.data.engines import Engine, Frame
-from readout.errors import DataError
+from readout.errors import DataError, closest
 from readout.plan.columns import Condition
 from readout.plan.spellings import cells_equal_to
 from readout.results.gates import TableIdentity
+
+MOST_VALUES_COMPARED = 2_000
 
 
 @dataclass(frozen=True)
@@ -51,3 +53,16 @@ def refuse_near_misses(table: Table, conditions: Iterable[Condition]) -> None:
         if found[f"exact{at}"] is None and (near := found[f"near{at}"]):
             where, remedy = f'the condition "{condition}"', "Spell it in plan.toml as the data does."
             raise DataError.at(where, expected=f'cells that say "{value}"', found=f'only "{near}"', remedy=remedy)
+
+
+def unmatched(table: Table, conditions: Iterable[Condition]) -> Iterator[str]:
+    """In words, each text value that no cell has. It looks at one column at a time, and counts nothing."""
+    for condition in (it for it in conditions if table.columns.types.get(it.column) == "text"):
+        cells = table.frame.select(cell=table.columns[condition.column]).drop_nulls()
+        for value in (it for it in condition.named_values if isinstance(it, str)):
+            if table.engine.collect(cells.filter(nw.col("cell").is_in(cells_equal_to(value))).head(1)).num_rows:
+                continue
+            present = table.engine.collect(cells.unique().sort("cell").head(MOST_VALUES_COMPARED)).to_pylist()
+            # A note goes into the readout, where an id has no place.
+            near = closest(value, (it["cell"] for it in present)) if condition.column != table.unit else None
+            yield f'no cell of "{condition.column}" is "{value}"' + (f'; the nearest is "{near}"' if near else "")

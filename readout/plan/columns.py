@@ -87,6 +87,11 @@ class Condition(Table):
         return value if isinstance(value, list) else [value]
 
     @property
+    def named_values(self) -> list[Cell]:
+        """Those that cells are matched with, as opposed to limits."""
+        return self.values if self.test[0] in ("is_", "is_not", "one_of", "not_one_of") else []
+
+    @property
     def names_times(self) -> bool:
         return all(re.fullmatch(TIME, spelled(value)) for value in self.values)
 

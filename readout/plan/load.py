@@ -182,6 +182,8 @@ def _explained(faults: list[Fault]) -> Iterator[Mistake]:
             value = f"{len(error['input']):,}" if error["type"] == "too_long" else value
             options = re.findall(r'"([^"]+)"', expected) if error["type"] == "literal_error" else []
             advice = nearest(error["input"], options) if options and isinstance(error["input"], str) else "Change it."
+            if place[-1] in ("alpha", "margin") and error["type"] == "less_than_equal" and 1 <= error["input"] <= 100:
+                advice = f"For {error['input']:g}%, write {error['input'] / 100:g}."
             yield place, f"expected {expected}, found {value[:80]}. {advice}"
 
 

@@ -7,10 +7,12 @@ from graphlib import CycleError
 from readout.errors import listed, nearest
 from readout.plan import roles
 from readout.plan.base import Mistake
+from readout.plan.columns import spelled
 from readout.plan.inference import Hypothesis, Metric
 from readout.plan.roles import Place
 from readout.plan.schema import Plan
 from readout.plan.source import ColumnType
+from readout.plan.spellings import cells_equal_to, same_cells, spellings_of_arms
 
 COMPANIONS = ("bootstrap", "lift", "cuped", "cace", "first_stage", "uncapped", "unadjusted", "adjusted", "simultaneous")
 
@@ -18,6 +20,7 @@ COMPANIONS = ("bootstrap", "lift", "cuped", "cace", "first_stage", "uncapped", "
 def mistakes(plan: Plan) -> Iterator[Mistake]:
     yield from _design(plan)
     yield from _columns(plan)
+    yield from _condition_values(plan)
     yield from _events(plan)
     yield from _engine(plan)
     for name, hypothesis in plan.hypotheses.items():
@@ -95,6 +98,23 @@ def _selection_on_outcomes(plan: Plan, outcomes: set[str]) -> Iterator[Mistake]:
             yield ("metrics", name, "missing"), f'{why} Use kind = "ratio", or exclude units by the inputs themselves.'
 
 
+def _condition_values(plan: Plan) -> Iterator[Mistake]:
+    """An exclusion may name a stray arm or level in order to remove it, so the data judges those."""
+    known = {name: it.levels for name, it in plan.columns.items() if it.levels} | {plan.design.arm: plan.design.arms}
+    removing = [it for rule in plan.exclusions for it in rule.when or [] if it.test[0] in ("is_", "one_of")]
+    for condition in roles.conditions(plan):
+        levels = known.get(condition.column)
+        if not levels or not condition.named_values or any(condition is it for it in removing):
+            continue
+        cells = {cell for level in levels for cell in same_cells(level)}
+        if condition.column == plan.design.arm:
+            cells.update(*spellings_of_arms(levels).values())
+        for value in (it for it in condition.named_values if cells.isdisjoint(cells_equal_to(it))):
+            place = _first_mention(plan.as_written, spelled(value)) or ("columns", condition.column)
+            expected = f'expected a value of "{condition.column}"'
+            yield place, f'{expected}, found "{spelled(value)}". {nearest(spelled(value), levels)}'
+
+
 def _type_clashes(uses: Iterable[tuple[str, ColumnType]]) -> Iterator[tuple[str, str]]:
     needs: dict[str, set[str]] = {}
     for column, needed in uses:
@@ -163,6 +183,12 @@ def _hypothesis(plan: Plan, name: str, it: Hypothesis) -> Iterator[Mistake]:
         yield (*place, "harm_margin"), 'a guardrail is against the control, and its alternative is not "worse".'
     if not (metric := plan.metrics.get(it.metric)):
         return
+    if it.harm_margin is not None and "better" not in plan.as_written["metrics"][it.metric]:
+        advice = 'Add better = "lower" or better = "higher", so that a harm is not read as a gain.'
+        yield ("metrics", it.metric), f"expected `better` on a guardrail's metric, found none. {advice}"
+    if metric.kind == "proportion" and (margin := it.harm_margin or 0) >= 1:
+        advice = f"For {margin:g} point{'s' * (margin != 1)}, write {margin / 100:g}."
+        yield (*place, "harm_margin"), f"expected less than 1 on a proportion, found {margin:g}. {advice}"
     if metric.among:
         yield (*place, "metric"), f'"{it.metric}" has `among`, so it is descriptive. Test a metric of all units.'
     if it.method not in (methods := _methods(plan, it, metric)):

@@ -13,6 +13,7 @@ from readout.plan import roles
 from readout.plan.audience import Audience as Stated
 from readout.plan.columns import Column
 from readout.plan.schema import Plan
+from readout.release import store
 from readout.results.targeting import Rule
 from readout.stats.hashing import PRIME, seeded_hash
 from readout.stats.moments import Array
@@ -32,7 +33,7 @@ class Request:
     policy: str | None = None
     by: str | None = None
     suppress: str | None = None
-    """Honoured beside the plan's, and never in place of it."""
+    """Honoured beside the plan's and those of earlier releases, and never in place of them."""
     hold_back: float | None = None
     merge: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """By new name, the levels of `by` that it joins."""
@@ -46,6 +47,7 @@ class Audience:
     members: pd.DataFrame
     """`id`, `segment`, `treatment` and `held_back` of each unit, from the top of the ranking down."""
     suppressed: int
+    suppress_by: list[str] = field(default_factory=list)
 
     @property
     def released(self) -> pd.DataFrame:
@@ -77,14 +79,18 @@ def drawn(stages: Stages, request: Request) -> Audience:
         raise ReadoutError.at("--hold-back", expected="a share below 1", found=f"{share:g}", remedy=remedy)
     arm, order = stages.computing.assignment(frozen, policy)
     rule = frozen.rules[policy]
-    columns = _columns(stages, by, [name for name in (stated.suppress, request.suppress) if name])
+    suppressed_before, held_before = store.carried(stages.record)
+    suppress_by = sorted({name for name in (stated.suppress, request.suppress, *suppressed_before) if name})
+    columns, ids = _columns(stages, by, suppress_by), split.covariates.index.astype(str)
+    # A stream of its own, so fresh against the experiment's arms; and the same slice in every release.
+    held = seeded_hash(columns["assigned"], plan.seed, "fresh control") < (share or 0) * PRIME
+    held |= np.isin(columns["assigned"], columns["assigned"][ids.isin(held_before)])
     members = pd.DataFrame(
         {
-            "id": split.covariates.index.astype(str),
+            "id": ids,
             "segment": _merged(columns["segment"], request.merge),
             "treatment": np.array(setting.arms)[arm],
-            # A stream of its own, so fresh against the experiment's arms; and the same slice in every release.
-            "held_back": seeded_hash(columns["assigned"], plan.seed, "fresh control") < (share or 0) * PRIME,
+            "held_back": held,
         }
     )
     chosen = arm != setting.control
@@ -93,6 +99,7 @@ def drawn(stages: Stages, request: Request) -> Audience:
         aggregate=_in_words(plan, rule, len(arm)) + (f", cut by {by}" if by else ""),
         members=members.iloc[order[(chosen & columns["allowed"])[order]]].reset_index(drop=True),
         suppressed=int(np.sum(chosen & ~columns["allowed"])),
+        suppress_by=suppress_by,
     )
 
 

@@ -34,10 +34,13 @@ def release(stages: Stages, request: Request) -> tuple[Release, list[Path]]:
     if not (destination := _text(request.destination)):
         raise _stopped(["It has no destination. Say where the audience goes with --to NAME."])
     record = verified(stages, "The study")
-    revision, audience = record.revision, drawn(stages, request)
+    revision, before = record.revision, store.carried(record)
+    audience = drawn(stages, request)
     with record.writing():
         if record.revision != revision:
             raise _stopped(["The study was amended during this run. Run it again."])
+        if store.carried(record) != before:
+            raise _stopped(["Another release was made during this run. Run it again."])
         earlier, card = store.earlier(record), _card(stages, audience)
         approver = _text(request.approver) or (_text(card.approver) if card else None)
         found = list(stops(audience, request, floor, earlier))
@@ -64,10 +67,11 @@ def release(stages: Stages, request: Request) -> tuple[Release, list[Path]]:
         ).model_copy(update=_counts(audience, floor))
         # The audience's file comes last, so that none exists which the ledger and the store do not know of.
         with plain_write_errors(record.folder):
-            digest = store.keep(record, number, audience.members)
+            digest = store.keep(record, number, audience.members, audience.suppress_by)
             details = {"release": number, "destination": destination, "policy": made.policy, "members_sha256": digest}
             record.append("release", {f"{RELEASE}{number}.json": result_bytes(made)}, details=details)
-            parts = {"audience": audience.released, "control": audience.members[audience.members["held_back"]]}
+            control = audience.members[audience.members["held_back"]].assign(treatment=stages.plan.design.control)
+            parts = {"audience": audience.released, "control": control}
             unit = stages.plan.data.unit or "row_position"
             files = [store.export(record, number, name, it, unit) for name, it in parts.items() if len(it)]
     concluding.report(record)

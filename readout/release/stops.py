@@ -27,7 +27,7 @@ def stops(audience: Audience, request: Request, floor: int, earlier: Mapping[int
     if small := _small(sizes, {}, floor):
         yield f"Under the privacy floor of {floor:,}: {listed(small)}. {_proposal(sizes, request, floor)}"
     if under(int(audience.members["held_back"].sum()), floor):
-        yield f"The slice that is held back is under the privacy floor of {floor:,}. Hold back more, or none."
+        yield f"The slice that is held back is under the privacy floor of {floor:,}. Raise --hold-back."
     for number, before in earlier.items():
         if _singles_out(before, audience.members, floor):
             yield (

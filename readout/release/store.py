@@ -46,6 +46,17 @@ def earlier(record: Record) -> dict[int, pd.DataFrame]:
     return {number: _members(record, number, kept[number]) for number in sorted(kept)}
 
 
+def carried(record: Record | None) -> tuple[list[str], set[str]]:
+    """The columns that earlier releases suppressed by, and the ids that they held back."""
+    columns: set[str] = set()
+    held: set[str] = set()
+    if record:
+        for number, members in earlier(record).items():
+            columns.update(json.loads((record.folder / STORE / str(number) / MEMBERS).read_bytes()).get("suppress", []))
+            held.update(members["id"][members["held_back"]])
+    return sorted(columns), held
+
+
 def _members(record: Record, number: int, content: bytes) -> pd.DataFrame:
     try:
         return pd.DataFrame(json.loads(content)["members"])
@@ -54,9 +65,10 @@ def _members(record: Record, number: int, content: bytes) -> pd.DataFrame:
         raise RecordError.at(where, expected="a release's members", found="something else", remedy=remedy) from None
 
 
-def keep(record: Record, number: int, members: pd.DataFrame) -> str:
+def keep(record: Record, number: int, members: pd.DataFrame, suppress_by: list[str]) -> str:
     """Returns the hash. The salt stops a reader of the ledger from testing guesses at who is in it."""
-    content = json.dumps({"salt": secrets.token_hex(16), "members": members.to_dict("list")}).encode()
+    kept = {"salt": secrets.token_hex(16), "members": members.to_dict("list"), "suppress": suppress_by}
+    content = json.dumps(kept).encode()
     (record.folder / STORE).mkdir(mode=0o700, exist_ok=True)
     write_atomically(record.folder / STORE / ".gitignore", b"*\n")
     write_atomically(record.folder / STORE / str(number) / MEMBERS, content)

@@ -45,6 +45,8 @@ def opening(voice: Voice) -> tuple[str, Text]:
         return "Rehearsal", "simulated data, not a result."
     if decision := voice.shown.decision:
         return "Recommendation", recommendation(voice, decision)
+    if voice.run.state == "halted" and any("Recorded → " in (it.note or "") for it in voice.run.audit.outcomes):
+        return "Halted", "a commitment is broken, so neither the old nor the new figures stand as a result."
     return STATES.get(voice.run.state, STATES["incomplete"])
 
 

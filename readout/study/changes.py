@@ -66,10 +66,12 @@ def _decision_line(old: Sections, new: Sections) -> list[str]:
     if not (old.decision and new.decision):
         return []
     before, after = conclusion(old.decision), conclusion(new.decision)
-    held = ", with the holdout as recorded" if old.holdout else ""
+    if old.holdout:
+        moved = f'With the holdout as recorded, the decision would change from "{before}" to "{after}". '
+        return [moved * (before != after) + "The winning policy may change once the holdout is evaluated again."]
     if before != after:
-        return [f'The decision would change from "{before}" to "{after}"{held}.']
-    return [f'The decision would stay "{before}"{held}.']
+        return [f'The decision would change from "{before}" to "{after}".']
+    return [f'The decision would stay "{before}".']
 
 
 def consequences(stages: "Stages") -> list[str]:

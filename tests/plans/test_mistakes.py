@@ -40,7 +40,7 @@ def test_all_mistakes_come_at_once_each_with_its_line_and_the_nearest_name(proje
     project.write("plan.toml", changed(*slips))
     lines = project.readout("plan").failed().output.splitlines()
     assert lines == [
-        "plan.toml, line 4, alpha: expected less than or equal to 0.5, found 5. Change it.",
+        "plan.toml, line 4, alpha: expected less than or equal to 0.5, found 5. For 5%, write 0.05.",
         'plan.toml, line 12, design.contrl: expected a known key, found "contrl". Did you mean "control"?',
         'plan.toml, line 17, metrics.revenue.colum: expected a known key, found "colum". Did you mean "column"?',
         "plan.toml, line 21, hypotheses.H1.treatment: expected one of the plan's arms, "

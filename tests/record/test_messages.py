@@ -20,6 +20,7 @@ def test_a_changed_cell_names_the_column_the_estimate_and_the_cause(recorded):
     assert f"H1.estimate: {old} → {_difference(rows)}" in ran
     assert 'The decision would stay "ship offer"' in ran
     assert "Likely cause: the data" in ran
+    assert "no effect is shown" not in ran
 
 
 def test_a_changed_threshold_names_the_key_and_the_changed_decision(recorded):

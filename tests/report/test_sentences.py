@@ -86,7 +86,7 @@ def test_the_break_even(difference, finding):
 )
 def test_a_guardrail(margin, sentence):
     tables = f"""
-    metrics.wait = {{ kind = "mean", column = "wait" }}
+    metrics.wait = {{ kind = "mean", column = "wait", better = "higher" }}
     hypotheses.G1 = {{ metric = "wait", treatment = "offer", harm_margin = {margin} }}"""
     run = pages.computed(designs.trial(), tables)
     assert_all_say(run, f"Guardrail G1 {sentence}", "ship offer.")

@@ -9,6 +9,9 @@ import pytest
 
 from fixtures import offers
 from fixtures.project import Project
+from readout.release import Request, releasing
+from readout.release.audience import drawn
+from readout.study.door import open_stages
 
 PLAN = (
     offers.PLAN
@@ -99,7 +102,7 @@ def test_a_release_is_the_evaluated_ranking_logged_and_out_of_git_and_guards_the
 
 
 def test_a_few_suppressed_units_are_left_out_and_cannot_be_counted_from_the_record(project):
-    project.readout(*TO, *MERGE, "--suppress", "opted_out").passed()
+    assert "Suppressed: withheld" in project.readout(*TO, *MERGE, "--suppress", "opted_out").passed()
     assert len(released(project)) == 989
     assert not customers().set_index("customer_id").opted_out[released(project).customer_id.astype(int)].any()
     logged = project.section("release/1")
@@ -152,3 +155,13 @@ def test_a_plan_with_no_ids_card_or_audience_releases_its_winner_by_row(tmp_path
     audience = released(project)
     assert audience.row_position.astype(int).tolist() == list(range(1000))
     assert audience.segment.tolist() == offers.customers().region.tolist()
+
+
+def test_a_later_release_keeps_out_those_suppressed_or_held_back_before(project):
+    stages = open_stages(project.folder)
+    first, _ = releasing.release(stages, Request("mailer", suppress="opted_out", hold_back=0.2))
+    later = drawn(stages, Request(policy="everyone"))
+    control, rows = released(project, "1/control.csv"), customers()
+    assert (len(control), set(control.treatment)) == (first.held_back, {"control"})
+    kept_out = {*control.customer_id, *rows.customer_id[rows.opted_out == 1].astype(str)}
+    assert set(later.released["id"]) == set(rows.customer_id.astype(str)) - kept_out
