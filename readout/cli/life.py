@@ -20,7 +20,9 @@ def lock(
     why: Why = None,
 ) -> None:
     """Freeze the plan, its tests, its code and its commitments."""
+    from readout.data import files
     from readout.lifecycle import concluding, locking
+    from readout.record.history import would_commit
     from readout.study.door import open_stages
 
     stages = open_stages(plan)
@@ -29,7 +31,16 @@ def lock(
     made = locking.supersede(stages, why) if supersede else locking.lock(stages)
     folder = os.path.relpath(concluding.report(locking.record_of(stages)).folder)
     typer.echo(f"Locked {len(made.commitments)} commitments in {folder}/.")
+    for path in dict.fromkeys(source.path for _, source in files.sources(stages.plan)):
+        if path and would_commit(stages.folder / path):
+            show([(f"Warning: git would commit the rows in {path}. Add it to .gitignore, and untrack it.", "flagged")])
     typer.echo("Commit the plan and that folder now, so that git dates the lock. Then run `pytest --record`.")
+
+
+@app.command(hidden=True, context_settings={"allow_extra_args": True, "ignore_unknown_options": True})
+def record() -> None:
+    """Point to the command that records."""
+    raise ReadoutError("A study is recorded by its tests. Run `pytest --record`.")
 
 
 @app.command()

@@ -1,4 +1,4 @@
-"""A first look at a file that has no plan yet. Each column is seen by itself."""
+"""A first look at a file that has no plan yet. No outcome is seen by arm."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -59,3 +59,19 @@ def glances(source: Source, file: Path) -> tuple[int, dict[str, Glance]]:
             )
             progress.advance()
     return rows, found
+
+
+def within_arms(source: Source, file: Path, arm: str, names: list[str]) -> list[str]:
+    """Those of these columns none of whose values is in two arms."""
+    if not names:
+        return []
+    wanted: dict[str, ColumnType] = dict.fromkeys([arm, *names], "text")
+    with duckdb.connect() as connection:
+        connection.execute("SET enable_progress_bar = false")
+        table = read_table(connection, source, file, file.parent, wanted, lenient=True)
+
+        def spans(name: str) -> bool:
+            cells = table.project(f"{identifier(name)} AS cell, {identifier(arm)} AS arm").filter("cell IS NOT NULL")
+            return bool(cells.aggregate("count(DISTINCT arm) AS n", "cell").filter("n > 1").limit(1).fetchall())
+
+        return [name for name in names if not spans(name)]

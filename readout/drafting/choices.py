@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 # A question and its default answer in, the answer out.
 Ask = Callable[[str, str | None], str]
+EVENTS = "If the outcomes are in another file, such as a log of orders, make them with [events] in the plan."
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,10 @@ class Choices:
     unit: str | None
     metrics: list[str]
     survey: "Survey | None"
+    guessed: bool = False
+    """Whether no one named or confirmed the metrics."""
+    clusters: list[str] = field(default_factory=list)
+    """Columns whose groups may have been assigned whole."""
 
 
 def from_file(flags: Flags, file: Path, ask: Ask | None) -> Choices:
@@ -53,8 +58,12 @@ def from_file(flags: Flags, file: Path, ask: Ask | None) -> Choices:
     question = f"What allocation was planned (equal, unknown, or weights as {','.join(f'{it}=1' for it in arms[:3])})?"
     weights = _weights(flags.allocation or _answer(ask, question, "--allocation", "unknown"), arms)
     unit = survey.named(flags.unit) if flags.unit else survey.likely_unit()
-    metrics = flags.metrics or _outcomes(ask, survey.likely_metrics([arm, unit]))
-    return Choices(arm, control, list(weights or arms), weights, unit, list(map(survey.named, metrics)), survey)
+    likely, guessed = survey.likely_metrics([arm, unit]), not (flags.metrics or ask)
+    if guessed and not likely:
+        raise ReadoutError(f"No column looks like an outcome. Name one with --metric COLUMN.\n{EVENTS}")
+    metrics = list(map(survey.named, flags.metrics or _outcomes(ask, likely)))
+    clusters = survey.likely_clusters(arm, [arm, unit, *metrics], flags.sheet)
+    return Choices(arm, control, list(weights or arms), weights, unit, metrics, survey, guessed, clusters)
 
 
 def without_data(flags: Flags, ask: Ask | None) -> Choices:

@@ -37,7 +37,7 @@ def plan_text(choices: Choices, path: str, sheet: str | None, title: str | None,
     for number, (metric, treatment) in enumerate(product(dict.fromkeys(choices.metrics), treatments), 1):
         lines = [f"[hypotheses.H{number}]", f"metric = {_text(metric)}", f"treatment = {_text(treatment)}"]
         tables.append(lines if metric == choices.metrics[0] else [*lines, 'family = "secondary"'])
-    decision = ["[decision]", f"metric = {_text(choices.metrics[0])}"]
+    decision = ["[decision]", f"metric = {_text(choices.metrics[0])}" + "  # a guess: check it" * choices.guessed]
     tables.append([*decision, "# cost = 0.10  # of treating one unit; without it the decision is to ship or not"])
     return "\n\n".join("\n".join(table) for table in tables) + "\n"
 
@@ -51,6 +51,8 @@ def _data(choices: Choices, path: str, sheet: str | None) -> Iterator[str]:
 
 def _design(choices: Choices) -> Iterator[str]:
     yield from ("[design]", f"arm = {_text(choices.arm)}", f"control = {_text(choices.control)}")
+    for name in choices.clusters:
+        yield f"# cluster = {_text(name)}  # each value lies within one arm: was it assigned whole? Then keep this line"
     weights = choices.weights or dict.fromkeys(choices.arms, 1.0)
     allocation = "allocation = { " + ", ".join(f"{_key(arm)} = {it:.15g}" for arm, it in weights.items()) + " }"
     if choices.weights:
@@ -68,9 +70,13 @@ def _gates(choices: Choices) -> Iterator[str]:
     yield f"# rows = {survey.rows}  # if this export is final"
     used = {choices.arm, choices.unit, *choices.metrics}
     others = [name for name, it in survey.columns.items() if name not in used and (it.numeric or it.levels)]
-    if others:
+    # Where the metric is a guess, the real outcome may be among the others.
+    if others and not choices.guessed:
         # Left as a comment, because the balance of an outcome is its effect.
+        yield "# Listing an outcome under `balance` unblinds it."
         yield f"# balance = {_list(others[:MOST_COLUMNS_SUGGESTED])}  # keep only what was fixed before assignment"
+    elif others:
+        yield "# balance = []  # columns fixed before assignment; listing an outcome here unblinds it"
 
 
 def _metric(choices: Choices, name: str) -> Iterator[str]:

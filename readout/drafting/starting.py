@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from readout.drafting import choices
-from readout.drafting.choices import Ask, Choices, Flags
+from readout.drafting.choices import EVENTS, Ask, Choices, Flags
 from readout.drafting.draft import plan_text
 from readout.errors import ReadoutError, listed
 from readout.plan.load import PLAN_FILE, from_tables
@@ -46,8 +46,18 @@ def start(flags: Flags, folder: Path, title: str | None, ask: Ask | None) -> Ite
 
 
 def _account(chosen: Choices, path: str) -> Iterator[str]:
+    from readout.drafting.survey import named_like_control, named_like_outcome
+
     yield f'  Arms in "{chosen.arm}": {listed(chosen.arms)}. The control is "{chosen.control}".'
+    if (alike := named_like_control(chosen.arms)) and chosen.control not in alike:
+        yield f'  Warning: {listed(alike)} is named like a control, and "{chosen.control}" is not. Check --control.'
     yield f'  Metrics: {listed(chosen.metrics)}. "{chosen.metrics[0]}" decides.'
+    if chosen.guessed:
+        yield "  That is a guess. Check it, or name the outcome with --metric."
+        if not named_like_outcome(chosen.metrics[0]):
+            yield f"  No column is named like an outcome. {EVENTS}"
+    for name in chosen.clusters:
+        yield f'  Each "{name}" lies within one arm. Was it assigned whole? If so, keep `cluster` in the draft.'
     yield f'  Units are identified by "{chosen.unit}".' if chosen.unit else "  Each row is a unit: no id is named."
     if not chosen.weights:
         yield "  The allocation is unknown, so the sample ratio is unchecked. Put the planned weights in the draft."

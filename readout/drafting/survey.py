@@ -1,10 +1,10 @@
-"""What a draft may know of the data: each column by itself, and so never an outcome by arm."""
+"""What a draft may know of the data: its columns and its design, and never an outcome by arm."""
 
 import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from readout.data.glance import Glance, glances
+from readout.data.glance import Glance, glances, within_arms
 from readout.errors import ReadoutError, nearest
 from readout.plan.base import MOST_ARMS, natural_order
 from readout.plan.source import Source
@@ -75,6 +75,16 @@ class Survey:
         ids = [name for name, it in self.columns.items() if _has_word(name, ID) and 2 * it.distinct > self.rows]
         return ids[0] if ids else None
 
+    def likely_clusters(self, arm: str, taken: list[str | None], sheet: str | None) -> list[str]:
+        """Columns whose values repeat, outnumber the arms, and each lie within one arm."""
+        arms = self.columns[arm].distinct
+        names = [
+            name
+            for name, it in self.columns.items()
+            if name not in taken and arms < it.distinct <= (self.rows - it.empty) * 3 / 4
+        ]
+        return within_arms(Source(path=self.file.name, sheet=sheet), self.file, arm, names)
+
     def likely_metrics(self, taken: list[str | None]) -> list[str]:
         """By their names, or else the last column of numbers."""
         numeric = [name for name, it in self.columns.items() if it.numeric and name not in taken]
@@ -83,6 +93,14 @@ class Survey:
         return list(dict.fromkeys(found)) or later[-1:]
 
 
+def named_like_outcome(name: str) -> bool:
+    return any(_has_word(name, pattern) for pattern in OUTCOMES)
+
+
+def named_like_control(arms: list[str]) -> list[str]:
+    return [arm for arm in arms if re.fullmatch(CONTROL, arm)]
+
+
 def likely_control(arms: list[str]) -> str | None:
-    found = [arm for arm in arms if re.fullmatch(CONTROL, arm)]
+    found = named_like_control(arms)
     return found[0] if len(found) == 1 else None

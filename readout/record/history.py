@@ -35,6 +35,12 @@ def committed(folder: Path) -> set[str]:
     return {os.fsdecode(name) for name in {*held.split(b"\0")} - {*changed.split(b"\0")}}
 
 
+def would_commit(file: Path) -> bool:
+    """Whether the file is in a repository that tracks it, or does not ignore it."""
+    listing = ("--literal-pathspecs", "ls-files", "--cached", "--others", "--exclude-standard")
+    return file.is_file() and bool(_git(file.parent, *listing, "--", file.name))
+
+
 @dataclass(frozen=True)
 class History:
     versions: dict[str, bytes]

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from readout.report import changes, handover, rehearsing, story
 from readout.report.blocks import Block, Bullets, Heading, Paragraph, Table
-from readout.report.phrases import Code, Number, Phrase, Tag, Text, counted, joined, one_line, say
+from readout.report.phrases import Code, Number, Phrase, Tag, Text, counted, joined, listed, one_line, say
 from readout.report.run import Run
 from readout.report.voice import Voice
 
@@ -31,6 +31,7 @@ def _blocks(voice: Voice) -> Iterator[Block]:
     if plan.question:
         yield Paragraph(say("The question: {}", plan.question))
     yield from _decision(voice)
+    yield from _sample(voice)
     yield from _audit(voice)
     if effects := story.by_importance(voice):
         yield story.effects_table(voice, effects)
@@ -60,6 +61,21 @@ def _decision(voice: Voice) -> Iterator[Block]:
         yield Bullets(harms)
     yield from map(Paragraph, filter(None, [story.winner(voice), story.look(voice)]))
     yield from map(Paragraph, [*handover.summary(voice), *changes.conclusions(voice)])
+
+
+def _sample(voice: Voice) -> Iterator[Block]:
+    if not (gates := voice.run.gates):
+        return
+    arms = [say("{} in {}", voice.number(gates, "arms", arm), voice.arm(arm)) for arm in gates.arms]
+    rows, excluded = voice.number(gates, "rows"), counted(gates.rows - gates.units)
+    dropped = [
+        say("{} have no {}, and are left out of it.", counted(sum(it.by_arm.values())), it.metric)
+        for it in gates.flow
+        if it.metric
+    ]
+    yield Paragraph(
+        joined([say("The sample: {} rows, {} excluded, leaving {}.", rows, excluded, listed(arms)), *dropped])
+    )
 
 
 def _audit(voice: Voice) -> Iterator[Block]:

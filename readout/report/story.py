@@ -1,7 +1,7 @@
 """The decision and what it rests on, in the sentences that every rendering shares. Recorded values choose each."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from readout.report import numbers
 from readout.report.blocks import Table
@@ -24,12 +24,12 @@ STATES = {
 }
 STATUSES = ("kept", "flagged", "broken", "blocked", "not yet due", "not checked")
 BRANCHES = {
-    "challenger-ahead": "Targeting pays: on the holdout, {} is shown to beat the blanket choice it was up against",
+    "challenger-ahead": "Targeting pays: on the holdout, {} is shown to beat {}",
     "targeted-ahead": "Targeting pays: on the holdout, {} is ahead of the best blanket choice",
     "incumbent-kept": "No targeted policy is shown to beat {} on the holdout",
-    "nothing-accepted": "No policy is shown to beat {}, which sends nothing",
-    "nothing-highest": "On the holdout nothing scored above {}, which sends nothing",
-    "blanket-highest": "Targeting shows no gain: on the holdout nothing scored above {}, a blanket send",
+    "nothing-accepted": "No policy is shown to beat {}",
+    "nothing-highest": "On the holdout no policy scored above {}",
+    "blanket-highest": "Targeting shows no gain: on the holdout no policy scored above {}",
     "targeted-within-noise": "A targeted policy leads on the holdout, but within noise, so {} stands",
 }
 VERDICTS: tuple[Verdict, ...] = ("send", "ship", "continue", "promising", "withheld", "do not send", "do not ship")
@@ -181,9 +181,9 @@ def evidence(voice: Voice, option: Option) -> Text:
 
 def options(voice: Voice, decision: Decision) -> list[Text]:
     """Each treatment's verdict and its grounds."""
-    whom = " to everyone" * decision.recommendation.targeted
+    whom = "If sent to everyone, " * decision.recommendation.targeted
     return [
-        say("{}{}: {} {}", capital(it.verdict), whom, evidence(voice, it), meaning(voice, it))
+        say("{}: {} {}", capital(whom + it.verdict), evidence(voice, it), meaning(voice, it))
         for it in ranked(voice, decision)
     ]
 
@@ -199,13 +199,26 @@ def guardrail(voice: Voice, it: Guardrail) -> Text:
     return say("Guardrail {} is {}: {}.", it.hypothesis, it.status, say(why, voice.arm(it.treatment), metric, margin))
 
 
+def choice(voice: Voice, policy: str) -> Text:
+    """A policy as what it does, such as "sending offer to the top 30% by uplift"."""
+    rules = voice.shown.selection.rules if voice.shown.selection else []
+    if not (rule := next((it for it in rules if it.policy == policy), None)):
+        return say("policy {}", policy)
+    if rule.rule == "nothing":
+        return "sending nothing"
+    return joined(["sending", voice.arm(rule.arm) if rule.arm else "", audience(voice, rule)])
+
+
 def winner(voice: Voice, *, in_figures: bool = True) -> Text:
     if not voice.shown.holdout:
         return ""
     it = voice.shown.holdout.winner
     net = next(policy.net for policy in voice.shown.holdout.policies if policy.policy == it.policy)
     worth = say("Its {} is {}.", net.estimand.metric, size(voice, net)) if it.targeted and in_figures else ""
-    return joined([say("{}.", say(BRANCHES[it.branch], say("policy {}", it.policy))), worth, voice.label(net)])
+    named = [it.policy, it.incumbent] if it.branch == "challenger-ahead" else [it.policy]
+    return joined(
+        [say("{}.", say(BRANCHES[it.branch], *(choice(voice, name) for name in named))), worth, voice.label(net)]
+    )
 
 
 def look(voice: Voice) -> Text:
@@ -236,7 +249,7 @@ def by_importance(voice: Voice) -> list[Effect]:
     return sorted(effects, key=lambda it: (it.hypothesis not in deciding, roles[it.hypothesis]))
 
 
-def effects_table(voice: Voice, effects: Iterable[Effect]) -> Table:
+def effects_table(voice: Voice, effects: Sequence[Effect]) -> Table:
     rows = [
         [
             joined([it.hypothesis, voice.label(it.main), doubt(voice, it.hypothesis)]),
@@ -250,7 +263,9 @@ def effects_table(voice: Voice, effects: Iterable[Effect]) -> Table:
         ]
         for it in effects
     ]
-    head = ["Hypothesis", "Metric", "Arms", "Effect (interval)", "Adjusted for imbalance", "Among compliers"]
+    levels = {it.main.level: voice.coverage(it.main) for it in effects if isinstance(it.main, Estimate)}
+    effect = say("Effect ({} interval)", joined(levels.values(), " or ")) if levels else "Effect"
+    head: list[Text] = ["Hypothesis", "Metric", "Arms", effect, "Adjusted for imbalance", "Among compliers"]
     return Table("Effects", [*head, "Test", "Confidence"], rows).filled()
 
 

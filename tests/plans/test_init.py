@@ -153,3 +153,25 @@ def test_the_shipped_schema_is_current():
     shipped = json.loads((files("readout.plan") / "plan.schema.json").read_text(encoding="utf-8"))
     assert shipped == json.loads(readout("schema")), "Run: readout schema > readout/plan/plan.schema.json"
     assert set(shipped["required"]) == set(tomllib.loads(offers.PLAN))
+
+
+def test_a_guess_a_likely_cluster_and_a_doubtful_control_are_said(folder):
+    rows = ROWS[["group", "history"]].assign(village=ROWS.group + (ROWS.index % 9).astype(str), age=ROWS.index % 40)
+    folder.save(rows)
+    said, draft = readout("init", "customers.csv", "--control", "offer"), (folder.folder / "plan.toml").read_text()
+    for words in ("is a guess", "[events]", '"village" lies within one arm', '"control" is named like a control'):
+        assert words in said
+    assert draft.count("# cluster =") == draft.count('# cluster = "village"') == draft.count("# balance = []") == 1
+
+
+def test_lock_warns_of_rows_that_git_would_commit(folder):
+    subprocess.run(["git", "init", "--quiet"], check=True)
+    readout("init", "customers.csv")
+    assert "git would commit" not in readout("lock")
+    (folder.folder / ".gitignore").unlink()
+    assert "git would commit the rows in customers.csv" in readout("lock", "--supersede", "--why", "again")
+
+
+def test_record_points_to_pytest():
+    with pytest.raises(ReadoutError, match="pytest --record"):
+        readout("record")

@@ -147,6 +147,7 @@ def test_rankings(slope, finding, better):
     assert finding in sections(run)["targeting"]
     assert ("send offer to the top 50% by given" in story.headline(run)) == (slope > 0)
     assert_all_say(run, "Targeting pays" if slope > 0 else "No policy is shown to beat", "pre-specified exploratory")
+    assert_all_say(run, "shown to beat sending nothing")
 
 
 def test_each_branch_of_the_winner_rule_has_its_own_sentence():

@@ -54,7 +54,8 @@ def _flow(voice: Voice, gates: Gates) -> Iterator[Block]:
         steps.append((name, [voice.number(removal, "by_arm", arm) for arm in arms], test))
     # A unit that lacks one metric still counts for the others.
     analysed = 1 + sum(it.metric is None for it in gates.flow)
-    steps.insert(analysed, ("Analysed", [voice.number(gates, "arms", arm) for arm in arms], ""))
+    kept = "After exclusions" if analysed < len(steps) else "Analysed"
+    steps.insert(analysed, (kept, [voice.number(gates, "arms", arm) for arm in arms], ""))
     if (ratio := gates.sample_ratio) and voice.plan.design.cluster:
         steps.append(("Clusters", [voice.number(ratio, "counts", arm) for arm in arms], ""))
     if ratio:
