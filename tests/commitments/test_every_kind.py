@@ -84,7 +84,8 @@ def calls(name):
 def reported_directly():
     """Kinds that a command reports as outcomes of its own."""
     keys = [it.value for *_, call in calls("Outcome") for it in call.keywords if it.arg == "key"]
-    return {key.value for key in keys if isinstance(key, ast.Constant)}
+    starts = [key.values[0] if isinstance(key, ast.JoinedStr) else key for key in keys]
+    return {start.value.partition(":")[0] for start in starts if isinstance(start, ast.Constant)}
 
 
 def test_every_kind_has_a_breaking_case_and_every_case_a_kind(studies):

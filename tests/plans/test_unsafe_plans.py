@@ -6,10 +6,14 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from fixtures import offers
+from fixtures.project import Project
 from fixtures.studies import MEAN, computed, plan_of
 from readout import ReadoutError
-from readout.commitments import decision
+from readout.commitments import decision, gates
+from readout.plan.load import load
 from readout.study.changes import _decision_line
+from readout.study.stages import Stages
 
 H1 = {"H1": {"metric": "y", "treatment": "offer"}}
 
@@ -61,3 +65,24 @@ def test_a_decision_with_a_holdout_is_never_said_to_stay(three_arms):
     sections = SimpleNamespace(decision=three_arms[1].decision, holdout=True)
     (line,) = _decision_line(sections, sections)
     assert line.startswith("The winning policy may change")
+
+
+def test_a_misspelled_kind_of_event_is_flagged_with_the_nearest(tmp_path):
+    events = """
+[events.orders]
+path = "orders.csv"
+columns.paid = { take = "any", where = { column = "status", is = "payed" } }
+"""
+    project = Project(tmp_path, offers.PLAN + events, offers.customers(100))
+    project.write("orders.csv", "customer_id,status\n1,paid\n2,refunded\n")
+    stages = Stages(load(tmp_path / "plan.toml"), tmp_path, None)
+    (outcome,) = (it.run(stages) for it in gates.commitments(stages) if it.key == "conditions")
+    assert (outcome.status, outcome.note) == ("flagged", 'no cell of "status" is "payed"; the nearest is "paid"')
+
+
+def test_an_empty_arm_gets_the_advice_to_exclude(tmp_path):
+    rows = offers.customers(100)
+    Project(tmp_path, offers.PLAN, rows.assign(group=rows.group.where(rows.index > 2)))
+    stages = Stages(load(tmp_path / "plan.toml"), tmp_path, None)
+    (outcome,) = (it.run(stages) for it in gates.commitments(stages) if it.key == "complete")
+    assert "[[exclusions]]" in outcome.note

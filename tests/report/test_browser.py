@@ -81,7 +81,8 @@ def test_charts_have_words_and_tones_differ_in_shape(run_of, opened):
     shape = (
         "it => { const s = getComputedStyle(it); return `${s.borderRadius} ${s.backgroundColor === s.borderColor}` }"
     )
-    assert len({tab.eval_on_selector(f".row.{tone} .point", shape) for tone in ("gain", "harm", "unclear")}) == 3
+    shapes = {tab.eval_on_selector(f".row.{tone} .point", shape) for tone in ("gain", "unclear")}
+    assert len(shapes | {opened(run_of("amended")).eval_on_selector(".row.harm .point", shape)}) == 3
 
 
 def test_without_javascript_only_the_control_is_missing(run_of, opened):
