@@ -86,7 +86,8 @@ def test_empty_cells_that_count_as_zero_are_not_counted_by_arm_until_the_effects
     rows = offers.customers()
     project.save(rows.assign(spend=rows.spend.where(rows.bought == 1)))
     project.edit("plan.toml", 'column = "spend"', 'column = "spend"\nmissing = "zero"')
-    without = f"{((rows.group == 'offer') & (rows.bought == 0)).sum()} of offer"
+    empty = ((rows.group == "offer") & (rows.bought == 0)).sum()
+    without = f'{empty} in arm "offer"'
     project.readout("lock").passed()
     assert without not in project.pytest("-v", "--record-through", "gates").passed()
     assert project.section("gates")["flow"] == []
