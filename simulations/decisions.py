@@ -12,7 +12,10 @@ from simulations.marks import ALPHA, APPROXIMATE, Case, stream
 from simulations.two_arms import MEAN, normal, revenue
 
 EXACT, NEARLY = {"least": ALPHA / 2, "most": ALPHA / 2}, {"most": APPROXIMATE * ALPHA / 2}
-GUARDRAIL = {"hypotheses": {"H1": {"metric": "y", "treatment": "offer", "harm_margin": 0.2}}}
+GUARDRAIL = {
+    "metrics": {"y": {"kind": "mean", "column": "y", "better": "higher"}},
+    "hypotheses": {"H1": {"metric": "y", "treatment": "offer", "harm_margin": 0.2}},
+}
 LOWER_IS_BETTER = {"metrics": {"y": {"kind": "mean", "column": "y", "better": "lower"}}}
 
 

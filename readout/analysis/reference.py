@@ -15,20 +15,32 @@ Figures = dict[str, float]
 ALTERNATIVES = {0: "two-sided", 1: "greater", -1: "less"}
 
 
+def _totals(groups: Any, values: Any = None) -> Any:
+    """For each row, its group's sum or size."""
+    return np.bincount(groups, values)[groups]
+
+
 def two_arms(rows: pd.DataFrame, treatment: str, versus: str, *, by_all_arms: bool) -> pd.DataFrame:
-    """The blocks that hold both arms, with each row's weight in its arm's mean."""
-    rows = rows.assign(treated=rows.arm == treatment, everyone=rows.groupby("block", observed=True).y.transform("size"))
-    rows = rows[rows.arm.isin([treatment, versus])]
-    block = rows.groupby("block", observed=True).treated
-    size, treated = block.transform("size"), block.transform("sum")
-    weight = (rows.everyone if by_all_arms else size) / treated.where(rows.treated, size - treated)
-    rows = rows.assign(weight=weight)[(treated > 0) & (treated < size)]
-    return rows.assign(weight=rows.weight / rows.weight[rows.treated].sum())
+    """The blocks that hold both arms, with each row's cell, that cell's size, and the row's weight in its arm."""
+    block, treated, compared = (
+        rows.block.to_numpy(),
+        (rows.arm == treatment).to_numpy(),
+        rows.arm.isin([treatment, versus]).to_numpy(),
+    )
+    cell = 2 * block + treated
+    size, n = _totals(block, compared), _totals(cell, compared)
+    keep = compared & (n < size)
+    weight = (_totals(block) if by_all_arms else size)[keep] / n[keep]
+    rows = rows[keep].assign(
+        treated=treated[keep], cell=cell[keep], n=n[keep], weight=weight / weight[treated[keep]].sum()
+    )
+    own = _totals(2 * rows.cluster.to_numpy() + treated[keep]) if "cluster" in rows else 1
+    return pd.DataFrame(rows.assign(own=own, signed=np.where(rows.treated, rows.weight, -rows.weight)))
 
 
 def _means(rows: pd.DataFrame, values: pd.Series) -> tuple[float, float]:
-    weighted = rows.weight * values
-    return float(weighted[rows.treated].sum()), float(weighted[~rows.treated].sum())
+    second, first = np.bincount(rows.treated, rows.weight * values, minlength=2).tolist()
+    return first, second
 
 
 def _gap(rows: pd.DataFrame, values: pd.Series) -> float:
@@ -37,33 +49,31 @@ def _gap(rows: pd.DataFrame, values: pd.Series) -> float:
 
 def _spread(rows: pd.DataFrame, values: pd.Series) -> tuple[float, float, float, float]:
     """Of a weighted difference in means: its error, degrees of freedom, and skew with pooled and with own shapes."""
-    rows = rows.assign(value=values - values.groupby(rows.treated).transform("first"))
-    cell = rows.groupby(["block", "treated"], observed=True).value
-    rows = rows.assign(n=cell.transform("size"), residual=rows.value - cell.transform("mean"), own=1)
-    if "cluster" in rows:
-        rows["own"] = rows.groupby(["cluster", "treated"], observed=True).value.transform("size")
-    rows["signed"] = rows.weight.where(rows.treated, -rows.weight)
-    lone = (rows.own == rows.n).groupby(rows.block, observed=True).transform("any")
-    parts, skews = _between_blocks(rows, lone), [0.0, 0.0]
-    if len(rest := rows[~lone]) and "cluster" in rows:
-        parts.append(_between_clusters(rest))
-    elif len(rest):
-        cells = rest.assign(part=(rest.weight * rest.residual) ** 2).groupby(["block", "treated"], observed=True)
-        n, part = cells.size(), cells.part.sum()
-        parts += zip(part * n / (n - 1), n - 1, strict=True)
-        for at, shape in enumerate(([rest.block], [rest.block, rest.treated])):
-            second, third = ((rest.residual**power).groupby(shape, observed=True).transform("mean") for power in (2, 3))
-            spread = (rest.weight**2 * second).sum()
-            skews[at] = (rest.signed**3 * third).sum() / spread**1.5 if spread else 0.0
+    block, cell, n, signed, treated = (rows[it].to_numpy() for it in ("block", "cell", "n", "signed", "treated"))
+    value = values.to_numpy() - np.where(treated, values.iloc[treated.argmax()], values.iloc[treated.argmin()])
+    residual = value - _totals(cell, value) / n
+    lone = _totals(block, rows.own.to_numpy() == n) > 0
+    parts, skews = _between_blocks(rows.assign(value=value, lone=lone)) if lone.any() else [], [0.0, 0.0]
+    if "cluster" in rows and not lone.all():
+        parts.append(_between_clusters(rows.assign(residual=residual)[~lone]))
+    elif not lone.all():
+        signed, squares, sizes = np.where(lone, 0, signed), residual * residual, np.bincount(cell)
+        parts += zip(
+            (np.bincount(cell, signed * signed * squares) * sizes)[sizes > 1] / (sizes[sizes > 1] - 1),
+            sizes[sizes > 1] - 1,
+            strict=True,
+        )
+        for at, shape in enumerate((block, cell)):
+            second, third = (_totals(shape, power) / _totals(shape) for power in (squares, squares * residual))
+            spread = (signed * signed * second).sum()
+            skews[at] = (signed * signed * signed * third).sum() / spread**1.5 if spread else 0.0
     variances, freedoms = np.array(parts).T
     total = variances.sum()
     return np.sqrt(total), total**2 / (variances**2 / freedoms).sum() if total else np.nan, skews[0], skews[1]
 
 
-def _between_blocks(rows: pd.DataFrame, lone: pd.Series) -> list[tuple[float, float]]:
-    if not lone.any():
-        return []
-    blocks = rows.assign(part=rows.signed * rows.value, lone=lone).groupby("block", observed=True)
+def _between_blocks(rows: pd.DataFrame) -> list[tuple[float, float]]:
+    blocks = rows.assign(part=rows.signed * rows.value).groupby("block")
     weight, part, single = blocks.weight.sum() / 2, blocks.part.sum(), blocks.lone.any()
     kept = np.minimum(1 - weight, 1 - 2 * weight + (weight**2).sum())
     count = (weight[single] ** 2).sum() ** 2 / (weight[single] ** 4).sum()
@@ -72,8 +82,7 @@ def _between_blocks(rows: pd.DataFrame, lone: pd.Series) -> list[tuple[float, fl
 
 def _between_clusters(rows: pd.DataFrame) -> tuple[float, float]:
     """CR2, and Satterthwaite's degrees of freedom from the covariance of the clusters' scores under equal noise."""
-    cluster = pd.factorize(rows.cluster)[0]
-    cell = rows.groupby(["block", "treated"], observed=True).ngroup().to_numpy()
+    cluster, cell = rows.cluster.to_numpy(), rows.cell.to_numpy()
     pull = (rows.signed / np.sqrt(1 - rows.own / rows.n)).to_numpy()
     variance = float((np.bincount(cluster, pull * rows.residual) ** 2).sum())
     loading = sparse.csr_array((pull / np.sqrt(rows.n.to_numpy()), (cluster, cell)))
@@ -87,7 +96,7 @@ def _difference(rows: pd.DataFrame, values: pd.Series, method: str, level: float
     estimate, (se, df, gamma, own) = _gap(rows, values), _spread(rows, values)
     if method == "randomization" or not se > 0:
         return {"estimate": estimate}
-    if method == "welch" and rows.block.nunique() == 1:
+    if method == "welch" and np.ptp(rows.block) == 0:
         arms = (values[arm] - values.iloc[0] for arm in (rows.treated, ~rows.treated))
         welch = stats.ttest_ind(*arms, equal_var=False, alternative=ALTERNATIVES[side])
         se, df = (estimate / welch.statistic if abs(welch.statistic) > 1e-3 else se), welch.df

@@ -16,6 +16,7 @@ from readout.data import variables
 from readout.data.units import Units
 from readout.results.effects import Effects, Segments
 from readout.results.estimates import Estimate, Figure
+from readout.stats.moments import Array
 
 MOST_ROWS = 200_000
 TOLERANCE = 1e-6
@@ -50,7 +51,9 @@ class SecondComputation:
         units, design = self._units, self._plan.design
         wanted = {"arm": units.arm, "block": units.columns[design.block] if design.block else nw.lit("")}
         wanted |= {"cluster": units.columns[design.error_groups]} if design.error_groups else {}
-        return pd.DataFrame(units.rows(wanted)).astype("category")
+        rows = units.rows(wanted)
+        coded = {name: pd.factorize(values)[0] for name, values in rows.items() if name != "arm"}
+        return pd.DataFrame({"arm": pd.Categorical(rows["arm"]), **coded})
 
     @cached_property
     def _effects(self) -> Effects:
@@ -58,9 +61,14 @@ class SecondComputation:
         plain = {name: it.model_copy(update={"bootstrap": False}) for name, it in plan.hypotheses.items()}
         return effects(replace(self._units, plan=plan.model_copy(update={"hypotheses": plain})), (), self._shares)
 
+    @cached_property
+    def _outcomes(self) -> dict[str, Array]:
+        """Every metric's values, fetched and put in order once."""
+        return self._units.rows({it.name: it.values for group in self._metrics.groups.values() for it in group})
+
     def _frame(self, metric: str, more: dict[str, nw.Expr]) -> pd.DataFrame:
-        named = dict(zip(("y", "d"), (variable.values for variable in self._metrics.groups[metric]), strict=False))
-        return self._design.assign(**self._units.rows(named | more)).dropna(subset=list(named))
+        named = {name: self._outcomes[it.name] for name, it in zip("yd", self._metrics.groups[metric], strict=False)}
+        return self._design.assign(**named, **self._units.rows(more) if more else {}).dropna(subset=list(named))
 
     def _two_arms(self, rows: pd.DataFrame, treatment: str, versus: str) -> pd.DataFrame:
         return reference.two_arms(rows, treatment, versus, by_all_arms=bool(self._plan.design.block_allocation))
