@@ -1,5 +1,6 @@
 """Each hypothesis's estimate, and the checks that stand beside it. No result is unwelcome: only a fault is."""
 
+import gc
 from collections.abc import Callable, Iterator
 from functools import partial
 from math import isclose
@@ -142,7 +143,11 @@ def _family(stages: Stages, family: str) -> Finding:
 def corrected(tests: list[tuple[str, float | None, float | None]], method: str) -> Finding:
     from statsmodels.stats.multitest import multipletests
 
-    expected = multipletests([1.0 if p is None else p for _, p, _ in tests], method=method)[1]
+    gc.freeze()  # statsmodels collects garbage on each call, which otherwise takes far longer than the correction
+    try:
+        expected = multipletests([1.0 if p is None else p for _, p, _ in tests], method=method)[1]
+    finally:
+        gc.unfreeze()
     faults = [
         f"{name}'s adjusted p-value is {found}, and {second:.10g} by statsmodels"
         for (name, p, found), second in zip(tests, expected, strict=True)

@@ -3,6 +3,7 @@
 import ast
 import re
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 
 from readout.errors import PlanError
@@ -44,9 +45,14 @@ def headings(folder: Path) -> dict[int, str]:
     return {int(number): title.strip() for number, title in HEADING.findall(_prose(folder))}
 
 
+@lru_cache(maxsize=256)
+def _parsed(text: str) -> ast.Module:
+    return ast.parse(text)
+
+
 def _syntax(file: Path) -> ast.Module:
     try:
-        return ast.parse(text_of(file))
+        return _parsed(text_of(file))
     except SyntaxError as error:
         where = f"{file.name}, line {error.lineno}"
         raise PlanError.at(where, expected="Python", found=f"this: {error.msg}", remedy="Fix the line.") from None
@@ -83,7 +89,9 @@ def locked_files(plan: Plan, folder: Path) -> list[Path]:
     while pending:
         if (file := pending.pop()) not in found:
             found |= {file, *_queries(file, folder)}
-            pending += [it for name in _imports(file) for base in (folder, file.parent) for it in _modules(name, base)]
+            pending += [
+                it for name in _imports(_syntax(file)) for base in (folder, file.parent) for it in _modules(name, base)
+            ]
     return sorted(found)
 
 
@@ -95,15 +103,16 @@ def _modules(reference: str, folder: Path) -> list[Path]:
 
 def _queries(file: Path, folder: Path) -> list[Path]:
     """The SQL files under the plan's folder that a module names."""
-    texts = [node.value for node in ast.walk(_syntax(file)) if isinstance(node, ast.Constant)]
+    texts = [node.value for node in ast.walk(module) if isinstance(node, ast.Constant)]
     names = {Path(text).name for text in texts if isinstance(text, str) and text.endswith(".sql")}
     found = [query for query in folder.rglob("*.sql") if query.name in names] if names else []
     return [query for query in found if not any(part.startswith(".") for part in query.relative_to(folder).parts)]
 
 
-def _imports(file: Path) -> list[str]:
+@lru_cache(maxsize=256)
+def _imports(module: ast.Module) -> list[str]:
     names = []
-    for node in ast.walk(_syntax(file)):
+    for node in ast.walk(module):
         if isinstance(node, ast.Import):
             names += [alias.name for alias in node.names]
         elif isinstance(node, ast.ImportFrom):

@@ -10,7 +10,7 @@ import pytest
 
 from readout import progress
 from readout.commitments.commitment import Finding, finding_of
-from readout.errors import ReadoutError
+from readout.errors import NotYetDueError, ReadoutError
 from readout.lifecycle.concluding import conclude
 from readout.plan.companions import own_tests
 from readout.plan.outline import outline, section_of, sentence_of
@@ -125,6 +125,8 @@ class Session:
     def _finding(self, item: pytest.Item, call: pytest.CallInfo[None], report: pytest.TestReport) -> Finding | None:
         """For a test of the study's own. None where a mark excused it."""
         error = call.excinfo.value if call.excinfo else None
+        if error and isinstance(error.__context__, NotYetDueError):
+            error = error.__context__  # a `pytest.raises` that expected another error met this one first
         stages = self._stages.get(item.path.parent)
         if isinstance(error, ReadoutError) and stages:
             finding = finding_of(error, stages)

@@ -1,5 +1,7 @@
 """Each stage's computation. Nothing here asks whether it is allowed: `Stages` does."""
 
+import atexit
+import gc
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -22,6 +24,9 @@ from readout.stats.moments import Array
 
 if TYPE_CHECKING:
     from readout.analysis.second import SecondComputation
+
+# The interpreter would otherwise spend half a second at exit searching the scientific libraries for garbage.
+atexit.register(gc.freeze)
 
 
 class Computing:

@@ -81,7 +81,9 @@ class Workers:
                 # The job is run again below, where a learner's fault is reported and a lost process does no harm.
                 return
 
-        assistants = [Thread(target=assist, daemon=True) for _ in range(min(self._others, len(jobs) - 1))]
+        # Two for each process, so that its next job is waiting while this one holds Python's lock.
+        hands = self._others * (1 if in_threads else 2)
+        assistants = [Thread(target=assist, daemon=True) for _ in range(min(hands, len(jobs) - 1))]
         with task(label, len(jobs)) as progress, threadpool_limits(1):
             for assistant in assistants:
                 assistant.start()

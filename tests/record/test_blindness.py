@@ -98,3 +98,14 @@ def test_a_run_after_an_amendment_is_blind_to_the_new_results(recorded):
     new = f"{recorded.section('earlier/revision-1-look-1/decision')['options'][0]['effect']['estimate'] + 70:.3g}"
     assert new not in amended.output + ran.output + (recorded.record / "readout.md").read_text()
     assert new in recorded.pytest("--record").passed()
+
+
+def test_a_test_that_expects_another_error_of_a_blind_result_is_not_yet_due(project):
+    project.write(
+        "test_ids.py",
+        "import pytest, readout\n"
+        "def test_no_such_id(study):\n"
+        "    with pytest.raises(readout.ReadoutError, match='no estimate'):\n"
+        "        study['H9']\n",
+    )
+    assert "test_no_such_id NOT YET DUE" in project.pytest("-v").passed()
