@@ -103,7 +103,7 @@ def _modules(reference: str, folder: Path) -> list[Path]:
 
 def _queries(file: Path, folder: Path) -> list[Path]:
     """The SQL files under the plan's folder that a module names."""
-    texts = [node.value for node in ast.walk(module) if isinstance(node, ast.Constant)]
+    texts = [node.value for node in ast.walk(_syntax(file)) if isinstance(node, ast.Constant)]
     names = {Path(text).name for text in texts if isinstance(text, str) and text.endswith(".sql")}
     found = [query for query in folder.rglob("*.sql") if query.name in names] if names else []
     return [query for query in found if not any(part.startswith(".") for part in query.relative_to(folder).parts)]
