@@ -13,7 +13,6 @@ from readout.plan import roles
 from readout.plan.audience import Audience as Stated
 from readout.plan.columns import Column
 from readout.plan.schema import Plan
-from readout.release import store
 from readout.results.targeting import Rule
 from readout.stats.hashing import PRIME, seeded_hash
 from readout.stats.moments import Array
@@ -61,11 +60,12 @@ class Audience:
 
 
 def audience_of(study: Study, request: Request | None = None) -> Audience:
-    """The audience that a release would check. Nothing is checked or written here."""
-    return drawn(study._stages, request or Request())
+    """What a first release would hold. It reads no earlier one, so it works in any clone, and writes nothing."""
+    return drawn(study._stages, request or Request(), ([], set()))
 
 
-def drawn(stages: Stages, request: Request) -> Audience:
+def drawn(stages: Stages, request: Request, carried: tuple[list[str], set[str]]) -> Audience:
+    """`carried` is the columns that earlier releases suppressed by, and the ids that they held back."""
     plan, setting = stages.plan, Setting(stages.plan)
     stated = setting.targeting.audience or Stated()
     policy = request.policy or stated.policy or stages.result("holdout").winner.policy
@@ -79,7 +79,7 @@ def drawn(stages: Stages, request: Request) -> Audience:
         raise ReadoutError.at("--hold-back", expected="a share below 1", found=f"{share:g}", remedy=remedy)
     arm, order = stages.computing.assignment(frozen, policy)
     rule = frozen.rules[policy]
-    suppressed_before, held_before = store.carried(stages.record)
+    suppressed_before, held_before = carried
     suppress_by = sorted({name for name in (stated.suppress, request.suppress, *suppressed_before) if name})
     columns, ids = _columns(stages, by, suppress_by), split.covariates.index.astype(str)
     # A stream of its own, so fresh against the experiment's arms; and the same slice in every release.

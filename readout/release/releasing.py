@@ -35,7 +35,7 @@ def release(stages: Stages, request: Request) -> tuple[Release, list[Path]]:
         raise _stopped(["It has no destination. Say where the audience goes with --to NAME."])
     record = verified(stages, "The study")
     revision, before = record.revision, store.carried(record)
-    audience = drawn(stages, request)
+    audience = drawn(stages, request, before)
     with record.writing():
         if record.revision != revision:
             raise _stopped(["The study was amended during this run. Run it again."])
