@@ -41,6 +41,8 @@ def test_cookie_cats(tmp_path):
     day_1 = { kind = "proportion", column = "retention_1" }
     day_7 = { kind = "proportion", column = "retention_7" }
     rounds = { kind = "mean", column = "sum_gamerounds" }
+    [decision]
+    metric = "day_7"
     [hypotheses]
     retention_1 = { metric = "day_1", treatment = "gate_40" }
     retention_7 = { metric = "day_7", treatment = "gate_40" }
@@ -60,6 +62,8 @@ def test_karlan_and_list(tmp_path):
     [metrics]
     gave = { kind = "proportion", column = "out_gavedum" }
     amount = { kind = "mean", column = "out_amountgive", missing = "drop" }
+    [decision]
+    metric = "gave"
     [hypotheses]
     gave = { metric = "gave", treatment = 1 }
     amount_complete_cases = { metric = "amount", treatment = 1, method = "welch" }

@@ -9,7 +9,7 @@ import pytest
 
 from fixtures import offers
 from fixtures.project import Project
-from readout.release import Request, releasing
+from readout.release import Request, releasing, store
 from readout.release.audience import drawn
 from readout.study.door import open_stages
 
@@ -160,7 +160,7 @@ def test_a_plan_with_no_ids_card_or_audience_releases_its_winner_by_row(tmp_path
 def test_a_later_release_keeps_out_those_suppressed_or_held_back_before(project):
     stages = open_stages(project.folder)
     first, _ = releasing.release(stages, Request("mailer", suppress="opted_out", hold_back=0.2))
-    later = drawn(stages, Request(policy="everyone"))
+    later = drawn(stages, Request(policy="everyone"), store.carried(stages.record))
     control, rows = released(project, "1/control.csv"), customers()
     assert (len(control), set(control.treatment)) == (first.held_back, {"control"})
     kept_out = {*control.customer_id, *rows.customer_id[rows.opted_out == 1].astype(str)}
