@@ -64,7 +64,7 @@ class Commitment:
 def held_to(stages: Stages, made: list[Commitment]) -> list[Commitment]:
     """Those that the lock lists, so that one that a later release adds does not run. No lock can drop the rest."""
     lock = stages.lock
-    if not lock or lock.changes_to(stages.plan, stages.folder):
+    if not lock or stages.changes_to_lock:
         return made
     always = {"locked", "ledger", "history", "unamended", *(f"recomputes:{stage}" for stage in stages.order)}
     unknown = Finding("broken", f"This release does not have that commitment. {UPGRADE}")

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from readout.commitments.commitment import KEPT, Commitment, Finding, broken_if, flagged_if, percent, recomputes
 from readout.plan.schema import Plan
+from readout.record.export import LEAST_P
 from readout.results.effects import Effect, Effects
 from readout.results.estimates import Estimate, NotEstimable
 from readout.results.gates import Calibration
@@ -151,6 +152,6 @@ def corrected(tests: list[tuple[str, float | None, float | None]], method: str) 
     faults = [
         f"{name}'s adjusted p-value is {found}, and {second:.10g} by statsmodels"
         for (name, p, found), second in zip(tests, expected, strict=True)
-        if p is not None and not (found is not None and isclose(found, second, rel_tol=1e-8))
+        if p is not None and not (found is not None and isclose(found, second, rel_tol=1e-8, abs_tol=LEAST_P))
     ]
     return broken_if(faults, "\n".join(faults))

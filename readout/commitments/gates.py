@@ -10,6 +10,7 @@ from readout.errors import ChangedError, HaltError, NotYetDueError, listed
 from readout.plan import roles
 from readout.plan.columns import Condition, spelled
 from readout.plan.schema import Plan
+from readout.record.export import LEAST_P
 from readout.results.gates import Gates, Removal
 from readout.study.stages import Stages
 
@@ -161,7 +162,7 @@ def _attrition(stages: Stages) -> Finding:
 
 def _in_words(step: Removal) -> str:
     counts = ", ".join(f'{count:,} in arm "{arm}"' for arm, count in step.by_arm.items())
-    return f"{step.rule}: {counts} ({'p < 1e-300' if step.p_value < 1e-300 else f'p = {step.p_value:.2g}'})"
+    return f"{step.rule}: {counts} ({f'p < {LEAST_P:g}' if step.p_value < LEAST_P else f'p = {step.p_value:.2g}'})"
 
 
 def _zeros(stages: Stages, metric: str) -> Finding:

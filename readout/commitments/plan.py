@@ -46,7 +46,8 @@ def _locked(stages: Stages, record: Record) -> Finding:
         standing.check_lock(stages)
     except ChangedError as error:
         *what, remedy = str(error).splitlines()
-        return Finding("broken", "\n".join([*what, "Likely cause: the plan.", *changes.consequences(stages), remedy]))
+        consequences = changes.of_plan(stages, stages.changes_to_lock)
+        return Finding("broken", "\n".join([*what, "Likely cause: the plan.", *consequences, remedy]))
     if not record.lock:
         raise NotYetDueError(UNLOCKED)
     return KEPT
@@ -61,7 +62,7 @@ def _ledger(stages: Stages, record: Record) -> Finding:
     # A ledger that was chained afresh over edited files must still agree with itself.
     held = {stage for stage, result in sections_of(record) if result}
     lacking = {needed for stage in held for needed in NEEDS[stage] if needed in stages.order} - held
-    if lacking and not (stages.lock and stages.lock.changes_to(stages.plan, stages.folder)):
+    if lacking and not stages.changes_to_lock:
         return Finding("broken", f"The record has results, but not the {min(lacking)} stage before them.\n{RESTORE}")
     lines = changes.listed(*changes.of_estimates(record))
     return broken_if(lines, "\n".join([f"{ESTIMATES} is not what the results say. Results → table:", *lines, RESTORE]))

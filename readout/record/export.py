@@ -14,6 +14,8 @@ COLUMNS = (
     *("id", "metric", "treatment", "versus", "method", "estimate", "lower", "upper", "level", "p_value", "p_adjusted"),
     *("status", "role", "se", "df", "confidence", "truth", "reason"),
 )
+# Below this a float loses its digits, and then becomes 0.
+LEAST_P = 1e-300
 
 
 def rows(plan: Plan, sections: Sections) -> Iterator[dict[str, Any]]:
@@ -27,6 +29,9 @@ def rows(plan: Plan, sections: Sections) -> Iterator[dict[str, Any]]:
             if sections.calibration and sections.calibration.failing(name):
                 row["status"] = "withheld" if plan.hypotheses[name].if_miscalibrated == "withhold" else "flagged"
                 row["reason"] = "its interval cannot hold its level on this study"
+            if bounded := [it for it in ("p_value", "p_adjusted") if row[it] is not None and row[it] < LEAST_P]:
+                note = f"{LEAST_P:g} is an upper bound on {' and '.join(bounded)}"
+                row |= dict.fromkeys(bounded, LEAST_P) | {"reason": "; ".join(filter(None, [row["reason"], note]))}
         else:
             row["status"] = "not estimable"
         yield row

@@ -32,32 +32,33 @@ def listed(old: Any, new: Any) -> list[str]:
 
 
 def _seen_already(stages: "Stages", recorded: DataIdentity) -> bool:
-    """Whether today's data is the recorded units in the recorded arms, with no column that is new to the record.
-
-    Numbers from any other data would be a look that the ledger does not hold.
-    """
-    now, plan = stages.computing.tables.identity.tables, stages.plan
-    if any(it not in recorded.tables or now[it].columns.keys() - recorded.tables[it].columns.keys() for it in now):
-        return False
-    before, after = recorded.tables["data"], now["data"]
+    """Whether today's data is the recorded units in the recorded arms. Numbers from any other would be a new look."""
+    before, after, plan = recorded.tables["data"], stages.computing.tables.identity.tables["data"], stages.plan
     return all(before.columns.get(name) == after.columns.get(name) for name in (plan.data.unit or "", plan.design.arm))
 
 
+def _final(stages: "Stages") -> Sections | None:
+    """The recorded results, once no look is still to come."""
+    with suppress(ReadoutError):
+        old = sections_of(stages.record) if stages.record else Sections()
+        if old.decision and old.decision.recommendation.verdict != "continue":
+            return old
+    return None
+
+
 def _redone(stages: "Stages") -> tuple[Sections, Sections] | None:
-    """The recorded results, and those of today's plan and data. The holdout is not opened again for this."""
-    if not stages.record or stages.absent_data:
+    """Under the locked plan, the recorded results and those of today's data. The holdout is not opened again."""
+    if stages.absent_data or not (old := _final(stages)):
         return None
     try:
-        old = new = sections_of(stages.record)
-        if not (old.data and old.decision and _seen_already(stages, old.data)):
+        if not (old.data and _seen_already(stages, old.data)):
             return None
-        if old.decision.recommendation.verdict == "continue":
-            return None
+        new = old
         for stage in ("gates", "calibration", "effects", "decision"):
             new = new.model_copy(update={stage: stages.computed(stage, new)})
             if new.gates and new.gates.failed:
                 return None
-    except (ReadoutError, LookupError):  # the recorded holdout may name what today's plan lacks
+    except ReadoutError:
         return None
     return old, new
 
@@ -74,18 +75,26 @@ def _decision_line(old: Sections, new: Sections) -> list[str]:
     return [f'The decision would stay "{before}".']
 
 
-def consequences(stages: "Stages") -> list[str]:
-    """What a change to the plan or the data does to results that have been seen already."""
-    if not (redone := _redone(stages)):
+def of_plan(stages: "Stages", changes: list[str]) -> list[str]:
+    """No row is read under a plan that the ledger does not hold, or plans could be tried until one pleased.
+
+    What another [decision] makes of the recorded estimates is shown, since any reader of the record can work it out.
+    """
+    if not (old := _final(stages)):
         return []
-    old, new = ({name: json.loads(result_bytes(it)) for name, it in side.figures().items()} for side in redone)
-    lines = listed(*({name: side[name] for name in old if name in new} for side in (old, new)))
-    return [*_decision_line(*redone), *(["Recorded → recomputed:", *lines] if lines else [])]
+    if all(change.startswith("decision.") for change in changes):
+        with suppress(ReadoutError, LookupError):  # the recorded holdout may name what today's rule lacks
+            return _decision_line(old, old.model_copy(update={"decision": stages.computed("decision", old)}))
+    return ["Nothing is recomputed until the change is logged. The readout then gives the old results beside the new."]
 
 
 def of_data(stages: "Stages", changes: list[str]) -> str:
-    lines = ["The data is not the data that was recorded:", *(f"  {change}" for change in changes)]
-    return "\n".join([*lines, "Likely cause: the data.", *consequences(stages), AMEND])
+    lines = ["The data is not the data that was recorded:", *(f"  {it}" for it in changes), "Likely cause: the data."]
+    if redone := _redone(stages):
+        old, new = ({name: json.loads(result_bytes(it)) for name, it in side.figures().items()} for side in redone)
+        moved = listed(*({name: side[name] for name in old if name in new} for side in (old, new)))
+        lines += [*_decision_line(*redone), *(["Recorded → recomputed:", *moved] if moved else [])]
+    return "\n".join([*lines, AMEND])
 
 
 def of_versions(record: Record) -> list[str]:

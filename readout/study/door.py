@@ -26,6 +26,7 @@ from readout.results.estimates import Descriptive, Estimate, NotEstimable
 from readout.results.gates import Calibration, Gates, Seal
 from readout.results.targeting import Evaluation, Selection
 from readout.study.stages import Stages
+from readout.study.standing import OPENED_ONCE
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -188,14 +189,13 @@ class Study:
         sections = [section for section, _ in sources(changed)]
         for section in (section for section in frames if section not in sections):
             raise ReadoutError(f'This plan has no table "{section}". {nearest(str(section), sections)}')
-        if stages.record and any(section not in frames for section in sections):
-            self._unblind()
-        if changed.targeting and "data" not in frames and stages.record:
-            raise ReadoutError(
-                "A variant cannot open the study's holdout again. Give it other data, or no [targeting]."
-            )
-        frames = {**(stages.frames or {}), **frames}
-        return self._over(Stages(changed, stages.folder, None, data_folders=stages.data_folders, frames=frames))
+        frames, origin = {**(stages.frames or {}), **frames}, stages.origin or stages
+        if any(section not in frames for section in sections):
+            self._over(origin)._unblind()
+        if changed.targeting and origin.plan.targeting and "data" not in frames:
+            raise ReadoutError(OPENED_ONCE)
+        folders = stages.data_folders
+        return self._over(Stages(changed, stages.folder, None, data_folders=folders, frames=frames, origin=origin))
 
     def _unblind(self) -> None:
         """Rows hold outcomes by arm, so they are due only after every stage that reads them."""

@@ -42,9 +42,12 @@ class Stages:
         frames: Mapping[str, object] | None = None,
         record_through: str | None = None,
         data_optional: bool = False,
+        origin: "Stages | None" = None,
     ) -> None:
         self.plan, self.folder, self.record = plan, folder, record
         self.data_folders, self.frames, self._data_optional = data_folders, frames, data_optional
+        self.origin = origin
+        """Of a variant, the study that it was made from."""
         if record:
             standing.check_home(folder, record)
         self.lock = lock = record.lock if record and record.intact(LOCK) else None
@@ -84,6 +87,11 @@ class Stages:
         """Why results come from the record and are not recomputed, where that is allowed."""
         allowed = self._data_optional and not self.recording
         return files.absence(self.plan, self.folder, self.data_folders) if allowed else None
+
+    @cached_property
+    def changes_to_lock(self) -> list[str]:
+        """How the plan and its files differ from the lock as this run first read it."""
+        return self.lock.changes_to(self.plan, self.folder) if self.lock else []
 
     @property
     def halted(self) -> bool:
@@ -139,6 +147,8 @@ class Stages:
             return self.record.typed(file_of(stage), SECTION_TYPES[stage])
         if stage == "data":
             return self._data()
+        if stage == "holdout" and self.origin:
+            standing.check_other_units(self, self.origin)
         if self.record and not self.recorded(stage):
             if stage not in (*BLIND, *self.due):
                 raise NotYetDueError(f"the {stage} stage is not recorded yet")

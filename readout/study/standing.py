@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from readout.data import files
-from readout.errors import ChangedError, DataError, RecordError
+from readout.errors import ChangedError, DataError, ReadoutError, RecordError
 from readout.plan.settings import record_folder
 from readout.record.contents import SUPERSEDED
 from readout.record.history import History
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 AMEND = "Undo the change, or log it with `readout amend --why TEXT`."
 UNLOCKED = "Nothing is recorded before the plan is locked. Run `readout lock`, and commit the lock."
+OPENED_ONCE = "A variant cannot open the study's holdout again. Give it other units or other arms, or no [targeting]."
 
 
 def ledgers(record: Record) -> list[bytes]:
@@ -76,3 +77,15 @@ def check_pins(stages: "Stages") -> None:
         if source.sha256 and (found := stages.computing.tables.hashes.get(section, source.sha256)) != source.sha256:
             remedy = "Use the pinned file, or change `sha256` in plan.toml."
             raise DataError.at(source.path or "", expected=f"SHA-256 {source.sha256}", found=found, remedy=remedy)
+
+
+def check_other_units(variant: "Stages", study: "Stages") -> None:
+    """Any holdout that is drawn from the study's own units would evaluate them with no line in its ledger."""
+    from readout.data.overlap import same_experiment
+
+    try:
+        own = bool(study.plan.targeting) and same_experiment(study.computing.units, variant.computing.units)
+    except DataError:  # a study whose data is absent or unreadable has no holdout to give away
+        return
+    if own:
+        raise ReadoutError(OPENED_ONCE)

@@ -110,3 +110,11 @@ def test_an_own_test_waits_while_blind_and_its_snapshot_then_holds(project):
     project.pytest("--record").passed()
     project.write("top", "3")
     assert 'The snapshot "largest" changed' in project.pytest().failed()
+
+
+def test_a_p_value_that_underflows_is_written_as_a_bound(project):
+    project.save(ROWS.assign(spend=ROWS.spend + 1e4 * (ROWS.group == "offer")))
+    for table in (project.recorded().estimates(), Study(project.folder).estimates()):
+        assert table.p_value.H1 == table.p_adjusted.H1 == 1e-300
+        assert "upper bound" in table.reason.H1
+        assert not (table.p_value == 0).any()

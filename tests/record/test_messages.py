@@ -29,6 +29,9 @@ def test_a_changed_threshold_names_the_key_and_the_changed_decision(recorded):
     assert "decision.cost: nothing → 9.0" in ran
     assert 'The decision would change from "ship offer" to "do not send"' in ran
     assert "Likely cause: the plan" in ran
+    # It follows from the record alone.
+    (recorded.folder / "customers.csv").unlink()
+    assert 'would change from "ship offer" to "do not send"' in recorded.readout("verify").failed()
 
 
 @pytest.mark.parametrize("file", ["effects.json", "estimates.csv"])
@@ -53,17 +56,31 @@ def _another_experiment(project):
     project.save(offers.customers(records.UNITS, seed=1))
 
 
-def _another_outcome(project):
-    project.edit("plan.toml", 'column = "spend"', 'column = "bought"')
+def _a_cap(project):
+    project.edit("plan.toml", 'column = "spend"', 'column = "spend"\ncap = 25')
 
 
-@pytest.mark.parametrize("change", [_more_units, _another_experiment, _another_outcome])
+def _a_cap_and_a_cost(project):
+    project.write("plan.toml", offers.PLAN + "[decision]\ncost = 2.0\n")
+    _a_cap(project)
+
+
+def _another_alpha(project):
+    project.edit("plan.toml", "seed = 7", "seed = 7\nalpha = 0.2")
+
+
+@pytest.mark.parametrize("change", [_more_units, _another_experiment, _a_cap, _a_cap_and_a_cost, _another_alpha])
 def test_the_explanation_is_no_look_at_unseen_outcomes(recorded, change):
     change(recorded)
     ran = recorded.pytest().failed()
     assert "readout amend" in ran
-    assert "H1.estimate" not in ran
-    assert "The decision would" not in ran
+    for shown in (
+        ran.output,
+        recorded.readout("verify").failed().output,
+        (recorded.record / "readout.html").read_text(),
+    ):
+        assert "Recorded → " not in shown
+        assert "The decision would" not in shown
 
 
 def test_the_explanation_shows_nothing_of_a_study_that_is_still_blind(locked):

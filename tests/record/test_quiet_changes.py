@@ -94,14 +94,6 @@ def test_recording_twice_opens_the_holdout_once_and_writes_nothing(targeted):
     assert records.events(targeted).count("opening") == 1
 
 
-def test_a_variant_cannot_open_the_holdout(targeted):
-    from readout import Study
-    from readout.errors import ReadoutError
-
-    with pytest.raises(ReadoutError, match="holdout"):
-        Study(targeted.folder).variant(plan={"seed": 8})
-
-
 @pytest.mark.parametrize("selection", [["-k", "H1"], ["-k", "customer_id"], ["--deselect", "plan.toml::arm sizes"]])
 def test_no_selection_gets_past_a_broken_gate(locked, selection):
     rows = records.customers()
