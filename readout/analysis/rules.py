@@ -1,0 +1,81 @@
+"""When a hypothesis is rejected, and what verdict an arm earns. They take bare numbers, a study's or a rehearsal's."""
+
+from collections.abc import Collection
+from typing import Any
+
+from readout.plan.schema import Plan
+from readout.results.decision import ACCEPTED, Safety, Verdict
+from readout.results.gates import Calibration
+
+# An estimate and its lower and upper limits, signed so that more is better.
+Gain = tuple[float, float, float]
+
+# From the most welcome to the least: the recommendation is the first that any treatment earns.
+PREFERENCE: tuple[Verdict, ...] = ("send", "ship", "continue", "promising", "withheld", "do not send", "do not ship")
+
+
+def sharing_limits(plan: Plan, name: str) -> int:
+    """How many hypotheses this one's simultaneous limits hold for at once. 1 where it gets none."""
+    family = len(plan.family(plan.hypotheses[name].family))
+    return family if family > 1 and (plan.looks or name in plan.deciding.values()) else 1
+
+
+def clear_of_zero(lower: Any, upper: Any, side: int) -> Any:
+    """On the side that is tested, for numbers or arrays. With several looks, this is what rejects."""
+    return ((lower > 0) & (side >= 0)) | ((upper < 0) & (side <= 0))
+
+
+def withheld(plan: Plan, calibration: Calibration | None, name: str) -> bool:
+    return bool(calibration and calibration.failing(name) and plan.hypotheses[name].if_miscalibrated == "withhold")
+
+
+def candidates(plan: Plan) -> dict[str, str | None]:
+    """The arms that get a verdict, each with the hypothesis that decides. None where guardrails alone do."""
+    guarded = {it.treatment for it in plan.hypotheses.values() if it.harm_margin is not None}
+    return {**plan.deciding} or dict.fromkeys(arm for arm in plan.design.treatments if arm in guarded)
+
+
+def signed(direction: int, estimate: float, lower: float, upper: float) -> Gain:
+    return (estimate, lower, upper) if direction > 0 else (-estimate, -upper, -lower)
+
+
+def safety(gain: Gain | None, margin: float) -> Safety:
+    if gain is None:
+        return "not shown safe"
+    return "safe" if gain[1] > -margin else "harmful" if gain[2] < -margin else "not shown safe"
+
+
+def verdict(
+    gain: Gain | None, worth: float, cost: float | None, guardrails: Collection[Safety], *, interim: bool
+) -> Verdict:
+    """For giving an arm to everyone. `gain` is None where its estimate is withheld."""
+    found: Verdict
+    if gain is None:
+        found = "continue" if interim else "withheld"
+    elif gain[1] * worth > (cost or 0):
+        found = "ship" if cost is None else "send"
+    elif interim and gain[2] * worth >= (cost or 0):
+        found = "continue"
+    else:
+        found = "do not ship" if cost is None else "promising" if gain[0] * worth > cost else "do not send"
+    found = guarded(found, guardrails, interim=interim)
+    return "do not ship" if cost is None and found == "do not send" else found
+
+
+def guarded(found: Verdict, guardrails: Collection[Safety], *, interim: bool = False) -> Verdict:
+    shipping = found in ("ship", "do not ship")
+    if "harmful" in guardrails:
+        return "do not ship" if shipping else "do not send"
+    if "not shown safe" in guardrails and found in ACCEPTED:
+        return "continue" if interim else "do not ship" if shipping else "promising"
+    return found
+
+
+def merit(found: Verdict, gain: Gain | None, worth: float, cost: float | None) -> tuple[int, float]:
+    """The best arm has the least."""
+    return PREFERENCE.index(found), (cost or 0) - gain[0] * worth if gain else 0
+
+
+def names_an_arm(found: Verdict) -> bool:
+    """Whether a recommendation with this verdict is about one treatment."""
+    return found in (*ACCEPTED, "promising")
