@@ -6,11 +6,13 @@ import tomllib
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 
 from fixtures import designs, offers, public_data, servers
 from fixtures.project import Project
 from readout import commitments
+from readout.errors import DataError
 from readout.plan.load import from_tables
 from readout.record.canonical import differences, result_bytes
 from readout.study.stages import Stages
@@ -136,6 +138,26 @@ def test_targeting(engine, study_on):
     plan = tomllib.loads(offers.PLAN + offers.TARGETING)
     ours, embedded = (study_on(it, plan, offers.customers(2_000)) for it in (engine, "duckdb"))
     assert_same(ours, embedded, "seal", "selection", "holdout", "decision")
+
+
+def test_batches_are_streamed_mapped_and_summed(engine, study_on):
+    rows = offers.customers(300)
+    for units in (study_on(it, tomllib.loads(offers.PLAN), rows).computing.units for it in (engine, "duckdb")):
+        frame = units.frame.select("_key", spend=units.columns["spend"])
+        schema = pa.schema({"id": pa.int64(), "third": pa.float64()})
+        thirds = units.engine.mapped(
+            frame, lambda it: pa.record_batch([it[0], it[1].to_numpy() / 3], ["id", "third"]), schema
+        )
+        streamed = pa.Table.from_batches(units.engine.batches(thirds.sort("id")))
+        assert streamed.to_pydict() == {"id": rows.customer_id.tolist(), "third": (rows.spend / 3).tolist()}
+        odd = units.engine.summed(frame, lambda it: np.bincount(it["_key"].to_numpy() % 2, minlength=3), 3)
+        assert odd.tolist() == [150, 150, 0]
+
+        def refuse(batch):
+            raise DataError('Column "é": expected a score.\nGive one.')
+
+        with pytest.raises(DataError, match=r'^Column "é": expected a score.\nGive one.$'):
+            units.engine.mapped(frame, refuse, schema)
 
 
 def test_a_fingerprint_ignores_row_order_and_names_a_changed_column(engine, study_on):

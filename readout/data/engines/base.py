@@ -1,17 +1,27 @@
 """What every engine does."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections import deque
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 import narwhals as nw
+import numpy as np
 import pyarrow as pa
 
 from readout.plan.source import ColumnType, Source
+from readout.stats.moments import Array
 
 Frame: TypeAlias = nw.LazyFrame[Any]
+Made = TypeVar("Made")
+
+BATCH_ROWS = 2**17
+# Each thread holds a batch and its workings, so this bounds memory on a machine of many cores.
+MOST_THREADS = 8
 
 
 @dataclass(frozen=True)
@@ -50,6 +60,28 @@ class Engine(ABC):
 
     @abstractmethod
     def collect(self, frame: Frame) -> pa.Table: ...
+
+    @abstractmethod
+    def batches(self, frame: Frame) -> Generator[pa.RecordBatch, None, None]:
+        """The rows, a few at a time, and in order if the frame is sorted. Run no other query until the last."""
+
+    @abstractmethod
+    def mapped(self, frame: Frame, function: Callable[[pa.RecordBatch], pa.RecordBatch], schema: pa.Schema) -> Frame:
+        """Store what a function makes of each batch, which is columns of numbers. It may run on another machine."""
+
+    def summed(self, frame: Frame, function: Callable[[pa.RecordBatch], Array], size: int) -> Array:
+        """Add up the `size` numbers that a function makes of each batch. They must add exactly, in any order."""
+        return sum(self._applied(frame, function), np.zeros(size))
+
+    def _applied(self, frame: Frame, function: Callable[[pa.RecordBatch], Made]) -> Iterator[Made]:
+        """On every core of this machine, while the next batch is being read."""
+        threads, running = min(pa.cpu_count(), MOST_THREADS), deque[Future[Made]]()
+        with ThreadPoolExecutor(threads) as pool, closing(self.batches(frame)) as batches:
+            for batch in filter(len, batches):
+                running.append(pool.submit(function, batch))
+                if len(running) > threads:
+                    yield running.popleft().result()
+            yield from (it.result() for it in running)
 
     @abstractmethod
     def digests(self, frame: Frame, columns: Sequence[str]) -> tuple[int, list[str]]:

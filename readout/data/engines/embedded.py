@@ -1,7 +1,8 @@
 """DuckDB, in this process. It reads every kind of file, and spills to disk what does not fit in memory."""
 
+import glob
 import tempfile
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Mapping, Sequence
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -11,14 +12,13 @@ import narwhals as nw
 import numpy as np
 import pyarrow as pa
 
-from readout.data.engines.base import Engine, Frame, Loaded
+from readout.data.engines.base import BATCH_ROWS, Engine, Frame, Loaded
 from readout.data.engines.digests import Digest, mixed
 from readout.data.reading import read_frame, read_table
 from readout.data.reading.sql import identifier, key_of
 from readout.plan.source import ColumnType, Source
 
 KINDS: dict[str, ColumnType] = {"DOUBLE": "number", "VARCHAR": "text"}
-BATCH_ROWS = 2**17
 KEYS_AT_A_TIME = 50_000_000
 
 
@@ -67,12 +67,22 @@ class Embedded(Engine):
     def collect(self, frame: Frame) -> pa.Table:
         return frame.to_native().to_arrow_table()
 
-    def _batches(self, frame: Frame) -> Iterator[pa.RecordBatch]:
+    def batches(self, frame: Frame) -> Generator[pa.RecordBatch, None, None]:
         yield from frame.to_native().to_arrow_reader(BATCH_ROWS)
+
+    def mapped(self, frame: Frame, function: Callable[[pa.RecordBatch], pa.RecordBatch], schema: pa.Schema) -> Frame:
+        """Through a file, since a connection cannot fill a table while it streams a query."""
+        from pyarrow.parquet import ParquetWriter
+
+        file = Path(self._spill.name, f"mapped_{next(self._tables)}.parquet")
+        with ParquetWriter(file, schema, compression="none", use_dictionary=False, write_statistics=False) as writer:
+            for batch in self._applied(frame, function):
+                writer.write_batch(batch)
+        return nw.from_native(self._connection.read_parquet(glob.escape(str(file)), hive_partitioning=False))
 
     def digests(self, frame: Frame, columns: Sequence[str]) -> tuple[int, list[str]]:
         digests, rows = [Digest() for _ in columns], 0
-        for batch in self._batches(frame.select(*dict.fromkeys(["_key", *columns]))):
+        for batch in self.batches(frame.select(*dict.fromkeys(["_key", *columns]))):
             rows += len(batch)
             keys = mixed(batch["_key"].fill_null(-1).to_numpy().astype(np.uint64))
             for name, digest in zip(columns, digests, strict=True):
@@ -86,7 +96,7 @@ class Embedded(Engine):
         for part in range(parts):
             filled = 0
             some = frame.filter(key % 1_000_003 % parts == part) if parts > 1 else frame
-            for batch in self._batches(some.select(key)):
+            for batch in self.batches(some.select(key)):
                 keys[filled : filled + len(batch)] = batch["_key"].to_numpy()
                 filled += len(batch)
             keys[:filled].sort()

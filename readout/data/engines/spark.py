@@ -1,16 +1,23 @@
 """Spark. The session is the one that Spark's own settings give, such as SPARK_REMOTE or spark-defaults.conf."""
 
+import json
 import os
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import narwhals as nw
+import numpy as np
 import pyarrow as pa
 
-from readout.data.engines.base import Frame
+from readout.data.engines.base import BATCH_ROWS, Frame
 from readout.data.engines.remote import WHOLE_NUMBER, Remote, extra
+from readout.errors import DataError, ReadoutError
+from readout.stats.moments import Array
+
+Work = Callable[[Iterator[pa.RecordBatch]], Iterator[pa.RecordBatch]]
+REFUSAL = "readout refused: "
 
 
 class Spark(Remote):
@@ -26,6 +33,7 @@ class Spark(Remote):
             builder = self._sql.SparkSession.builder.config("spark.python.sql.dataFrameDebugging.enabled", "false")
             self._session = builder.appName("readout").getOrCreate()
             self._session.conf.set("spark.sql.session.timeZone", "UTC")
+            self._session.conf.set("spark.sql.execution.arrow.maxRecordsPerBatch", str(BATCH_ROWS))
 
     def _open(self, table: str | None, query: str | None, file: Path | None) -> Any:
         if file:
@@ -56,3 +64,46 @@ class Spark(Remote):
 
     def _arrow(self, native: Any) -> pa.Table:
         return native.toArrow()
+
+    def batches(self, frame: Frame) -> Generator[pa.RecordBatch, None, None]:
+        """Spark hands over only rows one by one, so each batch travels as a single cell of bytes."""
+
+        def packed(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+            for batch in batches:
+                cells = [[it.serialize().to_pybytes()] for it in (batch.schema, batch)]
+                yield pa.record_batch(cells, names=["schema", "batch"])
+
+        with self._plain_errors():
+            for schema, batch in frame.to_native().mapInArrow(packed, "schema binary, batch binary").toLocalIterator():
+                yield pa.ipc.read_record_batch(pa.py_buffer(batch), pa.ipc.read_schema(pa.py_buffer(schema)))
+
+    def mapped(self, frame: Frame, function: Callable[[pa.RecordBatch], pa.RecordBatch], schema: pa.Schema) -> Frame:
+        return self._on_executors(frame, lambda batches: map(function, batches), schema)
+
+    def summed(self, frame: Frame, function: Callable[[pa.RecordBatch], Array], size: int) -> Array:
+        def partial_sums(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+            sums = sum(map(function, batches), np.zeros(size))
+            filled = np.flatnonzero(sums)
+            yield pa.record_batch({"at": filled, "sum": sums[filled]})
+
+        parts = self._on_executors(frame, partial_sums, pa.schema({"at": pa.int64(), "sum": pa.float64()}))
+        found = self.collect(parts.group_by("at").agg(nw.col("sum").sum()))
+        return np.bincount(found["at"].to_numpy(), found["sum"].to_numpy(), size).astype(np.float64)
+
+    def _on_executors(self, frame: Frame, work: Work, schema: pa.Schema) -> Frame:
+        def reported(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+            try:
+                yield from work(filter(len, batches))
+            except ReadoutError as error:
+                # Only the text of an executor's traceback comes back.
+                raise RuntimeError(f"{REFUSAL}{json.dumps(str(error))}") from None
+
+        types = extra("pyspark.sql.pandas.types", "spark").from_arrow_schema(schema)
+        with self._plain_errors():
+            try:
+                made: Frame = nw.from_native(frame.to_native().mapInArrow(reported, types).localCheckpoint())
+            except Exception as error:
+                if refusal := re.search(f'{REFUSAL}(".*")', str(error)):
+                    raise DataError(json.loads(refusal[1])) from None
+                raise
+        return made

@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Generator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qsl, unquote, urlsplit
@@ -10,8 +10,9 @@ from uuid import uuid4
 
 import narwhals as nw
 import pyarrow as pa
+import pyarrow.csv
 
-from readout.data.engines.base import Frame
+from readout.data.engines.base import BATCH_ROWS, Frame
 from readout.data.engines.remote import WHOLE_NUMBER, Remote, extra
 from readout.errors import DataMissingError, ReadoutError
 
@@ -90,3 +91,24 @@ class Warehouse(Remote):
 
     def _arrow(self, native: Any) -> pa.Table:
         return native.to_pyarrow()
+
+    def batches(self, frame: Frame) -> Generator[pa.RecordBatch, None, None]:
+        native, session = frame.to_native(), self._connection.con
+        row = native.schema().as_struct().to_pyarrow()
+        with self._plain_errors(), session.transaction(), session.cursor(f"readout_{uuid4().hex}") as cursor:
+            cursor.execute(self._connection.compile(native))
+            while rows := cursor.fetchmany(BATCH_ROWS):
+                yield pa.RecordBatch.from_struct_array(pa.array(rows, row))
+
+    def mapped(self, frame: Frame, function: Callable[[pa.RecordBatch], pa.RecordBatch], schema: pa.Schema) -> Frame:
+        """The function runs in this process, and its rows are copied back between two fetches."""
+        name = f"readout_{uuid4().hex}"
+        with self._plain_errors():
+            table = self._connection.create_table(name, schema=self._ibis.Schema.from_pyarrow(schema), temp=True)
+            for batch in self._applied(frame, function):
+                text = pa.BufferOutputStream()
+                pyarrow.csv.write_csv(batch, text, pyarrow.csv.WriteOptions(include_header=False))
+                with self._connection.con.cursor().copy(f"COPY {name} FROM STDIN (FORMAT csv)") as copy:
+                    copy.write(memoryview(text.getvalue()))
+        made: Frame = nw.from_native(table)
+        return made
