@@ -24,11 +24,23 @@ def test_resampling_zeros_by_count_has_the_plain_bootstraps_distribution():
     assert stats.ks_2samp(ours, plain.bootstrap_distribution).pvalue > 0.001
 
 
-def test_the_bootstrap_does_not_depend_on_its_chunks(monkeypatch):
-    values = np.arange(1.0, 31).reshape(15, 2)
-    whole = bootstrap.resampled_means(values, 200, 300, np.random.default_rng(0))
-    monkeypatch.setattr(bootstrap, "CHUNK", 40)
-    assert (bootstrap.resampled_means(values, 200, 300, np.random.default_rng(0)) == whole).all()
+@pytest.mark.parametrize("size", [3, 100, 256, 1_003])
+def test_every_resample_has_all_its_units_and_each_is_drawn_a_binomial_number_of_times(size):
+    """The first, middle and last unit fall in blocks of different sizes."""
+    marks = np.column_stack([np.ones(size), np.eye(size)[:, [0, size // 2, -1]]])
+    drawn = np.rint(size * bootstrap.resampled_means(marks, size, 20_000, np.random.default_rng(0))).astype(int)
+    assert (drawn[:, 0] == size).all()
+    expected = np.diff([0, *stats.binom.cdf([0, 1, 2], size, 1 / size), 1]) * len(drawn)
+    for times in drawn.T[1:]:
+        assert stats.chisquare(np.bincount(np.minimum(times, 3)), expected).pvalue > 0.0001
+
+
+def test_the_bootstrap_does_not_depend_on_its_chunks_or_on_the_number_of_cores(monkeypatch):
+    values = np.arange(1.0, 6_001).reshape(-1, 2) / 7
+    whole = bootstrap.resampled_means(values, 4_000, 4_000, np.random.default_rng(0))
+    monkeypatch.setattr(bootstrap, "CHUNK", 999)
+    monkeypatch.setattr(bootstrap.os, "cpu_count", lambda: 5)
+    assert (bootstrap.resampled_means(values, 4_000, 4_000, np.random.default_rng(0)) == whole).all()
 
 
 @pytest.mark.parametrize("share", [0.05, 0.5, 0.9, 0.99])
