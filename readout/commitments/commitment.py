@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from readout.errors import DataError, DataMissingError, HaltError, NotYetDueError, PlanError, ReadoutError
-from readout.record.lock import UPGRADE
+from readout.record.formats import UPGRADE
 from readout.results.audit import Outcome, Status
 from readout.study.order import BLIND
 from readout.study.stages import Stages

@@ -11,7 +11,8 @@ from readout.plan.companions import own_tests
 from readout.plan.outline import outline
 from readout.record.canonical import result_bytes
 from readout.record.contents import AUDIT, Contents
-from readout.record.store import HOUSEKEEPING, MARKDOWN, PAGE, Record, plain_write_errors, write_atomically
+from readout.record.store import HOUSEKEEPING, MARKDOWN, PAGE, Record
+from readout.record.writing import plain_write_errors, write_atomically
 from readout.report import markdown, page
 from readout.report.run import Run, State
 from readout.results.audit import Audit, Outcome

@@ -8,12 +8,12 @@ from readout.errors import DataMissingError, ReadoutError, RecordError
 from readout.plan.load import PLAN_FILE
 from readout.plan.outline import outline
 from readout.record import history, ledger
-from readout.record.contents import SUPERSEDED, archived, file_of
+from readout.record.contents import archived, file_of
 from readout.record.fields import result_fields
 from readout.record.history import History
 from readout.record.ledger import LEDGER, Entry, Seen
 from readout.record.lock import LOCK, Lock, file_digests
-from readout.record.store import MARKDOWN, Record
+from readout.record.store import MARKDOWN, SUPERSEDED, Record
 from readout.results.gates import DataIdentity
 from readout.study import standing
 from readout.study.changes import of_versions

@@ -15,7 +15,7 @@ from readout.results.decision import Decision
 from readout.results.sections import SECTION_TYPES, Sections
 
 AUDIT = "commitments.json"
-OWN, RELEASE, EARLIER, SUPERSEDED = "own/", "release/", "earlier/", "superseded/"
+OWN, RELEASE, EARLIER = "own/", "release/", "earlier/"
 CERTIFICATE = f"{RELEASE}certificate.json"
 
 

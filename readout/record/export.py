@@ -29,7 +29,7 @@ def rows(plan: Plan, sections: Sections) -> Iterator[dict[str, Any]]:
             if sections.calibration and sections.calibration.failing(name):
                 row["status"] = "withheld" if plan.hypotheses[name].if_miscalibrated == "withhold" else "flagged"
                 row["reason"] = "its interval cannot hold its level on this study"
-            if bounded := [it for it in ("p_value", "p_adjusted") if row[it] is not None and row[it] < LEAST_P]:
+            if bounded := [it for it in ("p_value", "p_adjusted") if (p := row[it]) is not None and p < LEAST_P]:
                 note = f"{LEAST_P:g} is an upper bound on {' and '.join(bounded)}"
                 row |= dict.fromkeys(bounded, LEAST_P) | {"reason": "; ".join(filter(None, [row["reason"], note]))}
         else:

@@ -9,6 +9,7 @@ from pydantic import AfterValidator, Field, JsonValue
 
 from readout.errors import RecordError
 from readout.record.canonical import sha256
+from readout.record.formats import FORMAT, refuse_newer
 from readout.results.estimates import Result
 
 LEDGER = "ledger.jsonl"
@@ -34,6 +35,8 @@ def _inside(name: str) -> str:
 
 
 class Entry(Result):
+    format: int = FORMAT
+    """Of this line, and of the files that it wrote."""
     number: int
     event: Event
     time: str
@@ -69,7 +72,7 @@ def parse(content: bytes, where: str = LEDGER) -> list[Entry]:
     entries: list[Entry] = []
     for number, line in enumerate(content.splitlines(keepends=True) or [b""], 1):
         try:
-            fields = json.loads(line)
+            refuse_newer(fields := json.loads(line), f"{where}, line {number}")
             entry = Entry.model_validate(fields)
         except (ValueError, RecursionError):
             found = "a line that this release cannot read"

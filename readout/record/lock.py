@@ -10,10 +10,10 @@ from readout.errors import RecordError
 from readout.plan.companions import locked_files, text_of
 from readout.plan.schema import Plan
 from readout.record.canonical import described, differences, json_bytes, sha256
+from readout.record.formats import FORMAT, UPGRADE
 from readout.results.estimates import Result
 
 LOCK = "lock.json"
-UPGRADE = "Install the release of pytest-readout that manifest.json names, or a later one."
 
 
 def file_digests(plan: Plan, folder: Path) -> dict[str, str]:
@@ -22,7 +22,7 @@ def file_digests(plan: Plan, folder: Path) -> dict[str, str]:
 
 
 class Lock(Result):
-    format: int = 1
+    format: int = FORMAT
     plan_file: str | None = None
     """Relative to the record, so that no other plan takes the record for its own."""
     plan: dict[str, Any]

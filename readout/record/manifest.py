@@ -4,6 +4,7 @@ import platform
 from functools import cache
 from importlib import metadata
 
+from readout.record.formats import FORMAT
 from readout.results.estimates import Result
 
 MANIFEST = "manifest.json"
@@ -11,7 +12,7 @@ LIBRARIES = ("pytest-readout", "numpy", "scipy", "scikit-learn", "statsmodels", 
 
 
 class Manifest(Result):
-    format: int = 1
+    format: int = FORMAT
     entries: int
     """How long the ledger is, so that a ledger cut short shows."""
     commit: str | None = None

@@ -18,13 +18,15 @@ from pydantic import ValidationError
 from readout.errors import RecordError
 from readout.record import history, ledger
 from readout.record.canonical import json_bytes, result_bytes, sha256
+from readout.record.formats import FORMAT, UPGRADE, NewerFormatError
 from readout.record.ledger import LEDGER, RESTORE, Entry, Event
-from readout.record.lock import LOCK, UPGRADE, Lock
+from readout.record.lock import LOCK, Lock
 from readout.record.manifest import MANIFEST, Manifest, versions
+from readout.record.writing import plain_write_errors, write_atomically
 from readout.results.estimates import Result
 
 Typed = TypeVar("Typed", bound=Result)
-PENDING = ".pending"
+PENDING, SUPERSEDED = ".pending", "superseded/"
 CROWDED = "A record needs a folder to itself. Move those files, or name another folder with `record` in plan.toml."
 MARKDOWN, PAGE = "readout.md", "readout.html"
 HOUSEKEEPING = {".gitattributes": b"* -text\n", ".gitignore": f"{PAGE}\n.*\n!.git*\n".encode()}
@@ -35,29 +37,6 @@ def _read(path: Path) -> bytes | None:
         return path.read_bytes()
     except (FileNotFoundError, IsADirectoryError, NotADirectoryError):
         return None
-
-
-def write_atomically(path: Path, content: bytes, drafts: Path | None = None) -> None:
-    (drafts or path.parent).mkdir(parents=True, exist_ok=True)
-    draft = (drafts or path.parent) / f".{path.name}.{os.getpid()}"
-    try:
-        with draft.open("wb") as stream:
-            stream.write(content)
-            stream.flush()
-            os.fsync(stream.fileno())
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
-
-
-@contextmanager
-def plain_write_errors(folder: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        remedy = "Nothing was lost. Mend that and run the same command again."
-        found = f"this: {error.strerror or error}"
-        raise RecordError.at(os.path.relpath(folder), expected="to write there", found=found, remedy=remedy) from None
 
 
 class Record:
@@ -75,6 +54,8 @@ class Record:
             self.entries: list[Entry] = []
             try:
                 self.entries = [] if self.ledger is None else ledger.parse(self.ledger, self.shown(LEDGER))
+            except NewerFormatError:
+                raise
             except RecordError as error:
                 self.ledger_fault = error
             named = {name: digest for entry in self.entries for name, digest in entry.files.items()}
@@ -110,6 +91,12 @@ class Record:
     @property
     def look(self) -> int:
         return self.entries[-1].look if self.entries else 1
+
+    @property
+    def ledgers(self) -> list[bytes]:
+        """The ledger, and those that it supersedes."""
+        kept = [name for name in self.hashes if name.startswith(SUPERSEDED) and name.endswith(LEDGER)]
+        return [self.ledger or b"", *(self.found[name] or b"" for name in kept)]
 
     @property
     def begun(self) -> bool:
@@ -188,6 +175,7 @@ class Record:
         )
         contents = {**files, MANIFEST: result_bytes(manifest)}
         entry = {
+            "format": FORMAT,
             "number": len(earlier) + 1,
             "event": event,
             "time": datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ"),

@@ -1,27 +1,34 @@
 """Who a frozen policy treats among all of a study's units, cut into named segments."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 import narwhals as nw
 import numpy as np
-import pandas as pd
+import pyarrow as pa
 
 from readout.data.columns import MISSING_LEVEL
+from readout.data.roster import Roster
+from readout.data.units import Units
 from readout.errors import ReadoutError, nearest
 from readout.plan import roles
 from readout.plan.audience import Audience as Stated
 from readout.plan.columns import Column
 from readout.plan.schema import Plan
+from readout.release.store import Kept
 from readout.results.targeting import Rule
 from readout.stats.hashing import PRIME, seeded_hash
-from readout.stats.moments import Array
 from readout.study.computing import Computing
 from readout.study.door import Study
 from readout.study.stages import Stages
 from readout.targeting.setting import Setting
 
+if TYPE_CHECKING:
+    from readout.targeting import Frozen
+
 WHOLE = "audience"
+MOST_SEGMENTS = 100_000
 
 
 @dataclass(frozen=True)
@@ -43,64 +50,56 @@ class Request:
 class Audience:
     rule: Rule
     aggregate: str
-    members: pd.DataFrame
-    """`id`, `segment`, `treatment` and `held_back` of each unit, from the top of the ranking down."""
+    roster: Roster
+    sizes: dict[tuple[str, str], int]
+    """Of those released, by segment and treatment, counted from the rows."""
+    held_back: int
     suppressed: int
-    suppress_by: list[str] = field(default_factory=list)
-
-    @property
-    def released(self) -> pd.DataFrame:
-        return self.members[~self.members["held_back"]]
-
-    @property
-    def sizes(self) -> dict[tuple[str, str], int]:
-        """By segment and treatment, counted from the rows."""
-        counts: dict[tuple[str, str], int] = self.released.groupby(["segment", "treatment"]).size().to_dict()  # type: ignore[assignment]
-        return counts
+    suppress_by: list[str]
 
 
 def audience_of(study: Study, request: Request | None = None) -> Audience:
     """What a first release would hold. It reads no earlier one, so it works in any clone, and writes nothing."""
-    return drawn(study._stages, request or Request(), ([], set()))
+    return drawn(study._stages, request or Request(), [])
 
 
-def drawn(stages: Stages, request: Request, carried: tuple[list[str], set[str]]) -> Audience:
-    """`carried` is the columns that earlier releases suppressed by, and the ids that they held back."""
-    plan, setting = stages.plan, Setting(stages.plan)
-    stated = setting.targeting.audience or Stated()
-    policy = request.policy or stated.policy or stages.result("holdout").winner.policy
-    stages.result("holdout")
+def drawn(stages: Stages, request: Request, earlier: Sequence[Kept]) -> Audience:
+    """Whatever the `earlier` releases suppressed by is applied again, and whoever they held back stays held back."""
+    plan, stated = stages.plan, Setting(stages.plan).targeting.audience or Stated()
+    winner = stages.result("holdout").winner.policy
     if stages.absent_data or not (frozen := stages.computing.frozen):
         raise stages.absent_data or ReadoutError("The study has no frozen models.")
-    split, by = stages.computing.split, request.by or stated.by
-    share = stated.hold_back if request.hold_back is None else request.hold_back
-    if share is not None and not 0 <= share < 1:
+    policy, by = request.policy or stated.policy or winner, request.by or stated.by
+    if policy not in frozen.rules:
+        raise ReadoutError(f'There is no policy "{policy}". {nearest(policy, frozen.rules)}')
+    share = (stated.hold_back if request.hold_back is None else request.hold_back) or 0
+    if not 0 <= share < 1:
         remedy = "For a tenth, give 0.1."
         raise ReadoutError.at("--hold-back", expected="a share below 1", found=f"{share:g}", remedy=remedy)
-    arm, order = stages.computing.assignment(frozen, policy)
-    rule = frozen.rules[policy]
-    suppressed_before, held_before = carried
-    suppress_by = sorted({name for name in (stated.suppress, request.suppress, *suppressed_before) if name})
-    columns, ids = _columns(stages, by, suppress_by), split.covariates.index.astype(str)
-    # A stream of its own, so fresh against the experiment's arms; and the same slice in every release.
-    held = seeded_hash(columns["assigned"], plan.seed, "fresh control") < (share or 0) * PRIME
-    held |= np.isin(columns["assigned"], columns["assigned"][ids.isin(held_before)])
-    members = pd.DataFrame(
-        {
-            "id": ids,
-            "segment": _merged(columns["segment"], request.merge),
-            "treatment": np.array(setting.arms)[arm],
-            "held_back": held,
-        }
-    )
-    chosen = arm != setting.control
+    carried = (name for release in earlier for name in release.suppress_by)
+    suppress_by = sorted({name for name in (stated.suppress, request.suppress, *carried) if name})
+    roster = Roster(_described(_units_with(stages, by, suppress_by), by, suppress_by, share))
+    segments = _segments(roster.levels(MOST_SEGMENTS + 1), request.merge)
+    members_before = (batch for release in earlier for batch in release.members())
+    suppressed = roster.draw(_assigned(stages, frozen, policy), segments, members_before)
     return Audience(
-        rule=rule,
-        aggregate=_in_words(plan, rule, len(arm)) + (f", cut by {by}" if by else ""),
-        members=members.iloc[order[(chosen & columns["allowed"])[order]]].reset_index(drop=True),
-        suppressed=int(np.sum(chosen & ~columns["allowed"])),
+        rule=frozen.rules[policy],
+        aggregate=_in_words(plan, frozen.rules[policy], stages.computing.units.size) + (f", cut by {by}" if by else ""),
+        roster=roster,
+        sizes=roster.sizes(),
+        held_back=roster.held_back(),
+        suppressed=suppressed,
         suppress_by=suppress_by,
     )
+
+
+def _assigned(stages: Stages, frozen: "Frozen", policy: str) -> Iterator[pa.RecordBatch]:
+    """The `key`, `treatment`, `score` and `tie` of each unit whom the policy treats."""
+    setting = Setting(stages.plan)
+    arm, order = stages.computing.assignment(frozen, policy)
+    order = order[arm[order] != setting.control]
+    treatment, key = pa.array(setting.arms).take(arm[order]), stages.computing.split.key[order]
+    yield pa.record_batch({"key": key, "treatment": treatment, "score": np.zeros(len(key)), "tie": np.arange(len(key))})
 
 
 def _in_words(plan: Plan, rule: Rule, population: int) -> str:
@@ -110,7 +109,7 @@ def _in_words(plan: Plan, rule: Rule, population: int) -> str:
     return f"those of {among} whom the policy {rule.policy} treats"
 
 
-def _columns(stages: Stages, by: str | None, suppress: list[str]) -> dict[str, Array]:
+def _units_with(stages: Stages, by: str | None, suppress: list[str]) -> Units:
     """Read afresh, since the record need not bind them: a list of who opted out goes on growing after a study."""
     plan, truth = stages.plan, Setting(stages.plan).targeting.truth
     if by in {*roles.outcomes(plan), plan.design.arm, *((truth.effect, truth.type) if truth else ())} - {None}:
@@ -121,28 +120,41 @@ def _columns(stages: Stages, by: str | None, suppress: list[str]) -> dict[str, A
     if more := {name: it for name, it in more.items() if name not in units.columns.aliases}:
         wider = plan.model_copy(update={"columns": plan.columns | more})
         units = Computing(wider, stages.folder, stages.data_folders, stages.frames).units
-    wanted = {"assigned": nw.col("_cluster_key" if plan.design.cluster else "_key")}
-    wanted |= {"segment": units.level(by)} if by else {}
-    found = units.rows(wanted | {f"suppress {name}": units.level(name) for name in suppress})
-    allowed = np.ones(units.size, dtype=bool)
     for name in suppress:
-        marks = found.pop(f"suppress {name}")
-        if others := sorted(set(marks) - {"0", "1"}):
+        marks = units.level(name)
+        faults = units.offenders({"an empty cell": marks == MISSING_LEVEL, "other values": ~marks.is_in(["0", "1"])})
+        for found in (found for found, (count, _) in faults.items() if count):
             remedy = "Give every unit a 1 to suppress it, or a 0."
-            found_there = "an empty cell" if MISSING_LEVEL in others else "other values"
-            raise ReadoutError.at(f'Column "{name}"', expected="only 0 and 1", found=found_there, remedy=remedy)
-        allowed &= marks == "0"
-    return {"segment": np.full(units.size, WHOLE), "allowed": allowed} | found
+            raise ReadoutError.at(f'Column "{name}"', expected="only 0 and 1", found=found, remedy=remedy)
+    return units
 
 
-def _merged(levels: Array, merge: Mapping[str, Sequence[str]]) -> Array:
-    code, present = pd.factorize(levels)
-    names = {str(level): str(level) for level in present}
+def _described(units: Units, by: str | None, suppress: list[str], share: float) -> Iterator[pa.RecordBatch]:
+    """Every unit, as a `Roster` takes it."""
+    plan = units.plan
+    frame = units.frame.select(
+        key=nw.col("_key"),
+        id=units.columns[plan.data.unit] if plan.data.unit else nw.col("_row").cast(nw.String),
+        level=units.level(by) if by else nw.lit(WHOLE),
+        assigned=nw.col("_cluster_key" if plan.design.cluster else "_key"),
+        allowed=nw.all_horizontal(nw.lit(True), *(units.level(it) == "0" for it in suppress), ignore_nulls=False),
+    )
+    for batch in units.engine.batches(frame):
+        # A stream of its own, so fresh against the experiment's arms; and the same slice in every release.
+        lots = seeded_hash(batch["assigned"].to_numpy(), plan.seed, "fresh control")
+        yield batch.append_column("drawn", pa.array(lots < share * PRIME))
+
+
+def _segments(levels: list[str], merge: Mapping[str, Sequence[str]]) -> dict[str, str]:
+    """By level, the name of its segment."""
+    if len(levels) > MOST_SEGMENTS:
+        remedy = "Cut by a column with fewer levels."
+        raise ReadoutError.at("The segments", expected=f"at most {MOST_SEGMENTS:,}", found="more", remedy=remedy)
+    names = {level: level for level in sorted(levels)}
     joined = [level for parts in merge.values() for level in parts]
     for level in joined:
         if level not in names:
             raise ReadoutError(f'There is no segment "{level}" to merge. {nearest(level, names)}')
         if joined.count(level) > 1:
             raise ReadoutError(f'The segment "{level}" is merged twice. Name it once.')
-    names |= {level: name for name, parts in merge.items() for level in parts}
-    return np.array(list(names.values()), dtype=object)[code]
+    return names | {level: name for name, parts in merge.items() for level in parts}

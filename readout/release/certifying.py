@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 
-import pandas as pd
+import pyarrow as pa
 
+from readout.data.roster import Flight, Overlap
 from readout.errors import ReadoutError
 from readout.lifecycle import concluding
 from readout.lifecycle.locking import record_of
@@ -30,15 +31,15 @@ def certify(stages: Stages, flight: Stages) -> Certificate:
     if not (stages.plan.data.unit and flight.plan.data.unit):
         faults.append("Both plans need `unit` under [data], by which the flight's units are matched to the audience.")
     _refuse(faults)
-    flown, assigned = verified(flight, "The flight"), _assignment(flight)
+    flown, assigned = verified(flight, "The flight"), Flight(_assignment(flight))
     with record.writing():
         if CERTIFICATE in record.hashes:
             raise ReadoutError("The model is certified already.")
         if not stages.recorded("decision"):
             raise ReadoutError("The study was amended during this run. Record it, and try again.")
-        audiences = _audiences(record, card)
+        audiences = {at: assigned.overlap(it.members(), card.arm) for at, it in _releases(record, card).items()}
         _refuse([] if audiences else [f'No audience of "{card.ranking}" has been released. Run `readout release`.'])
-        number = max(audiences, key=lambda it: (assigned.index.isin(audiences[it]["id"]).sum(), it))
+        number = max(audiences, key=lambda it: (audiences[it].flown, it))
         effect = _effect(stages, flight, card)
         _refuse(list(_flight_faults(stages, flight, assigned, audiences[number], effect)))
         assert effect is not None
@@ -54,20 +55,19 @@ def _refuse(faults: list[str]) -> None:
         raise ReadoutError("\n".join(["The model is not certified.", *(f"  {it}" for it in faults)]))
 
 
-def _audiences(record: Record, card: Card) -> dict[int, pd.DataFrame]:
-    """The units that this revision's releases of the card's ranking give the card's arm, held back or not."""
+def _releases(record: Record, card: Card) -> dict[int, store.Kept]:
+    """This revision's, of the card's ranking."""
     return {
-        number: members[members["treatment"] == card.arm]
-        for number, members in store.earlier(record).items()
+        number: kept
+        for number, kept in store.earlier(record).items()
         if (name := f"{RELEASE}{number}.json") in record.hashes and record.typed(name, Release).ranking == card.ranking
     }
 
 
-def _assignment(stages: Stages) -> "pd.Series[bool]":
-    """By id, whether each unit was treated."""
+def _assignment(stages: Stages) -> Iterator[pa.RecordBatch]:
     units, plan = stages.computing.units, stages.plan
-    rows = units.rows({"id": units.columns[plan.data.unit or ""], "treated": units.arm != plan.design.control})
-    return pd.Series(rows["treated"], index=rows["id"]).astype(bool)
+    frame = units.frame.select(id=units.columns[plan.data.unit or ""], treated=units.arm != plan.design.control)
+    return units.engine.batches(frame)
 
 
 def _effect(stages: Stages, flight: Stages, card: Card) -> Estimate | None:
@@ -78,15 +78,15 @@ def _effect(stages: Stages, flight: Stages, card: Card) -> Estimate | None:
 
 
 def _flight_faults(
-    stages: Stages, flight: Stages, assigned: "pd.Series[bool]", members: pd.DataFrame, effect: Estimate | None
+    stages: Stages, flight: Stages, assigned: Flight, overlap: Overlap, effect: Estimate | None
 ) -> Iterator[str]:
     if flight.plan.design.allocation == "unknown":
         yield "The flight's plan does not know its chances of assignment, so it cannot show that it was randomized."
-    if not assigned.index.isin(members["id"]).all():
+    if overlap.flown < assigned.size:
         yield "The flight has units from outside the released audience."
-    elif len(assigned) < LEAST_FLOWN * len(members):
+    elif assigned.size < LEAST_FLOWN * overlap.audience:
         yield f"The flight has under {LEAST_FLOWN:.0%} of the released audience."
-    elif _assignment(stages).reindex(assigned.index).equals(assigned):
+    elif assigned.repeats(_assignment(stages)):
         yield "The flight repeats the study's own assignment, so it is not a second one."
     if flight.plan.retrospective or any(it.seen in ("effects", "holdout") for it in record_of(flight).entries):
         yield "The flight's plan was fixed or changed with its effects seen."

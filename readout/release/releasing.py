@@ -9,8 +9,9 @@ from readout.lifecycle import concluding, verifying
 from readout.lifecycle.locking import record_of
 from readout.record.canonical import result_bytes
 from readout.record.contents import CERTIFICATE, RELEASE
-from readout.record.store import Record, plain_write_errors
-from readout.release import store
+from readout.record.store import Record
+from readout.record.writing import plain_write_errors
+from readout.release import lists, store
 from readout.release.audience import Audience, Request, drawn
 from readout.release.stops import stops
 from readout.results.audience import Card, Release, ReleasedSegment
@@ -34,14 +35,13 @@ def release(stages: Stages, request: Request) -> tuple[Release, list[Path]]:
     if not (destination := _text(request.destination)):
         raise _stopped(["It has no destination. Say where the audience goes with --to NAME."])
     record = verified(stages, "The study")
-    revision, before = record.revision, store.carried(record)
-    audience = drawn(stages, request, before)
+    revision = record.revision
     with record.writing():
         if record.revision != revision:
             raise _stopped(["The study was amended during this run. Run it again."])
-        if store.carried(record) != before:
-            raise _stopped(["Another release was made during this run. Run it again."])
-        earlier, card = store.earlier(record), _card(stages, audience)
+        earlier = store.earlier(record)
+        audience = drawn(stages, request, list(earlier.values()))
+        card = _card(stages, audience)
         approver = _text(request.approver) or (_text(card.approver) if card else None)
         found = list(stops(audience, request, floor, earlier))
         if card and card.status == "sandbox" and not approver:
@@ -67,13 +67,12 @@ def release(stages: Stages, request: Request) -> tuple[Release, list[Path]]:
         ).model_copy(update=_counts(audience, floor))
         # The audience's file comes last, so that none exists which the ledger and the store do not know of.
         with plain_write_errors(record.folder):
-            digest = store.keep(record, number, audience.members, audience.suppress_by)
+            digest = store.keep(record, number, audience.roster.members(), audience.suppress_by)
             details = {"release": number, "destination": destination, "policy": made.policy, "members_sha256": digest}
             record.append("release", {f"{RELEASE}{number}.json": result_bytes(made)}, details=details)
-            control = audience.members[audience.members["held_back"]].assign(treatment=stages.plan.design.control)
-            parts = {"audience": audience.released, "control": control}
-            unit = stages.plan.data.unit or "row_position"
-            files = [store.export(record, number, name, it, unit) for name, it in parts.items() if len(it)]
+            folder, unit = store.folder_of(record, number), stages.plan.data.unit or "row_position"
+            controls = [None, stages.plan.design.control] if audience.held_back else [None]
+            files = [lists.write(folder, audience.roster.members, unit, control) for control in controls]
     concluding.report(record)
     return made, files
 
@@ -107,6 +106,6 @@ def _counts(audience: Audience, floor: int) -> dict[str, object]:
             for cell, size in sizes.items()
         ],
         "units": None if few else sum(sizes.values()),
-        "held_back": int(audience.members["held_back"].sum()),
+        "held_back": audience.held_back,
         "suppressed": None if few else audience.suppressed,
     }

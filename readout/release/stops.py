@@ -5,17 +5,16 @@ import shlex
 from collections.abc import Iterator, Mapping
 from itertools import takewhile
 
-import pandas as pd
-
 from readout.data.columns import MISSING_LEVEL
 from readout.errors import listed
 from readout.release.audience import Audience, Request
+from readout.release.store import Kept
 from readout.stats.floors import under
 
 MOST_SEGMENTS_TO_MERGE = 100
 
 
-def stops(audience: Audience, request: Request, floor: int, earlier: Mapping[int, pd.DataFrame]) -> Iterator[str]:
+def stops(audience: Audience, request: Request, floor: int, earlier: Mapping[int, Kept]) -> Iterator[str]:
     if not (sizes := audience.sizes):
         yield f'There is no aggregate to cut segments from: the policy "{audience.rule.policy}" leaves no one to treat.'
         return
@@ -26,21 +25,15 @@ def stops(audience: Audience, request: Request, floor: int, earlier: Mapping[int
         )
     if small := _small(sizes, {}, floor):
         yield f"Under the privacy floor of {floor:,}: {listed(small)}. {_proposal(sizes, request, floor)}"
-    if under(int(audience.members["held_back"].sum()), floor):
+    if under(audience.held_back, floor):
         yield f"The slice that is held back is under the privacy floor of {floor:,}. Raise --hold-back."
     for number, before in earlier.items():
-        if _singles_out(before, audience.members, floor):
+        # Whoever holds both releases can group the units by where each put them, or left them out.
+        if under(audience.roster.smallest_group(before.members()), floor):
             yield (
                 f"Set against release {number}, it would single out a group of fewer than {floor:,} units. "
                 f"Release the same segments again, or ones that differ from them by at least {floor:,} units."
             )
-
-
-def _singles_out(before: pd.DataFrame, now: pd.DataFrame, floor: int) -> bool:
-    """Whoever holds both releases can group the units by where each put them, or left them out."""
-    old, new = (it[~it["held_back"]].drop(columns="held_back") for it in (before, now))
-    both = old.merge(new, on="id", how="outer").drop(columns="id")
-    return bool(under(both.value_counts(dropna=False).to_numpy(), floor).any())
 
 
 def _small(sizes: Mapping[tuple[str, str], int], renamed: Mapping[str, str], floor: int) -> list[str]:

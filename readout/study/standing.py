@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 from readout.data import files
 from readout.errors import ChangedError, DataError, ReadoutError, RecordError
 from readout.plan.settings import record_folder
-from readout.record.contents import SUPERSEDED
 from readout.record.history import History
 from readout.record.ledger import LEDGER, RESTORE
 from readout.record.lock import LOCK
@@ -21,14 +20,8 @@ UNLOCKED = "Nothing is recorded before the plan is locked. Run `readout lock`, a
 OPENED_ONCE = "A variant cannot open the study's holdout again. Give it other units or other arms, or no [targeting]."
 
 
-def ledgers(record: Record) -> list[bytes]:
-    """The ledger, and those that it supersedes."""
-    kept = [name for name in record.hashes if name.startswith(SUPERSEDED) and name.endswith(LEDGER)]
-    return [record.ledger or b"", *(record.found[name] or b"" for name in kept)]
-
-
 def check_growth(record: Record, history: History | None) -> None:
-    if lost := history and history.lost(ledgers(record)):
+    if lost := history and history.lost(record.ledgers):
         expected = f"it to continue the ledger of commit {list(lost)[-1][:10]}"
         found = "it rewritten or cut short" if record.ledger else "it deleted"
         raise RecordError.at(record.shown(LEDGER), expected=expected, found=found, remedy=RESTORE)

@@ -3,6 +3,8 @@
 import shutil
 from pathlib import Path
 
+import pytest
+
 import readout
 from fixtures import records
 from fixtures.project import Project
@@ -62,3 +64,17 @@ def test_a_commitment_that_this_release_lacks_is_not_passed_over(locked):
     records.change_json(locked, "lock", lambda it: it["commitments"].update(novelty="it is new"))
     records.rechain(locked)
     assert records.verified(locked)["novelty"]["status"] == "broken"
+
+
+def test_a_record_of_a_newer_format_is_refused_at_every_door_and_left_as_it_is(recorded):
+    *earlier, last = recorded.ledger()
+    assert {entry["format"] for entry in earlier} == {1}
+    records.rechain(recorded, [*earlier, last | {"format": 2, "event": "novelty"}])
+    before = records.files(recorded)
+    commands = [["verify"], ["report"], ["amend", "--why", "No."], ["lock", "--supersede", "--why", "No."]]
+    for ran in (recorded.pytest("--record"), *(recorded.readout(*command) for command in commands)):
+        assert "expected format 1, found format 2" in ran.failed()
+        assert "Install the release" in ran
+    with pytest.raises(readout.ReadoutError, match="found format 2"):
+        readout.Study(recorded.folder)
+    assert records.files(recorded) == before

@@ -9,8 +9,8 @@ import pytest
 
 from fixtures import offers
 from fixtures.project import Project
-from readout.release import Request, releasing, store
-from readout.release.audience import drawn
+from readout.data import roster
+from readout.release import Request, releasing
 from readout.study.door import open_stages
 
 PLAN = (
@@ -157,11 +157,39 @@ def test_a_plan_with_no_ids_card_or_audience_releases_its_winner_by_row(tmp_path
     assert audience.segment.tolist() == offers.customers().region.tolist()
 
 
-def test_a_later_release_keeps_out_those_suppressed_or_held_back_before(project):
-    stages = open_stages(project.folder)
-    first, _ = releasing.release(stages, Request("mailer", suppress="opted_out", hold_back=0.2))
-    later = drawn(stages, Request(policy="everyone"), store.carried(stages.record))
-    control, rows = released(project, "1/control.csv"), customers()
+def test_a_later_release_keeps_out_those_suppressed_or_held_back_before_in_every_batch(project, monkeypatch):
+    monkeypatch.setattr(roster, "BATCH_ROWS", 300)
+    project.save(rows := customers().assign(opted_out=lambda it: (it.customer_id % 10 == 0).astype(int)))
+    first, _ = releasing.release(open_stages(project.folder), Request("mailer", suppress="opted_out", hold_back=0.2))
+    assert len((project.record / ".released/1/members.json").read_text().splitlines()) >= 3
+    control = released(project, "1/control.csv")
     assert (len(control), set(control.treatment)) == (first.held_back, {"control"})
+    project.readout(*TO, "--policy", "everyone").passed()
     kept_out = {*control.customer_id, *rows.customer_id[rows.opted_out == 1].astype(str)}
-    assert set(later.released["id"]) == set(rows.customer_id.astype(str)) - kept_out
+    assert set(released(project, "2/audience.csv").customer_id) == set(rows.customer_id.astype(str)) - kept_out
+
+
+def test_a_cluster_that_was_held_back_stays_so_with_its_units_that_no_release_had_chosen(tmp_path):
+    rows = offers.customers(2000).assign(shop=lambda it: it.customer_id % 100)
+    rows["group"] = np.where(rows.shop % 2, "offer", "control")
+    plan = PLAN.replace("[design]", '[design]\ncluster = "shop"').replace(
+        '[targeting.card]\nstatus = "pilot"\nseeds = 20', ""
+    )
+    project, shop = recorded_in(tmp_path, plan, rows), rows.set_index("customer_id").shop
+    project.readout(*TO, "--hold-back", "0.3").passed()
+    project.readout(*TO, "--policy", "everyone").passed()
+    first, held, second, still = (
+        shop[released(project, f"{it}.csv").customer_id.astype(int)]
+        for it in ("1/audience", "1/control", "2/audience", "2/control")
+    )
+    assert not set(held) & {*first, *second}
+    assert len(held) < len(still) == shop.isin(held).sum() == len(shop) - len(second)
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [("", "found something else"), ('{"members": {"id": [1]}}', "found something else"), ('{"format": 2}', "format 2")],
+)
+def test_members_that_cannot_be_read_stop_a_release(project, content, message):
+    project.write("snapshots/.released/1/members.json", content)
+    assert message in project.readout(*TO).failed()
