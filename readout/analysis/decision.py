@@ -1,36 +1,27 @@
 """The plan's decision rule. It reads recorded results only, and accepts no descriptive or exploratory figure."""
 
+from readout.analysis import rules
 from readout.errors import ReadoutError
 from readout.plan.schema import Plan
-from readout.results.decision import ACCEPTED, BreakEven, Decision, Guardrail, Option, Recommendation, Safety, Verdict
+from readout.results.decision import ACCEPTED, BreakEven, Decision, Guardrail, Option, Recommendation, Verdict
 from readout.results.effects import Effects
 from readout.results.estimates import Estimate, Figure, NotEstimable
 from readout.results.gates import Calibration
 from readout.results.targeting import Winner
 
-# From the most welcome to the least: the recommendation is the first that any treatment earns.
-PREFERENCE: tuple[Verdict, ...] = ("send", "ship", "continue", "promising", "withheld", "do not send", "do not ship")
 # For a gain that is shown, one that is only estimated, and none.
 WITH_COST: tuple[Verdict, ...] = ("send", "promising", "do not send")
 WITHOUT_COST: tuple[Verdict, ...] = ("ship", "do not ship", "do not ship")
 
 
-def gain(plan: Plan, effect: Figure) -> tuple[float, float, float]:
-    """The estimate and its limits, signed so that more is better."""
+def gain(plan: Plan, effect: Figure) -> rules.Gain:
     if not isinstance(effect, Estimate) or effect.role in ("exploratory", "descriptive", "optimistic"):
         raise ReadoutError(f"{effect.id} is {effect.role}, so it cannot reach the decision.")
-    sign = plan.metrics[effect.metric].direction
-    low, high = sorted((sign * effect.lower, sign * effect.upper))
-    return sign * effect.estimate, low, high
+    return rules.signed(plan.metrics[effect.metric].direction, effect.estimate, effect.lower, effect.upper)
 
 
-def verdict(plan: Plan, effect: Figure, cost: float | None, *, interim: bool = False) -> Verdict:
-    estimate, low, high = (value * plan.decision.worth for value in gain(plan, effect))
-    if low > (cost or 0):
-        return "ship" if cost is None else "send"
-    if interim and high >= (cost or 0):
-        return "continue"
-    return "do not ship" if cost is None else "promising" if estimate > cost else "do not send"
+def _gain_if_any(plan: Plan, effect: Estimate | str | None) -> rules.Gain | None:
+    return None if effect is None or isinstance(effect, str) else gain(plan, effect)
 
 
 def decide(plan: Plan, effects: Effects, calibration: Calibration | None, winner: Winner | None = None) -> Decision:
@@ -39,16 +30,14 @@ def decide(plan: Plan, effects: Effects, calibration: Calibration | None, winner
             hypothesis=name,
             treatment=it.treatment,
             harm_margin=it.harm_margin,
-            status=_safety(plan, _usable(plan, effects, calibration, name), it.harm_margin),
+            status=rules.safety(_gain_if_any(plan, _usable(plan, effects, calibration, name)), it.harm_margin),
         )
         for name, it in plan.hypotheses.items()
         if it.harm_margin is not None
     ]
-    guarded = {guardrail.treatment for guardrail in guardrails}
     options = [
-        _option(plan, effects, calibration, arm, [it for it in guardrails if it.treatment == arm])
-        for arm in plan.design.treatments
-        if arm in plan.deciding or (arm in guarded and not plan.deciding)
+        _option(plan, effects, calibration, arm, name, [it for it in guardrails if it.treatment == arm])
+        for arm, name in rules.candidates(plan).items()
     ]
     recommendation = _with_policy(plan, options, guardrails, winner) if winner else _best(plan, options)
     costs = plan.decision.cost_grid.costs if plan.decision.cost_grid else None
@@ -66,47 +55,30 @@ def _usable(plan: Plan, effects: Effects, calibration: Calibration | None, name:
     found = (effect.simultaneous if plan.decision.bounds == "simultaneous" else None) or effect.main
     if isinstance(found, NotEstimable):
         return found.reason
-    if calibration and calibration.failing(name) and plan.hypotheses[name].if_miscalibrated == "withhold":
+    if rules.withheld(plan, calibration, name):
         return "its interval cannot hold its level at these sample sizes, on outcomes of this shape"
     return found
 
 
-def _safety(plan: Plan, effect: Estimate | str, margin: float) -> Safety:
-    if isinstance(effect, str):
-        return "not shown safe"
-    _, low, high = gain(plan, effect)
-    return "safe" if low > -margin else "harmful" if high < -margin else "not shown safe"
-
-
-def _guarded(found: Verdict, guardrails: list[Guardrail], *, interim: bool = False) -> Verdict:
-    statuses = {guardrail.status for guardrail in guardrails}
-    shipping = found in ("ship", "do not ship")
-    if "harmful" in statuses:
-        return "do not ship" if shipping else "do not send"
-    if "not shown safe" in statuses and found in ACCEPTED:
-        return "continue" if interim else "do not ship" if shipping else "promising"
-    return found
-
-
-def _option(plan: Plan, effects: Effects, calibration: Calibration | None, arm: str, guards: list[Guardrail]) -> Option:
-    rule, name = plan.decision, plan.deciding.get(arm)
+def _option(
+    plan: Plan, effects: Effects, calibration: Calibration | None, arm: str, name: str | None, guards: list[Guardrail]
+) -> Option:
+    rule, statuses = plan.decision, {it.status for it in guards}
     cost = None if rule.cost is None else rule.cost_of(arm)
     interim = bool(effects.look and not effects.look.final)
     unsafe = "; ".join(f"guardrail {it.hypothesis} is {it.status}" for it in guards if it.status != "safe") or None
 
-    def judged(found: Verdict) -> Verdict:
-        guarded = _guarded(found, guards, interim=interim)
-        return "do not ship" if cost is None and guarded == "do not send" else guarded
+    def judged(effect: Estimate | str, cost: float | None = cost) -> Verdict:
+        return rules.verdict(_gain_if_any(plan, effect), rule.worth, cost, statuses, interim=interim)
 
     if name is None:
-        return Option(treatment=arm, verdict=judged("ship"), reason=unsafe)
+        return Option(treatment=arm, verdict=rules.guarded("ship", statuses, interim=interim), reason=unsafe)
     effect = _usable(plan, effects, calibration, name)
+    found = judged(effect)
     if isinstance(effect, str):
-        found = judged("continue" if interim else "withheld")
         return Option(treatment=arm, hypothesis=name, verdict=found, reason=unsafe or effect, cost=cost)
-    found = judged(verdict(plan, effect, cost, interim=interim))
     stricter = effects[name].simultaneous
-    by_default = judged(verdict(plan, stricter, cost, interim=interim)) if isinstance(stricter, Estimate) else found
+    by_default = judged(stricter) if isinstance(stricter, Estimate) else found
     option = Option(
         treatment=arm,
         hypothesis=name,
@@ -117,11 +89,7 @@ def _option(plan: Plan, effects: Effects, calibration: Calibration | None, arm: 
     )
     if cost is None:
         return option
-    grid = (
-        [judged(verdict(plan, effect, other, interim=interim)) for other in rule.cost_grid.costs]
-        if rule.cost_grid
-        else None
-    )
+    grid = [judged(effect, other) for other in rule.cost_grid.costs] if rule.cost_grid else None
     return option.model_copy(update={"cost": cost, "by_cost": grid} | _in_money(plan, effect, cost))
 
 
@@ -148,16 +116,13 @@ def _in_money(plan: Plan, effect: Estimate, cost: float) -> dict[str, object]:
 
 
 def _ranked(plan: Plan, options: list[Option]) -> list[Option]:
-    def merit(option: Option) -> tuple[int, float]:
-        size = option.net.estimate if option.net else gain(plan, option.effect)[0] if option.effect else 0
-        return PREFERENCE.index(option.verdict), -size
-
-    return sorted(options, key=merit)
+    worth = plan.decision.worth
+    return sorted(options, key=lambda it: rules.merit(it.verdict, _gain_if_any(plan, it.effect), worth, it.cost))
 
 
 def _best(plan: Plan, options: list[Option]) -> Recommendation:
     best = _ranked(plan, options)[0]
-    given = {best.treatment: best.verdict} if best.verdict in (*ACCEPTED, "promising") else {}
+    given = {best.treatment: best.verdict} if rules.names_an_arm(best.verdict) else {}
     return Recommendation(verdict=best.verdict, treatments=given, targeted=False)
 
 
@@ -176,6 +141,6 @@ def _with_policy(plan: Plan, options: list[Option], guardrails: list[Guardrail],
         proven = on_all_rows.get(arm) != "withheld" and (
             winner.branch == "challenger-ahead" or on_all_rows.get(arm) == go
         )
-        verdicts[arm] = _guarded(go if proven else doubt, [it for it in guardrails if it.treatment == arm])
-    overall = max(verdicts.values(), key=PREFERENCE.index)
+        verdicts[arm] = rules.guarded(go if proven else doubt, {it.status for it in guardrails if it.treatment == arm})
+    overall = max(verdicts.values(), key=rules.PREFERENCE.index)
     return Recommendation(verdict=overall, treatments=verdicts, policy=winner.policy, targeted=winner.targeted)

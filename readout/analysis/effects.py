@@ -9,7 +9,7 @@ import narwhals as nw
 import numpy as np
 
 from readout import progress
-from readout.analysis import adjustment
+from readout.analysis import adjustment, rules
 from readout.analysis.contrasts import Contrast, by_method, difference, finite, level_of
 from readout.analysis.outcomes import Metrics, Outcomes
 from readout.data import variables
@@ -116,7 +116,7 @@ class _Hypothesis:
             level, basis = statistics.adjusted(regression.slopes, regression.shares), self.cells["lin"]
             method = f"lin {method}"
         main = contrast.estimate(fit, method)
-        if (family := len(self.plan.family(it.family))) > 1 and (self.name in self._deciding or self.plan.looks):
+        if (family := rules.sharing_limits(self.plan, self.name)) > 1:
             parts["simultaneous"] = (
                 contrast_of(self.plan, self.name, self.plan.alpha / family, self.shares)
                 .beside("simultaneous")
@@ -142,10 +142,6 @@ class _Hypothesis:
             parts["blocks_left_out"] = int(((sizes.min(-1) == 0) & (sizes.max(-1) > 0)).sum())
         return Effect(hypothesis=self.name, main=main, rejected=self._rejects(parts.get("simultaneous", main)), **parts)
 
-    @property
-    def _deciding(self) -> list[str]:
-        return list(self.plan.deciding.values())
-
     def _unvarying_rate(self, fit: Fit) -> bool:
         """Where no unit of a blocked study converts, or all do, blocks tell nothing, and the counts give limits."""
         plain = self.metric.kind == "proportion" and not (self.plan.design.error_groups or self.it.adjust)
@@ -155,7 +151,7 @@ class _Hypothesis:
         if not isinstance(found, Estimate):
             return False
         if self.plan.looks:
-            return found.sign != 0 and self.contrast.side in (0, found.sign)
+            return bool(rules.clear_of_zero(found.lower, found.upper, self.contrast.side))
         return found.p_value is not None and found.p_value <= self.plan.alpha
 
     def _unadjusted(self, part: str) -> Fit:

@@ -121,4 +121,4 @@ def test_the_rule_accepts_no_descriptive_or_exploratory_figure(run):
     study = run(designs.trial(), 'segments = { metric = "revenue", exploratory = ["region"] }')
     for name in ("arm.revenue.offer", "segment.offer.region.north"):
         with pytest.raises(ReadoutError, match="cannot reach the decision"):
-            decision.verdict(study.plan, study[name], cost=0.1)
+            decision.gain(study.plan, study[name])
