@@ -1,15 +1,14 @@
 """The files that are handed over: who gets the treatment, and who is to be kept from it."""
 
-import csv
-import io
 import json
 import re
 from collections.abc import Callable, Iterable, Iterator
-from functools import cache
 from pathlib import Path
+from typing import BinaryIO
 
 import pyarrow as pa
 import pyarrow.compute as pc
+from pyarrow import csv
 
 from readout.record.export import as_text
 from readout.record.writing import replacing
@@ -22,24 +21,23 @@ def write(folder: Path, members: Callable[[], Iterable[pa.RecordBatch]], unit: s
 
     It is a CSV. Escaping an id would change it, so if a spreadsheet would run one, it is JSON Lines.
     """
+    names = [unit if unit not in ("segment", "treatment") else "id", "segment", "treatment"]
 
-    def batches() -> Iterator[pa.RecordBatch]:
-        return (batch.filter(pc.equal(batch["held_back"], control is not None)) for batch in members())
+    def batches() -> Iterator[list[pa.Array]]:
+        for batch in (it.filter(pc.equal(it["held_back"], control is not None)) for it in members()):
+            arms = batch["treatment"] if control is None else pa.repeat(control, len(batch))
+            yield [batch["id"], batch["segment"], arms]
 
-    unsafe = any(_would_run(batch["id"]) for batch in batches())
-    columns = (unit if unit not in ("segment", "treatment") else "id", "segment", "treatment")
+    unsafe = any(_would_run(ids) for ids, _, _ in batches())
     path = folder / f"{'audience' if control is None else 'control'}.{'jsonl' if unsafe else 'csv'}"
     with replacing(path) as stream:
-        stream.write(b"" if unsafe else _csv([map(as_text, columns)]))
-        for batch in batches():
-            ids, segments, arms = (batch[name].to_pylist() for name in ("id", "segment", "treatment"))
-            arms = arms if control is None else [control] * len(ids)
-            if unsafe:
-                rows = (dict(zip(columns, row, strict=True)) for row in zip(ids, segments, arms, strict=True))
-                stream.writelines(json.dumps(row).encode() + b"\n" for row in rows)
-            else:
-                escaped = cache(as_text)
-                stream.write(_csv(zip(ids, map(escaped, segments), map(escaped, arms), strict=True)))
+        if unsafe:
+            for columns in batches():
+                stream.writelines(json.dumps(row).encode() + b"\n" for row in pa.table(columns, names).to_pylist())
+        else:
+            _write_rows(stream, [pa.array([as_text(name)]) for name in names])
+            for ids, *labels in batches():
+                _write_rows(stream, [ids, *map(_escaped, labels)])
     return path
 
 
@@ -48,7 +46,13 @@ def _would_run(ids: pa.Array) -> bool:
     return any(as_text(unit) != unit and not SIGNED_NUMBER.fullmatch(unit) for unit in unusual)
 
 
-def _csv(rows: Iterable[Iterable[str]]) -> bytes:
-    text = io.StringIO()
-    csv.writer(text).writerows(rows)
-    return text.getvalue().encode()
+def _escaped(labels: pa.Array) -> pa.Array:
+    coded = labels.dictionary_encode()
+    return pa.array(map(as_text, coded.dictionary.to_pylist()), pa.string()).take(coded.indices)
+
+
+def _write_rows(stream: BinaryIO, columns: list[pa.Array]) -> None:
+    """Arrow quotes all text or none, and some upload forms take a quotation mark for part of an id."""
+    plain = not any(pc.any(pc.match_substring_regex(column, '[",\r\n]')).as_py() for column in columns)
+    options = csv.WriteOptions(include_header=False, quoting_style="none" if plain else "needed")
+    csv.write_csv(pa.table(columns, ["id", "segment", "treatment"]), stream, options)

@@ -193,3 +193,8 @@ def test_a_cluster_that_was_held_back_stays_so_with_its_units_that_no_release_ha
 def test_members_that_cannot_be_read_stop_a_release(project, content, message):
     project.write("snapshots/.released/1/members.json", content)
     assert message in project.readout(*TO).failed()
+
+
+def test_a_segments_name_stays_text_in_a_spreadsheet(project):
+    project.readout(*TO, *MERGE, "--merge", '@judo, "belts"=judo').passed()
+    assert set(released(project).segment) == {"chess", "golf", "'@judo, \"belts\""}
