@@ -8,7 +8,7 @@ import pandas as pd
 
 from readout.data import files
 from readout.data.engines.embedded import Embedded
-from readout.data.reading.sources import column_names
+from readout.data.reading import column_names
 from readout.errors import DataError, DataMissingError
 from readout.plan.schema import Plan
 from readout.plan.source import ColumnType, Source

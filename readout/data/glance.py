@@ -1,7 +1,10 @@
 """A first look at a file that has no plan yet. No outcome is seen by arm."""
 
+from collections import Counter
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import duckdb
 
@@ -11,8 +14,8 @@ from readout.errors import DataError
 from readout.plan.base import MOST_ARMS
 from readout.plan.source import ColumnType, Source
 from readout.plan.spellings import truth_of
-from readout.progress import task
 
+_HEAD_ROWS = 10_000
 # A number however it is dressed, but not a date or a time. The plan's own reading is stricter.
 _FIGURE = (
     r"(?i)(?:[^\pL\d]|USD|EUR|GBP|CHF)*\d[\d.,'’\pZ]*(?:e[+-]?\d+)?(?:[^\pL\d]|USD|EUR|GBP|CHF)*|true|false|yes|no"
@@ -21,57 +24,74 @@ _FIGURE = (
 
 @dataclass(frozen=True)
 class Glance:
-    empty: int
-    distinct: int
-    numeric: bool
-    """Whether most cells look like numbers."""
-    levels: list[str]
-    """The distinct cells, if they are few enough to be arms."""
+    """One column, as text. Each fact is found when it is first asked for, and from the first rows if they settle it."""
+
+    name: str
+    table: duckdb.DuckDBPyRelation
+    head: duckdb.DuckDBPyRelation
+
+    def _filled(self, rows: duckdb.DuckDBPyRelation, *others: str) -> duckdb.DuckDBPyRelation:
+        return rows.project(", ".join([f"{identifier(self.name)} AS cell", *others])).filter("cell IS NOT NULL")
+
+    @cached_property
+    def empty(self) -> int:
+        return _count(self.table) - _count(self._filled(self.table))
+
+    @cached_property
+    def distinct(self) -> int:
+        return _count(self._filled(self.table).distinct())
+
+    @cached_property
+    def numeric(self) -> bool:
+        """Whether most of its first cells look like numbers."""
+        cells = self._filled(self.head if _count(self._filled(self.head)) else self.table).limit(_HEAD_ROWS)
+        return 2 * _count(cells.filter(matches("cell", _FIGURE))) > _count(cells)
+
+    @cached_property
+    def levels(self) -> list[str]:
+        """The distinct cells, if they are few enough to be arms."""
+        for rows in (self.head, self.table):
+            found = self._filled(rows).distinct().limit(MOST_ARMS + 1).fetchall()
+            if len(found) > MOST_ARMS:
+                return []
+        return sorted(level for (level,) in found)
 
     @property
     def binary(self) -> bool:
         return bool(self.levels) and all(truth_of(level) is not None for level in self.levels)
 
+    @property
+    def continuous(self) -> bool:
+        """Whether it begins with fractions that seldom repeat."""
+        cells = self._filled(self.head)
+        return self.numeric and 4 * _count(cells.filter("contains(cell, '.')").distinct()) > 3 * _HEAD_ROWS
 
-def glances(source: Source, file: Path) -> tuple[int, dict[str, Glance]]:
-    """The number of rows, and each column that a plan could name."""
-    names = column_names(source, file, file.parent)
-    lowered = [name.lower() for name in (*names, "_row", "_key")]
-    wanted: dict[str, ColumnType] = {name: "text" for name in names if lowered.count(name.lower()) == 1}
-    if not wanted:
-        raise DataError.at(file.name, expected="named columns", found="none", remedy="Add a header row.")
-    with duckdb.connect() as connection, task(f"Looking at {file.name}", len(wanted)) as progress:
-        connection.execute("SET enable_progress_bar = false")
-        table = read_table(connection, source, file, file.parent, wanted, lenient=True)
-        (rows,), found = table.aggregate("count(*)").fetchall()[0], {}
-        for name in wanted:
-            cells = table.project(f"{identifier(name)} AS cell").filter("cell IS NOT NULL")
-            filled, distinct, figures, levels = (
-                cells.aggregate("cell, count(*) AS n", "cell")
-                .aggregate(
-                    f"coalesce(sum(n), 0), count(*), coalesce(sum(n) FILTER ({matches('cell', _FIGURE)}), 0), "
-                    f"min(cell, {MOST_ARMS})"
-                )
-                .fetchall()[0]
-            )
-            found[name] = Glance(
-                rows - filled, distinct, 2 * figures > filled, levels if 0 < distinct <= MOST_ARMS else []
-            )
-            progress.advance()
-    return rows, found
+    def lies_within(self, arm: str) -> bool:
+        """Whether none of its values is in two arms."""
+        for rows in (self.head, self.table):
+            arms = self._filled(rows, f"{identifier(arm)} AS arm").aggregate("min(arm) != max(arm) AS spans", "cell")
+            if _count(arms.filter("spans")):
+                return False
+        return True
 
 
-def within_arms(source: Source, file: Path, arm: str, names: list[str]) -> list[str]:
-    """Those of these columns none of whose values is in two arms."""
-    if not names:
-        return []
-    wanted: dict[str, ColumnType] = dict.fromkeys([arm, *names], "text")
-    with duckdb.connect() as connection:
-        connection.execute("SET enable_progress_bar = false")
-        table = read_table(connection, source, file, file.parent, wanted, lenient=True)
+class Look:
+    """The number of rows in a file, and each column that a plan could name."""
 
-        def spans(name: str) -> bool:
-            cells = table.project(f"{identifier(name)} AS cell, {identifier(arm)} AS arm").filter("cell IS NOT NULL")
-            return bool(cells.aggregate("count(DISTINCT arm) AS n", "cell").filter("n > 1").limit(1).fetchall())
+    def __init__(self, source: Source, file: Path) -> None:
+        names = column_names(source, file, file.parent)
+        uses = Counter(name.lower() for name in (*names, "_row", "_key"))
+        wanted: dict[str, ColumnType] = {name: "text" for name in names if uses[name.lower()] == 1}
+        if not wanted:
+            raise DataError.at(file.name, expected="named columns", found="none", remedy="Add a header row.")
+        self._spill = TemporaryDirectory(prefix="readout-")
+        self._connection = duckdb.connect(config={"temp_directory": self._spill.name})
+        self._connection.execute("SET enable_progress_bar = false; SET enable_external_file_cache = false")
+        table = read_table(self._connection, source, file, file.parent, wanted, lenient=True)
+        table.limit(_HEAD_ROWS).create("head")
+        self.file, self.rows = file, _count(table)
+        self.columns = {name: Glance(name, table, self._connection.table("head")) for name in wanted}
 
-        return [name for name in names if not spans(name)]
+
+def _count(rows: duckdb.DuckDBPyRelation) -> int:
+    return int(rows.aggregate("count(*)").fetchall()[0][0])

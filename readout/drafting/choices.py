@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from readout.errors import ReadoutError, listed, nearest
+from readout.plan.source import Source
 from readout.plan.spellings import spellings_of_arms
 
 if TYPE_CHECKING:
@@ -46,7 +47,7 @@ class Choices:
 def from_file(flags: Flags, file: Path, ask: Ask | None) -> Choices:
     from readout.drafting.survey import Survey, likely_control
 
-    survey = Survey.of(file, flags.sheet)
+    survey = Survey(Source(path=file.name, sheet=flags.sheet), file)
     among = listed(survey.could_be_arm() or survey.columns)
     arm = survey.named(
         flags.arm or survey.likely_arm() or _answer(ask, f"Which column holds the arm ({among})?", "--arm COLUMN")
@@ -62,7 +63,7 @@ def from_file(flags: Flags, file: Path, ask: Ask | None) -> Choices:
     if guessed and not likely:
         raise ReadoutError(f"No column looks like an outcome. Name one with --metric COLUMN.\n{EVENTS}")
     metrics = list(map(survey.named, flags.metrics or _outcomes(ask, likely)))
-    clusters = survey.likely_clusters(arm, [arm, unit, *metrics], flags.sheet)
+    clusters = survey.likely_clusters(arm, [arm, unit, *metrics])
     return Choices(arm, control, list(weights or arms), weights, unit, metrics, survey, guessed, clusters)
 
 

@@ -1,13 +1,12 @@
 """What a draft may know of the data: its columns and its design, and never an outcome by arm."""
 
 import re
-from dataclasses import dataclass
-from pathlib import Path
 
-from readout.data.glance import Glance, glances, within_arms
+from readout.data.glance import Look
+from readout.data.reading.headers import folded
 from readout.errors import ReadoutError, nearest
 from readout.plan.base import MOST_ARMS, natural_order
-from readout.plan.source import Source
+from readout.progress import task
 
 ARM = r"arms?|groups?|variant|variation|version|treat(ed|ment)?|condition|segment|bucket|cell|assign(ed|ment)"
 CONTROL = r"(?i)(.*[\W_])?(control|ctrl|holdout|placebo|baseline)([\W_].*)?|no[\W_].*|none|0|false|no"
@@ -26,21 +25,9 @@ def _has_word(name: str, pattern: str) -> bool:
     return any(re.fullmatch(pattern, word.lower()) for word in words)
 
 
-@dataclass(frozen=True)
-class Survey:
-    file: Path
-    rows: int
-    columns: dict[str, Glance]
-
-    @classmethod
-    def of(cls, file: Path, sheet: str | None) -> "Survey":
-        rows, columns = glances(Source(path=file.name, sheet=sheet), file)
-        return cls(file, rows, columns)
-
+class Survey(Look):
     def named(self, name: str) -> str:
         """The column that the user means, as the file spells it."""
-        from readout.data.reading.headers import folded
-
         alike = [column for column in self.columns if folded(column) == folded(name)]
         if name not in self.columns and len(alike) != 1:
             remedy = nearest(name, self.columns)
@@ -50,7 +37,7 @@ class Survey:
     def arms(self, column: str) -> list[str]:
         """In an order that tells nothing of their sizes."""
         glance = self.columns[column]
-        if not 2 <= len(glance.levels) <= MOST_ARMS:
+        if len(glance.levels) < 2:
             raise ReadoutError.at(
                 f'{self.file.name}, column "{column}"',
                 expected=f"2 to {MOST_ARMS} arms",
@@ -60,7 +47,7 @@ class Survey:
         return sorted(glance.levels, key=natural_order)
 
     def could_be_arm(self) -> list[str]:
-        few = [name for name, it in self.columns.items() if 2 <= len(it.levels) <= MOST_ARMS]
+        few = [name for name, it in self.columns.items() if len(it.levels) >= 2]
         return [name for name in few if _has_word(name, ARM)] or few
 
     def likely_arm(self) -> str | None:
@@ -75,15 +62,16 @@ class Survey:
         ids = [name for name, it in self.columns.items() if _has_word(name, ID) and 2 * it.distinct > self.rows]
         return ids[0] if ids else None
 
-    def likely_clusters(self, arm: str, taken: list[str | None], sheet: str | None) -> list[str]:
+    def likely_clusters(self, arm: str, taken: list[str | None]) -> list[str]:
         """Columns whose values repeat, outnumber the arms, and each lie within one arm."""
-        arms = self.columns[arm].distinct
-        names = [
-            name
-            for name, it in self.columns.items()
-            if name not in taken and arms < it.distinct <= (self.rows - it.empty) * 3 / 4
-        ]
-        return within_arms(Source(path=self.file.name, sheet=sheet), self.file, arm, names)
+        arms, found = len(self.columns[arm].levels), []
+        others = [it for name, it in self.columns.items() if name not in taken and not it.continuous]
+        with task(f"Looking for clusters in {self.file.name}", len(others)) as progress:
+            for it in others:
+                if it.lies_within(arm) and arms < it.distinct <= (self.rows - it.empty) * 3 / 4:
+                    found.append(it.name)
+                progress.advance()
+        return found
 
     def likely_metrics(self, taken: list[str | None]) -> list[str]:
         """By their names, or else the last column of numbers."""

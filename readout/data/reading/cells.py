@@ -11,6 +11,10 @@ from readout.plan.source import ColumnType, Source
 LONGEST_QUOTE = 60
 
 
+class WrongGuessError(Exception):
+    """The file must be read again, without `guessing`."""
+
+
 @dataclass(frozen=True)
 class Request:
     connection: duckdb.DuckDBPyConnection
@@ -22,6 +26,11 @@ class Request:
     lenient: bool = False
     key: str | None = None
     """The column whose `key_of` to add, as `_key`."""
+    guessing: bool = True
+    """Whether a text file's columns may be converted while it is parsed."""
+
+    def row(self, index: int) -> str:
+        return f"{self.origin}, row {index + 1:,}"
 
     @property
     def in_plan(self) -> str:
@@ -39,10 +48,12 @@ class Cells:
     """Where a `_row` is, in the user's terms."""
     point_is_usual: bool = True
     """Whether 1.234 is taken at face value when nothing speaks against it."""
-    tidy: frozenset[str] = frozenset()
-    """Columns known to hold text that needs no mending, which a scan can then read by its dictionary."""
-    finite: frozenset[str] = frozenset()
-    """Columns known to hold finite numbers that need no check."""
+    clean: frozenset[str] = frozenset()
+    """Columns of floats that are all finite and never -0.0, and of text that no rule would change."""
+    guessed_mark: str | None = None
+    """The decimal mark by which some columns were read, and which the others may yet cast in doubt."""
+    keep: Callable[[], object] | None = None
+    """Makes the scan outlast the reading. None where it cannot."""
 
 
 @dataclass(frozen=True)

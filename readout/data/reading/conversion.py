@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass, field, replace
 
-from readout.data.reading.cells import Cells, Column, Request
+from readout.data.reading.cells import Cells, Column, Request, WrongGuessError
 from readout.data.reading.numbers import CODE, PLAIN, PLAIN_BUT_OPEN, Spellings, checked_number, survey_spellings
-from readout.data.reading.sql import LARGEST_KEY, identifier, key_of, matches
+from readout.data.reading.sql import LARGEST_KEY, RESPELLED_TRUTHS, key_of, matches
 from readout.data.reading.stored_types import Stored, stored_as, without_codes
 from readout.data.reading.times import checked_time, is_iso, orders_shown, survey_orders
 from readout.errors import DataError
@@ -15,6 +15,16 @@ _EXACT_BELOW = 2**53
 _WHOLE_WITH_POINT = r"(?:0|-?[1-9]\d{0,14})\.0"
 
 
+@dataclass(frozen=True)
+class Conversion:
+    values: list[str]
+    """SQL over `scan` for each wanted column, and then for the key if one was asked for."""
+    scan: str
+    rows: int
+    costly: bool
+    """Whether it works on text in every row, which no later scan should have to repeat."""
+
+
 @dataclass
 class _Reading:
     """What is known of one column. In the prepared scan, c0 is its text, n0 its stored numbers, t0 its stored times."""
@@ -23,7 +33,7 @@ class _Reading:
     kind: ColumnType
     stored: Stored
     mixed: bool
-    tidy: bool
+    clean: bool
     counts: dict[str, int] = field(default_factory=dict)
     spellings: Spellings | None = None
     orders: dict[str, int] = field(default_factory=dict)
@@ -37,50 +47,71 @@ class _Reading:
         return self.column.cell.replace("c", "t")
 
     @property
+    def whole(self) -> str:
+        return self.column.cell.replace("c", "w")
+
+    @property
+    def is_own_key(self) -> bool:
+        return self.counts.get("unkeyed") == 0
+
+    @property
+    def as_stored(self) -> str | None:
+        """SQL for its values over the source's own scan, unless they take work on text."""
+        stored = self.stored
+        if self.kind == "text":
+            return stored.text if self.clean or stored.whole else None
+        if self.kind == "time":
+            return None if self.column.request.source.missing_values else stored.time
+        return _unsigned_zero(stored.number) if stored.number and stored.inexact and not self.clean else stored.number
+
+    @property
     def unparsed(self) -> str:
         """The cells that are stored as text."""
         return f"CASE WHEN {self.number} IS NULL THEN {self.column.cell} END" if self.mixed else self.column.cell
 
 
-def typed_query(cells: Cells, request: Request) -> str:
+def conversion(cells: Cells, request: Request) -> Conversion:
     scan, readings = _prepared(cells, request)
-    _count_all(scan, readings, request)
+    rows = _count_all(scan, readings, request)
     for reading in readings:
         _look_closer(reading)
-    marks = {mark for reading in readings if reading.spellings for mark in reading.spellings.marks}
+    spellings = [reading.spellings for reading in readings if reading.spellings]
+    if cells.guessed_mark and not all(it.stands_alone_with(cells.guessed_mark) for it in spellings):
+        raise WrongGuessError
+    marks = {mark for it in spellings for mark in it.marks}
     orders = {order for reading in readings for order in orders_shown(reading.orders)}
-    values = {reading.column.name: _value(reading, marks, orders) for reading in readings}
-    keys = [f"{_key(it, values[it.column.name])} AS _key" for it in readings if it.column.name == request.key]
-    named = [f"{value} AS {identifier(name)}" for name, value in values.items()]
-    return f"SELECT {', '.join([*named, '_row::BIGINT AS _row', *keys])} FROM ({scan})"
-
-
-def _key(reading: _Reading, text: str) -> str:
-    """Stored integers are spared the round trip through text."""
-    whole = reading.column.cell.replace("c", "w")
-    return whole if reading.stored.whole and not reading.counts["unkeyed"] else key_of(text)
+    values = [_value(reading, marks, orders) for reading in readings]
+    as_stored = [reading.as_stored for reading in readings]
+    for ids, value in zip(readings, list(values), strict=True):
+        if ids.column.name == request.key:
+            values.append(ids.whole if ids.is_own_key else key_of(value))
+            as_stored.append(ids.stored.whole if ids.is_own_key else None)
+    if all(as_stored):
+        return Conversion(list(filter(None, as_stored)), cells.scan, rows, costly=False)
+    return Conversion(values, scan, rows, costly=True)
 
 
 def _prepared(cells: Cells, request: Request) -> tuple[str, list[_Reading]]:
     relation = request.connection.sql(cells.scan)
     types = dict(zip(relation.columns, relation.types, strict=True))
     names = {f"c{index}": name for index, name in enumerate(request.wanted)}
-    stored = [Stored(it) if it in cells.tidy else stored_as(it, types[it], name, request) for it, name in names.items()]
+    clean = cells.clean
+    stored = [stored_as(cell, types[cell], name, request, clean=cell in clean) for cell, name in names.items()]
     views = ["_row"]
     for index, column in enumerate(stored):
         number = column.number or "NULL::DOUBLE"
         if f"n{index}" in types:
             number = f"CASE WHEN {column.text} IS NOT NULL THEN n{index} END"
         views += [f"{column.text} AS c{index}", f"{number} AS n{index}", f"{column.time or 'NULL'} AS t{index}"]
-        views += [f"try_cast(cells.c{index} AS BIGINT) AS w{index}"] if column.whole else []
-    prepared = replace(cells, scan=f"SELECT {', '.join(views)} FROM ({cells.scan}) AS cells")
+        views += [f"{column.whole} AS w{index}"] if column.whole else []
+    prepared = replace(cells, scan=f"SELECT {', '.join(views)} FROM ({cells.scan})")
     return prepared.scan, [
         _Reading(
             Column(request, prepared, name, cell),
-            kind="text" if cell in cells.tidy else request.wanted[name],
+            kind=("number" if stored[index].number else "text") if cell in clean else request.wanted[name],
             stored=stored[index],
             mixed=f"n{index}" in types,
-            tidy=cell in cells.tidy,
+            clean=cell in clean,
         )
         for index, (cell, name) in enumerate(names.items())
     ]
@@ -90,15 +121,15 @@ def _conditions(reading: _Reading) -> dict[str, str]:
     """The sorts of cell to count. Each column is read at least once, so that damage to a file shows now."""
     cell, number, text = reading.column.cell, reading.number, reading.unparsed
     conditions: dict[str, str] = {}
-    if reading.tidy or cell in reading.column.cells.finite:
+    if reading.clean:
         return conditions
     if reading.stored.whole and reading.kind == "text":
-        whole = cell.replace("c", "w")
-        return {"unkeyed": f"{number} IS NOT NULL AND ({whole} BETWEEN 0 AND {LARGEST_KEY}) IS NOT TRUE"}
+        return {"unkeyed": f"{number} IS NOT NULL AND ({reading.whole} BETWEEN 0 AND {LARGEST_KEY}) IS NOT TRUE"}
     if reading.stored.number or reading.mixed:
-        conditions["numbers"] = f"{number} IS NOT NULL"
         conditions["infinite"] = f"isinf({number})"
-        conditions["long"] = f"abs({number}) >= {_EXACT_BELOW}"
+        if reading.kind != "number":
+            conditions["numbers"] = f"{number} IS NOT NULL"
+            conditions["long"] = f"abs({number}) >= {_EXACT_BELOW}"
     if reading.stored.time:
         conditions["infinite"] = f"isinf({reading.time})"
     if reading.kind == "time":
@@ -117,12 +148,14 @@ def _conditions(reading: _Reading) -> dict[str, str]:
     return conditions
 
 
-def _count_all(scan: str, readings: list[_Reading], request: Request) -> None:
+def _count_all(scan: str, readings: list[_Reading], request: Request) -> int:
+    """Fill in each column's counts, and return the number of rows."""
     asked = [(reading, sort, test) for reading in readings for sort, test in _conditions(reading).items()]
     counts = ", ".join([*(f"count_if({test})" for _, _, test in asked), "count(*)"])
     answers = request.connection.execute(f"SELECT {counts} FROM ({scan})").fetchall()[0]
     for (reading, sort, _), count in zip(asked, answers, strict=False):
         reading.counts[sort] = count or 0
+    return int(answers[-1])
 
 
 def _look_closer(reading: _Reading) -> None:
@@ -176,8 +209,12 @@ def _number(reading: _Reading, marks: set[str]) -> str:
     if reading.spellings:
         parsed = checked_number(reading.column, reading.unparsed, reading.spellings, marks)
         value = without_codes(f"coalesce({value}, {parsed})" if reading.mixed else parsed, reading.column.request)
-    # Adding zero turns -0.0 into 0.0.
-    return f"({value})::DOUBLE + 0"
+    return _unsigned_zero(value)
+
+
+def _unsigned_zero(number: str) -> str:
+    """Adding zero turns -0.0 into 0.0."""
+    return f"({number})::DOUBLE + 0"
 
 
 def _text(reading: _Reading) -> str:
@@ -188,9 +225,9 @@ def _text(reading: _Reading) -> str:
             expected="a label with all its digits",
             remedy="A floating-point number this long has lost its last digits. Export the column as text.",
         )
-    if reading.stored.number or reading.tidy:
+    if reading.stored.number or reading.clean:
         return cell
     if reading.counts.get("whole") == reading.counts["filled"] and not reading.mixed:
         # pandas writes ids so once one is missing, and they must still match the same ids in another table.
         return f"left({cell}, -2)"
-    return f"CASE WHEN {cell} IN ('TRUE', 'True', 'FALSE', 'False') THEN lower({cell}) ELSE {cell} END"
+    return f"CASE WHEN {cell} IN {RESPELLED_TRUTHS} THEN lower({cell}) ELSE {cell} END"

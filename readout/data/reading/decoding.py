@@ -19,6 +19,8 @@ LONGEST_LINE = 2_000_000
 class Utf8File:
     path: Path
     gzipped: bool
+    size: int = 0
+    """In bytes, once unpacked."""
     regular: bool = False
     """No mixed line ends and no padding before quotes: DuckDB misreads both without complaint."""
 
@@ -47,19 +49,24 @@ def as_utf8(file: Path, origin: str) -> Iterator[Utf8File]:
 def _surveyed(file: Utf8File) -> Utf8File | None:
     """Stream through a file that is UTF-8 already. This also checks a gzip's checksum, which DuckDB ignores."""
     decoder = codecs.getincrementaldecoder("utf-8")()
-    returns = feeds = pairs = 0
+    line_ends: set[bytes] = set()
     padded = False
     with file.binary() as stream:
         try:
             while block := stream.read(1 << 20) + stream.readline(LONGEST_LINE):
-                if "\0" in decoder.decode(block):
+                if b"\0" in block:
                     return None
-                feeds += block.count(b"\n")
-                if b"\r" in block:
-                    returns += block.count(b"\r")
-                    pairs += block.count(b"\r\n")
-                padded = padded or (b'"' in block and (b'  "' in block or b'" "' in block))
+                decoder.decode(block)
+                line_ends |= _line_ends(block)
+                padded = padded or (b'"' in block and b" " in block and (b'  "' in block or b'" "' in block))
             decoder.decode(b"", final=True)
         except UnicodeDecodeError:
             return None
-    return Utf8File(file.path, file.gzipped, regular=not padded and (returns == 0 or returns == feeds == pairs))
+        regular = not padded and (line_ends <= {b"\n"} or line_ends == {b"\r\n"})
+        return Utf8File(file.path, file.gzipped, stream.tell(), regular)
+
+
+def _line_ends(block: bytes) -> set[bytes]:
+    if b"\r" in block and block.count(b"\r\n") == block.count(b"\r") == block.count(b"\n"):
+        return {b"\r\n"}
+    return {end for end in (b"\r", b"\n") if end in block}

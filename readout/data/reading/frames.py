@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from readout.data.reading.cells import Cells, Request
 from readout.data.reading.headers import positions
+from readout.data.reading.shortcuts import with_clean_columns
 from readout.data.reading.sql import unique_name
 from readout.errors import DataError
 
@@ -46,7 +47,7 @@ def frame_cells(frame: Any, request: Request) -> Iterator[Cells]:
     header, columns = frame_columns(frame, request.origin)
     kept = [columns[place] for place in positions(header, request, request.origin)]
     rows = len(columns[0]) if columns else 0
-    with memory_cells(request, kept, rows, lambda row: f"{request.origin}, row {row + 1:,}") as cells:
+    with memory_cells(request, kept, rows, request.row) as cells:
         yield cells
 
 
@@ -72,7 +73,7 @@ def memory_cells(
             remedy="Convert the columns that the plan names to plain types.",
         ) from error
     try:
-        yield Cells(f"FROM {name}", place)
+        yield with_clean_columns(Cells(f"FROM {name}", place), request)
     finally:
         request.connection.unregister(name)
 
@@ -82,8 +83,12 @@ def _arrays(values: Values) -> tuple[Any, Any]:
     if isinstance(values, list):
         return _mixed(values)
     if not isinstance(values, pa.ChunkedArray):
+        import pandas as pd
+
         # Arrow would force such a column into one type, and so cut the time off a datetime that follows a date.
         if values.dtype.kind == "O" and not hasattr(values.dtype, "storage"):
+            if pd.api.types.infer_dtype(values) == "string":
+                return pa.array(values, pa.large_string(), from_pandas=True), None
             return _mixed(values.astype(object).where(values.notna(), None))
         values = pa.array(values, from_pandas=True)
     if pa.types.is_dictionary(values.type):

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from readout.data.reading.cells import Column
 from readout.data.reading.sql import let, literal, matches
 from readout.plan.source import Source
+from readout.plan.spellings import TRUTHS
 
 _EXPONENT = r"(?:[eE][+-]?\d{1,3})?"
 # What programs write. DuckDB's own cast is too generous: it takes "1_000", "+-1" and "nan".
@@ -18,7 +19,6 @@ CODE = r"0\d+|\d{16,}"
 
 _CURRENCY = r"(?:(?:US|CA|AU|NZ|HK|MX|[ACRS])?[$£¥€₹₩₽₺₪₫₱₦฿]|USD|EUR|GBP|CHF|CAD|AUD|JPY|INR|SEK|NOK|DKK|PLN|kr|zł)"
 _NO_VALUE = r"(?i)#?n/?a|nan|null|none|missing|[-.?]|#[a-z/0]+[!?]|[+-]?inf(?:inity)?"
-_TRUTH = "CASE lower({}) WHEN 'true' THEN 1 WHEN 'yes' THEN 1 WHEN 'false' THEN 0 WHEN 'no' THEN 0 END"
 _LOOKALIKES = {"−": "-", "–": "-", "’": "'", "\xa0": " ", "\u202f": " ", "\u2009": " "}
 _MARKS = {".": "a decimal point", ",": "a decimal comma"}
 
@@ -40,6 +40,15 @@ def _in_ascii(text: str) -> str:
     return f"translate({text}, {literal(''.join(_LOOKALIKES))}, {literal(''.join(_LOOKALIKES.values()))})"
 
 
+def truth_from(text: str) -> str:
+    return f"CASE lower({text}) {' '.join(f'WHEN {word!r} THEN {value}' for word, value in TRUTHS.items())} END"
+
+
+def could_be_number(text: str) -> str:
+    """Never false for a cell that `number_from` reads."""
+    return matches(text, rf"(?i:{'|'.join(TRUTHS)})|(?:[^A-Za-z]|{_CURRENCY})*\d(?:[^A-Za-z]|[eE]|{_CURRENCY})*")
+
+
 def number_from(text: str, mark: str) -> str:
     """SQL for the value of a cell, or NULL if it is not a number with this decimal mark."""
     digits = f"replace(regexp_replace(regexp_extract(s, '^[^eE]*'), '[^0-9{mark}]', '', 'g'), ',', '.')"
@@ -48,7 +57,7 @@ def number_from(text: str, mark: str) -> str:
     bare = f"regexp_replace({_in_ascii(text)}, {literal(_CURRENCY)}, '$')"
     sign = r"CASE WHEN regexp_matches(s, '\(|(^|[^eE])-') THEN -1 ELSE 1 END"
     value = f"{sign} * TRY_CAST({digits} || {exponent} AS DOUBLE)"
-    dressed = let("s", bare, f"CASE WHEN {matches('s', _grammar(mark))} THEN {value} ELSE {_TRUTH.format('s')} END")
+    dressed = let("s", bare, f"CASE WHEN {matches('s', _grammar(mark))} THEN {value} ELSE {truth_from('s')} END")
     is_bare = matches(text, f"-?[0-9]+(?:[{mark}][0-9]+)?")
     return f"CASE WHEN {is_bare} THEN TRY_CAST(replace({text}, ',', '.') AS DOUBLE) ELSE {dressed} END"
 
@@ -69,6 +78,10 @@ class Spellings:
     too_large: int = 0
     units: int = 1
     plain: bool = True
+
+    def stands_alone_with(self, mark: str) -> bool:
+        """Whether it neither needs another column to show that this is the decimal mark, nor speaks against it."""
+        return self.marks == {mark} or not (self.marks or self.open_point or self.open_comma)
 
     @property
     def marks(self) -> set[str]:

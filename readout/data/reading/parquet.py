@@ -2,14 +2,16 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 import duckdb
 
 from readout.data.reading.cells import Cells, Request, unreadable
 from readout.data.reading.headers import positions
-from readout.data.reading.shortcuts import with_tidy_text
+from readout.data.reading.shortcuts import with_clean_columns
 from readout.data.reading.sql import path_literal
+from readout.data.reading.stored_types import FLOATS
 
 
 def parquet_header(file: Path, request: Request) -> list[str]:
@@ -32,11 +34,18 @@ def parquet_cells(file: Path, request: Request) -> Iterator[Cells]:
     row = "row_number() OVER () - 1" if "file_row_number" in map(str.lower, header) else "file_row_number"
     kept = "".join(f", f{place} AS c{index}" for index, place in enumerate(places))
     fields = ", ".join(f"f{index}" for index in range(len(header)))
-    # Parquet's statistics leave NaN out, and by default DuckDB concludes that there is none.
-    scan = f"read_parquet({path_literal(file)}, hive_partitioning = false, can_have_nan = true) AS file({fields})"
+
+    def scan(*, can_have_nan: bool) -> str:
+        options = f"hive_partitioning = false, can_have_nan = {can_have_nan}"
+        return f"SELECT {row} AS _row{kept} FROM read_parquet({path_literal(file)}, {options}) AS file({fields})"
+
     try:
-        query = f"SELECT {row} AS _row{kept} FROM {scan}"
-        yield with_tidy_text(Cells(query, lambda row: f"{request.origin}, row {row + 1:,}"), request)
+        # Parquet's statistics leave NaN out, so DuckDB may answer from them only once none was found.
+        cells = with_clean_columns(Cells(scan(can_have_nan=True), request.row, keep=lambda: None), request)
+        relation = request.connection.sql(cells.scan)
+        types = zip(relation.columns, relation.types, strict=True)
+        floats = {cell for cell, kind in types if kind.id in FLOATS}
+        yield replace(cells, scan=scan(can_have_nan=not floats <= cells.clean))
     except (duckdb.OutOfMemoryException, duckdb.InterruptException):
         raise
     except (duckdb.Error, UnicodeDecodeError) as error:

@@ -2,15 +2,18 @@
 
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import duckdb
 
-from readout.data.reading.cells import Cells, Request, unreadable
-from readout.data.reading.conversion import typed_query
+from readout.data.reading.cells import Cells, Request, WrongGuessError, unreadable
+from readout.data.reading.conversion import conversion
+from readout.data.reading.headers import names_in
 from readout.data.reading.parquet import parquet_cells, parquet_header
-from readout.data.reading.sql import unique_name
+from readout.data.reading.scratch import keep
+from readout.data.reading.sql import identifier
 from readout.data.reading.text_files import text_cells, text_header
 from readout.errors import DataError, PlanError, ReadoutError
 from readout.plan.code import resolve
@@ -41,9 +44,11 @@ def read_table(
         if file is None:
             return _from_frame(_call(source, folder), request)
         _, open_cells = _reader(file, request)
-        with open_cells(file, request) as cells:
-            query = typed_query(cells, request)
-            return connection.sql(query) if open_cells is parquet_cells else _kept(query, connection)
+        try:
+            return _converted(open_cells(file, request), request)
+        except WrongGuessError:
+            request = replace(request, guessing=False)
+            return _converted(open_cells(file, request), request)
 
 
 def read_frame(
@@ -71,7 +76,7 @@ def column_names(source: Source, file: Path | None, folder: Path) -> list[str]:
         else:
             read_header, _ = _reader(file, request)
             header = read_header(file, request)
-    return [name.strip() for name in header if name.strip()]
+    return names_in(header)
 
 
 def _origin(source: Source, file: Path | None) -> str:
@@ -117,14 +122,24 @@ def _call(source: Source, folder: Path) -> Any:
 def _from_frame(frame: Any, request: Request) -> duckdb.DuckDBPyRelation:
     from readout.data.reading.frames import frame_cells
 
-    with frame_cells(frame, request) as cells:
-        return _kept(typed_query(cells, request), request.connection)
+    return _converted(frame_cells(frame, request), request)
 
 
-def _kept(query: str, connection: duckdb.DuckDBPyConnection) -> duckdb.DuckDBPyRelation:
-    name = unique_name()
-    connection.execute(f"CREATE TABLE {name} AS {query}")
-    return connection.table(name)
+def _converted(opened: AbstractContextManager[Cells], request: Request) -> duckdb.DuckDBPyRelation:
+    with opened as cells:
+        found = conversion(cells, request)
+        scan, values, size = found.scan, found.values, found.rows * len(found.values)
+        # A first look reads each column about once, so a converted copy would not repay its cost.
+        if cells.keep and (request.lenient or not found.costly):
+            cells.keep()
+        elif found.costly:
+            query = f"SELECT {', '.join(f'{value} AS v{at}' for at, value in enumerate(values))} FROM ({scan})"
+            scan, values = keep(request.connection, query, size).scan, [f"v{at}" for at in range(len(values))]
+        else:
+            scan = keep(request.connection, f"SELECT * EXCLUDE (_row) FROM ({scan})", size).scan
+        named = [f"{value} AS {identifier(name)}" for name, value in zip(request.wanted, values, strict=False)]
+        key = [f"{values[-1]} AS _key"] if request.key else []
+        return request.connection.sql(f"SELECT {', '.join([*named, '_row', *key])} FROM ({scan})")
 
 
 def _refuse_clashing_names(request: Request) -> None:

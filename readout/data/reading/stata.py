@@ -29,7 +29,7 @@ def stata_cells(file: Path, request: Request) -> Iterator[Cells]:
         labels[name].mask(codes[name].isin(missing)) if text and labels[name].dtype == "category" else codes[name]
         for name, text in zip(names, is_text, strict=True)
     ]
-    with memory_cells(request, columns, len(codes), lambda row: f"{request.origin}, row {row + 1:,}") as cells:
+    with memory_cells(request, columns, len(codes), request.row) as cells:
         yield cells
 
 

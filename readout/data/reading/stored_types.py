@@ -6,9 +6,10 @@ from duckdb.sqltypes import DuckDBPyType
 
 from readout.data.reading.cells import Request
 from readout.data.reading.numbers import missing_codes
-from readout.data.reading.sql import let, literal, trimmed
+from readout.data.reading.sql import literal, trimmed
 from readout.errors import DataError
 
+FLOATS = ("float", "double")
 _INTEGERS = {f"{sign}{size}" for sign in ("", "u") for size in ("tinyint", "smallint", "integer", "bigint", "hugeint")}
 _NESTED = {"list", "array", "struct", "map", "union", "blob"}
 
@@ -22,12 +23,14 @@ class Stored:
     time: str | None = None
     inexact: bool = False
     """Whether its numbers are floating-point, and so cannot hold a long id."""
-    whole: bool = False
-    """Whether it is stored as integers, every one of which is a value."""
+    whole: str | None = None
+    """For a column of integers, those that fit in 64 bits."""
 
 
-def stored_as(cell: str, stored: DuckDBPyType, name: str, request: Request) -> Stored:
+def stored_as(cell: str, stored: DuckDBPyType, name: str, request: Request, *, clean: bool) -> Stored:
     kind = stored.id
+    if clean and kind == "varchar":
+        return Stored(cell)
     if kind in _NESTED:
         raise DataError.at(
             f'{request.origin}, column "{name}"',
@@ -37,8 +40,8 @@ def stored_as(cell: str, stored: DuckDBPyType, name: str, request: Request) -> S
         )
     if kind == "boolean":
         return Stored(f"{cell}::VARCHAR", number=f"{cell}::DOUBLE")
-    if kind in _INTEGERS or kind in ("float", "double", "decimal"):
-        return _stored_number(cell, stored, request)
+    if kind in _INTEGERS or kind in (*FLOATS, "decimal"):
+        return _stored_number(cell, stored, request, finite=clean)
     if kind.startswith(("timestamp", "date")):
         time = f"({cell} AT TIME ZONE 'UTC')" if "zone" in kind else f"{cell}::TIMESTAMP"
         text = _unless_missing(f"regexp_replace({time}::VARCHAR, ' 00:00:00$', '')", request)
@@ -47,21 +50,25 @@ def stored_as(cell: str, stored: DuckDBPyType, name: str, request: Request) -> S
     return Stored(_unless_missing(trimmed(f"{cell}::VARCHAR"), request))
 
 
-def _stored_number(cell: str, stored: DuckDBPyType, request: Request) -> Stored:
-    inexact = stored.id in ("float", "double")
+def _stored_number(cell: str, stored: DuckDBPyType, request: Request, *, finite: bool) -> Stored:
+    inexact = stored.id in FLOATS
     number, text = f"{cell}::DOUBLE", f"{cell}::VARCHAR"
     if inexact:
-        number = f"CASE WHEN NOT isnan({cell}) THEN {number} END"
+        number = number if finite else f"CASE WHEN NOT isnan({cell}) THEN {number} END"
         text = rf"regexp_replace(({cell} + 0)::VARCHAR, '\.0$', '')"
     elif stored.id == "decimal":
         precision, scale = (value for _, value in stored.children)
         # Beyond 15 digits the direct cast may round twice.
         number = number if isinstance(precision, int) and precision <= 15 else f"{text}::DOUBLE"
         text = rf"regexp_replace(regexp_replace({text}, '^(-?)\.', '\10.'), '\.?0*$', '')" if scale else text
-    whole = stored.id in _INTEGERS and not missing_codes(request.source)
     # A code such as -99.9 is another number once it has been stored in single precision.
     number = without_codes(number, request, precision="FLOAT" if stored.id == "float" else "DOUBLE")
-    return Stored(f"CASE WHEN {number} IS NOT NULL THEN {text} END", number=number, inexact=inexact, whole=whole)
+
+    def if_present(view: str) -> str:
+        return f"CASE WHEN {number} IS NOT NULL THEN {view} END" if inexact or missing_codes(request.source) else view
+
+    whole = if_present(f"try_cast({cell} AS BIGINT)") if stored.id in _INTEGERS else None
+    return Stored(if_present(text), number=number, inexact=inexact, whole=whole)
 
 
 def without_codes(number: str, request: Request, precision: str = "DOUBLE") -> str:
@@ -69,11 +76,13 @@ def without_codes(number: str, request: Request, precision: str = "DOUBLE") -> s
     return _null_among(number, codes)
 
 
+def missing_cells(request: Request) -> list[str]:
+    return ["", *(code.strip() for code in request.source.missing_values)]
+
+
 def _unless_missing(text: str, request: Request) -> str:
-    return _null_among(text, [literal(code.strip()) for code in ["", *request.source.missing_values]])
+    return _null_among(text, list(map(literal, missing_cells(request))))
 
 
 def _null_among(value: str, codes: list[str]) -> str:
-    if len(codes) > 1:
-        return let("kept", value, f"CASE WHEN kept IN ({', '.join(codes)}) THEN NULL ELSE kept END")
-    return f"nullif({value}, {codes[0]})" if codes else value
+    return f"CASE WHEN {value} IN ({', '.join(codes)}) THEN NULL ELSE {value} END" if codes else value

@@ -1,46 +1,49 @@
-"""Loads the wanted cells of a CSV or TSV file, as text, into a table."""
+"""Loads the wanted cells of a CSV or TSV file, as a table."""
 
 import zlib
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from itertools import islice
 from pathlib import Path
 
 import duckdb
 
-from readout.data.reading.cells import Cells, Request, unreadable
+from readout.data.reading.cells import Cells, Request, WrongGuessError, unreadable
 from readout.data.reading.decoding import LONGEST_LINE, as_utf8
-from readout.data.reading.headers import extent, names_in, positions
+from readout.data.reading.guesses import WRONG_GUESS, guesses
+from readout.data.reading.headers import HEAD_ROWS, extent, positions
 from readout.data.reading.layout import Layout, find_layout
-from readout.data.reading.shortcuts import with_bare_numbers, with_tidy_text
-from readout.data.reading.sql import SPACE, literal, matches, path_literal, scratch_table
-from readout.data.reading.totals import JOINT, TOTALS_ROW, refuse_totals
+from readout.data.reading.scratch import Kept, keep
+from readout.data.reading.shortcuts import with_clean_columns
+from readout.data.reading.sql import SPACE, literal, matches, path_literal, unique_name
+from readout.data.reading.totals import JOINT, LABEL, TOTALS_ROW, refuse_totals
 
 _BATCH_ROWS = 10_000
-_IS_TOTAL = f"regexp_matches(joined, {literal(TOTALS_ROW)})"
+_BYTES_A_CELL = 5
 
 
 def text_header(file: Path, request: Request) -> list[str]:
     with _layout(file, request) as layout:
-        return names_in(layout.header)
+        return layout.header
 
 
 @contextmanager
 def text_cells(file: Path, request: Request) -> Iterator[Cells]:
     connection = request.connection
-    with _layout(file, request) as layout, scratch_table(connection) as table:
+    with _layout(file, request) as layout, ExitStack() as cleanup:
         places = positions(layout.header, request, f"{request.origin}, line {layout.header_line:,}")
-        columns = "".join(f", c{index} VARCHAR" for index in range(len(places)))
-        connection.execute(f"CREATE TABLE {table} (_row BIGINT, total BOOLEAN{columns})")
-        if not _load_in_engine(connection, table, layout, places):
-            _load_by_row(connection, table, layout, places)
+        head = [row for _, row in islice(layout.rows(), HEAD_ROWS)]
+        # Where commas are decimal marks, they are not separators.
+        point_is_usual = layout.separator == ","
+        guessed = guesses([[row[place] for row in head] for place in places], request, point_is_usual=point_is_usual)
+        kept = _loaded(connection, layout, places, guessed.values)
+        cleanup.callback(kept.discard)
         labelled, last_labelled, rows = connection.execute(
-            f"SELECT count(*) FILTER (total), coalesce(max(_row) FILTER (total), 0), count(*) FROM {table}"
+            f"SELECT count(*) FILTER (total), coalesce(max(_row) FILTER (total), 0), count(*) FROM ({kept.scan})"
         ).fetchall()[0]
         refuse_totals(labelled, last_labelled, rows, layout.place)
-        # Where commas are decimal marks, they are not separators.
-        cells = Cells(f"FROM {table}", layout.place, point_is_usual=layout.separator == ",")
-        yield with_bare_numbers(with_tidy_text(cells, request), request)
+        cells = Cells(kept.scan, layout.place, point_is_usual, guessed.numbers, guessed.mark, keep=cleanup.pop_all)
+        yield with_clean_columns(cells, request)
 
 
 @contextmanager
@@ -53,10 +56,30 @@ def _layout(file: Path, request: Request) -> Iterator[Layout]:
         yield find_layout(text, request.origin, request.wanted, request.source.decimal)
 
 
-def _load_in_engine(connection: duckdb.DuckDBPyConnection, table: str, layout: Layout, places: list[int]) -> bool:
-    """Load a regular file at DuckDB's speed. False means that it needs a closer look, and nothing was loaded."""
-    if not _suits_engine(layout):
-        return False
+def _loaded(connection: duckdb.DuckDBPyConnection, layout: Layout, places: list[int], values: list[str]) -> Kept:
+    """DuckDB parses a regular file. Python parses any other, and one that DuckDB refuses, to name the faulty line."""
+
+    def kept(rows: str) -> Kept:
+        columns = "".join(f", {value} AS c{index}" for index, value in enumerate(values))
+        try:
+            return keep(connection, f"SELECT total{columns} FROM ({rows})", layout.file.size // _BYTES_A_CELL)
+        except duckdb.InvalidInputException as error:
+            if str(error).startswith(f"Invalid Input Error: {WRONG_GUESS}"):
+                raise WrongGuessError from None
+            raise
+
+    if _suits_engine(layout):
+        with suppress(duckdb.InvalidInputException, duckdb.IOException, duckdb.NotImplementedException):
+            return kept(_parsed_in_engine(layout, places))
+    with _parsed_by_row(connection, layout, places) as rows:
+        return kept(rows)
+
+
+def _is_total(joined: str) -> str:
+    return f"regexp_matches({joined}, {literal(TOTALS_ROW)})"
+
+
+def _parsed_in_engine(layout: Layout, places: list[int]) -> str:
     fields = [f"f{index}" for index in range(layout.width)]
     # With the empty string as its NULL, DuckDB would forgive a row's extra field if the last one is empty.
     scan = f"""read_csv(
@@ -65,17 +88,13 @@ def _load_in_engine(connection: duckdb.DuckDBPyConnection, table: str, layout: L
         delim = {literal(layout.separator)}, quote = '"', escape = '"', nullstr = chr(0), strict_mode = true,
         max_line_size = {LONGEST_LINE}, compression = '{"gzip" if layout.file.gzipped else "none"}')"""
     joined = f"concat_ws(chr({ord(JOINT)}), {', '.join(fields)})"
+    # The first test of each pair spares most rows the joining.
+    total = f"CASE WHEN '' IN ({', '.join(fields)}) OR {matches('f0', f'(?i){LABEL}')} THEN {_is_total(joined)} END"
+    filled = f"CASE WHEN ascii(f0) BETWEEN 33 AND 126 THEN true ELSE NOT {matches(joined, f'{SPACE}*')} END"
     if unnamed := fields[extent(layout.header) :]:
-        joined = f"CASE WHEN concat({', '.join(unnamed)}) = '' THEN {joined} ELSE error('an extra field') END"
-    kept = "".join(f", f{place}" for place in places)
-    try:
-        connection.execute(f"""
-            INSERT INTO {table} SELECT row_number() OVER () - 1, {_IS_TOTAL}{kept}
-            FROM (SELECT *, {joined} AS joined FROM {scan})
-            WHERE CASE WHEN ascii(f0) BETWEEN 33 AND 126 THEN true ELSE NOT {matches("joined", f"{SPACE}*")} END""")
-    except (duckdb.InvalidInputException, duckdb.IOException, duckdb.NotImplementedException):
-        return False
-    return True
+        filled = f"CASE WHEN concat({', '.join(unnamed)}) = '' THEN {filled} ELSE error('an extra field') END"
+    wanted = "".join(f", f{place} AS c{index}" for index, place in enumerate(places))
+    return f"SELECT {total} AS total{wanted} FROM {scan} WHERE {filled}"
 
 
 def _suits_engine(layout: Layout) -> bool:
@@ -86,14 +105,19 @@ def _suits_engine(layout: Layout) -> bool:
     return layout.file.regular and is_one_line and skipped[-1].count('"') % 2 == 0
 
 
-def _load_by_row(connection: duckdb.DuckDBPyConnection, table: str, layout: Layout, places: list[int]) -> None:
+@contextmanager
+def _parsed_by_row(connection: duckdb.DuckDBPyConnection, layout: Layout, places: list[int]) -> Iterator[str]:
     import pyarrow as pa
 
-    rows = (row for _, row in layout.rows())
-    loaded = 0
-    while batch := list(islice(rows, _BATCH_ROWS)):
-        arrays = {"_row": range(loaded, loaded + len(batch)), "joined": list(map(JOINT.join, batch))}
-        arrays |= {f"c{index}": [row[place] for row in batch] for index, place in enumerate(places)}
-        stored = connection.from_arrow(pa.table(arrays))
-        stored.project(f"* REPLACE ({_IS_TOTAL} AS joined)").insert_into(table)
-        loaded += len(batch)
+    table, rows = unique_name(), (row for _, row in layout.rows())
+    columns = "".join(f", c{index} VARCHAR" for index in range(len(places)))
+    connection.execute(f"CREATE TABLE {table} (total BOOLEAN{columns})")
+    try:
+        while batch := list(islice(rows, _BATCH_ROWS)):
+            arrays = {"joined": list(map(JOINT.join, batch))}
+            arrays |= {f"c{index}": [row[place] for row in batch] for index, place in enumerate(places)}
+            stored = connection.from_arrow(pa.table(arrays))
+            stored.project(f"* REPLACE ({_is_total('joined')} AS joined)").insert_into(table)
+        yield f"FROM {table}"
+    finally:
+        connection.execute(f"DROP TABLE {table}")

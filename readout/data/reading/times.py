@@ -6,7 +6,7 @@ from readout.data.reading.cells import Column
 from readout.data.reading.sql import let, literal, matches
 
 # What DuckDB's cast reads rightly. It drops an offset, and takes 01-02-03 for the year 1.
-_ISO = r"[12]\d{3}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?Z?)?"
+ISO = r"[12]\d{3}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?Z?)?"
 _PARTS = ["a", "b", "c", "hour", "minute", "second", "fraction", "half", "sign", "zone_hours", "zone_minutes"]
 _SPELLING = (
     r"^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
@@ -19,7 +19,7 @@ _ORDERS = ("day-first", "month-first")
 
 
 def is_iso(text: str) -> str:
-    return f"({matches(text, _ISO)} AND TRY_CAST({text} AS TIMESTAMP) IS NOT NULL)"
+    return f"({matches(text, ISO)} AND TRY_CAST({text} AS TIMESTAMP) IS NOT NULL)"
 
 
 def _month(part: str) -> str:

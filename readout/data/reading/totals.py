@@ -7,9 +7,9 @@ from readout.errors import DataError
 
 # Rows are searched as their cells joined by this character, in DuckDB or in Python.
 JOINT = "\x1f"
-_LABEL = r" *(?:(?:grand |sub-?)?totals?|sum|summe|gesamt|totaal|totale)(?: *\([^\x1f]*\))? *:? *"
+LABEL = r" *(?:(?:grand |sub-?)?totals?|sum|summe|gesamt|totaal|totale)(?: *\([^\x1f]*\))? *:? *"
 # The label opens the row, or the row has a gap, as a unit's row seldom has.
-TOTALS_ROW = rf"(?i)^{_LABEL}\x1f|^\x1f(?:.*\x1f)?{_LABEL}(?:\x1f|$)|\x1f{_LABEL}\x1f(?:.*\x1f)?(?:\x1f|$)"
+TOTALS_ROW = rf"(?i)^{LABEL}\x1f|^\x1f(?:.*\x1f)?{LABEL}(?:\x1f|$)|\x1f{LABEL}\x1f(?:.*\x1f)?(?:\x1f|$)"
 _FOOTER_ROWS = 3
 _totals_row = re.compile(TOTALS_ROW)
 

@@ -24,7 +24,7 @@ class Sheet:
 
 
 def workbook_header(file: Path, request: Request) -> list[str]:
-    return names_in(_chosen_sheet(file, request).header)
+    return _chosen_sheet(file, request).header
 
 
 @contextmanager
