@@ -35,7 +35,7 @@ def candidates(plan: Plan) -> dict[str, str | None]:
     return {**plan.deciding} or dict.fromkeys(arm for arm in plan.design.treatments if arm in guarded)
 
 
-def signed(direction: int, estimate: float, lower: float, upper: float) -> Gain:
+def signed(direction: int, estimate: Any, lower: Any, upper: Any) -> Gain:
     return (estimate, lower, upper) if direction > 0 else (-estimate, -upper, -lower)
 
 

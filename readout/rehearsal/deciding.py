@@ -1,76 +1,60 @@
 """Each replication's estimates, put before the plan's own decision rule."""
 
 from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
-from readout.analysis.decision import decide
-from readout.analysis.effects import contrast_of
+from readout.analysis import rules
+from readout.plan.schema import Plan
 from readout.rehearsal.searching import chance
-from readout.rehearsal.trials import Readings, Trials
-from readout.results.decision import Verdict
-from readout.results.effects import Attempt, Effect, Effects, Look
-from readout.results.estimates import Estimate
-from readout.results.gates import Calibration
+from readout.rehearsal.trials import Trials
+from readout.results.decision import Safety, Verdict
 from readout.results.rehearsal import DecisionChance, Stop
+from readout.stats.moments import Array
+
+# An arm's merit, and the verdict that it earns.
+Standing = tuple[tuple[int, float], Verdict]
 
 
-@dataclass(frozen=True)
-class Ending:
+class Ending(NamedTuple):
     verdict: Verdict
     treatment: str | None
     look: int
 
 
-class _Figures:
-    """One hypothesis's readings as the results that a study records."""
-
-    def __init__(self, trials: Trials, name: str, readings: Readings) -> None:
-        plan, it = trials.plan, trials.plan.hypotheses[name]
-        self.name, self.rows = name, np.stack(list(vars(readings).values())[:5], -1).tolist()
-        self.impossible = contrast_of(plan, name, plan.alpha, tuple(trials.looks)).impossible("it has no interval")
-        self.blank = Estimate(
-            **self.impossible.model_dump(exclude={"reason"}),
-            estimand=plan.estimand(it.metric, it.treatment, it.versus, it.method),
-            method=it.method,
-            estimate=0,
-            lower=0,
-            upper=0,
-            level=plan.level,
-        )
-
-    def _attempt(self, estimate: float, lower: float, upper: float) -> Attempt:
-        if not lower <= upper:
-            return self.impossible
-        return self.blank.model_copy(update={"estimate": estimate, "lower": lower, "upper": upper})
-
-    def effect(self, look: int, replication: int) -> Effect:
-        estimate, *limits = self.rows[look][replication]
-        joint = self._attempt(estimate, *limits[2:]) if limits[:2] != limits[2:] else None
-        return Effect(
-            hypothesis=self.name, main=self._attempt(estimate, *limits[:2]), simultaneous=joint, rejected=False
-        )
+def endings(trials: Trials, gains: dict[str, Array]) -> list[Ending]:
+    """A replication ends at the first look whose verdict is not to continue. `gains` are as `Trials.gains` gives."""
+    arms, found = rules.candidates(trials.plan), dict[int, Ending]()
+    going = list(range(trials.stated.replications))
+    for look, share in enumerate(trials.looks):
+        now = {name: it[look, going] for name, it in gains.items()}
+        by_arm = [_standings(trials.plan, arm, name, now, interim=share < 1) for arm, name in arms.items()]
+        for replication, *standings in zip(going, *by_arm, strict=True):
+            (_, verdict), arm = min(zip(standings, arms, strict=True), key=lambda it: it[0][0])
+            found[replication] = Ending(verdict, arm if rules.names_an_arm(verdict) else None, look + 1)
+        going = [replication for replication in going if found[replication].verdict == "continue"]
+    return list(found.values())
 
 
-def endings(trials: Trials, readings: dict[str, Readings], calibration: Calibration) -> list[Ending]:
-    """A replication ends at the first look whose verdict is not to continue."""
-    plan = trials.plan.model_copy(update={"decision": trials.plan.decision.model_copy(update={"cost_grid": None})})
-    guardrails = [name for name, it in plan.hypotheses.items() if it.role == "guardrail"]
-    figures = [_Figures(trials, name, readings[name]) for name in (*plan.deciding.values(), *guardrails)]
-    looks = [
-        Look(number=at + 1, shares=trials.looks[: at + 1], nominal_alpha=plan.alpha, final=share >= 1)
-        for at, share in enumerate(trials.looks)
+def _each(gains: Array) -> list[rules.Gain | None]:
+    return [it if it[1] <= it[2] else None for it in gains.tolist()]
+
+
+def _standings(plan: Plan, arm: str, name: str | None, gains: dict[str, Array], *, interim: bool) -> Iterator[Standing]:
+    worth, cost = plan.decision.worth, None if plan.decision.cost is None else plan.decision.cost_of(arm)
+    guardrails: list[list[Safety]] = [
+        [rules.safety(gain, it.harm_margin) for gain in _each(gains[key])]
+        for key, it in plan.hypotheses.items()
+        if it.harm_margin is not None and it.treatment == arm
     ]
-    found = []
-    for replication in range(trials.stated.replications):
-        for at, look in enumerate(looks):
-            effects = Effects(hypotheses=[it.effect(at, replication) for it in figures], arms=[], caps={}, look=look)
-            chosen = decide(plan, effects, calibration).recommendation
-            if chosen.verdict != "continue":
-                break
-        found.append(Ending(chosen.verdict, next(iter(chosen.treatments), None), look.number))
-    return found
+    for gain, *statuses in zip(_each(gains[name]) if name else [None] * len(guardrails[0]), *guardrails, strict=True):
+        if name:
+            verdict = rules.verdict(gain, worth, cost, statuses, interim=interim)
+        else:
+            verdict = rules.guarded("ship", statuses, interim=interim)
+        yield rules.merit(verdict, gain, worth, cost), verdict
 
 
 def decision_chances(assumed: list[Ending], no_effect: list[Ending]) -> list[DecisionChance]:

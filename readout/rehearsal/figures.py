@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from readout import progress
+from readout.analysis import rules
 from readout.analysis.calibration import judged
 from readout.analysis.effects import contrast_of
 from readout.rehearsal import deciding, wording
@@ -13,22 +14,24 @@ from readout.rehearsal.trials import Readings, Trials
 from readout.results.gates import Calibration
 from readout.results.rehearsal import FamilyError, HoldoutPower, Power, Rehearsal, Simulated
 from readout.stats.moments import Array
-from readout.worlds import rules
+from readout.worlds.rules import column
 
 
 def figures(trials: Trials, notes: list[str]) -> Rehearsal:
     plan, stated, units = trials.plan, trials.stated, trials.allotment.units
-    with progress.task("Simulating the study"):
-        assumed = {name: trials.assumed(name, units) for name in plan.hypotheses}
-        no_effect = {name: trials.without_effect(name) for name in plan.hypotheses}
-        calibration = _calibration(trials, no_effect)
-        endings = [deciding.endings(trials, readings, calibration) for readings in (assumed, no_effect)]
-    false = {name: trials.rejected(name, no_effect) for name in plan.hypotheses}
-    powers = []
-    with progress.task("Finding detectable effects and sample sizes", len(plan.hypotheses)) as task:
-        for name in plan.hypotheses:
-            powers.append(_power(trials, name, false[name], calibration))
-            task.advance()
+    powers, false, deciding_ones = dict[str, Power](), dict[str, Array](), set(plan.deciding.values())
+    gains: tuple[dict[str, Array], ...] = ({}, {})
+    with progress.task("Finding power, detectable effects and sample sizes", len(plan.hypotheses)) as task:
+        for rivals in trials.groups:
+            no_effect = {name: trials.without_effect(name) for name in rivals}
+            false |= trials.rejected(no_effect)
+            for name in rivals:
+                powers[name] = power = _power(trials, name, false[name], no_effect[name])
+                if name in deciding_ones or power.role == "guardrail":
+                    for kept, readings in zip(gains, (trials.assumed(name, units), no_effect[name]), strict=True):
+                        kept[name] = trials.gains(name, readings) * (np.nan if power.withheld else 1)
+                task.advance()
+    endings = [deciding.endings(trials, it) for it in gains]
     return Rehearsal(
         source="earlier data" if stated.earlier else "assumptions",
         units=units,
@@ -36,7 +39,7 @@ def figures(trials: Trials, notes: list[str]) -> Rehearsal:
         replications=stated.replications,
         wanted_power=stated.power,
         assumptions=list(wording.assumptions(trials)),
-        hypotheses=powers,
+        hypotheses=[powers[name] for name in plan.hypotheses],
         families=[
             FamilyError(family=family, any_false_positive=chance(np.any([false[name] for name in members], axis=0)))
             for family in plan.families
@@ -49,24 +52,24 @@ def figures(trials: Trials, notes: list[str]) -> Rehearsal:
     )
 
 
-def _calibration(trials: Trials, no_effect: dict[str, Readings]) -> Calibration:
+def _withheld(trials: Trials, name: str, no_effect: Readings) -> bool:
     """Over all the replications, since one data set's calibration can go either way near the pass mark."""
-    plan, count, intervals = trials.plan, trials.stated.replications, []
-    for name, it in no_effect.items():
-        if plan.hypotheses[name].method != "randomization":
-            misses = np.array([(it.lower > 0).any(0).sum(), (it.upper < 0).any(0).sum()])
-            due = (1 - contrast_of(plan, name, plan.alpha, tuple(trials.looks)).level) / 2
-            intervals.append(judged(name, misses, due, replications=count))
-    return Calibration(replications=count, intervals=intervals)
+    plan, count = trials.plan, trials.stated.replications
+    if plan.hypotheses[name].method == "randomization":
+        return False
+    misses = np.array([(no_effect.lower > 0).any(0).sum(), (no_effect.upper < 0).any(0).sum()])
+    due = (1 - contrast_of(plan, name, plan.alpha, tuple(trials.looks)).level) / 2
+    found = judged(name, misses, due, replications=count)
+    return rules.withheld(plan, Calibration(replications=count, intervals=[found]), name)
 
 
-def _power(trials: Trials, name: str, false: Array, calibration: Calibration) -> Power:
+def _power(trials: Trials, name: str, false: Array, no_effect: Readings) -> Power:
     it, units = trials.plan.hypotheses[name], trials.allotment.units
     search = Search(trials, name, units)
     detectable, among_compliers = search.detectable(), None
     if it.received and detectable and it.role != "guardrail":
         arms = (trials.population.arms[arm] for arm in (it.treatment, it.versus))
-        treated, other = (float(rules.column(trials.population.plan, rows, it.received).mean()) for rows in arms)
+        treated, other = (float(column(trials.population.plan, rows, it.received).mean()) for rows in arms)
         if uptake := treated - other:
             among_compliers = Simulated(value=detectable.value / uptake, error=detectable.error / abs(uptake))
     return Power(
@@ -82,7 +85,7 @@ def _power(trials: Trials, name: str, false: Array, calibration: Calibration) ->
         detectable=detectable,
         detectable_among_compliers=among_compliers,
         units_needed=search.units_needed(),
-        withheld=bool(calibration.failing(name) and it.if_miscalibrated == "withhold"),
+        withheld=_withheld(trials, name, no_effect),
     )
 
 

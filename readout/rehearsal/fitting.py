@@ -35,7 +35,7 @@ class Replications:
 
     @property
     def _pair(self) -> list[int]:
-        return [pool.arm for pool in self.pools]
+        return [self.pools[0].population.plan.design.arms.index(arm) for arm in (self.it.treatment, self.it.versus)]
 
     def fits(self) -> Iterator[Fit]:
         """One for each look."""
@@ -48,15 +48,15 @@ class Replications:
             return self._lin_on_rows(self.terms)
         return self._from_moments()
 
-    def _steps(self, pool: Pool) -> Iterator[tuple[Array, Generator]]:
+    def _steps(self, arm: int) -> Iterator[tuple[Array, Generator]]:
         """What each look adds to each cell. Every metric gets the same random numbers, and so the same units."""
-        for look, added in enumerate(np.diff(self.cells.draws[..., pool.arm], axis=0, prepend=0)):
-            yield added, np.random.default_rng([pool.population.plan.seed, 6, pool.arm, look, self.chunk])
+        for look, added in enumerate(np.diff(self.cells.draws[..., arm], axis=0, prepend=0)):
+            yield added, np.random.default_rng([self.pools[0].population.plan.seed, 6, arm, look, self.chunk])
 
     def _from_moments(self) -> Iterator[Fit]:
         (used, layout), sums = self.cells.holding(self._pair), np.zeros(1)
         method = "skew-corrected" if self.it.method == "randomization" else self.it.method
-        for steps in zip(*map(self._steps, self.pools), strict=True):
+        for steps in zip(*map(self._steps, self._pair), strict=True):
             added = [
                 pool.bundles.sums(n[used], self.count, rng) for pool, (n, rng) in zip(self.pools, steps, strict=True)
             ]
@@ -81,17 +81,17 @@ class Replications:
         factor = np.sqrt(by * distinct / max(distinct - terms, 1))
         return replace(fit, estimate=truth + (fit.estimate - truth) * factor, se=fit.se * factor)
 
-    def _rows(self, pool: Pool) -> Iterator[Array]:
+    def _rows(self, pool: Pool, arm: int) -> Iterator[Array]:
         """By (replication, unit), the positions in the pool of the units so far that have a value."""
         present, so_far = np.flatnonzero(pool.present), np.zeros((self.count, 0), int)
-        for added, rng in self._steps(pool):
+        for added, rng in self._steps(arm):
             count = round(added.sum() * pool.present.mean())
             so_far = np.concatenate([so_far, present[picks(rng, len(present), self.count, count)]], -1)
             yield so_far
 
     def _lin_on_rows(self, terms: Array) -> Iterator[Fit]:
         origin = np.concatenate([self.pools[0].origin[:1], terms.mean(0)])
-        for rows in zip(*map(self._rows, self.pools), strict=True):
+        for rows in zip(*map(self._rows, self.pools, self._pair), strict=True):
             arms = [[pool.values[at.T, 0], *terms.T[:, at.T]] for pool, at in zip(self.pools, rows, strict=True)]
             regression = Regression.of(Moments(np.stack([_sums(arm, origin) for arm in arms], -2), origin))
             with np.errstate(all="ignore"):
@@ -102,8 +102,8 @@ class Replications:
 
     def _randomized(self) -> Iterator[Fit]:
         plan, outcomes, blocks = self.pools[0].population.plan, [], []
-        for pool in self.pools:
-            rows, block = next(self._rows(pool)), np.repeat(self.cells.blocks, self.cells.draws[-1, :, pool.arm])
+        for pool, arm in zip(self.pools, self._pair, strict=True):
+            rows, block = next(self._rows(pool, arm)), np.repeat(self.cells.blocks, self.cells.draws[-1, :, arm])
             outcomes.append(pool.within_blocks[rows, 0])
             blocks.append(block[np.linspace(0, len(block) - 1, rows.shape[1]).round().astype(int)])
         treated = np.repeat([True, False], [len(it) for it in blocks])
@@ -111,17 +111,17 @@ class Replications:
         yield Randomization.of(np.concatenate(outcomes, -1), treated, np.concatenate(blocks), resamples, plan.seed)
 
     def _quantiles(self) -> Iterator[Fit]:
-        share = self.pools[0].metric.quantile or 0
-        for arms in zip(*(self._ordered(pool, share) for pool in self.pools), strict=True):
-            yield Quantiles(arms, share)
+        for arms in zip(*map(self._ordered, self.pools, self._pair), strict=True):
+            yield Quantiles(arms, self.pools[0].metric.quantile or 0)
 
-    def _ordered(self, pool: Pool, share: float) -> Iterator[Any]:
-        sizes = np.maximum(np.rint(self.cells.draws[..., pool.arm].sum(-1) * pool.present.mean()).astype(int), 1)
+    def _ordered(self, pool: Pool, arm: int) -> Iterator[Any]:
+        share = pool.metric.quantile or 0
+        sizes = np.maximum(np.rint(self.cells.draws[..., arm].sum(-1) * pool.present.mean()).astype(int), 1)
         if sizes[-1] <= FEW and sizes[0] > 1:
-            yield from (np.sort(pool.values[rows, 0], -1) for rows in self._rows(pool))
+            yield from (np.sort(pool.values[rows, 0], -1) for rows in self._rows(pool, arm))
             return
         walk = np.zeros((self.count, KNOTS + 2))
-        for size, added, (_, rng) in zip(sizes, np.diff(sizes, prepend=0), self._steps(pool), strict=True):
+        for size, added, (_, rng) in zip(sizes, np.diff(sizes, prepend=0), self._steps(arm), strict=True):
             walk = walk + np.sqrt(added) * rng.normal(size=walk.shape)
             yield OrderStatistics.of(pool.ascending, int(size), share, int(sizes[0]), walk / np.sqrt(size))
 

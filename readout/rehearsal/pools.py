@@ -1,7 +1,7 @@
 """What one hypothesis reads of each unit in one arm, ready to be sampled."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -30,32 +30,40 @@ class Pool:
     values: Array
     """By (unit, variable): the outcome, and then a denominator or the covariates' prediction. NaN is missing."""
     origin: Array
-    arm: int
 
     @classmethod
-    def of(
-        cls, population: Population, allotment: Allotment, metric: Metric, arm: int, terms: Array | None = None
-    ) -> "Pool":
+    def by_arm(
+        cls, population: Population, allotment: Allotment, metric: Metric, terms: Array | None
+    ) -> dict[str, "Pool"]:
+        """Arms in which the metric is the same share one pool, and so the work of sampling it."""
         plan = population.plan
 
         def outcome(rows: pd.DataFrame) -> Array:
-            values = np.column_stack([rules.column(plan, rows, name).to_numpy(float) for name in metric.columns])
+            columns = [rules.column(plan, rows, name).to_numpy(float) for name in metric.columns]
+            values = np.column_stack(columns) if metric.denominator else columns[0][:, None]
             return np.nan_to_num(values) if metric.missing == "zero" else values
 
-        by_arm, cap = [outcome(rows) for rows in population.arms.values()], metric.cap
+        by_arm, cap = {arm: outcome(rows) for arm, rows in population.arms.items()}, metric.cap
         if metric.cap_quantile:
-            pooled = np.concatenate(by_arm)
-            nonzero = pooled[np.abs(pooled) > 0]
+            nonzero = np.concatenate([it[np.abs(it) > 0] for it in by_arm.values()])
             cap = float(np.quantile(nonzero, metric.cap_quantile)) if len(nonzero) else None
-        control = by_arm[plan.design.arms.index(plan.design.control)]
-        values, control = (it if cap is None else np.minimum(it, cap) for it in (by_arm[arm], control))
-        origin = np.clip(0, np.nanmin(control, 0), np.nanmax(control, 0))
+        if cap is not None:
+            by_arm = {arm: np.minimum(it, cap) for arm, it in by_arm.items()}
+        control = by_arm[plan.design.control]
+        origin, prediction = np.clip(0, np.nanmin(control, 0), np.nanmax(control, 0)), None
         if terms is not None:
             present = ~np.isnan(control[:, 0])
             centred = terms - terms[present].mean(0)
             slopes = np.linalg.lstsq(centred[present], control[present, 0] - np.nanmean(control))[0]
-            values, origin = np.column_stack([values, (centred * slopes).sum(-1)]), np.append(origin, 0)
-        return cls(population, allotment, metric, values, origin, arm)
+            origin, prediction = np.append(origin, 0), (centred * slopes).sum(-1)
+        alike: dict[bytes, Pool] = {}
+        pools = {}
+        for arm, values in by_arm.items():
+            if (key := values.tobytes()) not in alike:
+                both = values if prediction is None else np.column_stack([values, prediction])
+                alike[key] = cls(population, allotment, metric, both, origin)
+            pools[arm] = alike[key]
+        return pools
 
     @cached_property
     def present(self) -> Array:
@@ -69,10 +77,7 @@ class Pool:
             return float(np.quantile(values[:, 0], self.metric.quantile))
         return float(values[:, 0].mean() / (values[:, 1].mean() if self.metric.denominator else 1))
 
-    def as_arm(self, arm: int) -> "Pool":
-        return self if arm == self.arm else replace(self, arm=arm)
-
-    def moved(self, effect: float, arm: int) -> "Pool":
+    def moved(self, effect: float) -> "Pool":
         """As another arm would be, if its metric were about this much higher."""
         plan, name = self.population.plan, self.metric.columns[0]
         it = self.allotment.stated.columns.get(name, Assumed())
@@ -86,15 +91,17 @@ class Pool:
         change = np.copysign(max(abs(change), support.whole / len(first)), change)
         mean = np.nanmean(first) + change
         values[:, 0] = amounts.planted(first, mean, support, luck, np.zeros(len(first)), scaled=scaled)
-        return replace(self, values=values, arm=arm)
+        return replace(self, values=values)
 
     @cached_property
     def within_blocks(self) -> Array:
         """The values less what their blocks explain, which a blocked estimate never sees."""
         population, share = self.population, self.allotment.stated.between_blocks
+        if not share and population.blocks is None:
+            return self.values
         mean = self.values[self.present].mean(0)
         if share or population.blocks is None:
-            return np.asarray(mean + np.sqrt(1 - share) * (self.values - mean)) if share else self.values
+            return np.asarray(mean + np.sqrt(1 - share) * (self.values - mean))
         blocks = population.blocks
         within = pd.DataFrame(self.values - mean).mask(np.broadcast_to(~self.present[:, None], self.values.shape))
         assigned = np.arange(len(blocks)) if population.clusters is None else population.clusters
@@ -114,17 +121,25 @@ class Pool:
         """Of the sums of powers of a unit, or of a cluster where those are assigned."""
         allotment, plan = self.allotment, self.population.plan
         width = BUNDLES_A_REPLICATION * max(allotment.stated.replications, 2_000)
-        units = Moments.of_units(*np.nan_to_num(self.within_blocks).T, origin=self.origin.tolist())
-        sums, real = units.sums * self.present[:, None], self.population.clusters
-        if plan.design.cluster and real is not None and allotment.stated.icc is None:
-            sums = totals(sums, np.argsort(real, kind="stable"), np.bincount(real))
-        elif plan.design.cluster:
-            rng = np.random.default_rng([plan.seed, 3, self.arm])
-            sizes = allotment.cluster_sizes(width, rng)
-            alike = allotment.independent_units(sizes, rng)
-            clusters = Bundles(sums, width, [plan.seed, 4, self.arm]).sums(alike, 1, rng)[0] * (sizes / alike)[:, None]
-            sums = clusters + sizes[:, None] * (sums.mean(0) - clusters.sum(0) / sizes.sum())
-        return Bundles(sums, width, [plan.seed, 5, self.arm])
+        terms, real = partial(_powers, self.origin), self.population.clusters
+        units = Bundles(self.within_blocks, width, plan.seed, terms)
+        if not plan.design.cluster:
+            return units
+        sums = terms(self.within_blocks)
+        if real is not None and allotment.stated.icc is None:
+            return Bundles(totals(sums, np.argsort(real, kind="stable"), np.bincount(real)), width, plan.seed)
+        rng = np.random.default_rng([plan.seed, 3])
+        sizes = allotment.cluster_sizes(width, rng)
+        alike = allotment.independent_units(sizes, rng)
+        clusters = units.sums(alike, 1, rng)[0] * (sizes / alike)[:, None]
+        return Bundles(clusters + sizes[:, None] * (sums.mean(0) - clusters.sum(0) / sizes.sum()), width, plan.seed)
+
+
+def _powers(origin: Array, values: Array) -> Array:
+    """A unit with an empty cell adds nothing to any sum."""
+    sums = Moments.of_units(*values.T, origin=origin.tolist()).sums
+    sums[np.isnan(values).any(-1)] = 0
+    return sums
 
 
 def covariate_terms(population: Population, columns: list[str]) -> Array:

@@ -1,5 +1,6 @@
 """Sums over random samples of any size, at a cost that grows with the size's logarithm."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -16,12 +17,12 @@ KNOTS, REACH = 64, 9
 
 
 def picks(rng: Generator, among: int, replications: int, count: int) -> Array:
-    return rng.integers(0, among, (replications, count))
+    return rng.integers(0, among, (replications, count), np.int32)
 
 
 def totals(rows: Array, chosen: Array, sizes: Array) -> Array:
     """The sums of the chosen rows, in runs of these sizes."""
-    ends = np.concatenate([[0], np.cumsum(sizes)])
+    ends = np.concatenate([[0], np.cumsum(sizes)], dtype=np.int32)
     return np.asarray(sparse.csr_array((np.ones(ends[-1]), chosen.ravel(), ends), (len(sizes), len(rows))) @ rows)
 
 
@@ -36,28 +37,41 @@ class Bundles:
     """Rows, sums of 25 of them, sums of 25 of those, and so on. A sample takes a few from each level.
 
     Every level has the rows' own mean exactly, or its error would grow with the sample and pass for an effect.
+    What is summed is each row's `terms`, which are several times its size and so are not kept.
     """
 
-    def __init__(self, rows: Array, width: int, seed: list[int]) -> None:
-        self._levels, self._width, self._seed = [rows], width, seed
+    def __init__(self, rows: Array, width: int, seed: int, terms: Callable[[Array], Array] = np.asarray) -> None:
+        self._rows, self._width, self._seed, self._terms = rows, width, seed, terms
+        self._levels: list[Array] = []
 
     def _level(self, level: int) -> Array:
-        while len(self._levels) <= level:
-            below = self._levels[-1]
-            chosen = _evenly((*self._seed, len(self._levels)), len(below), self._width * FAN)
+        while len(self._levels) < level:
+            below = self._level(len(self._levels))
+            chosen = _evenly((self._seed, 5, len(self._levels)), len(below), self._width * FAN)
             made = totals(below, chosen, np.full(len(chosen) // FAN, FAN))
-            self._levels.append(made + (FAN * below.mean(0) - made.mean(0)))
-        return self._levels[level]
+            self._levels.append(made + (FAN * _mean(below) - _mean(made)))
+        return self._levels[level - 1] if level else self._terms(self._rows)
+
+    def _drawn(self, level: int, sizes: Array, replications: int, rng: Generator) -> Array:
+        chosen = picks(rng, len(self._level(level) if level else self._rows), replications, sizes.sum()).ravel()
+        if not level and len(chosen) < len(self._rows):
+            return totals(self._terms(self._rows[chosen]), np.arange(len(chosen)), np.tile(sizes, replications))
+        return totals(self._level(level), chosen, np.tile(sizes, replications))
 
     def sums(self, sizes: Array, replications: int, rng: Generator) -> Array:
-        """By (replication, sample, column)."""
-        found, level = np.zeros((replications * len(sizes), self._levels[0].shape[1])), 0
-        while sizes.any():
-            now = sizes if sizes.sum() <= FEW else sizes % FAN
-            rows = self._level(level)
-            found += totals(rows, picks(rng, len(rows), replications, now.sum()), np.tile(now, replications))
-            sizes, level = (sizes - now) // FAN, level + 1
+        """By (replication, sample, term)."""
+        now = sizes if sizes.sum() <= FEW else sizes % FAN
+        found, level = self._drawn(0, now, replications, rng), 0
+        while (sizes := (sizes - now) // FAN).any():
+            # A further level costs more to make than a few more picks of this one.
+            now, level = sizes if sizes.sum() <= 2 * FAN else sizes % FAN, level + 1
+            found += self._drawn(level, now, replications, rng)
         return found.reshape(replications, len(sizes), -1)
+
+
+def _mean(rows: Array) -> Array:
+    """Column by column, which is both faster and more exact than along the first axis."""
+    return np.array([column.mean() for column in rows.T])
 
 
 @dataclass(frozen=True)

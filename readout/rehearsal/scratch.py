@@ -12,6 +12,8 @@ from readout.worlds.sample import tables
 
 # The second is for learners, resampling and many blocks, which would take minutes on the first.
 MOST_UNITS, MOST_UNITS_SLOWLY, MANY_BLOCKS = 1_000_000, 100_000, 10_000
+# Units times columns.
+MOST_CELLS = 10_000_000
 MOST_SEEDS = 20
 FAR_FUTURE = "9000-01-01"
 Learner = TypeVar("Learner", bound=Model)
@@ -21,7 +23,8 @@ def scratch_study(population: Population, planned: Allotment, folder: Path) -> t
     """With the ways in which it departs from the plan."""
     plan, allotment, notes = population.plan, planned, []
     slow = plan.targeting or any(it.bootstrap or it.method == "randomization" for it in plan.hypotheses.values())
-    if planned.units > (most := MOST_UNITS_SLOWLY if slow or planned.block_count > MANY_BLOCKS else MOST_UNITS):
+    most = MOST_UNITS_SLOWLY if slow or planned.block_count > MANY_BLOCKS else MOST_UNITS
+    if planned.units > (most := min(most, round(MOST_CELLS // population.control.shape[1], -3))):
         allotment = planned.thinned(most)
         notes.append(f"The one simulated study has {allotment.units:,} {plan.display.units}, to save time.")
     sizes = {key: allotment.units for key in ("rows", "min_units") if getattr(plan.gates, key)}

@@ -13,8 +13,8 @@ from readout.stats.moments import Array
 MOST_STEPS = 14
 # A guess this near the wanted power, in normal scores, needs only a correction on the normal curve.
 NEAR = 0.15
-# Larger samples are tried on a grid of this ratio, so that the hypotheses of a family share their simulations.
-GRID, GRID_FROM = 1.1, 1_000
+# Each size that is tried simulates a whole family. Above this many draws an arm, its members share sizes of this ratio.
+GRID_FROM, GRID = 50, 1.4
 
 
 def chance(happened: Array) -> Simulated:
@@ -22,6 +22,10 @@ def chance(happened: Array) -> Simulated:
     # Laplace's rule keeps the error above zero where it never happened, or always did.
     hedged = (happened.sum() + 1) / (len(happened) + 2)
     return Simulated(value=share, error=float(np.sqrt(hedged * (1 - hedged) / len(happened))))
+
+
+def _score(power: float) -> float:
+    return float(special.ndtri(np.clip(power, 0.001, 0.999)))
 
 
 class Search:
@@ -43,7 +47,7 @@ class Search:
             x, found = attempt(guess)
             if x in tried and (high < np.inf or guess > 2 * x > 0):
                 break
-            score = float(special.ndtri(np.clip(found, 0.001, 0.999)))
+            score = _score(found)
             better = x * reach / max(self.critical + score, reach / 3)
             if x and abs(score - self.wanted) <= NEAR:
                 return Simulated(value=better, error=better * noise / reach)
@@ -60,11 +64,11 @@ class Search:
         trials, name = self.trials, self.name
         if self.it.harm_margin is not None:
             return self._tightest_margin()
-        treated, other = trials.pools(name)
+        other = trials.pools(name)[1]
         sign = trials.side(name) or int(np.sign(trials.effect(name))) or self.direction
 
         def attempt(size: float) -> tuple[float, float]:
-            moved = other.moved(sign * size, treated.arm)
+            moved = other.moved(sign * size)
             own = trials.read(name, (moved, other), self.units)
             return abs(moved.level - other.level), float(trials.succeeded(name, self.units, own).mean())
 
@@ -72,13 +76,21 @@ class Search:
         return found and Simulated(value=sign * found.value, error=found.error)
 
     def _tightest_margin(self) -> Simulated | None:
-        harm, power = (
-            self.trials.worst_harm(self.name, self.trials.assumed(self.name, self.units)),
-            self.trials.stated.power,
-        )
+        harm = self.trials.worst_harm(self.name, self.trials.assumed(self.name, self.units))
+        power = self.trials.stated.power
         step = np.sqrt(power * (1 - power) / len(harm))
         low, margin, high = np.quantile(harm, [power - step, power, power + step], method="higher")
         return Simulated(value=max(margin, 0), error=(high - low) / 2) if np.isfinite(high) else None
+
+    def _power_at(self, units: int) -> float:
+        return float(self.trials.succeeded(self.name, units).mean())
+
+    def _between_sizes(self, units: int) -> float:
+        """From the grid's sizes on either side: the power's normal score is nearly straight in the size's root."""
+        step = np.floor(np.log(units / self.units) / np.log(GRID))
+        sizes = [self.trials.allotment.at(self.units * GRID**it).units for it in (step, step + 1)]
+        scores = [_score(self._power_at(size)) for size in sizes]
+        return float(special.ndtr(np.interp(np.sqrt(units), np.sqrt(sizes), scores)))
 
     def units_needed(self) -> Simulated | None:
         trials, name, effect = self.trials, self.name, self.trials.effect(self.name)
@@ -93,11 +105,11 @@ class Search:
         fewest *= allotment.units / allotment.assigned
 
         def attempt(root: float) -> tuple[float, float]:
-            units = float(np.clip(root * root, fewest, MOST_UNITS))
-            if units > GRID_FROM * allotment.units / allotment.assigned:
-                units = self.units * GRID ** round(np.log(units / self.units) / np.log(GRID))
-            size = allotment.at(np.ceil(units - 1e-6)).units
-            return float(np.sqrt(size)), float(trials.succeeded(name, size).mean())
+            size = allotment.at(np.ceil(np.clip(root * root, fewest, MOST_UNITS) - 1e-6))
+            shared = self.it.harm_margin is None and len(trials.rivals[name]) > 1
+            smooth = size.units > GRID * fewest and size.assigned * allotment.shares().min() > GRID_FROM
+            power = self._between_sizes if shared and smooth else self._power_at
+            return float(np.sqrt(size.units)), power(size.units)
 
         root = self._solve(attempt, np.sqrt(self.units) * ((self.critical + self.wanted) * self.error / distance or 1))
         if not root:

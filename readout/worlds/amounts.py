@@ -81,12 +81,11 @@ def _root(rising: Callable[[float], float], low: float, high: float) -> float:
 
 def chosen(count: int, score: Array, pull: Array) -> Array:
     """The `count` rows of the highest score, lowest first; but all whose `pull` is 1, and none whose is -1."""
-    order = np.argsort(score, kind="stable")
-    free = order[pull[order] == 0]
-    wanted = min(max(count - int((pull > 0).sum()), 0), len(free))
-    taken = pull > 0
-    taken[free[len(free) - wanted :]] = True
-    return np.asarray(order[taken[order]])
+    free, taken = np.flatnonzero(pull == 0), pull > 0
+    if (wanted := min(count - int(taken.sum()), len(free))) > 0:
+        taken[free[np.argpartition(score[free], -wanted)[-wanted:]] if wanted < len(free) else free] = True
+    rows = np.flatnonzero(taken)
+    return rows[np.argsort(score[rows], kind="stable")]
 
 
 def planted(values: Array, mean: float, support: Support, luck: Array, pull: Array, *, scaled: bool) -> Array:
@@ -98,7 +97,7 @@ def planted(values: Array, mean: float, support: Support, luck: Array, pull: Arr
     result, present = values.copy(), ~np.isnan(values)
     values, luck, pull = values[present], luck[present], pull[present]
     nonzero = values != 0
-    binary = bool(np.isin(values, (0, 1)).all()) and not (support.whole and support.high > 1)
+    binary = bool((values == nonzero).all()) and not (support.whole and support.high > 1)
     if binary or (values.min() >= 0 and 0 < nonzero.mean() < 0.5):
         count = mean * len(values) / (1 if binary else values[nonzero].mean())
         rows = chosen(round(count), luck + nonzero, pull)

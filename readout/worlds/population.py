@@ -83,14 +83,17 @@ class Population:
             linked |= stated.columns[name].correlation
             ready = {other: it for other, it in linked.items() if set(rules.inputs(plan, [other])) <= set(rows)}
             rows[name] = Stated(plan, name, stated.columns[name]).drawn(rows, ready, rng)
-        luck = rng.random(len(rows))
-        arms = {arm: rows if arm == design.control else _treated(plan, stated, rows, arm, luck) for arm in design.arms}
+        luck, like = rng.random(len(rows)), _first_alike(plan, stated)
+        arms = {design.control: rows}
+        arms |= {arm: _treated(plan, stated, rows, arm, luck) for arm in design.treatments if like[arm] == arm}
         for name, it in stated.columns.items():
             if it.missing:
                 absent = rng.permutation(len(rows)) < it.missing * len(rows)
                 arms = {arm: frame.assign(**{name: frame[name].mask(absent)}) for arm, frame in arms.items()}
         kept, notes = _sound(plan, arms)
-        arms = {arm: frame[kept].reset_index(drop=True) for arm, frame in arms.items()}
+        if not kept.all():
+            arms = {arm: frame[kept].reset_index(drop=True) for arm, frame in arms.items()}
+        arms = {arm: arms[like[arm]].assign(**{design.arm: arm}) for arm in design.arms}
         clusters, blocks = (None if it is None else np.unique(it[kept], return_inverse=True)[1] for it in groups)
         return cls(plan, arms, clusters, blocks, round(kept.sum() / copies), list(rest), notes)
 
@@ -125,13 +128,24 @@ def _in_order(plan: Plan, stated: Rehearsal, names: Sequence[str], rows: pd.Data
     return sorted(names, key=place)
 
 
+def _first_alike(plan: Plan, stated: Rehearsal) -> dict[str, str]:
+    """For each arm, the first in which every column is the same. Arms that are alike share their work and memory."""
+    design, first = plan.design, dict[tuple[float, ...], str]()
+    read = {it.column for it in roles.conditions(plan)} | set(rules.inputs(plan, plan.derived))
+    if design.arm in read:
+        return {arm: arm for arm in design.arms}
+    changes = {arm: tuple(it.change(arm, 1) for it in stated.columns.values()) for arm in design.treatments}
+    return {design.control: design.control} | {arm: first.setdefault(it, arm) for arm, it in changes.items()}
+
+
 def _treated(plan: Plan, stated: Rehearsal, rows: pd.DataFrame, arm: str, luck: Array) -> pd.DataFrame:
     rows = rows.assign(**{plan.design.arm: arm})
     moving = [name for name in sorted(roles.outcomes(plan)) if name in rows and rows[name].dtype.kind == "f"]
     known = set(rows.columns) - set(moving)
     for at, name in enumerate(_in_order(plan, stated, moving, rows)):
         column = Stated(plan, name, stated.columns.get(name, Assumed()))
-        rows[name] = column.treated(rows, known, arm, np.roll(luck, at))
+        if (moved := column.treated(rows, known, arm, np.roll(luck, at))) is not None:
+            rows[name] = moved
         known.add(name)
     return rows
 

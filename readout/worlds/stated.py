@@ -57,7 +57,8 @@ class Stated:
 
     def _pull(self, rows: pd.DataFrame, known: set[str], typical: float) -> Array:
         """1 where the implications on the known columns forbid a zero, and -1 where they allow nothing else."""
-        bearing = self._implications(known)
+        if not (bearing := self._implications(known)):
+            return np.zeros(len(rows), np.int8)
         zero, other = (rules.breaking(self.plan, rows.assign(**{self.name: it}), bearing) for it in (0.0, typical))
         return np.asarray(zero.astype(int) - other)
 
@@ -115,13 +116,15 @@ class Stated:
             raise self._refusal(expected, found, "Both are over all units, zeros included. Change one.")
         return ordered
 
-    def treated(self, rows: pd.DataFrame, known: set[str], arm: str, luck: Array) -> Array:
-        """Under a treatment, where the known columns have been moved already."""
+    def treated(self, rows: pd.DataFrame, known: set[str], arm: str, luck: Array) -> Array | None:
+        """Under a treatment, where the known columns have been moved already. None where it stays as it is."""
         values, it = rows[self.name].to_numpy(float), self.it
+        if not (it.change(arm, 1) or self._implications(known)):
+            return None
         mean, nonzero = float(np.nanmean(values)), values[np.abs(values) > 0]
         change, pull = it.change(arm, mean), self._pull(rows, known, nonzero.mean() if len(nonzero) else 1.0)
         if not change and not np.where(values == 0, pull > 0, pull < 0).any():
-            return values
+            return None
         support = support_of(self.plan, self.name, it)
         moved = amounts.planted(values, mean + change, support, luck, pull, scaled=it.lift is not None)
         reached = float(np.nanmean(moved)) - mean

@@ -91,9 +91,7 @@ def test_a_column_has_its_stated_mean_spread_and_lift(mean, spread, lift, more):
 def test_sums_of_any_size_have_a_sample_s_mean_and_variance(size):
     rng, count = np.random.default_rng(0), 20_000
     values = rng.exponential(1, 100_000) * (rng.random(100_000) < 0.3)
-    sums = Bundles(np.column_stack([np.ones(len(values)), values]), 32_000, [0]).sums(np.array([size]), count, rng)[
-        :, 0
-    ]
+    sums = Bundles(np.column_stack([np.ones(len(values)), values]), 32_000, 0).sums(np.array([size]), count, rng)[:, 0]
     assert (sums[:, 0] == size).all()
     scores = (sums[:, 1] - size * values.mean()) / (np.sqrt(size) * values.std())
     assert abs(scores.mean()) < 4 / np.sqrt(count)

@@ -149,6 +149,45 @@ def test_a_family_shares_its_error_and_the_decision_follows_its_simultaneous_lim
     near(ships.assumed, T.power(0.2, 300, 0.025))
 
 
+@pytest.mark.parametrize("effect", [0.45, 3])
+def test_holm_leaves_a_hypothesis_the_level_that_its_rivals_do_not_free(effect):
+    """Two rivals are always rejected and two almost never, so it is tested at a third of the level."""
+    lines = "rehearsal.replications = 6_000\n" + "".join(
+        f'metrics.{name} = {{ kind = "mean", column = "{name}" }}\n'
+        f'hypotheses.{name} = {{ metric = "{name}", treatment = "offer" }}\n'
+        f"rehearsal.columns.{name} = {{ mean = 10, sd = 1, effect = {size} }}\n"
+        for name, size in {"a": 0, "b": 5, "c": 0, "d": 5}.items()
+    )
+    found = first(lines, 1_000, f"mean = 10, sd = 4, effect = {effect}")
+    near(found.power, T.power(effect / 4, 500, 0.05 / 3))
+    near(found.detectable, 4 * T.solve_power(nobs1=500, alpha=0.05 / 3, power=0.8))
+    each = T.solve_power(effect / 4, alpha=0.05 / 3, power=0.8)
+    assert abs(found.units_needed.value - 2 * each) <= 4 * found.units_needed.error + 1
+
+
+def test_the_best_arm_is_the_one_that_nets_most_and_a_harmful_one_is_passed_over():
+    lines = """
+        design.allocation = { control = 1, offer = 1, dear = 1, slow = 1, twin = 1 }
+        decision.cost = { offer = 1, dear = 4, slow = 1, twin = 1 }
+        metrics.wait = { kind = "mean", column = "wait", better = "lower" }
+        hypotheses.H2 = { metric = "y", treatment = "dear" }
+        hypotheses.H3 = { metric = "y", treatment = "slow" }
+        hypotheses.H4 = { metric = "y", treatment = "twin" }
+        hypotheses.safe = { metric = "wait", treatment = "slow", harm_margin = 0.1 }
+        rehearsal.columns.wait = { mean = 3, sd = 1, effect = { slow = 1 } }
+    """
+    found = figures(lines, 5_000, "mean = 10, sd = 4, effect = { offer = 4, dear = 5, slow = 9, twin = 4 }")
+    chances = {(it.verdict, it.treatment): it.assumed for it in found.decisions if it.assumed.value}
+    assert set(chances) == {("send", "offer"), ("send", "twin")}
+    near(chances["send", "twin"], 0.5)
+
+
+def test_guardrails_alone_decide_where_nothing_else_is_tested():
+    found = figures("hypotheses.H1.harm_margin = 1", 400, "mean = 10, sd = 4")
+    ships = next(it.assumed for it in found.decisions if it.verdict == "ship")
+    near(ships, T.power(0.25, 200, 0.025, alternative="larger"))
+
+
 def test_a_cost_splits_the_decision_three_ways():
     found = {it.verdict: it.assumed for it in figures("decision.cost = 0.7", 4_000).decisions}
     gain = 0.3 / (4 * np.sqrt(4 / 4_000))
