@@ -12,13 +12,11 @@ from readout.analysis import adjustment
 from readout.analysis.contrasts import difference
 from readout.analysis.dealing import Pack
 from readout.analysis.outcomes import Metrics
-from readout.data.summing import Group
 from readout.data.units import Units
 from readout.plan.inference import Hypothesis
 from readout.plan.schema import Plan
 from readout.results.gates import Calibrated, Calibration
 from readout.stats.fits import combined_limits
-from readout.stats.lin import Regression
 from readout.stats.moments import Array
 from readout.stats.quantiles import sampled_limits
 
@@ -58,8 +56,10 @@ def judged(name: str, misses: Array, due: float, step: float = 0.0, replications
 def _of_moments(units: Units, metrics: Metrics, tested: dict[str, Hypothesis]) -> Iterator[Calibrated]:
     if not tested:
         return
-    plan, blind = units.plan, cache(lambda metric, adjust: _blind_group(units, metrics.groups[metric], adjust))
-    groups = {name: blind(it.metric, tuple(it.adjust)) for name, it in tested.items()}
+    plan, covariates = units.plan, cache(lambda columns: adjustment.covariate_terms(units, columns))
+    groups = {name: metrics.groups[it.metric] + covariates(tuple(it.adjust)) for name, it in tested.items()}
+    residuals = adjustment.pooled_residuals(units, [groups[name] for name, it in tested.items() if it.adjust])
+    groups |= {name: residuals[groups[name]] for name, it in tested.items() if it.adjust}
     pairs = {name: [plan.design.arms.index(arm) for arm in (it.treatment, it.versus)] for name, it in tested.items()}
     pack, misses = Pack.of(units, list(dict.fromkeys(groups.values()))), {name: np.zeros(2) for name in tested}
     for dealt in pack.deals(REPLICATIONS, plan.seed):
@@ -68,16 +68,6 @@ def _of_moments(units: Units, metrics: Metrics, tested: dict[str, Hypothesis]) -
             misses[name] += _misses(*fit.limits(2 * _due(plan, it)))
     for name, it in tested.items():
         yield judged(name, misses[name], _due(plan, it), pack.chance_of_a_deal(pairs[name]))
-
-
-def _blind_group(units: Units, outcome: Group, adjust: tuple[str, ...]) -> Group:
-    """For an adjusted estimate, what the covariates leave of the pooled outcome."""
-    if not adjust:
-        return outcome
-    group = outcome + adjustment.covariate_terms(units, adjust)
-    regression = Regression.of(units.moments([group], by_arm=False).moments[group][0])
-    residual, _ = regression.terms(0, group[0].values, [variable.values for variable in group[1:]])
-    return tuple(units.computed({f"{outcome[0].name} given {adjust}": residual}))
 
 
 def _of_quantiles(units: Units, metrics: Metrics, tested: dict[str, Hypothesis]) -> Iterator[Calibrated]:

@@ -39,10 +39,12 @@ def effects(units: Units, imbalance: Sequence[Difference] = (), shares: tuple[fl
     covariates = cache(lambda columns: adjustment.covariate_terms(units, columns))
     groups = {name: _groups(units, metrics, it, covariates, imbalance) for name, it in plan.hypotheses.items()}
     outcomes = Outcomes(units, metrics, [group for needed in groups.values() for group in needed.values()])
-    found = {}
+    problems = [(groups[name][part], _pair(plan, name)) for name in groups for part in _by_lin(plan, groups[name])]
+    regressions, found = adjustment.lin(units, outcomes.moments, problems), {}
     with progress.task("Estimating effects", len(groups)) as task:
         for name, needed in groups.items():
-            found[name] = _Hypothesis(outcomes, name, needed, shares).effect()
+            fits = {part: regressions[needed[part], _pair(plan, name)] for part in _by_lin(plan, needed)}
+            found[name] = _Hypothesis(outcomes, name, needed, fits, shares).effect()
             task.advance()
     for family in plan.families:
         found |= _corrected(plan, family, found)
@@ -80,6 +82,16 @@ def _groups(
     return groups
 
 
+def _by_lin(plan: Plan, groups: dict[str, Group]) -> list[str]:
+    one_by_one = not (plan.design.block or plan.design.error_groups)
+    return [part for part in groups if part == "lin" or (part == "adjusted" and one_by_one)]
+
+
+def _pair(plan: Plan, name: str) -> tuple[int, int]:
+    it = plan.hypotheses[name]
+    return plan.design.arms.index(it.treatment), plan.design.arms.index(it.versus)
+
+
 def contrast_of(plan: Plan, name: str, alpha: float, shares: tuple[float, ...]) -> Contrast:
     it = plan.hypotheses[name]
     side = SIDES[it.alternative] * plan.metrics[it.metric].direction
@@ -90,12 +102,20 @@ def contrast_of(plan: Plan, name: str, alpha: float, shares: tuple[float, ...]) 
 
 
 class _Hypothesis:
-    def __init__(self, outcomes: Outcomes, name: str, groups: dict[str, Group], shares: tuple[float, ...]) -> None:
+    def __init__(
+        self,
+        outcomes: Outcomes,
+        name: str,
+        groups: dict[str, Group],
+        regressions: dict[str, tuple[Studentized, Regression]],
+        shares: tuple[float, ...],
+    ) -> None:
         self.outcomes, self.groups, self.shares, self.layout = outcomes, groups, shares, outcomes.layout
         self.plan = plan = outcomes.plan
+        self.regressions = regressions
         self.name, self.it = name, plan.hypotheses[name]
         self.metric = plan.metrics[self.it.metric]
-        self.pair = [plan.design.arms.index(arm) for arm in (self.it.treatment, self.it.versus)]
+        self.pair = list(_pair(plan, name))
         self.cells = {part: outcomes.moments[group][:, self.pair] for part, group in groups.items()}
         if plan.design.block_allocation:
             self.layout = self.layout.over(outcomes.moments[groups["plain"]])
@@ -170,8 +190,7 @@ class _Hypothesis:
         return difference(self.metric, it.method, cells, self.layout)
 
     def _lin(self, part: str) -> tuple[Fit, Regression]:
-        regression = Regression.of(self.cells[part].pooled(0))
-        fit = adjustment.lin(self.outcomes.units, self.groups[part], regression, self.pair)
+        fit, regression = self.regressions[part]
         return by_method(fit, self.smooth), regression
 
     def _lift(self, level: statistics.Level, cells: Any, difference: Fit) -> Attempt:
@@ -209,7 +228,7 @@ class _Hypothesis:
         return {"cuped": found, "cuped_fit": fit}
 
     def _rebalanced(self) -> Attempt:
-        if self.plan.design.block or self.plan.design.error_groups:
+        if "adjusted" not in self.regressions:
             return self._cuped_estimate("adjusted")[0]
         return self.contrast.beside("adjusted").estimate(self._lin("adjusted")[0], f"lin {self.smooth}")
 

@@ -36,11 +36,8 @@ class Outcomes:
         self.ascending = cache(self._ascending)
         self.draws = cache(self._draws)
 
-    def _arm(self, arm: int) -> Units:
-        return self.units.where(self.units.arm == self.plan.design.arms[arm])
-
     def _ascending(self, metric: str, arm: int) -> Array:
-        return self._arm(arm).ascending(self.metrics.groups[metric])[:, 0]
+        return self.units.of_arm(arm).ascending(self.metrics.groups[metric])[:, 0]
 
     def _draws(self, metric: str, arm: int) -> Array:
         """The metric in each resample of one arm. Every hypothesis on that arm shares them."""
@@ -48,13 +45,17 @@ class Outcomes:
         cells, buckets = self.moments[group][:, arm], self.plan.bootstrap.buckets
         if buckets or self.plan.design.cluster:
             if buckets:
-                cells = self._arm(arm).moments([group], self.units.hashed("bootstrap") % buckets).moments[group][:, arm]
+                cells = (
+                    self.units.of_arm(arm)
+                    .moments([group], self.units.hashed("bootstrap") % buckets)
+                    .moments[group][:, arm]
+                )
             present = cells[cells.n > 0]
             totals = present.mean * present.n[:, None]
             values, n = np.column_stack([totals, present.n])[:, :2], len(totals)
         else:
             nonzero = (group[0].values != 0) | (group[-1].values != 0)
-            values, n = self._arm(arm).where(nonzero).ascending(group), int(cells.n.sum())
+            values, n = self.units.of_arm(arm).where(nonzero).ascending(group), int(cells.n.sum())
         means = resampled_means(values, n, self.plan.bootstrap.resamples, np.random.default_rng([self.plan.seed, arm]))
         return divide(means[:, 0], means[:, 1]) if means.shape[1] == 2 else means[:, 0]
 

@@ -11,10 +11,11 @@ import numpy as np
 import pyarrow as pa
 
 from readout.data.engines import Engine, Frame
-from readout.stats.moments import Array, Moments, monomials
+from readout.stats.moments import Array, Moments, monomials, order_of
 
-# PostgreSQL allows a query 1,664 columns.
-MOST_SUMS_A_SCAN = 1_500
+# Two folds keep a term to about 2⁻⁵⁰ of the largest. A far outlier leaves too few digits for the rest, and takes more.
+FOLDS, MORE_FOLDS = 2, 5
+FEWEST_BITS = 16
 
 
 @dataclass(frozen=True)
@@ -41,24 +42,29 @@ class Variable:
 Group = tuple[Variable, ...]
 
 
-def folds(term: nw.Expr, bound: float, rows: int) -> list[nw.Expr]:
-    """Cut a term into two parts, each on a grid so coarse that no sum of up to `rows` of them is ever rounded.
+def _fold_bits(rows: int) -> int:
+    return 52 - max(rows, 2).bit_length()
+
+
+def folds(term: nw.Expr, bound: float, rows: int, count: int = FOLDS) -> list[nw.Expr]:
+    """Cut a term into parts, each on a grid so coarse that no sum of up to `rows` of them is ever rounded.
 
     This is Demmel and Nguyen's (2013) reproducible summation. Adding and taking away a large number does the cutting.
     """
-    headroom = max(rows, 2).bit_length()
-    coarse = math.ldexp(1.5, math.frexp(bound)[1] + headroom)
-    fine = math.ldexp(coarse, headroom - 52)
-    high = (term + coarse) - coarse
-    return [high, ((term - high) + fine) - fine]
+    parts = []
+    for fold in range(1, count + 1):
+        large = math.ldexp(1.5, math.frexp(bound)[1] + 52 - fold * _fold_bits(rows))
+        parts.append((term + large) - large)
+        term = term - parts[-1]
+    return parts
 
 
 def total(engine: Engine, frame: Frame, terms: dict[str, nw.Expr], by: Sequence[str]) -> dict[str, pa.ChunkedArray]:
     """Each key, and each term's sum, by cell, with the cells in order."""
     found: dict[str, pa.ChunkedArray] = {}
     names = list(terms)
-    for start in range(0, len(names), MOST_SUMS_A_SCAN):
-        some = {name: terms[name] for name in names[start : start + MOST_SUMS_A_SCAN]}
+    for start in range(0, len(names), engine.sums_a_scan):
+        some = {name: terms[name] for name in names[start : start + engine.sums_a_scan]}
         table = engine.in_order(frame.select(*by, **some).group_by(*by).agg(nw.col(*some).sum()), by)
         found |= dict(zip(table.column_names, table.columns, strict=True))
     return found
@@ -68,8 +74,29 @@ def moments_by(
     engine: Engine, frame: Frame, groups: Sequence[Group], by: Sequence[str], rows: int
 ) -> tuple[list[pa.ChunkedArray], list[Moments]]:
     """The cells' keys, and each group's moments by cell."""
+    keys, found = _moments_by(engine, frame, groups, by, rows, FOLDS)
+    if blurred := [group for group in groups if _lost_digits(group, found[group], rows)]:
+        found |= _moments_by(engine, frame, blurred, by, rows, MORE_FOLDS)[1]
+    return keys, [found[group] for group in groups]
+
+
+def _lost_digits(group: Group, cells: Moments, rows: int) -> bool:
+    """Whether a variable's usual size, by the median cell, is so far under its largest that the grid blurs it."""
+    least = 2.0 ** ((FEWEST_BITS - FOLDS * _fold_bits(rows)) / order_of(len(group)))
+    variances = np.diagonal(cells.scatter, axis1=-2, axis2=-1) / np.maximum(cells.n, 1)[:, None]
+    for variable, squares in zip(group, (np.maximum(variances, 0) + cells.offset**2).T, strict=True):
+        sizes = np.sort(squares[squares > 0])
+        if len(sizes) and sizes[(len(sizes) - 1) // 2] < (least * variable.reach) ** 2:
+            return True
+    return False
+
+
+def _moments_by(
+    engine: Engine, frame: Frame, groups: Sequence[Group], by: Sequence[str], rows: int, count: int
+) -> tuple[list[pa.ChunkedArray], dict[Group, Moments]]:
     variables = {variable: f"v{at}" for at, variable in enumerate(dict.fromkeys(v for group in groups for v in group))}
-    frame = frame.select(*by, **{alias: v.values - v.origin for v, alias in variables.items()}) if variables else frame
+    shifted = {alias: v.values - v.origin if v.origin else v.values for v, alias in variables.items()}
+    frame = frame.select(*by, **shifted)
     terms: dict[str, nw.Expr] = {}
     parts: dict[tuple[tuple[str, ...], tuple[str, ...]], list[str]] = {}
 
@@ -81,10 +108,11 @@ def moments_by(
         key = (tuple(variables[v] for v in factors), partial)
         if key not in parts:
             term = reduce(operator.mul, map(nw.col, key[0])) if factors else nw.lit(1.0, nw.Float64())
-            if partial:
-                term = nw.when(~nw.any_horizontal(nw.col(*partial).is_null(), ignore_nulls=False)).then(term)
+            # A sum passes over a term that has an empty factor, so only the other variables need a test.
+            if others := [alias for alias in partial if alias not in key[0]]:
+                term = nw.when(~nw.any_horizontal(nw.col(*others).is_null(), ignore_nulls=False)).then(term)
             exact = all(v.binary for v in factors)
-            pieces = [term] if exact else folds(term, math.prod(v.reach for v in factors), rows)
+            pieces = [term] if exact else folds(term, math.prod(v.reach for v in factors), rows, count)
             parts[key] = [f"s{len(terms) + at}" for at in range(len(pieces))]
             terms.update(zip(parts[key], pieces, strict=True))
         return parts[key]
@@ -95,7 +123,7 @@ def moments_by(
     def values(names: list[str]) -> Array:
         return np.asarray(sum(table[name].fill_null(0).to_numpy() for name in names), dtype=float)
 
-    return [table[name] for name in by], [
-        Moments(np.stack([values(names) for names in sums], -1), np.array([v.origin for v in group]))
+    return [table[name] for name in by], {
+        group: Moments(np.stack([values(names) for names in sums], -1), np.array([v.origin for v in group]))
         for group, sums in zip(groups, layout, strict=True)
-    ]
+    }

@@ -75,6 +75,15 @@ class Units:
     def where(self, keep: nw.Expr) -> "Units":
         return replace(self, frame=self.frame.filter(keep), most=self.most or self.size)
 
+    def of_arm(self, arm: int) -> "Units":
+        return self.where(self.arm == self.plan.design.arms[arm])
+
+    def holding(self, values: Sequence[nw.Expr]) -> tuple["Units", list[nw.Expr]]:
+        """With these values as columns, so that expressions which use them often stay small."""
+        named = {f"_held{at}": it for at, it in enumerate(values, len(self.frame.columns))}
+        wider = replace(self, frame=self.frame.with_columns(**named), most=self.most or self.size)
+        return wider, [nw.col(name) for name in named]
+
     def hashed(self, purpose: Purpose) -> nw.Expr:
         """A seeded number below PRIME that the units of a cluster share."""
         return nw.col(f"_{purpose}_hash")
@@ -147,10 +156,10 @@ class Units:
 
     @cached_property
     def levels(self) -> Callable[[str], list[str]]:
-        return cache(partial(self._levels, self.frame))
+        return cache(self._levels)
 
-    def _levels(self, frame: Frame, name: str) -> list[str]:
-        sizes = frame.select(level=self.level(name)).group_by("level").agg(nw.len())
+    def _levels(self, name: str) -> list[str]:
+        sizes = self.frame.select(level=self.level(name)).group_by("level").agg(nw.len())
         return in_level_order(name, self.engine.collect(sizes.head(MOST_LEVELS + 1))["level"].to_pylist())
 
     def variable(self, name: str, fill: float | None = None) -> Variable:
@@ -162,6 +171,8 @@ class Units:
 
     def computed(self, expressions: Mapping[str, nw.Expr]) -> list[Variable]:
         """Variables whose limits are not known beforehand, and take a scan."""
+        if not expressions:
+            return []
         frame = self.frame.select(**{f"v{at}": values for at, values in enumerate(expressions.values())})
         lows = {f"{alias}_low": nw.col(alias).min() for alias in frame.columns}
         ends = self.engine.row(frame, lows | {alias: nw.col(alias).max() for alias in frame.columns})
@@ -216,9 +227,10 @@ class Units:
         if done := next((it for it in self._segment_scans if it.moments.keys() >= set(groups)), None):
             return done
         cuts = self.plan.segments.dimensions + self.plan.segments.exploratory if self.plan.segments else []
-        for name in cuts:
-            # Refuses a column of ids or amounts before it makes a cell of every unit.
-            self._levels(self.frame.head(20 * MOST_LEVELS), name)
+        # Refuses a column of ids or amounts before it makes a cell of every unit.
+        first = self.frame.select(**{f"k{at}": self.level(name) for at, name in enumerate(cuts)}).head(20 * MOST_LEVELS)
+        for name, cells in zip(cuts, self.engine.collect(first).columns, strict=True):
+            in_level_order(name, cells.unique().to_pylist())
         self._segment_scans.append(self.moments(groups, *map(self.level, cuts), *self.design_keys))
         return self._segment_scans[-1]
 

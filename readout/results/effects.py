@@ -1,5 +1,7 @@
 """Effects on the whole sample and within segments."""
 
+from functools import cached_property
+
 from readout.results.estimates import Descriptive, Estimate, NotEstimable, Result
 
 Attempt = Estimate | NotEstimable
@@ -62,7 +64,11 @@ class Effects(Result):
     look: Look | None = None
 
     def __getitem__(self, hypothesis: str) -> Effect:
-        return {effect.hypothesis: effect for effect in self.hypotheses}[hypothesis]
+        return self.hypotheses[self._positions[hypothesis]]
+
+    @cached_property
+    def _positions(self) -> dict[str, int]:
+        return {effect.hypothesis: at for at, effect in enumerate(self.hypotheses)}
 
 
 class Segment(Result):

@@ -3,8 +3,10 @@
 It takes two passes. The moments give the slopes; then `Regression.terms` says what to sum of each row.
 """
 
+import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -49,6 +51,21 @@ def _combined(rows: Array, weights: Array) -> Array:
     return np.asarray((rows * weights[..., None]).sum(-2))
 
 
+def _constant(values: Array) -> Any:
+    return float(values) if values.ndim == 0 else values
+
+
+def _weighted(values: Sequence[Any], weights: Array) -> Any:
+    """Terms that have no weight are left out, but for the first, which keeps the result a value for each row."""
+    used = [at for at in range(len(values)) if at == 0 or weights[..., at].any()]
+    return reduce(operator.add, (values[at] * _constant(weights[..., at]) for at in used))
+
+
+def variance_part(pulled: Any, leverage: Any) -> Any:
+    """A unit with a level to itself is fitted exactly: its residual is rounding noise, and must count as zero."""
+    return pulled * pulled / (1 - leverage + 1e-12)
+
+
 @dataclass(frozen=True)
 class Regression:
     """Of the first variable on the rest, by (..., arm)."""
@@ -87,31 +104,34 @@ class Regression:
         return np.asarray((self.shares[..., None] * offsets).sum(-2, keepdims=True) - offsets)
 
     def terms(self, arm: int, outcome: Any, covariates: Sequence[Any]) -> tuple[Any, Any]:
-        """Each row's residual, and its part of the variance. Rows are an engine's expressions, or arrays.
+        """Each row's residual, and its part of the variance.
 
-        Arrays have the unit first, and then the moments' leading axes.
+        Here and in the steps below, rows are an engine's expressions, or arrays that have the unit first and then the
+        moments' leading axes.
         """
+        centred = self.centred(arm, covariates)
+        residual, leverage = self.residual(arm, outcome, centred), self.leverage(arm, self.whitened(arm, centred))
+        return residual, variance_part(self.pull(arm, centred) * residual, leverage)
 
-        def constant(values: Array) -> Any:
-            return float(values) if values.ndim == 0 else values
+    def centred(self, arm: int, covariates: Sequence[Any]) -> list[Any]:
+        return [values - _constant(self.arms.mean[..., arm, at + 1]) for at, values in enumerate(covariates)]
 
-        mean, rows, n = (
-            self.arms.mean[..., arm, :],
-            self.rows[..., arm, :, :],
-            constant(np.maximum(self.arms.n[..., arm], 1)),
-        )
-        centred = [values - constant(mean[..., at + 1]) for at, values in enumerate(covariates)]
-        pull = _combined(rows, _applied(rows, self.reach[..., arm, :]))
+    def whitened(self, arm: int, centred: Sequence[Any]) -> list[Any]:
+        return [_weighted(centred, self.rows[..., arm, at, :]) for at in range(len(centred))]
 
-        def combination(weights: Array, count: int = len(centred)) -> Any:
-            return sum((centred[at] * constant(weights[..., at]) for at in range(count)), outcome * 0)
+    def leverage(self, arm: int, whitened: Sequence[Any]) -> Any:
+        return sum(values * values for values in whitened) + self._own_share(arm)
 
-        residual = outcome - constant(mean[..., 0]) - combination(self.slopes[..., arm, :])
-        white = [combination(rows[..., at, :], at + 1) for at in range(len(centred))]
-        leverage = sum((values * values for values in white), outcome * 0) + 1 / n
-        pulled = (combination(pull) + 1 / n) * residual
-        # A unit with a level to itself is fitted exactly: its residual is rounding noise, and must count as zero.
-        return residual, pulled * pulled / (1 - leverage + 1e-12)
+    def pull(self, arm: int, centred: Sequence[Any]) -> Any:
+        """How far a row's outcome moves its arm's adjusted mean."""
+        rows = self.rows[..., arm, :, :]
+        return _weighted(centred, _combined(rows, _applied(rows, self.reach[..., arm, :]))) + self._own_share(arm)
+
+    def residual(self, arm: int, outcome: Any, centred: Sequence[Any]) -> Any:
+        return outcome - _constant(self.arms.mean[..., arm, 0]) - _weighted(centred, self.slopes[..., arm, :])
+
+    def _own_share(self, arm: int) -> Any:
+        return _constant(1 / np.maximum(self.arms.n[..., arm], 1))
 
     def fit(self, residuals: Moments, variances: Array) -> Studentized:
         """From the moments of the residuals and the summed parts of the variance, both by (..., arm)."""

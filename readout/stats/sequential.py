@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
-from scipy import optimize, special
+from scipy import special
 
 from readout.stats.moments import Array
 
@@ -43,6 +43,8 @@ def _carried(points: Array, mass: Array, step: float, reach: float, detail: floa
 
 
 def _boundary(points: Array, mass: Array, step: float, scale: float, allowed: float) -> float:
+    from scipy import optimize  # late, since it is slow to load and few plans have looks
+
     def excess(z: float) -> float:
         return float(2 * (mass * special.ndtr((points - z * scale) / step)).sum()) - allowed
 

@@ -134,3 +134,15 @@ def test_wrong_degrees_of_freedom_break_the_second_computation(run, monkeypatch)
     monkeypatch.setattr(Layout, "fit", lambda *given: replace(it := fit(*given), df=it.df * 0 + 1e6))
     (outcome,) = second_computation(run(designs.trial(assign=designs.by_store), 'design.cluster = "store"'))
     assert (outcome.status, "H1.df" in outcome.note) == ("broken", True)
+
+
+@pytest.mark.parametrize("outlier", [1e9, 1e13])
+def test_a_far_outlier_costs_the_other_segments_no_digits(run, outlier):
+    """The expected values are those of the same rows without it."""
+    rows, tables = designs.trial(), 'segments = { metric = "revenue", dimensions = ["region"] }'
+    expected = run(rows, tables)["segment.offer.region.south"]
+    rows.loc[rows.index[rows.region == "north"][0], "spend"] = outlier
+    study = run(rows, tables)
+    found = study["segment.offer.region.south"]
+    assert [found.lower, found.upper] == pytest.approx([expected.lower, expected.upper], rel=1e-9)
+    assert agrees(study)

@@ -34,6 +34,9 @@ class Loaded:
 class Engine(ABC):
     """A key is an id's stable number on every engine: the id itself where it is one, or else 60 bits of its MD5."""
 
+    sums_a_scan = 1_500
+    """PostgreSQL allows a query 1,664 columns."""
+
     @abstractmethod
     def load(
         self,

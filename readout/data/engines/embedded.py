@@ -23,6 +23,9 @@ KEYS_AT_A_TIME = 50_000_000
 
 
 class Embedded(Engine):
+    sums_a_scan = 160
+    """With more, a scan's vectors leave the processor's cache, and planning it takes longer than running it."""
+
     def __init__(self) -> None:
         self._spill = tempfile.TemporaryDirectory(prefix="readout-")
         config: dict[str, Any] = {"temp_directory": self._spill.name, "autoinstall_known_extensions": False}
