@@ -9,7 +9,7 @@ from readout.errors import ReadoutError
 from readout.plan.outline import outline
 from readout.plan.schema import Plan
 from readout.record.contents import Contents
-from readout.record.store import plain_write_errors, write_atomically
+from readout.record.writing import plain_write_errors, write_atomically
 from readout.rehearsal import needs
 from readout.rehearsal.figures import figures
 from readout.rehearsal.scratch import scratch_study

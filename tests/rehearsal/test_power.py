@@ -152,7 +152,7 @@ def test_a_family_shares_its_error_and_the_decision_follows_its_simultaneous_lim
 @pytest.mark.parametrize("effect", [0.45, 3])
 def test_holm_leaves_a_hypothesis_the_level_that_its_rivals_do_not_free(effect):
     """Two rivals are always rejected and two almost never, so it is tested at a third of the level."""
-    lines = "rehearsal.replications = 6_000\n" + "".join(
+    lines = 'rehearsal.replications = 6_000\ndecision.metric = "y"\n' + "".join(
         f'metrics.{name} = {{ kind = "mean", column = "{name}" }}\n'
         f'hypotheses.{name} = {{ metric = "{name}", treatment = "offer" }}\n'
         f"rehearsal.columns.{name} = {{ mean = 10, sd = 1, effect = {size} }}\n"
@@ -183,7 +183,7 @@ def test_the_best_arm_is_the_one_that_nets_most_and_a_harmful_one_is_passed_over
 
 
 def test_guardrails_alone_decide_where_nothing_else_is_tested():
-    found = figures("hypotheses.H1.harm_margin = 1", 400, "mean = 10, sd = 4")
+    found = figures('hypotheses.H1.harm_margin = 1\nmetrics.y.better = "higher"', 400, "mean = 10, sd = 4")
     ships = next(it.assumed for it in found.decisions if it.verdict == "ship")
     near(ships, T.power(0.25, 200, 0.025, alternative="larger"))
 
