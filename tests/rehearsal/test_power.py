@@ -152,14 +152,14 @@ def test_a_family_shares_its_error_and_the_decision_follows_its_simultaneous_lim
 @pytest.mark.parametrize("effect", [0.45, 3])
 def test_holm_leaves_a_hypothesis_the_level_that_its_rivals_do_not_free(effect):
     """Two rivals are always rejected and two almost never, so it is tested at a third of the level."""
-    lines = 'rehearsal.replications = 6_000\ndecision.metric = "y"\n' + "".join(
+    lines = 'decision.metric = "y"\n' + "".join(
         f'metrics.{name} = {{ kind = "mean", column = "{name}" }}\n'
         f'hypotheses.{name} = {{ metric = "{name}", treatment = "offer" }}\n'
         f"rehearsal.columns.{name} = {{ mean = 10, sd = 1, effect = {size} }}\n"
         for name, size in {"a": 0, "b": 5, "c": 0, "d": 5}.items()
     )
     found = first(lines, 1_000, f"mean = 10, sd = 4, effect = {effect}")
-    near(found.power, T.power(effect / 4, 500, 0.05 / 3))
+    near(found.power, Z.power(effect / 4, 500, 0.05 / 3))
     near(found.detectable, 4 * T.solve_power(nobs1=500, alpha=0.05 / 3, power=0.8))
     each = T.solve_power(effect / 4, alpha=0.05 / 3, power=0.8)
     assert abs(found.units_needed.value - 2 * each) <= 4 * found.units_needed.error + 1
