@@ -5,12 +5,14 @@ import sys
 from readout.cli import drafting, life, releasing
 from readout.cli.app import app
 from readout.errors import ReadoutError
+from readout.lifecycle.garbage import collect_rarely
 from readout.progress import on_terminal
 
 __all__ = ["drafting", "life", "main", "releasing"]
 
 
 def main() -> None:
+    collect_rarely()
     try:
         with on_terminal():
             app()

@@ -13,9 +13,10 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 PlanPath = Annotated[Path, typer.Argument(metavar="[PLAN]", help="A plan.toml, or its folder.")]
-COLOURS = {"kept": "green", "flagged": "yellow", "broken": "red", "blocked": "red", "not checked": "yellow"}
 
 
 def show(lines: Iterable[tuple[str, str]]) -> None:
+    from readout.results.audit import COLOURS
+
     for text, style in lines:
         typer.secho(text, fg=COLOURS.get(style), bold=style == "bold")

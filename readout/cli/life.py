@@ -24,12 +24,13 @@ def lock(
     from readout.lifecycle import concluding, locking
     from readout.record.history import would_commit
     from readout.study.door import open_stages
+    from readout.study.stages import record_of
 
     stages = open_stages(plan)
     if why and not supersede:
         raise ReadoutError("--why goes with --supersede. A first lock needs no reason.")
     made = locking.supersede(stages, why) if supersede else locking.lock(stages)
-    folder = os.path.relpath(concluding.report(locking.record_of(stages)).folder)
+    folder = os.path.relpath(concluding.report(record_of(stages)).folder)
     typer.echo(f"Locked {len(made.commitments)} commitments in {folder}/.")
     for path in dict.fromkeys(source.path for _, source in files.sources(stages.plan)):
         if path and would_commit(stages.folder / path):
@@ -48,10 +49,11 @@ def amend(plan: PlanPath = Path(), why: Why = None) -> None:
     """Log a change to a locked plan, its data or its recorded results."""
     from readout.lifecycle import concluding, locking
     from readout.study.door import open_stages
+    from readout.study.stages import record_of
 
     stages = open_stages(plan)
     entry = locking.amend(stages, why)
-    concluding.report(locking.record_of(stages))
+    concluding.report(record_of(stages))
     typer.echo(f"Amended to revision {entry.revision}. Seen by now: {entry.seen}.")
     show((f"  {change}", "") for change in entry.changes or ["the plan and the data are unchanged"])
     typer.echo("Commit the amendment, and then run `pytest --record`. Earlier results stay in the record.")
@@ -103,26 +105,8 @@ def report(plan: PlanPath = Path()) -> None:
 @app.command()
 def fetch(plan: PlanPath = Path()) -> None:
     """Download the plan's pinned data files that are not at hand."""
-    from readout.data import files
+    from readout.lifecycle import fetching
     from readout.study.door import open_stages
 
-    stages = open_stages(plan)
-    for _, source in files.sources(stages.plan):
-        try:
-            file = files.locate(source, stages.folder, stages.data_folders)
-        except DataMissingError:
-            if not (source.url and source.path):
-                raise
-            # A plan may come from a stranger, so it does not choose where on this machine a download lands.
-            inside = Path(os.path.normpath(stages.folder / source.path)).is_relative_to(stages.folder)
-            if not (inside or stages.data_folders):
-                remedy = "Name a path inside it, or download the file yourself."
-                raise ReadoutError.at(
-                    source.path, expected="a path in the plan's folder", found="one outside", remedy=remedy
-                ) from None
-            file = (
-                stages.data_folders[0] / Path(source.path).name if stages.data_folders else stages.folder / source.path
-            )
-            files.fetch(source, file)
-        if file:
-            typer.echo(os.path.relpath(file))
+    for file in fetching.fetch(open_stages(plan)):
+        typer.echo(os.path.relpath(file))

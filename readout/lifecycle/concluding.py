@@ -6,7 +6,6 @@ from contextlib import suppress
 from readout import commitments
 from readout.commitments.commitment import finding_of
 from readout.errors import DataError, DataMissingError, PlanError, ReadoutError, RecordError
-from readout.lifecycle.locking import record_of
 from readout.plan.companions import own_tests
 from readout.plan.outline import outline
 from readout.record.canonical import result_bytes
@@ -17,7 +16,7 @@ from readout.report import markdown, page
 from readout.report.run import Run, State
 from readout.results.audit import Audit, Outcome
 from readout.results.sections import Sections
-from readout.study.stages import Stages
+from readout.study.stages import Stages, record_of
 
 
 def conclude(stages: Stages, outcomes: Sequence[Outcome], left_out: int) -> Run:

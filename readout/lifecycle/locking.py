@@ -10,6 +10,7 @@ from readout.plan.outline import outline
 from readout.record import history, ledger
 from readout.record.contents import archived, file_of
 from readout.record.fields import result_fields
+from readout.record.formats import NewerFormatError
 from readout.record.history import History
 from readout.record.ledger import LEDGER, Entry, Seen
 from readout.record.lock import LOCK, Lock, file_digests
@@ -18,13 +19,7 @@ from readout.results.gates import DataIdentity
 from readout.study import standing
 from readout.study.changes import of_versions
 from readout.study.order import stages_of
-from readout.study.stages import Stages
-
-
-def record_of(stages: Stages) -> Record:
-    if not stages.record:
-        raise RecordError("A scratch study has no record.")
-    return stages.record
+from readout.study.stages import Stages, record_of
 
 
 def _lock_of(stages: Stages) -> Lock:
@@ -69,6 +64,8 @@ def _readable(content: bytes) -> list[Entry]:
     for length in range(len(lines), 0, -1):
         try:
             return ledger.parse(b"".join(lines[:length]))
+        except NewerFormatError:
+            raise
         except RecordError:
             continue
     return []

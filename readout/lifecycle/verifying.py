@@ -7,7 +7,6 @@ from readout import commitments
 from readout.commitments.commitment import broken_if, flagged_if
 from readout.errors import RecordError
 from readout.lifecycle.concluding import run_of
-from readout.lifecycle.locking import record_of
 from readout.record.contents import AUDIT
 from readout.record.history import History
 from readout.record.store import MARKDOWN
@@ -15,7 +14,7 @@ from readout.report import markdown, story
 from readout.report.run import Run
 from readout.results.audit import Outcome
 from readout.study import standing
-from readout.study.stages import Stages
+from readout.study.stages import Stages, record_of
 
 
 def verify(stages: Stages) -> Run:

@@ -1,5 +1,6 @@
 """The pytest plugin's hooks. In a project with no plan.toml they import nothing more and change nothing."""
 
+import gc
 import re
 from collections.abc import Generator
 from pathlib import Path
@@ -29,8 +30,13 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line("markers", "clause(*numbers): the clauses of plan.md that this test claims")
-    if config.getoption("rehearse") and (config.getoption("record") or config.getoption("record_through")):
+    if config.getoption("rehearse") and recorded_through(config):
         raise pytest.UsageError("A rehearsal records nothing. Run `pytest --rehearse` and `pytest --record` apart.")
+
+
+def recorded_through(config: pytest.Config) -> str | None:
+    """The last stage that this run is to record."""
+    return config.getoption("record_through") or ("decision" if config.getoption("record") else None)
 
 
 def is_plan(file: Path) -> bool:
@@ -63,6 +69,9 @@ def pytest_ignore_collect(collection_path: Path, config: pytest.Config) -> bool 
 def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
     if not is_plan(file_path):
         return None
+    from readout.lifecycle.garbage import collect_rarely
+
+    parent.config.add_cleanup(collect_rarely())
     from readout.plugin.items import PlanFile
 
     return PlanFile.from_parent(parent, path=file_path)
@@ -75,10 +84,13 @@ def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item
         items[:] = [item for item in items if is_plan(item.path)]
     studies = {folder for folder in {item.path.parent for item in items} if is_plan(folder / "plan.toml")}
     collected = [item for item in items if item.path.parent in studies]
+    if collected and len(collected) == len(items):
+        # As it ends, pytest searches every object for leaks, which among the scientific libraries is a tenth of a run.
+        config.add_cleanup(gc.freeze)
     yield
     if collected:
         session_of(config).arrange(collected, items)
-    elif config.getoption("record") or config.getoption("record_through"):
+    elif recorded_through(config):
         raise pytest.UsageError("There is no plan.toml to record here. Name a plan or its folder.")
     elif config.getoption("rehearse") and not config.pluginmanager.has_plugin(SESSION):
         raise pytest.UsageError("There is no plan.toml to rehearse here. Name a plan or its folder.")

@@ -14,22 +14,17 @@ from readout.errors import NotYetDueError, ReadoutError
 from readout.lifecycle.concluding import conclude
 from readout.plan.companions import own_tests
 from readout.plan.outline import outline, section_of, sentence_of
+from readout.plugin import recorded_through
 from readout.plugin.items import OUTCOME, CommitmentItem
 from readout.report import terminal
 from readout.report.run import Run
-from readout.results.audit import Outcome
+from readout.results.audit import COLOURS, Outcome
 from readout.study.door import Study, open_stages
+from readout.study.order import unblinding_stage
 from readout.study.stages import Stages
 
 REWRITING = {"update_snapshots": "--snapshot-update", "force_regen": "--force-regen", "regen_all": "--regen-all"}
-MARKUP = {
-    "kept": "green",
-    "flagged": "yellow",
-    "broken": "red",
-    "blocked": "red",
-    "not checked": "yellow",
-    "bold": "bold",
-}
+MARKUP = COLOURS | {"bold": "bold"}
 LETTERS = {"flagged": "!", "blocked": "b", "not yet due": "-"}
 
 
@@ -46,7 +41,7 @@ class Session:
     def stages(self, folder: Path) -> Stages:
         if folder not in self._stages:
             config = self._config
-            through = config.getoption("record_through") or ("decision" if config.getoption("record") else None)
+            through = recorded_through(config)
             optional = folder.resolve() in [path.resolve() for path in config.getini("readout_optional_data")]
             listed = {"data_folders": folders} if (folders := config.getini("readout_data_folders")) else {}
             self._stages[folder] = open_stages(folder, record_through=through, data_optional=optional, **listed)
@@ -59,7 +54,7 @@ class Session:
         """Count what each study's run leaves out, and put its tests in the order of its plan."""
         chosen = set(selected)
         folders = dict.fromkeys(item.path.parent for item in collected if item in chosen)
-        if not folders and (self._config.getoption("record") or self._config.getoption("record_through")):
+        if not folders and recorded_through(self._config):
             raise pytest.UsageError("No test of a study is selected, so nothing would be recorded. Select them all.")
         for folder in folders:
             self._refuse_unsafe_options()
@@ -140,7 +135,7 @@ class Session:
                 report.longrepr = (str(item.path), (item.location[1] or 0) + 1, f"{finding.status}: {finding.note}")
             return finding
         if report.failed:
-            if call.excinfo and stages and not stages.recorded("holdout" if stages.plan.targeting else "effects"):
+            if call.excinfo and stages and not stages.recorded(unblinding_stage(stages.plan)):
                 # Locals and arguments could hold outcomes by arm.
                 report.longrepr = _without_values(item, call.excinfo)
             return Finding("broken", call.excinfo.exconly().splitlines()[0][:200] if call.excinfo else None)

@@ -9,6 +9,7 @@ from readout.results.estimates import Result
 
 DIGITS = 10
 WIDTH = 120
+_encoded = json.JSONEncoder(ensure_ascii=False, allow_nan=False).encode
 
 
 def sha256(content: bytes) -> str:
@@ -28,11 +29,11 @@ def _laid_out(value: Any, indent: str) -> str:
     """One key a line, so that a diff reads well; but a curve's points stay on one."""
     nested = isinstance(value, list) and any(isinstance(item, dict | list) for item in value)
     if not value or not (nested or isinstance(value, dict)):
-        return json.dumps(value, ensure_ascii=False, allow_nan=False)
+        return _encoded(value)
     inner = indent + " "
     if nested:
         return "[\n" + ",\n".join(inner + _laid_out(item, inner) for item in value) + f"\n{indent}]"
-    lines = (f"{inner}{json.dumps(key, ensure_ascii=False)}: {_laid_out(item, inner)}" for key, item in value.items())
+    lines = (f"{inner}{_encoded(key)}: {_laid_out(item, inner)}" for key, item in value.items())
     return "{\n" + ",\n".join(lines) + f"\n{indent}}}"
 
 

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 from typing import Any
 
-from pydantic import Field, ValidationError
+from pydantic import ValidationError
 
 from readout.errors import RecordError
 from readout.plan.companions import locked_files, text_of
@@ -23,7 +23,7 @@ def file_digests(plan: Plan, folder: Path) -> dict[str, str]:
 
 class Lock(Result):
     format: int = FORMAT
-    plan_file: str | None = None
+    plan_file: str
     """Relative to the record, so that no other plan takes the record for its own."""
     plan: dict[str, Any]
     """With every default filled in."""
@@ -33,7 +33,7 @@ class Lock(Result):
     stages: list[str]
     commitments: dict[str, str]
     """Each one's sentence, by its key. A later release's stages and commitments are not among them, and do not run."""
-    fields: dict[str, list[str]] = Field(default_factory=dict)
+    fields: dict[str, list[str]]
     """The fields of each type of result."""
 
     @property

@@ -7,7 +7,6 @@ import pyarrow as pa
 from readout.data.roster import Flight, Overlap
 from readout.errors import ReadoutError
 from readout.lifecycle import concluding
-from readout.lifecycle.locking import record_of
 from readout.record.canonical import result_bytes
 from readout.record.contents import CERTIFICATE, RELEASE
 from readout.record.store import Record
@@ -15,7 +14,7 @@ from readout.release import store
 from readout.release.releasing import verified
 from readout.results.audience import CHECKS, Card, Certificate, Release
 from readout.results.estimates import Estimate
-from readout.study.stages import Stages
+from readout.study.stages import Stages, record_of
 
 LEAST_FLOWN = 0.5
 

@@ -6,7 +6,6 @@ import numpy as np
 
 from readout.errors import ReadoutError
 from readout.lifecycle import concluding, verifying
-from readout.lifecycle.locking import record_of
 from readout.record.canonical import result_bytes
 from readout.record.contents import CERTIFICATE, RELEASE
 from readout.record.store import Record
@@ -16,7 +15,7 @@ from readout.release.audience import Audience, Request, drawn
 from readout.release.stops import stops
 from readout.results.audience import Card, Release, ReleasedSegment
 from readout.stats.floors import under
-from readout.study.stages import Stages
+from readout.study.stages import Stages, record_of
 from readout.targeting.setting import Setting
 
 

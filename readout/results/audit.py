@@ -6,6 +6,7 @@ from readout.results.estimates import Result
 
 # "not checked" is a commitment that needs rows in a run without the data, or a test that was skipped.
 Status = Literal["kept", "flagged", "broken", "blocked", "not yet due", "not checked"]
+COLOURS = {"kept": "green", "flagged": "yellow", "broken": "red", "blocked": "red", "not checked": "yellow"}
 # The order in which a plan's sections are read.
 HEADINGS = {
     "plan": "The plan",

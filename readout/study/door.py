@@ -25,6 +25,7 @@ from readout.results.effects import Effects, Segments
 from readout.results.estimates import Descriptive, Estimate, NotEstimable
 from readout.results.gates import Calibration, Gates, Seal
 from readout.results.targeting import Evaluation, Selection
+from readout.study.order import unblinding_stage
 from readout.study.stages import Stages
 from readout.study.standing import OPENED_ONCE
 
@@ -199,7 +200,7 @@ class Study:
 
     def _unblind(self) -> None:
         """Rows hold outcomes by arm, so they are due only after every stage that reads them."""
-        self._result("holdout" if self.plan.targeting else "effects")
+        self._result(unblinding_stage(self.plan))
         if self._stages.absent_data:
             raise self._stages.absent_data
 

@@ -197,9 +197,7 @@ class Stages:
     @contextmanager
     def writing(self, stage: str) -> Iterator[Record]:
         """This run's turn to record a stage, if no other run has moved the record away from what this one read."""
-        if not (record := self.record):
-            raise RecordError("A scratch study has no record.")
-        with record.writing():
+        with (record := record_of(self)).writing():
             standing.check_lock(self)
             self._data()
             if not all(self.recorded(it) for it in NEEDS[stage] if it in self.order and it != "data"):
@@ -227,10 +225,14 @@ class Stages:
 
     def write(self, stage: str, result: Result, more: Mapping[str, bytes] | None = None, **fields: Any) -> None:
         """Within `writing`."""
-        if not self.record:
-            raise RecordError("A scratch study has no record.")
-        written = {**(more or {}), file_of(stage): result_bytes(result)}
-        sections = sections_of(self.record).model_copy(update={stage: result})
+        record, written = record_of(self), {**(more or {}), file_of(stage): result_bytes(result)}
+        sections = sections_of(record).model_copy(update={stage: result})
         if sections.figures():
             written[ESTIMATES] = estimates_csv(self.plan, sections)
-        self.record.append(EVENTS.get(stage, "recording"), written, stage=stage, **fields)
+        record.append(EVENTS.get(stage, "recording"), written, stage=stage, **fields)
+
+
+def record_of(stages: Stages) -> Record:
+    if not stages.record:
+        raise RecordError("A scratch study has no record.")
+    return stages.record

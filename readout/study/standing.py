@@ -41,7 +41,7 @@ def check_home(folder: Path, record: Record) -> None:
     if not record.begun and (record.folder.parent / LEDGER).exists() and (record.folder.parent / LOCK).exists():
         raise RecordError.at("record", expected="a folder of its own", found="one in another record", remedy=remedy)
     lock = record.lock if record.intact(LOCK) else None
-    owner = Path(os.path.normpath(record.folder / lock.plan_file)) if lock and lock.plan_file else None
+    owner = Path(os.path.normpath(record.folder / lock.plan_file)) if lock else None
     if owner and owner.is_file() and not owner.parent.samefile(folder) and record_folder(owner) == record.folder:
         found = f"that of {os.path.relpath(owner)}"
         raise RecordError.at(record.shown(""), expected="this plan's record", found=found, remedy=remedy)
