@@ -1,6 +1,5 @@
 """The pytest plugin's hooks. In a project with no plan.toml they import nothing more and change nothing."""
 
-import gc
 import re
 from collections.abc import Generator
 from pathlib import Path
@@ -84,9 +83,6 @@ def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item
         items[:] = [item for item in items if is_plan(item.path)]
     studies = {folder for folder in {item.path.parent for item in items} if is_plan(folder / "plan.toml")}
     collected = [item for item in items if item.path.parent in studies]
-    if collected and len(collected) == len(items):
-        # As it ends, pytest searches every object for leaks, which among the scientific libraries is a tenth of a run.
-        config.add_cleanup(gc.freeze)
     yield
     if collected:
         session_of(config).arrange(collected, items)

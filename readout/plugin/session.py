@@ -1,5 +1,6 @@
 """One pytest run's studies: the order of their tests, their outcomes, and how the run ends."""
 
+import gc
 import sys
 from collections import defaultdict
 from collections.abc import Generator
@@ -37,6 +38,7 @@ class Session:
         self._outcomes: dict[Path, dict[str, Outcome]] = defaultdict(dict)
         self._excused: dict[Path, set[str]] = defaultdict(set)
         self._runs: list[Run] = []
+        self._only_studies = False
 
     def stages(self, folder: Path) -> Stages:
         if folder not in self._stages:
@@ -53,6 +55,7 @@ class Session:
     def arrange(self, collected: list[pytest.Item], selected: list[pytest.Item]) -> None:
         """Count what each study's run leaves out, and put its tests in the order of its plan."""
         chosen = set(selected)
+        self._only_studies = chosen <= set(collected)
         folders = dict.fromkeys(item.path.parent for item in collected if item in chosen)
         if not folders and recorded_through(self._config):
             raise pytest.UsageError("No test of a study is selected, so nothing would be recorded. Select them all.")
@@ -176,6 +179,12 @@ class Session:
             terminalreporter.section(" ".join(run.contents.plan.title.split()), bold=True)
             for text, style in terminal.lines(run, verbose=self._config.get_verbosity() > 0):
                 terminalreporter.line(text, **{MARKUP[style]: True} if style in MARKUP else {})
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_unconfigure(self) -> None:
+        """pytest ends by searching every object for leaks, which among the scientific libraries is a tenth of a run."""
+        if self._only_studies:
+            gc.freeze()
 
 
 def _without_values(item: pytest.Item, error: pytest.ExceptionInfo[BaseException]) -> Any:
