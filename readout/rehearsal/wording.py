@@ -43,11 +43,13 @@ def _column(trials: Trials, name: str) -> str:
     facts += [f"correlated {size:g} with {other}" for other, size in it.correlation.items()] if it else []
     if name not in roles.outcomes(plan):
         return f"{name}: {', '.join(facts)}."
-    changes = {arm: population.arms[arm][name].mean() - mean for arm in plan.design.treatments}
+    arms: dict[str, list[str]] = {}
+    for arm in plan.design.treatments:
+        if abs(size := population.arms[arm][name].mean() - mean) > 1e-12 * abs(mean):
+            arms.setdefault("+" * int(size > 0) + _figure(size), []).append(arm)
     moved = [
-        f"{'+' * int(size > 0)}{_figure(size)} in {arm}"
-        for arm, size in changes.items()
-        if abs(size) > 1e-12 * abs(mean)
+        f"{size} in {'every treatment' if len(some) == len(plan.design.treatments) > 1 else ' and '.join(some)}"
+        for size, some in arms.items()
     ]
     return f"{name}: {', '.join(facts)} in {plan.design.control}; {', '.join(moved) or 'no effect'}."
 

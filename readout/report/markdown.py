@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from readout.report import changes, handover, rehearsing, story
+from readout.report import auditing, changes, handover, rehearsing, story
 from readout.report.blocks import Block, Bullets, Heading, Paragraph, Table
 from readout.report.phrases import Code, Number, Phrase, Tag, Text, counted, joined, listed, one_line, say
 from readout.report.run import Run
@@ -53,7 +53,7 @@ def _blocks(voice: Voice) -> Iterator[Block]:
 def _decision(voice: Voice) -> Iterator[Block]:
     if not (decision := voice.shown.decision):
         return
-    yield Bullets(story.options(voice, decision))
+    yield Bullets([*story.options(voice, decision)[: story.MOST_IN_FULL], *story.runners_up(voice, decision)])
     if decision.guardrails:
         ordered = sorted(decision.guardrails, key=lambda it: it.status == "safe")
         yield Bullets([story.guardrail(voice, it) for it in ordered])
@@ -80,17 +80,17 @@ def _sample(voice: Voice) -> Iterator[Block]:
 
 def _audit(voice: Voice) -> Iterator[Block]:
     audit = voice.run.audit
-    notes = [*story.caveats(voice.run), *[changes.RETROSPECTIVE] * voice.plan.retrospective]
+    notes = [*auditing.caveats(voice.run), *[changes.RETROSPECTIVE] * voice.plan.retrospective]
     if audit.outcomes or notes:
         yield Heading("Audit")
         yield Paragraph(
-            joined([(audit.outcomes and say("Commitments: {}.", story.tally(audit.outcomes))) or "", *notes])
+            joined([(audit.outcomes and say("Commitments: {}.", auditing.tally(audit.outcomes))) or "", *notes])
         )
     if urgent := [*audit.having("broken"), *audit.having("flagged"), *audit.having("not checked")]:
         yield Bullets(
             [
-                joined([say("{}: {}", it.status.capitalize(), it.sentence), it.note and _note(it.note)], " — ")
-                for it in urgent
+                joined([say("{}: {}{}", it.status.capitalize(), it.sentence, more), it.note and _note(it.note)], " — ")
+                for it, more in auditing.alike(urgent)
             ]
         )
 

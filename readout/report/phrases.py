@@ -1,5 +1,6 @@
 """Text that keeps its numbers and labels apart from its words, so that each rendering can show them in its own way."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -84,13 +85,17 @@ def counted(count: int, noun: str = "") -> Phrase:
 
 
 def capital(text: Text) -> Text:
-    """For the start of a sentence. A name such as "iOS" keeps its spelling."""
+    """For the start of a sentence. A name such as "iOS" or "v2" keeps its spelling."""
     if isinstance(text, Phrase):
         first, *rest = [part for part in text.parts if part] or [""]
         return Phrase((capital(first), *rest))
-    return text[0].upper() + text[1:] if isinstance(text, str) and text.partition(" ")[0].islower() else text
+    if not isinstance(text, str):
+        return text
+    word = text.partition(" ")[0]
+    return text[0].upper() + text[1:] if word.islower() and not re.search(r"[\d_]", word) else text
 
 
 def one_line(text: Text) -> str:
     """With no line break, terminal escape or change of writing direction."""
-    return "".join(letter if letter.isprintable() else " " for letter in str(text))
+    line = str(text)
+    return line if line.isprintable() else "".join(letter if letter.isprintable() else " " for letter in line)

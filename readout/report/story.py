@@ -1,15 +1,14 @@
 """The decision and what it rests on, in the sentences that every rendering shares. Recorded values choose each."""
 
-from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
+from readout.analysis import rules
 from readout.report import numbers
 from readout.report.blocks import Table
 from readout.report.numbers import PERCENT, TOP
-from readout.report.phrases import Phrase, Tag, Text, capital, counted, joined, listed, say
+from readout.report.phrases import Phrase, Tag, Text, capital, joined, listed, say
 from readout.report.run import Run
 from readout.report.voice import Voice
-from readout.results.audit import Outcome
 from readout.results.decision import Decision, Guardrail, Option, Verdict
 from readout.results.effects import Effect
 from readout.results.estimates import Estimate, NotEstimable
@@ -22,7 +21,6 @@ STATES = {
     "blind": ("Blind", "no outcome is recorded, so no effect is shown."),
     "incomplete": ("Incomplete", "no decision is recorded, so no effect is shown."),
 }
-STATUSES = ("kept", "flagged", "broken", "blocked", "not yet due", "not checked")
 BRANCHES = {
     "challenger-ahead": "Targeting pays: on the holdout, {} is shown to beat {}",
     "targeted-ahead": "Targeting pays: on the holdout, {} is ahead of the best blanket choice",
@@ -32,7 +30,7 @@ BRANCHES = {
     "blanket-highest": "Targeting shows no gain: on the holdout no policy scored above {}",
     "targeted-within-noise": "A targeted policy leads on the holdout, but within noise, so {} stands",
 }
-VERDICTS: tuple[Verdict, ...] = ("send", "ship", "continue", "promising", "withheld", "do not send", "do not ship")
+MOST_IN_FULL = 5
 
 
 def headline(run: Run) -> str:
@@ -61,13 +59,17 @@ def recommendation(voice: Voice, decision: Decision) -> Text:
         several = "any of the treatments" if len(every) > 2 else "either treatment"
         which = given or (voice.arm(every[0].treatment) if len(every) == 1 else several)
         return say("{} {}.", chosen.verdict, which)
-    rules = voice.shown.selection.rules if voice.shown.selection and chosen.targeted else []
-    whom = next((audience(voice, rule) for rule in rules if rule.policy == chosen.policy), None)
+    rule = policy_rules(voice).get(chosen.policy or "") if chosen.targeted else None
+    whom = rule and audience(voice, rule)
     if chosen.verdict == "promising":
         return say("promising, but not proven: test {} again before sending it.", joined([given, whom]))
     return say(
         "{}.", joined([chosen.verdict, given, whom or (chosen.verdict == "send" and f"to every {voice.unit}") or ""])
     )
+
+
+def policy_rules(voice: Voice) -> dict[str, Rule]:
+    return {it.policy: it for it in voice.shown.selection.rules} if voice.shown.selection else {}
 
 
 def audience(voice: Voice, rule: Rule) -> Text:
@@ -84,16 +86,19 @@ def audience(voice: Voice, rule: Rule) -> Text:
 def ranked(voice: Voice, decision: Decision) -> list[Option]:
     """The recommended treatments first, and then from the best to the worst."""
 
-    def merit(option: Option) -> tuple[bool, int, float]:
-        effect = option.effect
-        gain = option.net.estimate if option.net else effect.estimate * direction(voice, effect) if effect else 0
-        return option.treatment not in decision.recommendation.treatments, VERDICTS.index(option.verdict), -gain
+    def merit(it: Option) -> tuple[bool, tuple[int, float]]:
+        own = rules.merit(it.verdict, it.effect and gain(voice, it.effect), voice.plan.decision.worth, it.cost)
+        return it.treatment not in decision.recommendation.treatments, own
 
     return sorted(decision.options, key=merit)
 
 
 def direction(voice: Voice, estimate: Estimate) -> int:
     return voice.plan.metrics[estimate.metric].direction if estimate.metric in voice.plan.metrics else 1
+
+
+def gain(voice: Voice, it: Estimate) -> rules.Gain:
+    return rules.signed(direction(voice, it), it.estimate, it.lower, it.upper)
 
 
 def tone(voice: Voice, estimate: Estimate) -> str:
@@ -188,6 +193,18 @@ def options(voice: Voice, decision: Decision) -> list[Text]:
     ]
 
 
+def runners_up(voice: Voice, decision: Decision) -> list[Text]:
+    """The verdicts of the treatments that rank too low to be told in full."""
+    by_verdict: dict[Verdict, list[Text]] = {}
+    for it in ranked(voice, decision)[MOST_IN_FULL:]:
+        by_verdict.setdefault(it.verdict, []).append(voice.arm(it.treatment))
+    whom = " if sent to everyone" * decision.recommendation.targeted
+    return [
+        say("Ranked lower, with the verdict “{}”{}: {}.", verdict, whom, listed(arms, len(arms)))
+        for verdict, arms in by_verdict.items()
+    ]
+
+
 def guardrail(voice: Voice, it: Guardrail) -> Text:
     metric = voice.plan.hypotheses[it.hypothesis].metric
     margin = voice.number(it, "harm_margin", form=voice.metric_format(metric).exact)
@@ -201,8 +218,7 @@ def guardrail(voice: Voice, it: Guardrail) -> Text:
 
 def choice(voice: Voice, policy: str) -> Text:
     """A policy as what it does, such as "sending offer to the top 30% by uplift"."""
-    rules = voice.shown.selection.rules if voice.shown.selection else []
-    if not (rule := next((it for it in rules if it.policy == policy), None)):
+    if not (rule := policy_rules(voice).get(policy)):
         return say("policy {}", policy)
     if rule.rule == "nothing":
         return "sending nothing"
@@ -233,8 +249,7 @@ def doubt(voice: Voice, hypothesis: str) -> Text:
     """A mark for an estimate whose interval failed its calibration."""
     if not (voice.shown.calibration and voice.shown.calibration.failing(hypothesis)):
         return ""
-    withheld = voice.plan.hypotheses[hypothesis].if_miscalibrated == "withhold"
-    return WITHHELD if withheld else Tag("miscalibrated")
+    return WITHHELD if rules.withheld(voice.plan, voice.shown.calibration, hypothesis) else Tag("miscalibrated")
 
 
 def contrast(voice: Voice, figure: Estimate | NotEstimable) -> Text:
@@ -267,18 +282,3 @@ def effects_table(voice: Voice, effects: Sequence[Effect]) -> Table:
     effect = say("Effect ({} interval)", joined(levels.values(), " or ")) if levels else "Effect"
     head: list[Text] = ["Hypothesis", "Metric", "Arms", effect, "Adjusted for imbalance", "Among compliers"]
     return Table("Effects", [*head, "Test", "Confidence"], rows).filled()
-
-
-def tally(outcomes: Iterable[Outcome]) -> Phrase:
-    counts = Counter[str](outcome.status for outcome in outcomes)
-    return joined((say("{} {}", counted(counts[status]), status) for status in STATUSES if counts[status]), ", ")
-
-
-def caveats(run: Run) -> list[Text]:
-    """About this run, and not about the record."""
-    found: list[Text] = []
-    if run.left_out:
-        found.append(say("This run is incomplete: {} of the study's tests did not run.", counted(run.left_out)))
-    if not run.recomputed:
-        found.append("The data was not read, so the record was checked but not recomputed.")
-    return found

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from math import ceil
 
 from readout.record.store import PAGE
-from readout.report import changes, handover, rehearsing, story
+from readout.report import auditing, changes, handover, rehearsing, story
 from readout.report.blocks import Block, Bullets, Table
 from readout.report.phrases import Text, one_line, say
 from readout.report.run import Run
@@ -52,7 +52,7 @@ def _lines_of(outcome: Outcome, most: int | None) -> list[Line]:
 
 def _commitments(run: Run, shown: dict[str, list[Line]]) -> Iterator[Line]:
     for heading, outcomes in run.by_section().items():
-        yield f"{heading}: {story.tally(outcomes)}", "bold"
+        yield f"{heading}: {auditing.tally(outcomes)}", "bold"
         for outcome in outcomes:
             yield from shown.get(outcome.key, [])
 
@@ -71,7 +71,7 @@ def _shortened(run: Run, room: int) -> list[Line]:
             break
         shown[outcome.key] = found
     rest = [it for it in urgent if it.key not in shown]
-    more = [(f"Not listed here: {story.tally(rest)}. -v lists every commitment.", rest[0].status)] if rest else []
+    more = [(f"Not listed here: {auditing.tally(rest)}. -v lists every commitment.", rest[0].status)] if rest else []
     return [*_commitments(run, shown), *more]
 
 
@@ -80,7 +80,7 @@ def _decision(voice: Voice, verbose: bool) -> Iterator[Line]:
         return None if verbose else most
 
     yield "", ""
-    yield from ((str(text), "flagged") for text in story.caveats(voice.run))
+    yield from ((str(text), "flagged") for text in auditing.caveats(voice.run))
     amendments = [say("{} {}", it.date, it.sentence(1_000 if verbose else 2)) for it in reversed(changes.logged(voice))]
     yield from _few(amendments, limit(MOST_CHANGES))
     yield from _few(changes.conclusions(voice), limit(MOST_CHANGES))
@@ -105,7 +105,7 @@ def _rehearsal(voice: Voice, verbose: bool) -> Iterator[Line]:
     if not (rehearsal := voice.run.rehearsal):
         return
     yield "", ""
-    yield from ((str(text), "flagged") for text in story.caveats(voice.run))
+    yield from ((str(text), "flagged") for text in auditing.caveats(voice.run))
     yield f"{story.WATERMARK}. {rehearsing.summary(voice, rehearsal)}", "flagged"
     blocks, room = rehearsing.blocks(voice, rehearsal), ROWS - len(voice.run.by_section()) - 8
     for most in range(MOST_ROWS, 0, -1):

@@ -95,6 +95,7 @@ def test_without_javascript_only_the_control_is_missing(run_of, opened):
 
 GRID = "decision = { cost = 1, value = 2, margin = 0.25, cost_grid = { low = 0, high = 3, step = 0.05 } }\n"
 WAIT = 'metrics.wait = { kind = "mean", column = "wait", better = "%s" }\n'
+LOOKS = "looks = { units = 4000, at = [0.5, 1] }\n"
 GUARDED = 'hypotheses.G1 = { metric = "wait", treatment = "offer", harm_margin = 0.1 }\n'
 
 
@@ -105,9 +106,10 @@ GUARDED = 'hypotheses.G1 = { metric = "wait", treatment = "offer", harm_margin =
         ("every design", {"promising", "do not send"}),
         (GRID + WAIT % "lower" + 'hypotheses.H1.metric = "wait"', {"send", "promising", "do not send"}),
         (GRID + WAIT % "higher" + GUARDED, {"do not send"}),
-        (GRID + "looks = { units = 4000, at = [0.5, 1] }", {"send", "continue", "do not send"}),
+        (GRID + LOOKS, {"send", "continue", "do not send"}),
+        (GRID + LOOKS + WAIT % "higher" + GUARDED.replace("0.1", "2"), {"continue", "do not send"}),
     ],
-    ids=["email", "guardrail in doubt", "lower is better", "harmful guardrail", "interim look"],
+    ids=["email", "guardrail in doubt", "lower is better", "harmful guardrail", "interim look", "both"],
 )
 def test_the_control_agrees_with_the_recorded_cost_grid(study, verdicts, run_of, opened):
     run = pages.computed(designs.trial(), study) if "=" in study else run_of(study)

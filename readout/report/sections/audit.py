@@ -1,7 +1,7 @@
 """What a reviewer checks: changes, limitations, commitments, the ledger and the manifest."""
 
 from readout.record.ledger import Entry
-from readout.report import changes, story
+from readout.report import auditing, changes
 from readout.report.blocks import Block, Bullets, Facts, Fold, Paragraph, Section
 from readout.report.phrases import Code, Small, Tag, Text, counted, joined, listed, say
 from readout.report.sections import drawing
@@ -63,11 +63,11 @@ def commitments(voice: Voice) -> Section | None:
     blocks: list[Block] = []
     for heading, outcomes in run.by_section().items():
         urgent = [it for it in outcomes if it.status in ("broken", "flagged")]
-        kept = {it.key for it in [*urgent, *(it for it in outcomes if it not in urgent)][:MOST_COMMITMENTS]}
+        kept = set(list(dict.fromkeys(it.key for it in [*urgent, *outcomes]))[:MOST_COMMITMENTS])
         facts = Facts([_status(it) for it in outcomes if it.key in kept], "statuses")
         rest = drawing.left_out(len(outcomes) - MOST_COMMITMENTS, "commitments", "the output of pytest -v")
-        blocks.append(Fold(say("{} — {}", heading, story.tally(outcomes)), [facts, *rest], opened=bool(urgent)))
-    return Section("plan", "The plan", say("Commitments: {}", story.tally(run.audit.outcomes)), blocks)
+        blocks.append(Fold(say("{} — {}", heading, auditing.tally(outcomes)), [facts, *rest], opened=bool(urgent)))
+    return Section("plan", "The plan", say("Commitments: {}", auditing.tally(run.audit.outcomes)), blocks)
 
 
 def _event(voice: Voice, entry: Entry) -> Text:

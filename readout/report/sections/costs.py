@@ -5,21 +5,21 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import Any
 
+from readout.analysis.rules import PREFERENCE
 from readout.report import numbers, story
 from readout.report.blocks import Block, Heading, Panels, Section, Table
 from readout.report.numbers import PERCENT
 from readout.report.phrases import Tag, Text, joined, say
 from readout.report.sections import drawing, policies
-from readout.report.sections.opening import MOST_OPTIONS
 from readout.report.voice import Voice
 from readout.results.decision import BreakEven, Decision, Option
 
-MOST_CURVES = 8
+MOST_OPTIONS, MOST_CURVES = 20, 8
 
 
 @dataclass(frozen=True)
 class Control(Block):
-    """Lets a reader try another cost and margin. control.js holds the rule."""
+    """Lets a reader try another cost and margin. No record can hold every pair, so control.js repeats the rule."""
 
     registered: Text
     unit: str
@@ -29,10 +29,12 @@ class Control(Block):
 
 def section(voice: Voice) -> Section | None:
     decision = voice.shown.decision
-    if not (decision and (options := [it for it in story.ranked(voice, decision) if it.net][:MOST_OPTIONS])):
+    if not (decision and (costed := [it for it in story.ranked(voice, decision) if it.net])):
         return None
+    options = costed[:MOST_OPTIONS]
     blocks = [
         *_break_evens(voice, options),
+        *drawing.left_out(len(costed) - MOST_OPTIONS, "treatments", "decision.json"),
         _control(voice, decision, options),
         *_grid(voice, decision, options),
         *_by_cost(voice),
@@ -83,10 +85,8 @@ def _control(voice: Voice, decision: Decision, options: list[Option]) -> Control
     arms = []
     for option in options:
         assert option.effect
-        sign = story.direction(voice, option.effect)
-        low, high = sorted((sign * option.effect.lower, sign * option.effect.upper))
         guardrails = sorted({it.status for it in decision.guardrails if it.treatment == option.treatment})
-        gain = {"estimate": sign * option.effect.estimate, "low": low, "high": high}
+        gain = dict(zip(("estimate", "low", "high"), story.gain(voice, option.effect), strict=True))
         arms.append(gain | {"cost": option.cost, "guardrails": guardrails})
     evens = [it.break_even_cost.at_estimate or 0 for it in options if it.break_even_cost]
     settings = {
@@ -107,7 +107,7 @@ def _control(voice: Voice, decision: Decision, options: list[Option]) -> Control
 def _grid(voice: Voice, decision: Decision, options: list[Option]) -> Iterator[Block]:
     if not decision.costs:
         return
-    verdicts = [it for it in story.VERDICTS if any(it in (option.by_cost or []) for option in options)]
+    verdicts = [it for it in PREFERENCE if any(it in (option.by_cost or []) for option in options)]
     rows = []
     for option in options:
         spans: dict[str, Text] = {}
@@ -133,6 +133,6 @@ def _by_cost(voice: Voice) -> Iterator[Block]:
     yield Heading(joined(["Each policy’s net value by cost", drawing.SENSITIVITY]))
     how = say("Per {}, on the holdout alone, so less precise than the figures above.", voice.unit)
     yield drawing.key(voice, found[0][1], joined([how, "The dashed line is the registered cost." * (mark is not None)]))
-    rules = {it.policy: it for it in voice.shown.selection.rules} if voice.shown.selection else {}
+    rules = story.policy_rules(voice)
     titles = {name: say("{}: {}", name, policies.described(voice, rules[name])) for name, _ in found}
     yield Panels([drawing.plot(voice, titles[name], it, y, voice.money, "Cost", mark=mark) for name, it in found])

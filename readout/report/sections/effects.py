@@ -1,9 +1,10 @@
-"""Effects on the whole sample, and within segments."""
+"""Effects on the whole sample."""
 
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
+from itertools import accumulate
 
 from readout.report import numbers, story
 from readout.report.blocks import Block, Fold, Paragraph, Section, Table
@@ -15,7 +16,7 @@ from readout.report.voice import Voice
 from readout.results.effects import Effect, Effects
 from readout.results.estimates import Estimate
 
-MOST_HYPOTHESES, MOST_OPEN_METRICS = 100, 6
+MOST_HYPOTHESES, MOST_OPEN_METRICS, MOST_OPEN_ROWS = 100, 6, 18
 # The estimates that are drawn beside a hypothesis's own.
 BESIDE = {
     "adjusted": "adjusted for imbalance",
@@ -26,20 +27,20 @@ BESIDE = {
     "uncapped": "without the cap",
     "cace": "among compliers",
 }
-KEY = "A filled dot is a clear gain, a diamond a clear harm, and a hollow dot an interval that holds zero."
+KEY = "A filled dot is a clear gain, a diamond a clear harm, and a hollow dot neither."
 
 
 def section(voice: Voice) -> Section | None:
     if not (effects := voice.shown.effects):
         return None
     ordered = story.by_importance(voice)
-    by_metric: dict[str, list[Effect]] = {}
-    for effect in ordered[:MOST_HYPOTHESES]:
+    tones, deciding = {it.hypothesis: story.shows(voice, it) for it in ordered}, set(voice.plan.deciding.values())
+    urgent = sorted(tones, key=lambda name: (name not in deciding, tones[name] != "harm", tones[name] != "gain"))
+    drawn, by_metric = set(urgent[:MOST_HYPOTHESES]), dict[str, list[Effect]]()
+    for effect in (it for it in ordered if it.hypothesis in drawn):
         by_metric.setdefault(effect.main.metric, []).append(effect)
     charts = [list(_of_metric(voice, effects, metric, found)) for metric, found in by_metric.items()]
-    # A harm is never folded away.
-    harmed = [any(story.shows(voice, it) == "harm" for it in found) for found in by_metric.values()]
-    folded = [at for at, harm in enumerate(harmed) if at >= MOST_OPEN_METRICS and not harm]
+    folded = _folded([[tones[it.hypothesis] for it in found] for found in by_metric.values()])
     blocks: list[Block] = [Paragraph(KEY, "note")]
     blocks += [block for at, chart in enumerate(charts) if at not in folded for block in chart]
     if folded:
@@ -47,6 +48,14 @@ def section(voice: Voice) -> Section | None:
     blocks += drawing.left_out(len(ordered) - MOST_HYPOTHESES, "hypotheses", "estimates.csv")
     blocks += _arms(voice, effects, list(by_metric))
     return Section("effects", "Effects", _finding(voice, ordered), blocks)
+
+
+def _folded(tones: list[list[str]]) -> list[int]:
+    """Of metrics, by their hypotheses' tones. The first and any harm stay open, and then gains before others."""
+    wanted = sorted(range(len(tones)), key=lambda at: (at > 0, "gain" not in tones[at]))
+    before = accumulate((len(tones[at]) for at in wanted), initial=0)
+    opened = {at for at, rows in zip(wanted[:MOST_OPEN_METRICS], before, strict=False) if rows < MOST_OPEN_ROWS}
+    return [at for at, found in enumerate(tones) if at not in opened and "harm" not in found]
 
 
 def _finding(voice: Voice, effects: list[Effect]) -> Text:
@@ -82,7 +91,7 @@ def _of_metric(voice: Voice, effects: Effects, metric: str, found: list[Effect])
     if any(row.mark is not None for row in rows):
         notes.append("The dashed line is the guardrail’s margin.")
     yield drawing.forest(voice, capital(metric), rows, [effect.main for effect in found], joined(notes))
-    if details := joined(detail for effect in found for detail in _details(voice, effect)):
+    if details := joined([*_remarks(voice, found), *(it for effect in found for it in _details(voice, effect))]):
         yield Paragraph(details, "note")
 
 
@@ -98,24 +107,42 @@ def _rows(voice: Voice, effect: Effect) -> Iterator[Row]:
     aside = joined([say("relative lift {}", voice.interval(effect.lift)) if effect.lift else "", Small(aside)])
     margin = planned.harm_margin
     mark = None if margin is None else -margin * voice.plan.metrics[main.metric].direction
-    yield drawing.row(voice, label, main, aside, mark=mark)
+    row = drawing.row(voice, label, main, aside, mark=mark)
+    yield replace(row, style="unclear") if row.span and story.shows(voice, effect) in ("unclear", "absent") else row
     for field, words in BESIDE.items():
         if beside := getattr(effect, field):
-            yield drawing.row(voice, words, beside, style="beside")
+            cut = _cut(voice, effect) if field == "cuped" else ""
+            yield drawing.row(voice, joined([words, cut], ", "), beside, style="beside")
+
+
+def _cut(voice: Voice, effect: Effect) -> Text:
+    fit, arm = effect.cuped_fit, effect.main.treatment
+    if not (fit and arm in fit.variance_reduction):
+        return ""
+    return say("{} less variance", voice.number(fit, "variance_reduction", arm, form=numbers.rate))
+
+
+def _remarks(voice: Voice, effects: list[Effect]) -> Iterator[Text]:
+    """Each said once, of all the hypotheses of which it holds."""
+    names: dict[Text, list[str]] = {}
+    for effect in effects:
+        planned, doubt = voice.plan.hypotheses[effect.hypothesis], story.doubt(voice, effect.hypothesis)
+        outcome = "it is withheld from the decision" if doubt == story.WITHHELD else "it may mislead"
+        remarks: dict[Text, object] = {
+            f"the interval cannot hold its level on outcomes like these, so {outcome}": doubt,
+            say("the estimate is adjusted for {}", listed(planned.adjust)): planned.adjust,
+            "the bootstrap and analytic intervals disagree": effect.agreement and not effect.agreement.holds,
+            say("CUPED is on {}, and its cut in variance is the treated arm’s", planned.cuped or ""): effect.cuped_fit,
+        }
+        for remark in (it for it, holds in remarks.items() if holds):
+            names.setdefault(remark, []).append(effect.hypothesis)
+    for remark, found in names.items():
+        whom = "each" if len(found) == len(effects) > 1 else listed(found, len(found))
+        yield say("In {}, {}.", whom, remark)
 
 
 def _details(voice: Voice, effect: Effect) -> Iterator[Text]:
     name, planned = effect.hypothesis, voice.plan.hypotheses[effect.hypothesis]
-    if doubt := story.doubt(voice, name):
-        outcome = "it is withheld from the decision" if doubt == story.WITHHELD else "it may mislead"
-        yield say("{}’s interval cannot hold its level on outcomes like these, so {}.", name, outcome)
-    if planned.adjust:
-        yield say("{} is adjusted for {}.", name, listed(planned.adjust))
-    if effect.agreement and not effect.agreement.holds:
-        yield say("{}’s bootstrap and analytic intervals disagree.", name)
-    if (fit := effect.cuped_fit) and planned.treatment in fit.variance_reduction:
-        cut = voice.number(fit, "variance_reduction", planned.treatment, form=numbers.rate)
-        yield say("In {}, CUPED on {} removes {} of the treated arm’s variance.", name, fit.covariate, cut)
     if effect.first_stage:
         strength = (
             say(", with F = {}", voice.number(effect, "first_stage_f", form=PLAIN)) if effect.first_stage_f else ""

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from readout.report import numbers
-from readout.report.blocks import Block, Bullets, Paragraph, Section, Table
+from readout.report.blocks import Block, Bullets, Fold, Paragraph, Section, Table
 from readout.report.charts import Intervals, Row
 from readout.report.numbers import PLAIN
 from readout.report.phrases import Tag, Text, capital, counted, joined, listed, say
@@ -11,7 +11,7 @@ from readout.report.sections import drawing
 from readout.report.voice import Voice
 from readout.results.gates import Difference, Gates
 
-MOST_COVARIATES, MOST_COLUMNS = 24, 4
+MOST_COVARIATES, MOST_COLUMNS, MOST_INTERVALS, MOST_OPEN_INTERVALS = 24, 4, 100, 12
 FLAG = Tag("flagged", "status")
 
 
@@ -119,7 +119,7 @@ def calibration(voice: Voice) -> Section | None:
     if not (found := voice.shown.calibration) or not found.intervals:
         return None
     failing = [it for it in found.intervals if not it.holds]
-    shown = [*failing, *(it for it in found.intervals if it.holds)][:100]
+    shown = [*failing, *(it for it in found.intervals if it.holds)][:MOST_INTERVALS]
     rows: list[list[Text]] = [
         [
             it.hypothesis,
@@ -133,9 +133,13 @@ def calibration(voice: Voice) -> Section | None:
         "An honest interval then lies wholly above zero, or wholly below it, about as often as is due."
     )
     power = "Power is a property of the plan, and is not recorded: pytest --rehearse simulates it."
-    blocks = [
+    head = ["Hypothesis", "Above zero", "Below zero", "Due", "Most allowed", "Level"]
+    opened = len(rows) if len(rows) <= MOST_OPEN_INTERVALS else len(failing)
+    folded = Fold(say("{} that held", counted(len(rows[opened:]), "interval")), [Table("", head, rows[opened:])])
+    blocks: list[Block] = [
         Paragraph(say(how, voice.number(found, "replications"))),
-        Table("", ["Hypothesis", "Above zero", "Below zero", "Due", "Most allowed", "Level"], rows),
+        *[Table("", head, rows[:opened])] * bool(opened),
+        *[folded] * bool(rows[opened:]),
         *drawing.left_out(len(found.intervals) - len(shown), "hypotheses", "calibration.json"),
         Paragraph(power, "note"),
     ]

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from readout.report import changes, handover, story
+from readout.report import auditing, changes, handover, story
 from readout.report.blocks import Block, Paragraph
 from readout.report.phrases import Tag, Text, capital, counted, joined, listed, say
 from readout.report.sections import drawing, policies
@@ -11,7 +11,7 @@ from readout.report.voice import Voice
 from readout.results.decision import Decision
 from readout.results.estimates import Estimate
 
-MOST_OPTIONS, MOST_NOTICES, MOST_LINES = 20, 8, 12
+MOST_NOTICES, MOST_LINES = 8, 12
 NEXT_STEPS = {
     "blind": "Until the study is recorded, only the plan and the gates are checked. No outcome by arm is shown.",
     "incomplete": "Some stages are recorded, but not the decision. A run with every test selected finishes it.",
@@ -58,7 +58,9 @@ def opening(voice: Voice) -> Opening:
         blocks.append(Paragraph(NEXT_STEPS[run.state]))
     lead = _lead(voice, decision) if decision else None
     tone = decision.recommendation.verdict if decision else "rehearsal" if run.rehearsal else run.state
-    audit = say("Commitments: {}.", story.tally(run.audit.outcomes)) if run.audit.outcomes else "No commitment has run."
+    audit = (
+        say("Commitments: {}.", auditing.tally(run.audit.outcomes)) if run.audit.outcomes else "No commitment has run."
+    )
     return Opening(state, capital(sentence), tone, lead, blocks, audit, list(_notices(voice)))
 
 
@@ -72,7 +74,9 @@ def _lead(voice: Voice, decision: Decision) -> Lead | None:
     if not option.effect:
         return None
     finding = say("{}.", capital(story.finding(voice, option.effect)))
-    meaning = joined([finding, story.meaning(voice, option), story.doubt(voice, option.hypothesis or "")])
+    count = len(decision.options)
+    first = say("It ranks first of {}.", counted(count, "treatment")) if count > 2 else ""
+    meaning = joined([finding, story.meaning(voice, option), first, story.doubt(voice, option.hypothesis or "")])
     return _number(voice, option.effect, meaning, story.judged_at(voice, option))
 
 
@@ -83,7 +87,7 @@ def _number(voice: Voice, it: Estimate, meaning: Text, line: float = 0) -> Lead:
 
 
 def _evidence(voice: Voice, decision: Decision) -> Iterator[Block]:
-    options = story.ranked(voice, decision)[:MOST_OPTIONS]
+    options = story.ranked(voice, decision)[: story.MOST_IN_FULL]
     if voice.shown.holdout and decision.recommendation.targeted:
         yield replace(policies.against_blankets(voice, voice.shown.holdout), style="stacked")
     elif effects := [it.effect for it in options if it.effect]:
@@ -104,10 +108,10 @@ def _evidence(voice: Voice, decision: Decision) -> Iterator[Block]:
         ]
         title = say("{} against {}", capital(metric), control)
         yield replace(drawing.forest(voice, title, rows, effects, joined(notes)), style="stacked")
-    yield from drawing.left_out(len(decision.options) - MOST_OPTIONS, "treatments", "decision.json")
     for option in options:
         if not option.effect:
             yield Paragraph(joined([story.evidence(voice, option), story.meaning(voice, option)]))
+    yield from (Paragraph(text, "small") for text in story.runners_up(voice, decision))
     for guardrail in sorted(decision.guardrails, key=lambda it: it.status == "safe")[:MOST_NOTICES]:
         yield Paragraph(story.guardrail(voice, guardrail), "small")
     if winner := story.winner(voice, in_figures=False):
@@ -124,15 +128,16 @@ def _notices(voice: Voice) -> Iterator[Notice]:
     # The notices below say what this flag says, and more.
     if voice.plan.retrospective or found:
         urgent = [it for it in urgent if (it.key, it.status) != ("unamended", "flagged")]
-    for it in urgent[:MOST_NOTICES]:
+    told = auditing.alike(urgent)
+    for it, others in told[:MOST_NOTICES]:
         details: list[Text] = list((it.note or "").splitlines()[:MOST_LINES])
-        yield Notice(Tag(it.status, "status"), say("The commitment that {}.", it.sentence), details)
-    if rest := urgent[MOST_NOTICES:]:
-        yield Notice(Tag(rest[0].status, "status"), say("{} more, listed with the plan.", counted(len(rest))), [])
+        yield Notice(Tag(it.status, "status"), say("The commitment that {}{}.", it.sentence, others), details)
+    if rest := told[MOST_NOTICES:]:
+        yield Notice(Tag(rest[0][0].status, "status"), "There are more, listed with the plan.", [])
     if harms := [] if run.rehearsal else story.harms(voice):
         more = [say("{} more are under Effects.", counted(len(harms) - MOST_NOTICES))] * bool(harms[MOST_NOTICES:])
         yield Notice(Tag("harmful", "status"), harms[0], [*harms[1:MOST_NOTICES], *more])
-    for caveat in story.caveats(run):
+    for caveat in auditing.caveats(run):
         yield Notice(Tag("this run", "status"), caveat, [])
     if voice.plan.retrospective:
         yield Notice(Tag("retrospective", "status"), "The results were known before the plan was locked.", [])

@@ -19,7 +19,7 @@ def section(voice: Voice) -> Section | None:
     holdout, selection = voice.shown.holdout, voice.shown.selection
     if not (holdout and selection):
         return None
-    rules, policies = {it.policy: it for it in selection.rules}, drawn(holdout)
+    rules, policies = story.policy_rules(voice), drawn(holdout)
     net, size = policies[0].net, voice.number(holdout, "units")
     blocks = [
         Paragraph(story.winner(voice, in_figures=False)),
@@ -45,7 +45,7 @@ def against_blankets(voice: Voice, holdout: Evaluation) -> Intervals:
 
 
 def _chart(voice: Voice, holdout: Evaluation, policies: list[PolicyValue], note: Text) -> Intervals:
-    rules = {it.policy: it for it in voice.shown.selection.rules} if voice.shown.selection else {}
+    rules = story.policy_rules(voice)
     sending = [it for it in policies if it.rule != "nothing"]
     rows = [drawing.row(voice, _label(voice, holdout, it, rules[it.policy]), it.net, _aside(it)) for it in sending]
     return drawing.forest(voice, capital(policies[0].net.estimand.metric), rows, [it.net for it in policies], note)

@@ -2,31 +2,42 @@
 
 from dataclasses import replace
 
-from readout.report.blocks import Block, Panels, Paragraph, Section
+from readout.report import story
+from readout.report.blocks import Block, Fold, Panels, Paragraph, Section
 from readout.report.charts import Intervals, Row
-from readout.report.phrases import Tag, Text, joined, listed, say
+from readout.report.phrases import Tag, Text, counted, joined, listed, say
 from readout.report.sections import drawing
 from readout.report.voice import Voice
 from readout.results.effects import Interaction
 
-MOST_LEVELS, MOST_SEGMENTS = 30, 200
+MOST_LEVELS, MOST_SEGMENTS, MOST_OPEN_ARMS = 30, 300, 4
 
 
 def section(voice: Voice) -> Section | None:
     if not (voice.shown.segments and (interactions := voice.shown.segments.interactions)):
         return None
+    options = story.ranked(voice, voice.shown.decision) if voice.shown.decision else []
+    rank = {it.treatment: at for at, it in enumerate(options)}
     by_arm: dict[str, list[Interaction]] = {}
     drawn = 0
-    for it in sorted(interactions, key=lambda it: (it.exploratory, not it.rejected)):
+    for it in sorted(interactions, key=lambda it: (it.exploratory, not it.rejected, rank.get(it.treatment, len(rank)))):
         if drawn < MOST_SEGMENTS:
             by_arm.setdefault(it.treatment, []).append(it)
             drawn += len(it.segments[:MOST_LEVELS])
-    charts = [_chart(voice, arm, by_arm[arm]) for arm in voice.plan.design.treatments if arm in by_arm]
-    reach = [limit for chart in charts for row in chart.rows for limit in row.span or ()]
+    charts = {arm: _chart(voice, arm, by_arm[arm]) for arm in voice.plan.design.treatments if arm in by_arm}
+    reach = [limit for chart in charts.values() for row in chart.rows for limit in row.span or ()]
+    reach = [min(reach, default=0), max(reach, default=0)]
+    # Among many arms, those that differ and those that rank highest come first.
+    first = list(by_arm)[: MOST_OPEN_ARMS if len(by_arm) <= MOST_OPEN_ARMS else 2]
+    opened, folded = list[Block](), list[Block]()
+    for arm, chart in charts.items():
+        shown = arm in first or any(it.rejected for it in by_arm[arm])
+        (opened if shown else folded).append(replace(chart, reach=reach, style="compact narrow"))
     advice = "Segments always differ a little by chance. The test beside each column says whether they differ by more."
     blocks: list[Block] = [
         Paragraph(advice),
-        Panels([replace(chart, reach=reach, style="compact narrow") for chart in charts]),
+        Panels(opened),
+        *[Fold(counted(len(folded), "more treatment"), [Panels(folded)])] * bool(folded),
         *drawing.left_out(sum(len(it.segments) for it in interactions) - drawn, "segments", "estimates.csv"),
     ]
     return Section("segments", "Segments", _finding(voice, interactions), blocks)

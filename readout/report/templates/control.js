@@ -1,4 +1,5 @@
-// The plan's decision rule at the reader's own cost and margin. It mirrors readout/analysis/decision.py.
+// The plan's decision rule at the reader's own cost and margin. It repeats `verdict` of analysis/rules.py,
+// and tests/report/test_browser.py holds the two together on every branch.
 (() => {
   const form = document.getElementById("control");
   if (!form) return;
