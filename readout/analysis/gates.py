@@ -1,6 +1,7 @@
 """The gates, which read no outcome by arm."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import narwhals as nw
 import numpy as np
@@ -140,7 +141,8 @@ def _flow(units: Units, counts: dict[tuple[str | None, int | None], int], loaded
     plan, left = units.plan, dict(loaded)
     for index, exclusion in enumerate(plan.exclusions):
         lost = {arm: count for (arm, removed), count in counts.items() if removed == index}
-        step = _removal(units, exclusion.name, lost, left)
+        reached = replace(units, frame=units.loaded.filter(nw.col("_removed").fill_null(index) >= index))
+        step = _removal(reached, nw.col("_removed").fill_null(-1) == index, exclusion.name, lost, left)
         left = {arm: count - step.by_arm[arm] for arm, count in left.items()}
         yield step
     # Empty cells that count as zero are outcomes, so their number by arm waits for the effects.
@@ -159,14 +161,23 @@ def empty_cells(units: Units, metric: str) -> Removal | None:
     lost = {arm: count for (arm, empty), count in counts.items() if empty}
     among = {arm: lost.get(arm, 0) + counts.get((arm, False), 0) for arm in units.plan.design.arms}
     fate = "dropped" if units.plan.metrics[metric].missing == "drop" else "counted as zero"
-    return _removal(units, f"{metric} missing, {fate}", lost, among, metric)
+    return _removal(units, absent, f"{metric} missing, {fate}", lost, among, metric)
 
 
 def _removal(
-    units: Units, rule: str, lost: dict[str | None, int], among: dict[str, int], metric: str | None = None
+    units: Units,
+    is_lost: nw.Expr,
+    rule: str,
+    lost: dict[str | None, int],
+    among: dict[str, int],
+    metric: str | None = None,
 ) -> Removal:
     by_arm = {arm: lost.get(arm, 0) for arm in among}
-    p = float(checks.equal_rates(np.array(list(by_arm.values())), np.array(list(among.values()))))
+    counts = np.array([list(by_arm.values()), list(among.values())])
+    if (cluster := units.plan.design.cluster) and counts[0].any():
+        # Units of a cluster tend to leave together, so they count for fewer.
+        counts = counts / checks.design_effect(*units.tally_by(cluster, is_lost))
+    p = float(checks.equal_rates(*counts))
     outside = sum(lost.values()) - sum(by_arm.values())
     flagged = p < units.plan.gates.attrition_p
     return Removal(rule=rule, metric=metric, by_arm=by_arm, outside_arms=outside, p_value=p, flagged=flagged)

@@ -168,8 +168,11 @@ def equal_effects(levels: list[Figures], method: str) -> float:
         t = (effects - np.asarray(common)[..., None]) / errors
         return np.asarray((np.maximum(_hall(t, low), 0) ** 2 + np.minimum(_hall(t, high), 0) ** 2).sum(-1))
 
-    grid = np.linspace((effects - errors).min(), (effects + errors).max(), 2_001)
-    start, step = grid[distance(grid).argmin()], grid[1] - grid[0]
-    least = optimize.minimize_scalar(lambda at: distance(start + at * step), bounds=(-1, 1), options={"xatol": 1e-9})
+    grid = np.unique(effects + errors * np.linspace(-10, 10, 2_000 // len(levels) + 3)[:, None])
+    best = int(distance(grid).argmin())
+    low_end, high_end = grid[max(best - 1, 0)], grid[min(best + 1, len(grid) - 1)]
+    least = optimize.minimize_scalar(
+        lambda at: distance(low_end + at * (high_end - low_end)), bounds=(0, 1), options={"xatol": 1e-9}
+    )
     plain = (((effects - np.average(effects, weights=errors**-2)) / errors) ** 2).sum()
     return float(stats.f.sf(welch.statistic * least.fun / plain, *welch.df)) if plain else 1.0

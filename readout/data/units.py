@@ -91,9 +91,9 @@ class Units:
     def subsample(self, most: int) -> "Units":
         if self.size <= most:
             return self
-        return replace(
-            self, frame=self.engine.stored(self.frame.filter(nw.col("_subsample") < PRIME * most // self.size))
-        )
+        # Chosen first and then joined, or DuckDB would compute every column of every row before it filters.
+        chosen = self.frame.select("_row", "_subsample").filter(nw.col("_subsample") < PRIME * most // self.size)
+        return replace(self, frame=self.engine.stored(self.frame.join(chosen.select("_row"), on="_row", how="semi")))
 
     @property
     def arm(self) -> nw.Expr:
@@ -126,6 +126,14 @@ class Units:
         frame = (self.loaded if excluded_too else self.frame).select(**named)
         table = self.engine.in_order(frame.group_by(*named).agg(nw.len()), list(named))
         return {tuple(row[:-1]): row[-1] for row in zip(*table.to_pydict().values(), strict=True)}
+
+    def tally_by(self, column: str, test: nw.Expr) -> tuple[Array, Array]:
+        """For each value of a column, how many units of the planned arms the test holds for, and how many there are."""
+        marked = self.frame.filter(self.arm.is_in(self.plan.design.arms)).select(
+            value=self.columns[column], hits=test.cast(nw.Int32)
+        )
+        table = self.engine.in_order(marked.group_by("value").agg(nw.col("hits").sum(), nw.len()), ["value"])
+        return table["hits"].cast(pa.int64()).to_numpy(), table["len"].to_numpy()
 
     def offenders(self, tests: Mapping[str, nw.Expr]) -> dict[str, tuple[int, int | None]]:
         """For each test, how many units it holds for, and the position of the first."""

@@ -71,6 +71,13 @@ def equal_rates(hits: Array, n: Array) -> Array:
     return _unless_rare(p, np.where(rate > 0.5, n - hits, hits), divide(n, n.sum(-1, keepdims=True)))
 
 
+def design_effect(hits: Array, n: Array) -> float:
+    """From counts by cluster: how many units tell as much of a rate as one independent unit (Rao and Scott 1981)."""
+    rate, clusters = divide(hits.sum(), n.sum()), np.count_nonzero(n)
+    spread = divide(((hits - rate * n) ** 2).sum() * clusters, (clusters - 1) * n.sum() * rate * (1 - rate))
+    return float(np.fmax(spread, 1))
+
+
 def standardized_differences(arms: Moments, gap: Array) -> Array:
     """The gap in each variable over the root of the mean of the two arms' sample variances."""
     variances = divide(np.diagonal(arms.scatter, axis1=-2, axis2=-1), arms.n[..., None] - 1)

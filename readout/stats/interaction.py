@@ -8,7 +8,7 @@ from readout.stats.moments import Array, divide
 
 # The common effect is sought on a grid that closes in on its best point, eight-fold each round.
 GRID = np.linspace(-1, 1, 17)
-ROUNDS = 10
+ROUNDS = 14
 
 
 def equal_effects(levels: Studentized) -> tuple[Array, Array, Array]:

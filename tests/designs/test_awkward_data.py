@@ -8,6 +8,7 @@ import pytest
 from fixtures import designs
 from readout import ReadoutError, commitments
 from readout.analysis import second
+from readout.stats import checks
 
 
 def second_computation(study):
@@ -146,3 +147,30 @@ def test_a_far_outlier_costs_the_other_segments_no_digits(run, outlier):
     found = study["segment.offer.region.south"]
     assert [found.lower, found.upper] == pytest.approx([expected.lower, expected.upper], rel=1e-9)
     assert agrees(study)
+
+
+@pytest.mark.parametrize(
+    "tables",
+    [
+        'metrics.revenue.missing = "drop"',
+        'exclusions = [{ name = "gone", when = { column = "spend", missing = true } }]',
+    ],
+)
+def test_a_cluster_that_is_lost_whole_counts_as_one_loss_and_not_as_fifty(run, tables):
+    """One store of 40 must be in one arm or the other, so its loss is no evidence. A fifth of one arm's units is."""
+    rows, tables = designs.trial(assign=designs.by_store), f'design.cluster = "store"\n{tables}'
+    one_store, one_arm = rows.store == 0, (rows.group == "offer") & (rows.index % 5 == 0)
+    flags = [
+        run(rows.assign(spend=rows.spend.mask(lost)), tables).gates.flow[0].flagged for lost in (one_store, one_arm)
+    ]
+    assert flags == [False, True]
+
+
+def test_the_attrition_flag_holds_its_level_when_clusters_lose_units_at_rates_of_their_own():
+    rng, alarms = np.random.default_rng(0), []
+    for _ in range(4_000):
+        sizes = rng.integers(10, 200, (2, 20))
+        lost = rng.binomial(sizes, rng.beta(1, 9, sizes.shape))
+        counts = np.array([lost.sum(1), sizes.sum(1)]) / checks.design_effect(lost.ravel(), sizes.ravel())
+        alarms.append(checks.equal_rates(*counts) < 0.01)
+    assert 0.002 < np.mean(alarms) < 0.015

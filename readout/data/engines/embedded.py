@@ -1,8 +1,8 @@
 """DuckDB, in this process. It reads every kind of file, and spills to disk what does not fit in memory."""
 
 import glob
-import tempfile
 from collections.abc import Callable, Generator, Mapping, Sequence
+from functools import partial
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -12,14 +12,18 @@ import narwhals as nw
 import numpy as np
 import pyarrow as pa
 
+from readout.data.connection import connect, needing_room
 from readout.data.engines.base import BATCH_ROWS, Engine, Frame, Loaded
-from readout.data.engines.digests import Digest, mixed
+from readout.data.engines.digests import of_numbers, of_texts
 from readout.data.reading import read_frame, read_table
 from readout.data.reading.sql import identifier, key_of
 from readout.plan.source import ColumnType, Source
+from readout.stats.hashing import PRIME, seeded_hash
 
 KINDS: dict[str, ColumnType] = {"DOUBLE": "number", "VARCHAR": "text"}
-KEYS_AT_A_TIME = 50_000_000
+BYTES_FOR_KEYS = 450_000_000
+# With more, their combinations are nearly as many as the rows.
+TEXTS_A_SCAN = 6
 
 
 class Embedded(Engine):
@@ -27,15 +31,10 @@ class Embedded(Engine):
     """With more, a scan's vectors leave the processor's cache, and planning it takes longer than running it."""
 
     def __init__(self) -> None:
-        self._spill = tempfile.TemporaryDirectory(prefix="readout-")
-        config: dict[str, Any] = {"temp_directory": self._spill.name, "autoinstall_known_extensions": False}
-        self._connection = duckdb.connect(config=config)
-        # The file cache would hold all of a Parquet file in memory, which the operating system does already.
-        self._connection.execute(
-            "SET enable_progress_bar = false; SET max_expression_depth = 10000; SET enable_external_file_cache = false"
-        )
+        self._connection, self._folder = connect()
         self._tables = count()
 
+    @needing_room()
     def load(
         self,
         source: Source,
@@ -50,6 +49,7 @@ class Embedded(Engine):
             read_table(self._connection, source, file, folder, wanted, section=section, key=unit), wanted, unit
         )
 
+    @needing_room()
     def load_frame(self, frame: object, wanted: Mapping[str, ColumnType], *, unit: str | None) -> Loaded:
         return _loaded(read_frame(self._connection, frame, wanted, key=unit), wanted, unit)
 
@@ -62,39 +62,56 @@ class Embedded(Engine):
         wider: Frame = nw.from_native(frame.to_native().project(duckdb.StarExpression(), *added))
         return wider
 
+    @needing_room()
     def stored(self, frame: Frame) -> Frame:
         name = f"stored_{next(self._tables)}"
         frame.to_native().create(name)
         return nw.from_native(self._connection.table(name))
 
+    @needing_room()
     def collect(self, frame: Frame) -> pa.Table:
         return frame.to_native().to_arrow_table()
 
     def batches(self, frame: Frame) -> Generator[pa.RecordBatch, None, None]:
-        yield from frame.to_native().to_arrow_reader(BATCH_ROWS)
+        with needing_room():
+            yield from frame.to_native().to_arrow_reader(BATCH_ROWS)
 
+    @needing_room()
     def mapped(self, frame: Frame, function: Callable[[pa.RecordBatch], pa.RecordBatch], schema: pa.Schema) -> Frame:
         """Through a file, since a connection cannot fill a table while it streams a query."""
         from pyarrow.parquet import ParquetWriter
 
-        file = Path(self._spill.name, f"mapped_{next(self._tables)}.parquet")
+        file = self._folder / f"mapped_{next(self._tables)}.parquet"
         with ParquetWriter(file, schema, compression="none", use_dictionary=False, write_statistics=False) as writer:
             for batch in self._applied(frame, function):
                 writer.write_batch(batch)
         return nw.from_native(self._connection.read_parquet(glob.escape(str(file)), hive_partitioning=False))
 
     def digests(self, frame: Frame, columns: Sequence[str]) -> tuple[int, list[str]]:
-        digests, rows = [Digest() for _ in columns], 0
-        for batch in self.batches(frame.select(*dict.fromkeys(["_key", *columns]))):
-            rows += len(batch)
-            keys = mixed(batch["_key"].fill_null(-1).to_numpy().astype(np.uint64))
-            for name, digest in zip(columns, digests, strict=True):
-                digest.add(keys, batch[name])
-        return rows, [str(digest) for digest in digests]
+        schema, totals, rows = frame.collect_schema(), dict.fromkeys(columns, 0), 0
+        numbers = [it for it in totals if schema[it].is_numeric() or schema[it].is_temporal()]
+        texts = [it for it in totals if it not in numbers]
+        by_row = frame.select(*(nw.col(it).alias(f"n{at}") for at, it in enumerate(["_key", *numbers])))
+        for size, sums in self._applied(by_row, lambda batch: (len(batch), of_numbers(batch))):
+            rows += size
+            totals |= {name: totals[name] + it for name, it in zip(numbers, sums, strict=True)}
+        weighted = self.with_native(frame, "_key", {"_weight": partial(seeded_hash, seed=0, purpose="digest")})
+        for some in (texts[at : at + TEXTS_A_SCAN] for at in range(0, len(texts), TEXTS_A_SCAN)):
+            by_text = weighted.group_by(*some).agg((nw.col("_weight").fill_null(PRIME) + 1).sum())
+            for sums in self._applied(by_text.select(nw.col("_weight").cast(nw.Int64), *some), of_texts):
+                totals |= {name: totals[name] + it for name, it in zip(some, sums, strict=True)}
+        return rows, [f"{totals[it] % 2**64:016x}" for it in columns]
 
     def distinct_keys(self, frame: Frame, rows: int) -> bool:
-        """Sorting the keys in NumPy takes a tenth of the time of counting them in a hash table."""
-        parts, key = rows // KEYS_AT_A_TIME + 1, nw.col("_key")
+        """Marking or sorting the keys in NumPy takes a tenth of the time of counting them in a hash table."""
+        key = nw.col("_key")
+        ends = self.row(frame, {"low": key.min(), "high": key.max()})
+        if rows and (span := ends["high"] - ends["low"] + 1) <= min(64 * rows, BYTES_FOR_KEYS):
+            seen = np.zeros(span, dtype=bool)
+            for batch in self.batches(frame.select(key)):
+                seen[batch["_key"].to_numpy() - ends["low"]] = True
+            return int(np.count_nonzero(seen)) == rows
+        parts = 8 * rows // BYTES_FOR_KEYS + 1
         keys = np.empty(rows, np.int64)  # only the pages that a part fills are ever resident
         for part in range(parts):
             filled = 0
