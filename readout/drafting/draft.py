@@ -1,26 +1,18 @@
 """The text of a first plan.toml."""
 
-import json
 import re
 from collections.abc import Iterator
 from itertools import product
 from pathlib import PurePosixPath
 
 from readout.drafting.choices import Choices
+from readout.plan.spellings import toml_key, toml_text
 
 MOST_COLUMNS_SUGGESTED = 6
 
 
-def _text(value: str) -> str:
-    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
-
-
-def _key(name: str) -> str:
-    return name if re.fullmatch(r"[A-Za-z0-9_-]+", name) else _text(name)
-
-
 def _list(values: list[str]) -> str:
-    return f"[{', '.join(map(_text, values))}]"
+    return f"[{', '.join(map(toml_text, values))}]"
 
 
 def plan_text(choices: Choices, path: str, sheet: str | None, title: str | None, seed: int) -> str:
@@ -28,33 +20,36 @@ def plan_text(choices: Choices, path: str, sheet: str | None, title: str | None,
     head = [
         "# A draft. Check every line, read it back with `readout plan`, and then run `readout lock`.",
         "format = 1",
-        f"title = {_text(title or 'Experiment')}",
+        f"title = {toml_text(title or 'Experiment')}",
         f"seed = {seed}",
     ]
     tables = [head, _data(choices, path, sheet), _design(choices), _gates(choices)]
     tables += [_metric(choices, name) for name in dict.fromkeys(choices.metrics)]
     treatments = [arm for arm in choices.arms if arm != choices.control]
     for number, (metric, treatment) in enumerate(product(dict.fromkeys(choices.metrics), treatments), 1):
-        lines = [f"[hypotheses.H{number}]", f"metric = {_text(metric)}", f"treatment = {_text(treatment)}"]
+        lines = [f"[hypotheses.H{number}]", f"metric = {toml_text(metric)}", f"treatment = {toml_text(treatment)}"]
         tables.append(lines if metric == choices.metrics[0] else [*lines, 'family = "secondary"'])
-    decision = ["[decision]", f"metric = {_text(choices.metrics[0])}" + "  # a guess: check it" * choices.guessed]
+    decision = ["[decision]", f"metric = {toml_text(choices.metrics[0])}" + "  # a guess: check it" * choices.guessed]
     tables.append([*decision, "# cost = 0.10  # of treating one unit; without it the decision is to ship or not"])
     return "\n\n".join("\n".join(table) for table in tables) + "\n"
 
 
 def _data(choices: Choices, path: str, sheet: str | None) -> Iterator[str]:
-    yield from ("[data]", f"path = {_text(path)}")
+    yield from ("[data]", f"path = {toml_text(path)}")
     if sheet:
-        yield f"sheet = {_text(sheet)}"
-    yield f"unit = {_text(choices.unit)}" if choices.unit else '# unit = "id"  # lets the gates catch repeated units'
+        yield f"sheet = {toml_text(sheet)}"
+    yield (
+        f"unit = {toml_text(choices.unit)}" if choices.unit else '# unit = "id"  # lets the gates catch repeated units'
+    )
 
 
 def _design(choices: Choices) -> Iterator[str]:
-    yield from ("[design]", f"arm = {_text(choices.arm)}", f"control = {_text(choices.control)}")
+    yield from ("[design]", f"arm = {toml_text(choices.arm)}", f"control = {toml_text(choices.control)}")
     for name in choices.clusters:
-        yield f"# cluster = {_text(name)}  # each value lies within one arm: was it assigned whole? Then keep this line"
+        question = "each value lies within one arm: was it assigned whole? Then keep this line"
+        yield f"# cluster = {toml_text(name)}  # {question}"
     weights = choices.weights or dict.fromkeys(choices.arms, 1.0)
-    allocation = "allocation = { " + ", ".join(f"{_key(arm)} = {it:.15g}" for arm, it in weights.items()) + " }"
+    allocation = "allocation = { " + ", ".join(f"{toml_key(arm)} = {it:.15g}" for arm, it in weights.items()) + " }"
     if choices.weights:
         yield f"{allocation}  # as planned, not as counted"
         return
@@ -81,12 +76,12 @@ def _gates(choices: Choices) -> Iterator[str]:
 
 def _metric(choices: Choices, name: str) -> Iterator[str]:
     glance = choices.survey.columns[name] if choices.survey else None
-    yield f"[metrics.{_key(name)}]"
+    yield f"[metrics.{toml_key(name)}]"
     if glance:
         yield f'kind = "{"proportion" if glance.binary else "mean"}"'
     else:
         yield 'kind = "mean"  # or "proportion", for a column of 0 and 1'
-    yield f"column = {_text(name)}"
+    yield f"column = {toml_text(name)}"
     if re.search(r"(?i)churn|unsub|cancel|complain|bounce|refund|error|latency", name):
         yield 'better = "lower"'
     if glance and glance.empty:

@@ -7,8 +7,9 @@ from typing import Annotated, TypeVar
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
 Value = TypeVar("Value")
-# A place in the plan, such as ("hypotheses", "H1", "metric"), and what is wrong there.
-Mistake = tuple[tuple[str | int, ...], str]
+# In the plan, such as ("hypotheses", "H1", "metric").
+Place = tuple[str | int, ...]
+Mistake = tuple[Place, str]
 
 MOST_ARMS = 100
 MOST_LEVELS = 1_000
@@ -24,7 +25,6 @@ class Table(BaseModel):
         extra="forbid",
         strict=True,
         allow_inf_nan=False,
-        use_attribute_docstrings=True,
         serialize_by_alias=True,
         defer_build=True,
     )

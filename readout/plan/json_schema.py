@@ -1,13 +1,16 @@
 """The plan's format as a JSON Schema. `readout schema` prints it, and plan.schema.json beside this file is a copy."""
 
+import ast
+import inspect
 import json
 from collections.abc import Iterator
 from functools import cache
+from itertools import pairwise
 from typing import Any
 
 from pydantic.json_schema import GenerateJsonSchema
 
-from readout.plan.roles import Place
+from readout.plan.base import Place, Table
 from readout.plan.schema import Plan
 
 Node = dict[str, Any]
@@ -26,6 +29,25 @@ class _ForToml(GenerateJsonSchema):
 
     def field_title_should_be_set(self, schema: Any) -> bool:
         return False
+
+    def model_schema(self, schema: Any) -> Node:
+        # pydantic could read the docstrings itself, but would do so on every import, which doubles its time.
+        node, table = super().model_schema(schema), schema["cls"]
+        for name, description in _docstrings(table).items():
+            node["properties"][table.model_fields[name].alias or name]["description"] = description
+        return node
+
+
+def _docstrings(table: type) -> dict[str, str]:
+    """Of each key, the table's own or inherited."""
+    found = {}
+    for level in (it for it in reversed(table.__mro__) if issubclass(it, Table)):
+        (definition,) = ast.parse(inspect.getsource(level)).body
+        for statements in pairwise(ast.iter_child_nodes(definition)):
+            match statements:
+                case ast.AnnAssign(target=ast.Name(id=name)), ast.Expr(value=ast.Constant(value=str(text))):
+                    found[name] = inspect.cleandoc(text)
+    return found
 
 
 @cache

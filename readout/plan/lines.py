@@ -5,7 +5,7 @@ import tomllib
 from bisect import bisect_right
 from collections import Counter
 
-from readout.plan.roles import Place
+from readout.plan.base import Place
 
 KEY = r"""(?:[\w-]+|"(?:[^"\\]|\\.)*"|'[^']*')"""
 DOTTED = rf"{KEY}(?:\s*\.\s*{KEY})*"

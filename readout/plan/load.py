@@ -13,15 +13,15 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from readout.errors import PlanError, ReadoutError, closest, nearest
-from readout.plan.base import MOST_PLAN_BYTES, Mistake
+from readout.plan.base import MOST_PLAN_BYTES, Mistake, Place
 from readout.plan.encoding import decoded
 from readout.plan.json_schema import keys_at
 from readout.plan.lines import Lines
 from readout.plan.mistakes import mistakes
-from readout.plan.roles import Place
 from readout.plan.schema import Plan
 
 PLAN_FILE = "plan.toml"
+FORMAT = 1
 MOST_MISTAKES_SHOWN = 50
 EXPECTED = {
     "string_type": "text in quotes",
@@ -86,6 +86,9 @@ def _not_toml(where: str, text: str, error: str) -> ReadoutError:
 
 
 def from_tables(given: dict[str, Any], where: str = PLAN_FILE, text: str = "") -> Plan:
+    if isinstance(version := given.get("format"), int) and version > FORMAT:
+        remedy = "It was written for a later release of pytest-readout. Install that one."
+        raise PlanError.at(where, expected=f"format {FORMAT}", found=f"format {version}", remedy=remedy)
     plan, found = _salvaged(given)
     if plan and not found:
         return plan

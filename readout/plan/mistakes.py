@@ -6,10 +6,9 @@ from graphlib import CycleError
 
 from readout.errors import listed, nearest
 from readout.plan import roles
-from readout.plan.base import Mistake
+from readout.plan.base import Mistake, Place
 from readout.plan.columns import spelled
 from readout.plan.inference import Hypothesis, Metric
-from readout.plan.roles import Place
 from readout.plan.schema import Plan
 from readout.plan.source import ColumnType
 from readout.plan.spellings import cells_equal_to, same_cells, spellings_of_arms
@@ -273,13 +272,11 @@ def _deciding(plan: Plan) -> Iterator[Mistake]:
 
 def _decision(plan: Plan) -> Iterator[Mistake]:
     decision = plan.decision
+    used = {hypothesis.family for hypothesis in plan.hypotheses.values()} - {"none"}
     for family in plan.families:
-        used = {hypothesis.family for hypothesis in plan.hypotheses.values()} - {"none"}
         yield from _one_of(("families", family), family, used, "families")
-    if "metric" in decision.model_fields_set and not any(
-        hypothesis.metric == decision.metric for hypothesis in plan.hypotheses.values()
-    ):
-        tested = {hypothesis.metric for hypothesis in plan.hypotheses.values()}
+    tested = {hypothesis.metric for hypothesis in plan.hypotheses.values()}
+    if "metric" in decision.model_fields_set and decision.metric not in tested:
         yield from _one_of(("decision", "metric"), decision.metric, tested, "tested metrics")
     elif all({it.treatment, it.versus} <= set(plan.design.arms) for it in plan.hypotheses.values()):
         yield from _deciding(plan)

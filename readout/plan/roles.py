@@ -3,11 +3,10 @@
 from collections.abc import Iterable, Iterator
 from graphlib import TopologicalSorter
 
+from readout.plan.base import Place
 from readout.plan.columns import Condition, Events
 from readout.plan.schema import Plan
 from readout.plan.source import ColumnType
-
-Place = tuple[str | int, ...]
 
 
 def event_columns(plan: Plan) -> list[str]:

@@ -1,7 +1,9 @@
 """The whole plan, with every default filled in."""
 
 import datetime
-from typing import Annotated, Any, Literal
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, PrivateAttr, model_validator
 
@@ -129,11 +131,25 @@ class Plan(Table):
     def level(self) -> float:
         return 1 - self.alpha
 
-    def family(self, name: str) -> list[str]:
-        return [key for key, hypothesis in self.hypotheses.items() if hypothesis.family == name != "none"]
+    def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Self:
+        """Without the cached properties, which the update may outdate."""
+        plan = super().model_copy(update=update, deep=deep)
+        for name in vars(plan).keys() - type(self).model_fields.keys():
+            del vars(plan)[name]
+        return plan
 
-    @property
-    def deciding(self) -> dict[str, str]:
+    @cached_property
+    def _members(self) -> dict[str, list[str]]:
+        members: dict[str, list[str]] = {}
+        for name, hypothesis in self.hypotheses.items():
+            members.setdefault(hypothesis.family, []).append(name)
+        return members | {"none": []}
+
+    def family(self, name: str) -> list[str]:
+        return list(self._members.get(name, []))
+
+    @cached_property
+    def deciding(self) -> Mapping[str, str]:
         """By treatment, the hypothesis whose estimate decides on it."""
         chosen: dict[str, str] = {}
         for name, it in sorted(self.hypotheses.items(), key=lambda entry: entry[1].role != "primary"):

@@ -1,5 +1,6 @@
-"""Which cells a value in a plan stands for."""
+"""Which cells a value in a plan stands for, and how a plan spells a name."""
 
+import json
 import re
 import unicodedata
 from datetime import UTC, datetime, timedelta
@@ -7,6 +8,14 @@ from datetime import UTC, datetime, timedelta
 TRUTHS = {"true": 1, "yes": 1, "false": 0, "no": 0}
 DATE = r"\d{4}-\d\d-\d\d"
 TIME = rf"{DATE}(?:[T ]\d\d:\d\d.*)?"
+
+
+def toml_text(value: str) -> str:
+    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
+
+
+def toml_key(name: str) -> str:
+    return name if re.fullmatch(r"[A-Za-z0-9_-]+", name) else toml_text(name)
 
 
 def time_span(text: str) -> tuple[datetime, datetime]:

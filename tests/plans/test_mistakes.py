@@ -121,3 +121,20 @@ def many(count, pattern):
 )
 def test_a_plan_past_a_limit_is_refused_before_any_data_is_read(refusal, text, limit):
     assert limit in refusal(text)
+
+
+def test_a_later_format_is_refused_whole(refusal):
+    assert refusal(changed("format = 1", "format = 2\nnew_key = true")) == (
+        "plan.toml: expected format 1, found format 2.\n"
+        "It was written for a later release of pytest-readout. Install that one."
+    )
+
+
+def test_a_changed_copy_of_a_plan_has_its_own_families_and_deciding_hypotheses(opened):
+    plan = opened(offers.PLAN)
+    before = plan.model_dump()
+    assert (plan.deciding, plan.family("primary")) == ({"offer": "H1"}, ["H1"])
+    copy = plan.model_copy(update={"hypotheses": {"H2": plan.hypotheses["H1"]}})
+    assert (copy.deciding, copy.family("primary")) == ({"offer": "H2"}, ["H2"])
+    assert plan.model_dump() == before
+    assert plan == opened(offers.PLAN)

@@ -49,3 +49,9 @@ def test_a_column_has_one_order(column, refusal):
 @pytest.mark.parametrize("cell", ["2024-02-30", "01-02-03", "45382", "2024-03-31 14:05 EST", "2024-03-31 13:05 pm"])
 def test_what_is_not_surely_a_time_is_refused(column, refusal, cell):
     assert 'line 3, column "x": expected a date or time' in refusal(column, ["2024-01-01", cell], "time")
+
+
+@pytest.mark.parametrize("cell", ["1900-01-01", "1900-01-01 00:00:00", "1 Jan 1900", "never"])
+def test_a_code_for_no_time_matches_however_it_is_spelled(column, cell):
+    found = column([cell, "1900-01-01 00:00:01"], "time", missing_values=["1900-01-01", "never"])
+    assert found == [None, datetime(1900, 1, 1, 0, 0, 1)]

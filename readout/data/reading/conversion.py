@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from readout.data.reading.cells import Cells, Column, Request, WrongGuessError
 from readout.data.reading.numbers import CODE, PLAIN, PLAIN_BUT_OPEN, Spellings, checked_number, survey_spellings
 from readout.data.reading.sql import LARGEST_KEY, RESPELLED_TRUTHS, key_of, matches
-from readout.data.reading.stored_types import Stored, stored_as, without_codes
+from readout.data.reading.stored_types import Stored, stored_as, without_codes, without_times
 from readout.data.reading.times import checked_time, is_iso, orders_shown, survey_orders
 from readout.errors import DataError
 from readout.plan.source import ColumnType
@@ -61,7 +61,7 @@ class _Reading:
         if self.kind == "text":
             return stored.text if self.clean or stored.whole else None
         if self.kind == "time":
-            return None if self.column.request.source.missing_values else stored.time
+            return stored.time
         return _unsigned_zero(stored.number) if stored.number and stored.inexact and not self.clean else stored.number
 
     @property
@@ -201,7 +201,8 @@ def _value(reading: _Reading, marks: set[str], orders: set[str]) -> str:
         return _text(reading)
     if reading.stored.time:
         return reading.time
-    return checked_time(column, reading.orders, orders) if reading.orders else f"{column.cell}::TIMESTAMP"
+    time = checked_time(column, reading.orders, orders) if reading.orders else f"{column.cell}::TIMESTAMP"
+    return without_times(time, column.request)
 
 
 def _number(reading: _Reading, marks: set[str]) -> str:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from readout.data.reading.cells import Column
 from readout.data.reading.sql import let, literal, matches
 from readout.plan.source import Source
-from readout.plan.spellings import TRUTHS
+from readout.plan.spellings import TRUTHS, toml_key
 
 _EXPONENT = r"(?:[eE][+-]?\d{1,3})?"
 # What programs write. DuckDB's own cast is too generous: it takes "1_000", "+-1" and "nan".
@@ -127,7 +127,7 @@ def checked_number(column: Column, text: str, spellings: Spellings, marks_elsewh
     if spellings.words:
         remedy = column.fix_or_declare_missing
         if request.wanted[column.name] == "auto":
-            remedy += f' If the column is a category, set `type = "text"` under [columns.{_key(column.name)}].'
+            remedy += f' If the column is a category, set `type = "text"` under [columns.{toml_key(column.name)}].'
         unread = f"{text} IS NOT NULL AND {point} IS NULL AND {comma} IS NULL"
         raise column.fault(unread, expected="a number", remedy=remedy)
     mark = request.source.decimal or _evident_mark(column, spellings, marks_elsewhere)
@@ -171,7 +171,3 @@ def _differs_in_unit(column: Column, text: str, value: str) -> str:
     has_percents = f"(SELECT bool_or(contains({text}, '%')) FROM ({column.cells.scan}))"
     unit = f"coalesce({_unit(text)}, CASE WHEN {has_percents} AND {value} != 0 THEN '' END)"
     return f"{unit} != (SELECT arg_min(unit, _row) FROM (SELECT _row, {unit} AS unit FROM ({column.cells.scan})))"
-
-
-def _key(name: str) -> str:
-    return name if re.fullmatch(r"[A-Za-z0-9_-]+", name) else '"' + name.replace("\\", "\\\\").replace('"', '\\"') + '"'

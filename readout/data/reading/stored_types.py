@@ -1,5 +1,6 @@
 """Brings the many types in which a source may store a column down to text and numbers, with NULL for no value."""
 
+import re
 from dataclasses import dataclass
 
 from duckdb.sqltypes import DuckDBPyType
@@ -11,6 +12,7 @@ from readout.errors import DataError
 
 FLOATS = ("float", "double")
 _INTEGERS = {f"{sign}{size}" for sign in ("", "u") for size in ("tinyint", "smallint", "integer", "bigint", "hugeint")}
+_TIME_CODE = r"\d{4}-\d\d-\d\d(?:[T ][\d:.]+Z?)?|-?infinity"
 _NESTED = {"list", "array", "struct", "map", "union", "blob"}
 
 
@@ -44,10 +46,9 @@ def stored_as(cell: str, stored: DuckDBPyType, name: str, request: Request, *, c
         return _stored_number(cell, stored, request, finite=clean)
     if kind.startswith(("timestamp", "date")):
         time = f"({cell} AT TIME ZONE 'UTC')" if "zone" in kind else f"{cell}::TIMESTAMP"
-        text = _unless_missing(f"regexp_replace({time}::VARCHAR, ' 00:00:00$', '')", request)
-        present = f"CASE WHEN {text} IS NOT NULL THEN {time} END" if request.source.missing_values else time
-        return Stored(text, time=present)
-    return Stored(_unless_missing(trimmed(f"{cell}::VARCHAR"), request))
+        time = without_times(time, request)
+        return Stored(f"regexp_replace({time}::VARCHAR, ' 00:00:00$', '')", time=time)
+    return Stored(_null_among(trimmed(f"{cell}::VARCHAR"), list(map(literal, missing_cells(request)))))
 
 
 def _stored_number(cell: str, stored: DuckDBPyType, request: Request, *, finite: bool) -> Stored:
@@ -76,12 +77,13 @@ def without_codes(number: str, request: Request, precision: str = "DOUBLE") -> s
     return _null_among(number, codes)
 
 
+def without_times(time: str, request: Request) -> str:
+    codes = [code for code in missing_cells(request) if re.fullmatch(_TIME_CODE, code)]
+    return _null_among(time, [f"TRY_CAST({literal(code)} AS TIMESTAMP)" for code in codes])
+
+
 def missing_cells(request: Request) -> list[str]:
     return ["", *(code.strip() for code in request.source.missing_values)]
-
-
-def _unless_missing(text: str, request: Request) -> str:
-    return _null_among(text, list(map(literal, missing_cells(request))))
 
 
 def _null_among(value: str, codes: list[str]) -> str:
