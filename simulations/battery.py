@@ -29,6 +29,7 @@ SIMULATIONS = {
         gates.balance,
         targeting.policy_values,
         targeting.rankings,
+        targeting.in_buckets,
         targeting.learned_policies,
         targeting.winners,
         decisions.decisions,

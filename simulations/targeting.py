@@ -14,6 +14,7 @@ import pandas as pd
 from fixtures import studies
 from readout import targeting
 from readout.plan.targeting import ValueEstimator
+from readout.stats.hashing import seeded_hash
 from readout.stats.ranking import Reading, Scaling, Trial, measure
 from readout.stats.resampling import Resampling
 from readout.targeting.value import Evidence, Ladder, value
@@ -23,6 +24,8 @@ from simulations.two_arms import revenue
 
 ESTIMATORS = get_args(ValueEstimator)
 RESAMPLES = 400
+# The fewest that a plan may name, where an interval has the least to go on.
+BUCKETS = 200
 LEVEL = 1 - ALPHA
 
 
@@ -47,16 +50,20 @@ class World:
         return x, Evidence(arm, chance, outcome, 0, np.column_stack([baseline, baseline]))
 
 
-def _figures(world_name, found, truths, **claims):
+def _figures(world_name, found, truths, buckets):
     """`found` lists each method's `Drawn` in each replication."""
     for method, truth in truths.items():
         numbers = np.array([(it.point, *it.limits(LEVEL)) for it in found[method]], dtype=float)
-        yield from Case(world_name, method).intervals(*numbers.T, truth, **claims)
+        yield from Case(world_name, f"bucketed {method}" if buckets else method).intervals(*numbers.T, truth)
 
 
-def _valued(actions, evidence, estimators, seed):
+def _resampling(units, seed, buckets):
+    return Resampling(RESAMPLES, seed, cluster=buckets and seeded_hash(np.arange(units), seed, "buckets") % buckets)
+
+
+def _valued(actions, evidence, estimators, seed, buckets=None):
     ladders = {name: Ladder(np.asarray(it, dtype=np.int64), estimators) for name, it in actions.items()}
-    return value(ladders, evidence, np.zeros(2), Resampling(RESAMPLES, seed))
+    return value(ladders, evidence, np.zeros(2), _resampling(len(evidence.arm), seed, buckets))
 
 
 POLICY_WORLDS = {
@@ -65,21 +72,21 @@ POLICY_WORLDS = {
 }
 
 
-def policy_values(depth):
+def policy_values(depth, buckets=None):
     for name, world in POLICY_WORLDS.items():
         rng, found = stream(name), defaultdict(list)
         for seed in range(400 * depth):
             x, evidence = world.draw(rng)
-            valued = _valued({"half": x > 0, "everyone": x > -1}, evidence, ESTIMATORS, seed)
+            valued = _valued({"half": x > 0, "everyone": x > -1}, evidence, ESTIMATORS, seed, buckets)
             for it in ESTIMATORS:
                 found[it].append(valued["half"].effect[it])
                 found[f"paired {it}"].append(valued["half"].effect[it] - valued["everyone"].effect[it])
         half = world.level / 2 + world.slope / 4
         truths = dict.fromkeys(ESTIMATORS, half) | {f"paired {it}": half - world.level for it in ESTIMATORS}
-        yield from _figures(name, found, truths)
+        yield from _figures(name, found, truths, buckets)
 
 
-def rankings(depth):
+def rankings(depth, buckets=None):
     """The true ranking, alone and against a random one."""
     name, world = "half gain and half lose, 30% treated", World(0.1, 1.0)
     for scaling in get_args(Scaling):
@@ -88,7 +95,7 @@ def rankings(depth):
             x, evidence = world.draw(rng)
             trial = Trial(evidence.arm == 1, evidence.outcome, np.arange(world.units))
             scores = {"true": x, "random": rng.random(world.units)}
-            measured = measure(scores, trial, Reading(scaling=scaling), Resampling(RESAMPLES, seed))
+            measured = measure(scores, trial, Reading(scaling=scaling), _resampling(world.units, seed, buckets))
             ours, random = (measured[it].figures for it in scores)
             for method, figure in {"difference in means": "top", f"qini, {scaling}": "qini"}.items():
                 found[method].append(ours[figure])
@@ -101,7 +108,13 @@ def rankings(depth):
         truths[f"auuc, {scaling}"] = qini + scale * world.level / 2
         if scaling == "all-units":
             truths |= {"difference in means": world.level + top, "paired difference in means": top}
-        yield from _figures(name, found, truths)
+        yield from _figures(name, found, truths, buckets)
+
+
+def in_buckets(depth):
+    """The same samples, resampled by bucket. A test holds an engine's sums by bucket to those made in memory."""
+    yield from policy_values(depth, BUCKETS)
+    yield from rankings(depth, BUCKETS)
 
 
 def winners(depth):

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import narwhals as nw
 import numpy as np
 import pytest
 
@@ -54,8 +55,5 @@ def test_a_wrong_propensity_is_caught(monkeypatch):
 
 
 def test_training_on_the_holdout_is_caught(monkeypatch):
-    def every_row(self):
-        return self._view(np.ones_like(self._roster["held"]), with_truth=False)
-
-    monkeypatch.setattr(Split, "training", every_row)
+    monkeypatch.setattr(Split, "_training", property(lambda self: self._observed(nw.col("_key") >= 0, None, {})))
     assert missed("learned_policies", "doubly-robust", "above")

@@ -1,123 +1,188 @@
 """The holdout: who is in it, its seal, and the views on either side of it."""
 
 import hashlib
-from functools import cached_property
+from dataclasses import replace
+from functools import cached_property, partial
 
 import narwhals as nw
 import numpy as np
-import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from readout.data import variables
+from readout.data.engines import Frame
+from readout.data.streamed import ID_ORDER, Reader, Streamed
 from readout.data.units import Units
-from readout.data.views import Holdout, Rows, Training
+from readout.data.views import Rows, Training
 from readout.errors import DataError
 from readout.plan.targeting import Targeting
 from readout.results.gates import Seal
-from readout.stats.hashing import PRIME
+from readout.stats.hashing import PRIME, seeded_hash
 from readout.stats.moments import Array
+
+MOST_RESAMPLED_UNITS = 500_000
+MOST_PERMUTED_UNITS = 5_000_000
+
+Holdout = Rows | Streamed
 
 
 class Split:
     def __init__(self, units: Units, targeting: Targeting) -> None:
-        self._units, self._plan, self._targeting = units, units.plan, targeting
+        self._units, self._plan, self._targeting, self._engine = units, units.plan, targeting, units.engine
 
     @cached_property
-    def _roster(self) -> dict[str, Array]:
-        """What is known of each unit at assignment."""
-        units, design, holdout = self._units, self._plan.design, self._targeting.holdout
-        wanted = {"id": units.columns[self._plan.data.unit] if self._plan.data.unit else nw.col("_row")}
-        wanted |= {"key": nw.col("_key"), "arm": units.arm}
-        wanted |= {"cluster": nw.col("_cluster_key")} if design.error_groups else {}
-        wanted |= {"block": units.columns[design.block]} if design.block else {}
+    def _frame(self) -> Frame:
+        """Every unit, with `_held`."""
+        units, holdout = self._units, self._targeting.holdout
+        # By unit even in a clustered design: a sample of whole clusters could be one cluster.
+        lots = {"_lot": partial(seeded_hash, seed=self._plan.seed, purpose="training")}
+        frame = self._engine.with_native(units.frame, "_key", lots)
         if holdout.column:
-            wanted["held"] = units.columns[holdout.column] == 1
-        elif holdout.path:
-            wanted["held"] = nw.col("_appended")
-        elif holdout.method == "hash":
-            wanted["held"] = units.hashed("holdout") < int(holdout.share * PRIME)
-        roster = units.rows(wanted)
-        roster["arm"] = pd.Index(design.arms).get_indexer(pd.Index(roster["arm"])).astype(np.int64)
-        if "held" not in roster:
-            drawn = roster["cluster"] if design.cluster else np.arange(len(roster["arm"]))
-            rng, chosen = np.random.default_rng(self._plan.seed), []
-            for arm in range(len(design.arms)):
-                members = np.unique(drawn[roster["arm"] == arm])
-                chosen.append(rng.permutation(members)[: round(holdout.share * len(members))])
-            roster["held"] = np.isin(drawn, np.concatenate(chosen))
-        return roster
+            return frame.with_columns(_held=units.columns[holdout.column] == 1)
+        if holdout.path:
+            return frame.with_columns(_held=nw.col("_appended"))
+        if holdout.method == "hash":
+            return frame.with_columns(_held=units.hashed("holdout") < int(holdout.share * PRIME))
+        marks = pa.schema({"_row": pa.int64(), "_mark": pa.int64()})
+        marked = self._engine.mapped(frame.select("_row"), partial(_marked, self._permuted(), marks), marks)
+        return frame.join(marked, "_row").with_columns(_held=nw.col("_mark") == 1)
+
+    def _permuted(self) -> Array:
+        """The rows that a seeded permutation of each arm holds out, in rising order."""
+        units, design = self._units, self._plan.design
+        if units.size > MOST_PERMUTED_UNITS:
+            where, remedy = 'method = "permutation"', 'It lists every unit in memory. Use method = "hash".'
+            raise DataError.at(
+                where, expected=f"at most {MOST_PERMUTED_UNITS:,} units", found=f"{units.size:,}", remedy=remedy
+            )
+        wanted = {"row": nw.col("_row"), "arm": units.arm}
+        roster = units.rows(wanted | ({"cluster": nw.col("_cluster_key")} if design.cluster else {}))
+        drawn = roster.get("cluster", np.arange(units.size))
+        rng, chosen = np.random.default_rng(self._plan.seed), []
+        for arm in design.arms:
+            members = np.unique(drawn[roster["arm"] == arm])
+            chosen.append(rng.permutation(members)[: round(self._targeting.holdout.share * len(members))])
+        return np.sort(roster["row"][np.isin(drawn, np.concatenate(chosen))])
 
     def seal(self) -> Seal:
-        roster, arms = self._roster, self._plan.design.arms
-        held = roster["held"]
-        if (
-            self._plan.design.cluster
-            and (torn := np.intersect1d(roster["cluster"][held], roster["cluster"][~held])).size
-        ):
-            found, remedy = f"{torn.size:,} on both sides", "Hold out whole clusters, or let `share` draw the holdout."
+        self._refuse_torn_clusters()
+        self._refuse_gaps_in_scores()
+        counts, arms = (
+            replace(self._units, frame=self._frame).counts(nw.col("_held"), self._units.arm),
+            self._plan.design.arms,
+        )
+        training, holdout = ({arm: counts.get((held, arm), 0) for arm in arms} for held in (False, True))
+        return Seal(sha256=self._digest(), training=training, holdout=holdout)
+
+    def _refuse_torn_clusters(self) -> None:
+        if not (self._plan.design.cluster and (self._targeting.holdout.column or self._targeting.holdout.path)):
+            return
+        sides = self._frame.group_by("_cluster_key", "_held").agg(nw.len()).group_by("_cluster_key").agg(sides=nw.len())
+        if torn := self._engine.row(sides.filter(nw.col("sides") > 1), {"torn": nw.len()})["torn"]:
+            found, remedy = f"{torn:,} on both sides", "Hold out whole clusters, or let `share` draw the holdout."
             raise DataError.at("The holdout", expected="each cluster wholly in or out", found=found, remedy=remedy)
 
-        def sizes(side: Array) -> dict[str, int]:
-            return dict(zip(arms, np.bincount(roster["arm"][side], minlength=len(arms)).tolist(), strict=True))
+    def _refuse_gaps_in_scores(self) -> None:
+        """Training would not see a gap in the holdout, which would then be opened in vain."""
+        for column in (it.column for it in self._targeting.rankings.values() if it.column):
+            if gaps := self._units.profile(column).missing:
+                expected, remedy = "a score for every unit", "Give those units a score, or exclude them."
+                raise DataError.at(f'Column "{column}"', expected=expected, found=f"{gaps:,} empty", remedy=remedy)
 
-        digest = hashlib.sha256(",".join(map(str, roster["id"][held].tolist())).encode()).hexdigest()
-        return Seal(sha256=digest, training=sizes(~held), holdout=sizes(held))
+    def _digest(self) -> str:
+        held = self._frame.filter(nw.col("_held")).select(**self._ids)
+        if self._plan.data.unit:
+            held = self._engine.bytewise(held, "id")
+        digest, comma = hashlib.sha256(), b""
+        for batch in filter(len, self._engine.batches(held.sort(ID_ORDER))):
+            ids = pa.ListArray.from_arrays([0, len(batch)], batch["id"].cast(pa.string()))
+            digest.update(comma + pc.binary_join(ids, ",")[0].as_buffer().to_pybytes())
+            comma = b","
+        return digest.hexdigest()
 
     @property
-    def key(self) -> Array:
-        """Of every unit, in the order of `covariates`."""
-        return self._roster["key"]
+    def _ids(self) -> dict[str, nw.Expr]:
+        unit = self._plan.data.unit
+        ids = self._units.columns[unit] if unit else nw.col("_row")
+        return dict(zip(ID_ORDER, (ids.str.len_chars() if unit else nw.lit(0), ids), strict=True))
 
     def training(self) -> Training:
-        return Training(self._view(~self._roster["held"], with_truth=False))
-
-    def holdout(self) -> Holdout:
-        return Holdout(self._view(self._roster["held"], with_truth=True))
+        """At most `training_units` of the training rows."""
+        rows, cap = self._trained
+        return Training(rows if cap is None else replace(rows, outcome=np.minimum(rows.outcome, cap)))
 
     @cached_property
-    def covariates(self) -> pd.DataFrame:
-        """Of every unit, by id."""
-        units, names = self._units, self._targeting.covariates(self._plan)
-        numeric = {name for name in names if units.columns.types[name] == "number"}
-        values = units.rows({name: units.columns[name] if name in numeric else units.level(name) for name in names})
-        typed = {
-            name: column if name in numeric else pd.Categorical(column, sorted(units.levels(name)))
-            for name, column in values.items()
-        }
-        return pd.DataFrame(typed, index=self._roster["id"])
+    def _training(self) -> Streamed:
+        return self._observed(~nw.col("_held"), None, {})
 
-    def _view(self, side: Array, *, with_truth: bool) -> Rows:
-        units, roster, truth = self._units, self._roster, self._targeting.truth if with_truth else None
-        metric = self._plan.metrics[self._targeting.metric]
-        wanted = {"outcome": variables.outcome(units, metric)[0].values}
-        if truth:
-            wanted |= {"effect": units.columns[truth.effect]} | (
-                {"type": units.level(truth.type)} if truth.type else {}
-            )
-        found = units.rows(wanted)
-        keep = side & ~np.isnan(found["outcome"])
-        outcome, cap = found["outcome"][keep], metric.cap
-        if metric.cap_quantile:
-            # From training rows alone, so that no holdout outcome reaches the selection.
-            trained = np.nan_to_num(found["outcome"][~roster["held"]])
-            cap = variables.quantile_cap(trained[trained != 0], metric.cap_quantile)
-        return Rows(
-            covariates=self.covariates[keep].reset_index(drop=True),
-            key=roster["key"][keep],
-            cluster=roster["cluster"][keep] if "cluster" in roster else None,
-            arm=roster["arm"][keep],
-            chance=self._chance()[keep],
-            outcome=outcome if cap is None else np.minimum(outcome, cap),
-            true_effect=found["effect"][keep] if "effect" in found else None,
-            true_type=pd.Categorical(found["type"][keep]) if "type" in found else None,
+    @property
+    def training_rows(self) -> int:
+        return len(self._training)
+
+    @cached_property
+    def _trained(self) -> tuple[Rows, float | None]:
+        """The rows uncapped, and the cap. It comes from them alone, so that no holdout outcome reaches a model."""
+        rows, metric = (
+            self._training.sampled(self._targeting.training_units),
+            self._plan.metrics[self._targeting.metric],
         )
+        share = metric.cap_quantile
+        return rows, variables.quantile_cap(rows.outcome[rows.outcome != 0], share) if share else metric.cap
 
-    def _chance(self) -> Array:
-        roster, design = self._roster, self._plan.design
-        block, labels = pd.factorize(roster.get("block", np.full(len(roster["arm"]), "")))
-        counts = np.zeros((len(labels), len(design.arms)))
-        np.add.at(counts, (block, roster["arm"]), 1)
-        shares = counts / counts.sum(1, keepdims=True)
-        for at, label in enumerate(labels):
-            if planned := design.shares(label):
-                shares[at] = list(planned.values())
-        return np.asarray(shares[block])
+    def holdout(self) -> Holdout:
+        """In memory, unless the plan names buckets."""
+        return self._holdout
+
+    @cached_property
+    def _holdout(self) -> Holdout:
+        units, truth, metric = self._units, self._targeting.truth, self._plan.metrics[self._targeting.metric]
+        known = {"effect": units.columns[truth.effect]} if truth else {}
+        known |= {"type": units.level(truth.type)} if truth and truth.type else {}
+        holdout = self._observed(nw.col("_held"), self._trained[1] if metric.cap_quantile else metric.cap, known)
+        if self._targeting.buckets:
+            return holdout
+        if len(holdout) > MOST_RESAMPLED_UNITS:
+            expected = f"at most {MOST_RESAMPLED_UNITS:,} units to resample one by one"
+            remedy = "Add `buckets = 1_000` under [targeting], so that sums by bucket are resampled."
+            raise DataError.at("The holdout", expected=expected, found=f"{len(holdout):,}", remedy=remedy)
+        return holdout.rows()
+
+    def everyone(self) -> Streamed:
+        """Every unit, with no outcome."""
+        return self._streamed(self._frame, {})
+
+    def _observed(self, side: nw.Expr, cap: float | None, more: dict[str, nw.Expr]) -> Streamed:
+        (outcome,) = variables.outcome(self._units, self._plan.metrics[self._targeting.metric], cap)
+        frame = self._frame.filter(side if outcome.complete else side & ~outcome.values.is_null())
+        return self._streamed(frame, more | {"outcome": outcome.values})
+
+    def _streamed(self, frame: Frame, more: dict[str, nw.Expr]) -> Streamed:
+        units, design, reader = self._units, self._plan.design, self._reader
+        wanted = self._ids | {"key": nw.col("_key"), "lot": nw.col("_lot"), "arm": units.arm}
+        wanted |= {"cluster": nw.col("_cluster_key")} if design.error_groups else {}
+        wanted |= {"block": units.columns[design.block]} if design.block and reader.blocks else {}
+        for name, alias in reader.covariates.items():
+            wanted[alias] = units.columns[name] if units.columns.types[name] == "number" else units.level(name)
+        return Streamed(self._engine, frame.select(**wanted, **more), reader)
+
+    @cached_property
+    def _reader(self) -> Reader:
+        units, design = self._units, self._plan.design
+        covariates = {name: f"x{at}" for at, name in enumerate(self._targeting.covariates(self._plan))}
+        blocks: list[str] = list(design.block_allocation)
+        counts = {}
+        if design.shares() is None:
+            counts = units.counts(units.columns[design.block] if design.block else nw.lit(""), units.arm)
+            blocks = sorted({block for block, _ in counts}) if design.block else []
+
+        def chances(block: str) -> list[float]:
+            if planned := design.shares(block):
+                return list(planned.values())
+            sizes = [counts.get((block, arm), 0) for arm in design.arms]
+            return [size / (sum(sizes) or 1) for size in sizes]
+
+        return Reader(covariates, design.arms, blocks, np.array([chances(block) for block in (*blocks, "")]))
+
+
+def _marked(held: Array, schema: pa.Schema, batch: pa.RecordBatch) -> pa.RecordBatch:
+    return pa.record_batch([batch["_row"], np.isin(batch["_row"].to_numpy(), held).astype(np.int64)], schema=schema)

@@ -16,6 +16,10 @@ def _choices(table: type[Table], key: str) -> tuple[str, ...]:
 
 _T_BASED = ("skew-corrected", "welch")
 _VALUES, _SCALINGS = _choices(Targeting, "value"), _choices(Targeting, "qini")
+_ON_THE_HOLDOUT = [
+    *(f"{kind}{method}" for kind in ("", "paired ") for method in (*_VALUES, "difference in means")),
+    *(f"{kind}, {scaling}" for kind in ("qini", "auuc", "paired qini") for scaling in _SCALINGS),
+]
 
 # As the `method` column of estimates.csv spells them.
 ESTIMATORS = frozenset(
@@ -25,8 +29,7 @@ ESTIMATORS = frozenset(
         *(f"lin {method}" for method in _T_BASED),
         *(f"{kind} {method}" for kind in ("cuped", "wald") for method in (*_T_BASED, "cr2")),
         *("delta", "fieller", "mover", "bootstrap", "bucketed bootstrap"),
-        *(f"{kind}{method}" for kind in ("", "paired ") for method in (*_VALUES, "difference in means")),
-        *(f"{kind}, {scaling}" for kind in ("qini", "auuc", "paired qini") for scaling in _SCALINGS),
+        *(f"{resampled}{method}" for resampled in ("", "bucketed ") for method in _ON_THE_HOLDOUT),
     ]
 )
 PROCEDURES = frozenset(

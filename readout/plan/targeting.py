@@ -155,6 +155,10 @@ class Budget(Table):
     def allows(self, cost_per_unit: float) -> bool:
         return cost_per_unit <= self.per_unit * (1 + 1e-9)
 
+    def covers(self, units: int, cost: float) -> float:
+        """How many of these units could each be treated at this cost."""
+        return units if self.allows(cost) else self.per_unit * units * (1 + 1e-9) / cost
+
 
 class Targeting(Table):
     metric: Name
@@ -166,10 +170,14 @@ class Targeting(Table):
     """By default a two-model uplift ranking, a propensity ranking, a random one and, with `truth`, the oracle."""
     policies: Annotated[Named[Policy], Field(max_length=500)] = Field(default_factory=dict)
     """Sending nothing and each blanket send are always among them."""
+    training_units: Annotated[int, Field(ge=1_000)] = 500_000
+    """The most training rows that models are fitted and choices made on. Of more, a seeded sample is drawn."""
     folds: Annotated[int, Field(ge=2, le=20)] = 5
     resamples: Resamples = 2_000
     bootstrap: Literal["poisson", "multinomial"] = "poisson"
     """Whether a resample gives each unit a Poisson weight, or draws exactly as many units as there are."""
+    buckets: Annotated[int, Field(ge=200, le=2_000)] | None = None
+    """Resample the sums of this many hashed buckets, rather than units. The holdout then stays in the engine."""
     top: Percent = 20
     """The percentage at which rankings are read out and compared."""
     sweep: Annotated[Percents, Field(min_length=1)] = Field(default_factory=lambda: list(range(10, 101, 10)))

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 import narwhals as nw
-import numpy as np
 import pyarrow as pa
 
 from readout.data.columns import MISSING_LEVEL
@@ -95,11 +94,10 @@ def drawn(stages: Stages, request: Request, earlier: Sequence[Kept]) -> Audience
 
 def _assigned(stages: Stages, frozen: "Frozen", policy: str) -> Iterator[pa.RecordBatch]:
     """The `key`, `treatment`, `score` and `tie` of each unit whom the policy treats."""
-    setting = Setting(stages.plan)
-    arm, order = stages.computing.assignment(frozen, policy)
-    order = order[arm[order] != setting.control]
-    treatment, key = pa.array(setting.arms).take(arm[order]), stages.computing.split.key[order]
-    yield pa.record_batch({"key": key, "treatment": treatment, "score": np.zeros(len(key)), "tie": np.arange(len(key))})
+    computing, arms = stages.computing, pa.array(stages.plan.design.arms)
+    for it in computing.units.engine.batches(computing.assignment(frozen, policy)):
+        order = {"score": it["score"], "tie": it["tie"]}
+        yield pa.record_batch({"key": it["_key"], "treatment": arms.take(it["arm"])} | order)
 
 
 def _in_words(plan: Plan, rule: Rule, population: int) -> str:

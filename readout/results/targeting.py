@@ -82,6 +82,8 @@ class Selection(Result):
     """Everything that the training rows determined."""
 
     units: int
+    sampled_from: int | None = None
+    """The number of training rows, where `units` is a seeded sample of them."""
     tuning: list[Tuning]
     rules: list[Rule]
     out_of_fold: list[Qini]

@@ -1,37 +1,31 @@
 """How well plain scores order units by their response to one treatment: uplift at k, Qini, AUUC and AUC."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from fractions import Fraction
 from math import fsum, sqrt
+from operator import mul
 from typing import Literal
 
 import numpy as np
 
-from readout.stats.resampling import Drawn, Floats, Ints, Mask, Resampling, Tally, ratio, resample, total
+from readout.stats.resampling import Drawn, Floats, Ints, Mask, Resampling, Tallied, Tally, ratio, resample, total
+from readout.stats.samples import TIES, Columns, Cuts, InMemory, Sample
 
 Scaling = Literal["all-units", "treated-count"]
 PERCENTS = np.arange(101)
-ROUNDING_NOISE = 1e-12
+SIGNIFICANT_BITS = 40
 
 
-def tie_groups(score: Floats) -> Ints:
-    """0 for the units with the highest score, 1 for the next, and so on. Rounding noise does not break a tie."""
-    order = np.argsort(-score, kind="stable")
-    ordered = score[order]
-    size = np.abs(ordered)
-    # Noise around zero is judged against the scores' usual size, which an outlier does not move.
-    usual = np.quantile(size, 0.9)
-    apart = ordered[:-1] - ordered[1:] > ROUNDING_NOISE * np.maximum(size[1:], usual)
-    groups = np.zeros(len(score), dtype=np.int64)
-    groups[order[1:]] = np.cumsum(apart)
-    return groups
+def usual_size(score: Floats) -> float:
+    """One that an outlier does not move."""
+    return float(np.quantile(np.abs(score), 0.9))
 
 
-def places(groups: Ints, tie_break: Ints) -> Ints:
-    """Each unit's place from the top, counting from 0. `tie_break` is a seeded hash below 2³¹."""
-    place = np.empty(len(groups), dtype=np.int64)
-    place[np.argsort(groups * 2**31 + tie_break, kind="stable")] = np.arange(len(groups))
-    return place
+def settled(score: Floats, usual: float) -> Floats:
+    """To 12 digits, so that rounding noise breaks no tie. Noise around zero is judged against the usual size."""
+    shift = SIGNIFICANT_BITS - np.frexp(np.maximum(np.abs(score), usual))[1]
+    return np.asarray(np.ldexp(np.rint(np.ldexp(score, shift)), -shift) + 0.0)
 
 
 def top_sizes(units: int, percents: Sequence[int] | Ints) -> Ints:
@@ -50,14 +44,10 @@ class Trial:
     true_effect: Floats | None = None
 
     @property
-    def weight(self) -> Floats:
-        """Inverse chances that average 1 in each arm."""
-        weight = np.ones(len(self.treated))
-        for side in (self.treated, ~self.treated):
-            if self.chance is not None and side.any() and np.ptp(self.chance[side]) > 0:
-                inverse = 1 / self.chance[side]
-                weight[side] = inverse * len(inverse) / fsum(inverse)
-        return weight
+    def columns(self) -> Columns:
+        chance = np.ones(len(self.treated)) if self.chance is None else self.chance
+        columns = {"arm": self.treated.astype(np.int64), "outcome": self.outcome, "tie": self.tie_break}
+        return columns | {"chance": chance} | ({} if self.true_effect is None else {"effect": self.true_effect})
 
 
 @dataclass(frozen=True)
@@ -67,43 +57,49 @@ class Reading:
     top: int = 20
     sweep: Sequence[int] = (20,)
     scaling: Scaling = "all-units"
-    lines: Mapping[str, tuple[Ints, int]] = field(default_factory=dict)
-    """By name, each unit's line and the number of lines."""
+    lines: Mapping[str, int] = field(default_factory=dict)
+    """Columns that number each unit's line from 0, with how many lines each has."""
+    counted: Mapping[str, int] = field(default_factory=dict)
+    """Columns of the same kind, by which the top is only counted."""
 
 
 @dataclass(frozen=True)
 class Measured:
     """One ranking's figures, in the outcome's own unit and sign.
 
-    `top`, `by_k`, `everyone` and `line:<name>` are per unit targeted. `curve`, `qini` and `auuc` are per unit of the
-    trial. `deciles` is each tenth's mean outcome over the trial's.
+    `top`, `by_k`, `everyone` and each column of lines are per unit targeted. `curve`, `qini` and `auuc` are per unit
+    of the trial. `deciles` is each tenth's mean outcome over the trial's.
     """
 
     figures: dict[str, Drawn]
     truth: dict[str, Floats]
-    in_top: Mask
+    units: int
+    """In the top."""
+    members: dict[str, Ints]
+    """For each column of lines and each counted one, the top's units by its values."""
 
 
 class _Slices:
     """A ranking, cut wherever a figure needs a running sum. Sums by slice and arm are all that a resample needs."""
 
-    def __init__(self, score: Floats, tie_break: Ints, reading: Reading) -> None:
-        groups = tie_groups(score)
-        place = places(groups, tie_break)
-        group_ends = np.concatenate([[0], np.cumsum(np.bincount(groups))])
-        prefix = top_sizes(len(score), PERCENTS)
+    def __init__(self, sample: Sample, score: str, reading: Reading) -> None:
+        prefix, cuts = top_sizes(len(sample), PERCENTS), top_sizes(len(sample), [reading.top, *reading.sweep, 100])
+        found = sample.locate(score, np.concatenate([prefix, cuts]))
         # A prefix that ends inside a group of ties takes the same share of each of them.
-        before = group_ends[np.searchsorted(group_ends, prefix, side="right") - 1]
-        after = group_ends[np.searchsorted(group_ends, prefix)]
-        cuts = top_sizes(len(score), [reading.top, *reading.sweep, 100])
-        edges = np.unique(np.concatenate([before, after, cuts]))
-        self.count = len(edges) - 1
-        self.of_unit = np.searchsorted(edges, place, side="right") - 1
-        self.in_top = place < cuts[0]
-        self.share = prefix / len(score)
-        self.all_tied = len(group_ends) == 2
-        self._before, self._after, self._cuts = (np.searchsorted(edges, at) for at in (before, after, cuts))
+        group, exact = found[: len(prefix)], sample.cuts(score, cuts, found=found[len(prefix) :])
+        torn = prefix > group.start
+        before, after = group.start, np.where(torn, group.end, prefix)
+        points = [Cuts.at(group.value, 0).points, Cuts.at(group.value, TIES * torn).points, exact.points]
+        self.edges, first = np.unique(np.concatenate([before, after, cuts]), return_index=True)
+        self.count, self.share, self.all_tied = len(self.edges) - 1, prefix / len(sample), group.end[0] == len(sample)
+        self.units_in_top, self._score, self._starts = int(cuts[0]), score, Cuts(np.concatenate(points)[first[1:]])
+        self._before, self._after, self._cuts = (np.searchsorted(self.edges, at) for at in (before, after, cuts))
         self._into_group = (prefix - before) / np.maximum(after - before, 1)
+
+    def of_units(self, units: Columns) -> tuple[Ints, Mask]:
+        """Each unit's slice, and whether it is in the top."""
+        slices = self._starts.passed(units[self._score], units["tie"])
+        return slices, slices < self._cuts[0]
 
     def running(self, sums: Floats) -> tuple[Floats, Floats]:
         """From sums by slice, the sums of each top-k cut and of each of the curve's prefixes."""
@@ -129,22 +125,60 @@ class _Slices:
         return uplifts | {"curve": curve, "qini": qini, "auuc": qini + end / 2}
 
 
+@dataclass(frozen=True)
+class _Tallies:
+    """What some units add to the sums of every ranking. A key is a ranking, an amount, and any column of lines."""
+
+    slices: Mapping[str, _Slices]
+    reading: Reading
+    arm: int
+    centre: float
+    scales: tuple[float | None, float | None]
+    """For the control and the treatment, what makes inverse chances average 1. None where they do not vary."""
+
+    def __call__(self, units: Columns) -> Iterator[tuple[tuple[str, str, str], Tally]]:
+        treated, weight = units["arm"] == self.arm, np.ones(len(units["arm"]))
+        for side, scale in zip((~treated, treated), self.scales, strict=True):
+            if scale:
+                weight[side] = scale / units["chance"][side]
+        amounts = {"count": weight, "outcome": weight * (units["outcome"] - self.centre)}
+        for name, cut in self.slices.items():
+            of_unit, in_top = cut.of_units(units)
+            for amount, value in amounts.items():
+                yield (name, amount, ""), Tally(of_unit + treated * cut.count, 2 * cut.count, value)
+                for column, lines in self.reading.lines.items():
+                    yield (name, amount, column), Tally(units[column] + treated * lines, 2 * lines, value * in_top)
+            for column, lines in {**self.reading.lines, **self.reading.counted}.items():
+                yield (name, "members", column), Tally(units[column], lines, in_top.astype(np.float64))
+            if "effect" in units:
+                yield (name, "effect", ""), Tally(of_unit, cut.count, units["effect"])
+                for column, lines in self.reading.lines.items():
+                    yield (name, "effect", column), Tally(units[column], lines, units["effect"] * in_top)
+
+
+def _scale(side: Sample) -> float | None:
+    found = [(chance, units) for it in side.groups("chance") for chance, units in zip(*it[:2], strict=True)]
+    return sum(units for _, units in found) / fsum(units / it for it, units in found) if len(found) > 1 else None
+
+
 def measure(
     scores: Mapping[str, Floats], trial: Trial, reading: Reading, resampling: Resampling
 ) -> dict[str, Measured]:
     """Read each ranking on the same resamples, so that any two figures can be subtracted. Higher scores come first."""
-    slices = {name: _Slices(score, trial.tie_break, reading) for name, score in scores.items()}
-    weight = trial.weight
+    columns = {f"score {name}": settled(score, usual_size(score)) for name, score in scores.items()}
+    sample = InMemory({**trial.columns, **columns})
+    return measure_sample(sample, dict(zip(scores, columns, strict=True)), (0, 1), reading, resampling)
+
+
+def measure_sample(
+    sample: Sample, scores: Mapping[str, str], arms: tuple[int, int], reading: Reading, resampling: Resampling
+) -> dict[str, Measured]:
+    """The same for a sample with the columns of a `Trial`. `scores` names columns, and `arms` has the control first."""
+    slices = {name: _Slices(sample, column, reading) for name, column in scores.items()}
     # Centring keeps the digits of a huge mean, and the median leaves a mostly zero outcome sparse.
-    centre = float(np.quantile(trial.outcome, 0.5, method="lower"))
-    amounts = {"count": weight, "outcome": weight * (trial.outcome - centre)}
-    tallies = {}
-    for name, cut in slices.items():
-        cell = cut.of_unit + trial.treated * cut.count
-        for amount, value in amounts.items():
-            tallies[name, amount, ""] = Tally(cell, 2 * cut.count, value)
-            for column, (line, lines) in reading.lines.items():
-                tallies[name, amount, column] = Tally(line + trial.treated * lines, 2 * lines, value * cut.in_top)
+    centre = float(sample.locate("outcome", np.array([len(sample) // 2])).value[0])
+    control, treated = (_scale(sample.among("arm", [arm])) for arm in arms)
+    tallies = sample.tallied(_Tallies(slices, reading, arms[1], centre, (control, treated)))
 
     def statistic(sums: Mapping[tuple[str, str, str], Floats]) -> dict[tuple[str, str], Floats]:
         by_arm = {key: cells.reshape(len(cells), 2, -1) for key, cells in sums.items()}
@@ -155,16 +189,17 @@ def measure(
             figures = cut.figures(_uplift(cut_outcome, cut_count), _uplift(outcome, count), count, reading.scaling)
             figures["deciles"] = _decile_lift(outcome[:, 0] + outcome[:, 1], count[:, 0] + count[:, 1], centre)
             for column in reading.lines:
-                figures[f"line:{column}"] = _uplift(by_arm[name, "outcome", column], by_arm[name, "count", column])
+                figures[column] = _uplift(by_arm[name, "outcome", column], by_arm[name, "count", column])
             found |= {(name, figure): values for figure, values in figures.items()}
         return found
 
-    drawn = resample(tallies, statistic, resampling)
+    drawn = resample({key: it for key, it in tallies.items() if key[1] in ("count", "outcome")}, statistic, resampling)
     return {
         name: Measured(
             {figure: it for (ranking, figure), it in drawn.items() if ranking == name},
-            _truth(cut, trial, tallies[name, "count", ""], reading),
-            cut.in_top,
+            _truth(cut, {key[1:]: it for key, it in tallies.items() if key[0] == name}, reading),
+            cut.units_in_top,
+            {it: tallies[name, "members", it].sums().astype(np.int64) for it in (*reading.lines, *reading.counted)},
         )
         for name, cut in slices.items()
     }
@@ -181,30 +216,31 @@ def _decile_lift(outcome: Floats, count: Floats, centre: float) -> Floats:
     return ratio(tenths, np.where(overall > 0, overall, 0.0))
 
 
-def _truth(cut: _Slices, trial: Trial, counts: Tally, reading: Reading) -> dict[str, Floats]:
-    if trial.true_effect is None:
+def _truth(cut: _Slices, tallies: Mapping[tuple[str, str], Tallied], reading: Reading) -> dict[str, Floats]:
+    if ("effect", "") not in tallies:
         return {}
-    cut_effect, effect = cut.running(Tally(cut.of_unit, cut.count, trial.true_effect).sums())
-    cut_units, units = cut.running(np.bincount(cut.of_unit).astype(np.float64))
-    _, by_arm = cut.running(counts.sums().reshape(2, -1))
+    cut_effect, effect = cut.running(tallies["effect", ""].sums())
+    cut_units, units = cut.running(np.diff(cut.edges).astype(np.float64))
+    _, by_arm = cut.running(tallies["count", ""].sums().reshape(2, -1))
     truth = cut.figures(ratio(cut_effect, cut_units), ratio(effect, units), by_arm, reading.scaling)
-    for column, (line, lines) in reading.lines.items():
-        effects, members = (Tally(line, lines, it * cut.in_top).sums() for it in (trial.true_effect, 1.0))
-        truth[f"line:{column}"] = ratio(effects, members)
-    return truth
+    return truth | {it: ratio(tallies["effect", it].sums(), tallies["members", it].sums()) for it in reading.lines}
 
 
-def auc(score: Floats, positive: Mask) -> tuple[float, float] | None:
-    """The area under the ROC curve with DeLong's standard error. None without two units of each outcome."""
-    groups = tie_groups(score)
-    ones, zeros = (np.bincount(groups[side], minlength=groups.max() + 1) for side in (positive, ~positive))
-    if min(ones.sum(), zeros.sum()) < 2:
+def auc(sample: Sample, score: str) -> tuple[float, float] | None:
+    """The area under the ROC curve of a 0/1 "outcome", with DeLong's standard error. None without two of each."""
+    # For the zeros and the ones: their number, and the sums of twice the others above each, and of its square.
+    # Whole numbers of any size, so that it does not matter how the groups arrive.
+    sums = [[0, 0, 0], [0, 0, 0]]
+    for _, units, ones in sample.groups(score, "outcome"):
+        sides = units - ones, ones
+        above = [2 * (earlier[0] + np.cumsum(side)) - side for earlier, side in zip(sums, sides, strict=True)]
+        for own, side, others in zip(sums, sides, reversed(above), strict=True):
+            terms, others = (side * others)[side > 0].tolist(), others[side > 0].tolist()
+            own[:] = own[0] + int(side.sum()), own[1] + sum(terms), own[2] + sum(map(mul, terms, others))
+    if min(sums[0][0], sums[1][0]) < 2:
         return None
-    zeros_below = 1 - (np.cumsum(zeros) - zeros / 2) / zeros.sum()
-    ones_above = (np.cumsum(ones) - ones / 2) / ones.sum()
-    area = float(total(ones * zeros_below) / ones.sum())
     variance = sum(
-        float(total(count * (placement - area) ** 2)) / (int(count.sum()) - 1) / int(count.sum())
-        for count, placement in ((ones, zeros_below), (zeros, ones_above))
+        Fraction(count * second - first**2, count**2 * (count - 1) * (2 * others[0]) ** 2)
+        for (count, first, second), others in zip(sums, reversed(sums), strict=True)
     )
-    return area, sqrt(variance)
+    return sums[0][1] / (2 * sums[0][0] * sums[1][0]), sqrt(variance)

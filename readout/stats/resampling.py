@@ -8,7 +8,7 @@ from typing import Literal, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse import csc_array
+from scipy.sparse import csc_array, vstack
 
 from readout.progress import task
 
@@ -45,6 +45,23 @@ class Tally:
 
     def sums(self) -> Floats:
         return np.bincount(self.cell, self.value, self.cells).astype(np.float64)
+
+
+@dataclass(frozen=True)
+class Bucketed:
+    """A tally that an engine has already summed, by cell and by bucket of units. No bucket is empty."""
+
+    by_bucket: Floats
+
+    @property
+    def cells(self) -> int:
+        return len(self.by_bucket)
+
+    def sums(self) -> Floats:
+        return total(self.by_bucket)
+
+
+Tallied = Tally | Bucketed
 
 
 @dataclass(frozen=True)
@@ -96,7 +113,7 @@ def total(values: Floats) -> Floats:
 
 
 def resample(
-    tallies: Mapping[Key, Tally],
+    tallies: Mapping[Key, Tallied],
     statistic: Callable[[Mapping[Key, Floats]], Mapping[Name, Floats]],
     resampling: Resampling,
 ) -> dict[Name, Drawn]:
@@ -105,7 +122,10 @@ def resample(
     Sums arrive as (resamples, cells). A figure is returned as (resamples,), or as (resamples, points) for a curve,
     of which only the first 2,000 resamples are kept.
     """
-    matrix, sizes = _distinct_rows(list(tallies.values()), resampling.cluster)
+    if summed := [it.by_bucket for it in tallies.values() if isinstance(it, Bucketed)]:
+        matrix, sizes = vstack([csc_array(it) for it in summed], format="csc"), np.ones(summed[0].shape[1], np.int64)
+    else:
+        matrix, sizes = _distinct_rows([it for it in tallies.values() if isinstance(it, Tally)], resampling.cluster)
     ends = np.cumsum([tally.cells for tally in tallies.values()])
 
     def figures(weights: NDArray[np.number]) -> Mapping[Name, Floats]:

@@ -14,13 +14,13 @@ from readout.analysis.effects import effects
 from readout.analysis.gates import gates
 from readout.analysis.segments import segments
 from readout.data.assembly import Tables
+from readout.data.engines import Frame
 from readout.data.split import Split
 from readout.data.units import Units
 from readout.errors import ReadoutError
 from readout.plan.schema import Plan
 from readout.results.estimates import Result
 from readout.results.sections import Sections
-from readout.stats.moments import Array
 
 if TYPE_CHECKING:
     from readout.analysis.second import SecondComputation
@@ -38,7 +38,7 @@ class Computing:
         self.earlier_looks: list[int] = []
         """The number of units at each look before this one."""
         self.frozen: targeting.Frozen | None = None
-        self._assignments: dict[str, tuple[Array, Array]] = {}
+        self._assignments: dict[str, Frame] = {}
 
     @cached_property
     def tables(self) -> Tables:
@@ -61,10 +61,11 @@ class Computing:
 
         return SecondComputation(self.units, self._shares)
 
-    def assignment(self, frozen: "targeting.Frozen", policy: str) -> tuple[Array, Array]:
-        """A policy's arm for every unit, and the units' order in its ranking."""
+    def assignment(self, frozen: "targeting.Frozen", policy: str) -> Frame:
+        """Whom a policy treats among all the units, as `Frozen.treated` gives it."""
         if policy not in self._assignments:
-            self._assignments[policy] = frozen.assign_in_order(policy, self.split.covariates, self.split.key)
+            with progress.task("Scoring every unit"):
+                self._assignments[policy] = frozen.treated(policy, self.split.everyone())
         return self._assignments[policy]
 
     @property
@@ -100,7 +101,8 @@ class Computing:
                 targeting.require_holdout(plan, self.split.holdout())
                 return self.split.seal()
             case "selection":
-                selection, self.frozen = targeting.select(plan, self.folder, self.split.training())
+                split = self.split
+                selection, self.frozen = targeting.select(plan, self.folder, split.training(), split.training_rows)
                 return selection
             case "effects" if done.gates:
                 return effects(self.units, [it for it in done.gates.balance or [] if it.flagged], self._shares)

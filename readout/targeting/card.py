@@ -6,7 +6,8 @@ from pathlib import Path
 import numpy as np
 from scipy.special import chdtrc
 
-from readout.data.views import Holdout, Rows, Training
+from readout.data.split import Holdout
+from readout.data.views import Rows, Training
 from readout.errors import ReadoutError
 from readout.plan.targeting import Ranking
 from readout.results.audience import AudienceCheck, Card, KnownTruth, Predicts
@@ -15,6 +16,9 @@ from readout.results.targeting import RankingReadout
 from readout.targeting.frozen import Frozen
 from readout.targeting.known_truth import known_truth
 from readout.targeting.setting import Setting
+
+# Of a holdout that stays in the engine, this many units are simulated on.
+MOST_SIMULATED_UNITS = 100_000
 
 
 def model_card(folder: Path, frozen: Frozen, training: Training, holdout: Holdout, done: Sections) -> Card:
@@ -25,12 +29,13 @@ def model_card(folder: Path, frozen: Frozen, training: Training, holdout: Holdou
     name, arm, ranking = stated.ranking, stated.arm, setting.targeting.rankings[stated.ranking]
     readout = next(it for it in done.holdout.rankings if (it.ranking, it.arm) == (name, arm))
     broad = next(it for it in done.holdout.comparisons if (it.ranking, it.arm, it.other) == (name, arm, None))
-    truth = known_truth(folder, frozen, done.selection, training, holdout, name, setting.position(arm), stated.seeds)
+    rows = holdout if isinstance(holdout, Rows) else holdout.sampled(MOST_SIMULATED_UNITS)
+    truth = known_truth(folder, frozen, done.selection, training, rows, name, setting.position(arm), stated.seeds)
     predicts = _predicts(ranking) or stated.predicts
     checks = [
         _declared(ranking, stated.predicts),
-        _randomized(setting, training, holdout, done),
-        _on_known_truth(truth),
+        _randomized(setting, training, holdout, rows, done),
+        _on_known_truth(truth, len(rows) if len(rows) < len(holdout) else None),
         _minimum_size(setting, readout),
     ]
     passed = all(check.passed for check in checks)
@@ -73,13 +78,13 @@ def _declared(ranking: Ranking, declared: Predicts | None) -> AudienceCheck:
     return AudienceCheck(name="declared", passed=passed, found=found)
 
 
-def _randomized(setting: Setting, training: Rows, holdout: Rows, done: Sections) -> AudienceCheck:
+def _randomized(setting: Setting, training: Rows, holdout: Holdout, rows: Rows, done: Sections) -> AudienceCheck:
     plan, faults = setting.plan, []
     if plan.design.allocation == "unknown":
         faults.append("the plan does not know the chances of assignment")
     elif _fit_to_chances(setting, holdout) < plan.gates.sample_ratio_p:
         faults.append("the holdout's arms do not fit the planned allocation")
-    if np.isin(holdout.key, training.key).any():
+    if np.isin(rows.key, training.key).any():
         faults.append("some units are both in the holdout and among the training rows")
     gates = done.gates
     if gates and (any(it.flagged for it in gates.joint_balance or []) or any(it.flagged for it in gates.flow)):
@@ -88,16 +93,13 @@ def _randomized(setting: Setting, training: Rows, holdout: Rows, done: Sections)
     return AudienceCheck(name="randomized-holdout", passed=not faults, found="; ".join(faults) or sound)
 
 
-def _fit_to_chances(setting: Setting, rows: Rows) -> float:
+def _fit_to_chances(setting: Setting, holdout: Holdout) -> float:
     """The p-value of Pearson's test on what was assigned: units, or clusters."""
-    clusters = rows.cluster if setting.plan.design.cluster else None
-    assigned = slice(None) if clusters is None else np.unique(clusters, return_index=True)[1]
-    expected = rows.chance[assigned].sum(axis=0)
-    observed = np.bincount(rows.arm[assigned], minlength=len(expected))
+    observed, expected = holdout.assigned(clusters=bool(setting.plan.design.cluster))
     return float(chdtrc(len(expected) - 1, np.sum((observed - expected) ** 2 / expected)))
 
 
-def _on_known_truth(truth: KnownTruth | None) -> AudienceCheck:
+def _on_known_truth(truth: KnownTruth | None, sampled: int | None) -> AudienceCheck:
     if truth is None:
         found = "it was not tried: there is no truth, and no learner with a feature to plant effects on"
     else:
@@ -106,6 +108,8 @@ def _on_known_truth(truth: KnownTruth | None) -> AudienceCheck:
             f"({truth.fewest_covered} needed), and its top had {truth.recovered:.0%} of a perfect ranking's gain "
             f"({truth.least_recovered:.0%} needed)"
         )
+        if sampled and truth.world == "simulated":
+            found += f", on a seeded sample of {sampled:,} of the holdout"
     return AudienceCheck(name="known-truth", passed=bool(truth and truth.passed), found=found)
 
 

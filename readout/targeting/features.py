@@ -48,7 +48,7 @@ def levels_of(covariates: pd.DataFrame, name: str) -> list[str]:
         raise DataError.at(
             f'Column "{name}"',
             expected=f"at most {MOST_LEVELS} levels",
-            found=f"{len(present):,}",
+            found="more",
             remedy="Group its values under [derived], or leave it out of [targeting].",
         )
     return list(dict.fromkeys(spelled(level) for level in sorted(present.tolist())))

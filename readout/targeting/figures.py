@@ -34,7 +34,13 @@ class Question:
 
     @property
     def bootstrap(self) -> str:
-        return "Poisson bootstrap" if self.setting.targeting.bootstrap == "poisson" else "percentile bootstrap"
+        return (
+            f"{self._bucketed}{'Poisson' if self.setting.targeting.bootstrap == 'poisson' else 'percentile'} bootstrap"
+        )
+
+    @property
+    def _bucketed(self) -> str:
+        return "bucketed " if self.setting.targeting.buckets else ""
 
     @property
     def estimand(self) -> Estimand:
@@ -58,7 +64,7 @@ class Question:
             **self.figure(name),
             role=self.role,
             estimand=self.estimand,
-            method=registered(method),
+            method=registered(self._bucketed + method),
             scale=self.scale,
             estimate=point,
             lower=lower,

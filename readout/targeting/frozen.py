@@ -1,27 +1,35 @@
 """The fitted models and chosen rules, which can score and assign any units."""
 
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cache
 from math import frexp, ldexp
+from threading import Lock
 
 import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
+from readout.data.engines import Frame
+from readout.data.streamed import Streamed
 from readout.errors import ReadoutError, nearest
 from readout.results.targeting import Rule
 from readout.stats.hashing import PRIME, seeded_hash
+from readout.stats.ranking import settled
 from readout.stats.resampling import Floats, Ints
+from readout.stats.samples import Columns, InMemory
 from readout.targeting.features import Features, numbers
 from readout.targeting.fitting import Fitted
 from readout.targeting.parts import Part, Terms, outcome_parts
-from readout.targeting.rules import actions, ranked
+from readout.targeting.rules import Applied, rule_columns
 from readout.targeting.setting import Setting
 
 Predict = Callable[[Part], Floats]
 # Two models that agree but for rounding must give a tie, so a score keeps this many bits of the outcome's spread.
 SCORE_BITS = 36
+# A learner from outside scikit-learn may not be safe in threads, and is given the process's one global seed.
+_ONE_AT_A_TIME = Lock()
 
 
 def rounded(values: Floats, spread: float, bits: int) -> Floats:
@@ -37,6 +45,8 @@ class Scorer:
     terms: Mapping[str, Mapping[int, Terms]]
     arm_means: Floats
     spread: float
+    usual_sizes: Mapping[str, float]
+    """Of each column of scores, on the training rows."""
 
     def scores(
         self, rankings: Iterable[str], predict: Predict, covariates: pd.DataFrame, key: Ints
@@ -54,7 +64,7 @@ class Scorer:
     def _score(self, name: str, arm: int, predict: Predict, covariates: pd.DataFrame, key: Ints) -> Floats:
         ranking = self.setting.targeting.rankings[name]
         if ranking.column:
-            return numbers(covariates, ranking.column, complete=True)
+            return settled(numbers(covariates, ranking.column, complete=True), self.usual_sizes[ranking.column])
         if ranking.method == "random":
             return np.asarray(seeded_hash(key, self.setting.plan.seed, f"ranking {name}") / PRIME)
         if ranking.method == "oracle":
@@ -81,19 +91,36 @@ class Frozen:
 
     def assign(self, policy: str, covariates: pd.DataFrame, key: Ints) -> Ints:
         """Each unit's arm, as a position in the plan's list. A top k% is taken among these units."""
-        return self.assign_in_order(policy, covariates, key)[0]
-
-    def assign_in_order(self, policy: str, covariates: pd.DataFrame, key: Ints) -> tuple[Ints, Ints]:
-        """Each unit's arm, and the units' positions from the top of the policy's ranking down."""
         _known("policy", policy, self.rules)
         if not len(key):
-            return np.zeros(0, dtype=np.int64), np.zeros(0, dtype=np.int64)
-        setting, rule, order = self.scorer.setting, self.rules[policy], np.arange(len(key))
+            return np.zeros(0, dtype=np.int64)
+        columns = self._columns(policy, covariates, key)
+        return Applied.among(self.scorer.setting, self.rules[policy], InMemory(columns))(columns)
+
+    def treated(self, policy: str, units: Streamed) -> Frame:
+        """The same in the engine: `_key` and `arm` of those who get a treatment.
+
+        They stand in the policy's ranking by `score`, highest first, and then by `tie`. Without one, both are 0.
+        """
+        _known("policy", policy, self.rules)
+        setting, rule = self.scorer.setting, self.rules[policy]
+        with threadpool_limits(1):
+            scored = units.mapped(lambda rows: {**self._columns(policy, rows.covariates, rows.key), "key": rows.key})
+        applied = Applied.among(setting, rule, scored)
+
+        def assigned(batch: Columns) -> Columns:
+            arm, tie = applied(batch), batch["tie"] * bool(rule.ranking)
+            score = applied.score(batch) if rule.ranking else np.zeros(len(arm))
+            columns = {"_key": batch["key"], "arm": arm, "score": score, "tie": tie}
+            return {name: values[arm != setting.control] for name, values in columns.items()}
+
+        treated = scored.mapped(assigned)
+        return treated.frame.select(**{name: treated[name] for name in treated.aliases})
+
+    def _columns(self, policy: str, covariates: pd.DataFrame, key: Ints) -> Columns:
+        rule = self.rules[policy]
         scores = self.scorer.scores([rule.ranking] if rule.ranking else [], self.predictor(covariates), covariates, key)
-        for by_arm in scores.values():
-            score = by_arm[setting.position(rule.arm)] if rule.arm else np.max(list(by_arm.values()), axis=0)
-            order = np.argsort(ranked(setting, score, key), kind="stable")
-        return actions(setting, rule, covariates, key, scores), order
+        return rule_columns(self.scorer.setting, [rule], covariates, key, scores)
 
     def predictor(self, covariates: pd.DataFrame) -> Predict:
         """Predictions for these units, each made once."""
@@ -105,7 +132,7 @@ class Frozen:
         @cache
         def predict(part: Part) -> Floats:
             model = self.models[part]
-            with threadpool_limits(1):
+            with nullcontext() if model.learner.from_sklearn else _ONE_AT_A_TIME, threadpool_limits(1):
                 return model.predict(matrix(model.learner.native_categories))
 
         return predict

@@ -19,9 +19,9 @@ from readout.results.audience import KnownTruth
 from readout.results.targeting import Selection
 from readout.stats.hashing import seeded_hash
 from readout.stats.ranking import top_sizes
-from readout.stats.resampling import Floats, Mask, Resampling, Tally, ratio, resample
+from readout.stats.resampling import Floats, Ints, Mask, Resampling, Tally, ratio, resample
+from readout.stats.samples import cuts_passed
 from readout.targeting.frozen import Frozen
-from readout.targeting.rules import ranked
 from readout.targeting.selection import select
 from readout.targeting.setting import Setting
 
@@ -39,7 +39,7 @@ class World:
 
     treated: Mask
     outcome: Floats
-    cluster: Any
+    cluster: Ints | None
     truth: float
     recovered: float
 
@@ -99,7 +99,7 @@ def _covers(setting: Setting, world: World, rng: Generator) -> bool:
 def _top(setting: Setting, score: Floats, effect: Floats, rows: Rows) -> tuple[Mask, float, float]:
     """Who is in the top, their true effect, and the share of a perfect ranking's gain that they have."""
     size = max(int(top_sizes(len(rows), [setting.targeting.top])[0]), 1)
-    inside, benefit = ranked(setting, score, rows.key) < size, effect * setting.direction
+    inside, benefit = cuts_passed(score, setting.tie_break(rows.key), np.array([size])) == 0, effect * setting.direction
     usual = fsum(benefit) / len(rows)
     ours, perfect = (fsum(it) / size - usual for it in (benefit[inside], np.sort(benefit)[-size:]))
     # Where every unit responds alike, no ranking has anything to find.
@@ -139,7 +139,7 @@ def _simulated(
         treated = _lots(top, rng) < share
         outcome = untreated + effect * treated
         outcome = (rng.random(len(top)) < outcome).astype(np.float64) if binary else outcome
-        yield World(treated, outcome, top.cluster, truth, recovered)
+        yield World(treated, outcome, setting.resampled_with(top), truth, recovered)
 
 
 def _refitting(setting: Setting, selection: Selection, ranking: str, arm: int) -> Plan:
@@ -192,4 +192,4 @@ def _planted(plan: Plan, folder: Path, training: Rows, ranking: str, streams: li
         (score,) = refitted.score(ranking, fresh.covariates, fresh.key).values()
         inside, truth, recovered = _top(setting, score, (effect * responds)[held], fresh)
         top = fresh.among(inside)
-        yield World(top.arm == 1, top.outcome, top.cluster, truth, recovered)
+        yield World(top.arm == 1, top.outcome, setting.resampled_with(top), truth, recovered)

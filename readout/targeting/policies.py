@@ -2,84 +2,51 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import get_args
 
 import numpy as np
 
-from readout.data.views import Holdout
 from readout.plan.targeting import Targeting, ValueEstimator
 from readout.results.estimates import Curve, Scale
 from readout.results.targeting import Challenge, NetByK, PolicyValue, Rule, Winner
-from readout.stats.ranking import top_sizes
-from readout.stats.resampling import Drawn, Floats, Ints, Tally
+from readout.stats.resampling import Drawn, Floats
+from readout.stats.samples import Sample
 from readout.targeting.figures import Question, ranking_stem
-from readout.targeting.rules import Scores, actions, ranked, top
+from readout.targeting.ladders import ESTIMATORS, LadderKey, Ladders
 from readout.targeting.setting import Setting
-from readout.targeting.value import Evidence, Ladder, value
+from readout.targeting.value import valued
 from readout.targeting.winner import Field, Verdict, highest_value, simultaneous
 
-ESTIMATORS: tuple[ValueEstimator, ...] = get_args(ValueEstimator)
 SIMPLEST_FIRST = {"nothing": 0, "everyone": 1}
 
 
 class Policies:
     """The frozen rules on the holdout, all valued on the same resamples."""
 
-    def __init__(
-        self, setting: Setting, rules: Mapping[str, Rule], holdout: Holdout, scores: Scores, predicted: Floats
-    ) -> None:
-        self.setting, self.rules, self.rows, self.scores = setting, rules, holdout, scores
-        self.estimator = setting.targeting.value
-        grid = setting.plan.decision.cost_grid
-        self.grid = grid.costs if grid else []
+    def __init__(self, setting: Setting, rules: Mapping[str, Rule], holdout: Sample) -> None:
+        self.setting, self.rules, self.units, self.estimator = setting, rules, len(holdout), setting.targeting.value
+        ladders = Ladders.among(setting, rules, holdout)
+        self.grid, self.swept, self.tallied = ladders.grid, list(ladders.by_k), holdout.tallied(ladders.tallies)
         self.order = sorted(rules, key=lambda name: SIMPLEST_FIRST.get(rules[name].rule, 2))
-        self.actions = {name: self._actions(rules[name]) for name in self.order}
-        self.original = {
-            name: next(other for other in self.order if np.array_equal(self.actions[other], self.actions[name]))
-            for name in rules
-        }
-        self.swept = [(name, arm) for name in scores for arm in setting.treatments]
-        self.ladders: dict[tuple[str, str, int], Ladder] = {
-            ("policy", name, 0): Ladder(self.actions[name], ESTIMATORS) for name in self.original.values()
-        }
-        self.ladders |= {("k", name, arm): self._by_k(name, arm) for name, arm in self.swept}
-        reacting = [name for name, rule in rules.items() if rule.rule == "best-arm" and self.grid]
-        self.ladders |= {("cost", name, 0): self._by_cost(rules[name]) for name in reacting}
-        evidence = Evidence.of(holdout, setting.control, predicted)
-        self.valued = value(self.ladders, evidence, setting.costs(), setting.resampling(holdout.cluster))
+        marks = {name: self.tallied[("policy", name, 0), "marks"].sums().tolist() for name in rules}
+        self.original = {name: next(other for other in self.order if marks[other] == marks[name]) for name in rules}
+        shapes = dict(ladders.of(holdout.empty))
+        distinct = [*map(self._key, rules), *(key for key in shapes if key[0] != "policy")]
+        self.ladders = {key: shapes[key] for key in distinct}
+        self.valued = valued(self.ladders, self.tallied, setting.costs(), setting.resampling(holdout.cluster))
 
-    def _actions(self, rule: Rule, cost: float | None = None) -> Ints:
-        return actions(self.setting, rule, self.rows.covariates, self.rows.key, self.scores, cost)
-
-    def _by_k(self, ranking: str, arm: int) -> Ladder:
-        sweep = self.setting.targeting.sweep
-        place = ranked(self.setting, self.scores[ranking][arm], self.rows.key)
-        joins = np.searchsorted(top_sizes(len(place), sweep), place, side="right")
-        return Ladder(top(self.setting, place, arm, sweep[-1]), [self.estimator], joins, len(sweep))
-
-    def _by_cost(self, rule: Rule) -> Ladder:
-        """From the highest cost down. Every arm costs the same, so a unit's best arm does not change with it."""
-        joins = np.zeros(len(self.rows), dtype=np.int64)
-        for cost in self.grid:
-            joins += self._actions(rule, cost) == self.setting.control
-        return Ladder(self._actions(rule, self.grid[0]), [self.estimator], joins, len(self.grid))
-
-    def _key(self, name: str) -> tuple[str, str, int]:
+    def _key(self, name: str) -> LadderKey:
         return "policy", self.original[name], 0
 
     def _net(self, name: str, estimator: ValueEstimator) -> Drawn:
         return self.valued[self._key(name)].net(estimator, self.setting.worth)
 
-    def _true_effect(self, key: tuple[str, str, int]) -> Floats | None:
-        if self.rows.true_effect is None:
+    def _true_effect(self, key: LadderKey) -> Floats | None:
+        if (key, "truth") not in self.tallied:
             return None
-        ladder = self.ladders[key]
-        effect = self.rows.true_effect * (ladder.actions != self.setting.control) / len(self.rows)
-        if ladder.joins is None:
-            return np.asarray(np.sum(effect))
-        return np.cumsum(Tally(ladder.joins, ladder.rungs + 1, effect).sums()[:-1])
+        by_rung = np.cumsum(self.tallied[key, "truth"].sums()[:-1]) / self.units
+        return by_rung[0] if self.ladders[key].joins is None else by_rung
 
-    def _true_net(self, key: tuple[str, str, int]) -> Floats | None:
+    def _true_net(self, key: LadderKey) -> Floats | None:
         effect = self._true_effect(key)
         return None if effect is None else effect * self.setting.worth - self.valued[key].spent.point
 
@@ -98,7 +65,7 @@ class Policies:
         return self._question(f"policy.{name}", name).worded(intervention=f"policy {name}")
 
     def _sends(self, name: str) -> dict[str, float]:
-        shares = np.bincount(self.actions[name], minlength=len(self.setting.arms)) / len(self.rows)
+        shares = self.tallied[self._key(name), "sent"].sums() / self.units
         return {self.setting.arms[arm]: float(shares[arm]) for arm in self.setting.treatments if shares[arm] > 0}
 
     def _targeted(self, name: str) -> bool:
@@ -113,7 +80,7 @@ class Policies:
         question, key, estimator = self._policy_question(name), self._key(name), self.estimator
         net, truth = self._net(name, estimator), self._true_net(key)
         gross = replace(question, scale="metric").worded(metric=self.setting.targeting.metric)
-        summed = replace(question, factor=len(self.rows)).worded(unit="in total")
+        summed = replace(question, factor=self.units).worded(unit="in total")
         check = self._net(name, "nominal" if estimator == "hajek" else "hajek")
         return PolicyValue(
             policy=name,

@@ -1,35 +1,35 @@
 """Read out each ranking for each treatment, and compare the rankings in pairs."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import cached_property
 from statistics import NormalDist
 
 import numpy as np
 
-from readout.data.views import Rows
 from readout.results.estimates import Descriptive, NotEstimable
 from readout.results.targeting import Comparison, Line, Qini, RankingReadout, Response, TypeShare
 from readout.stats.floors import blurred, withheld
-from readout.stats.ranking import PERCENTS, Measured, Reading, Trial, auc, measure, top_sizes
+from readout.stats.ranking import PERCENTS, Measured, Reading, auc, measure_sample, top_sizes
 from readout.stats.resampling import Floats
-from readout.targeting.features import codes, levels_of
+from readout.stats.samples import Sample
 from readout.targeting.figures import Question, ranking_stem
-from readout.targeting.rules import Scores
+from readout.targeting.observing import TRUE_TYPE, Levels, line_column
+from readout.targeting.rules import score_column
 from readout.targeting.setting import Setting
 
 DIFFERENCE = "difference in means"
 
 
-def out_of_fold_qini(setting: Setting, training: Rows, scores: Scores) -> list[Qini]:
-    if not scores:
-        return []
-    pairs = [_Pair(setting, training, arm, scores, lines=[]) for arm in setting.treatments]
-    return [pair.qini(name, out_of_fold=True) for name in scores for pair in pairs]
+def out_of_fold_qini(setting: Setting, training: Sample, rankings: Sequence[str]) -> list[Qini]:
+    pairs = [_Pair(setting, training, arm, rankings, Levels({}, [])) for arm in setting.treatments if rankings]
+    return [pair.qini(name, out_of_fold=True) for name in rankings for pair in pairs]
 
 
-def read_rankings(setting: Setting, holdout: Rows, scores: Scores) -> tuple[list[RankingReadout], list[Comparison]]:
-    pairs = [_Pair(setting, holdout, arm, scores, setting.targeting.lines) for arm in setting.treatments]
-    readouts = [pair.readout(name) for name in scores for pair in pairs]
+def read_rankings(setting: Setting, holdout: Sample, levels: Levels) -> tuple[list[RankingReadout], list[Comparison]]:
+    rankings = list(setting.targeting.rankings)
+    pairs = [_Pair(setting, holdout, arm, rankings, levels) for arm in setting.treatments]
+    readouts = [pair.readout(name) for name in rankings for pair in pairs]
     return readouts, [pair.comparison(name, other) for name, other in _match_ups(setting) for pair in pairs]
 
 
@@ -47,24 +47,15 @@ def _match_ups(setting: Setting) -> Iterator[tuple[str, str | None]]:
 class _Pair:
     """The units of one treatment and the control, with every ranking measured on the same resamples."""
 
-    def __init__(self, setting: Setting, rows: Rows, arm: int, scores: Scores, lines: list[str]) -> None:
-        self.setting, self.rows, self.arm = setting, rows, arm
-        self.inside = inside = (rows.arm == arm) | (rows.arm == setting.control)
-        self.scores = {name: by_arm[arm][inside] for name, by_arm in scores.items()}
-        self.levels = {column: levels_of(rows.covariates, column) for column in lines}
-        self.line = {column: codes(rows.covariates, column, it)[inside] for column, it in self.levels.items()}
-        trial = Trial(
-            treated=rows.arm[inside] == arm,
-            outcome=rows.outcome[inside],
-            tie_break=setting.tie_break(rows.key[inside]),
-            chance=rows.chance[inside, rows.arm[inside]],
-            true_effect=None if rows.true_effect is None else rows.true_effect[inside],
-        )
-        targeting = setting.targeting
-        by_line = {column: (line, len(self.levels[column]) + 1) for column, line in self.line.items()}
-        reading = Reading(targeting.top, targeting.sweep, targeting.qini, by_line)
-        resampling = setting.resampling(None if rows.cluster is None else rows.cluster[inside])
-        self.measured: Mapping[str, Measured] = measure(self.scores, trial, reading, resampling)
+    def __init__(self, setting: Setting, whole: Sample, arm: int, rankings: Sequence[str], levels: Levels) -> None:
+        self.setting, self.arm, self.levels, self.all_units = setting, arm, levels, len(whole)
+        arms, targeting = (setting.control, arm), setting.targeting
+        self.sample = whole.among("arm", arms) if len(setting.treatments) > 1 else whole
+        lines = {line_column(column): len(it) + 1 for column, it in levels.lines.items()}
+        counted = {TRUE_TYPE: len(levels.types)} if levels.types else {}
+        reading = Reading(targeting.top, targeting.sweep, targeting.qini, lines, counted)
+        scores = {name: score_column(name, arm) for name in rankings}
+        self.measured = measure_sample(self.sample, scores, arms, reading, setting.resampling(self.sample.cluster))
 
     def _question(self, name: str, population: str, unit: str) -> Question:
         """No estimand names its ranking: two rankings answer the same question, so they can be subtracted."""
@@ -115,9 +106,9 @@ class _Pair:
             curve=along.curve(f"qini_curve{suffix}", PERCENTS.tolist(), figures["curve"], truth.get("curve")),
         )
 
-    @property
+    @cached_property
     def _varies(self) -> bool:
-        return bool(np.ptp(self.rows.outcome[self.inside]) > 0)
+        return bool(self.sample.locate("outcome", np.array([0])).end[0] < len(self.sample))
 
     def readout(self, name: str) -> RankingReadout:
         targeting, measured = self.setting.targeting, self.measured[name]
@@ -128,7 +119,7 @@ class _Pair:
             method=method,
             arm=self.setting.arms[self.arm],
             k=targeting.top,
-            units=int(measured.in_top.sum()),
+            units=measured.units,
             top=self._top_question(name).attempt(f"top{targeting.top}", DIFFERENCE, figures["top"], truth.get("top")),
             by_k=sweep.curve("by_k", targeting.sweep, figures["by_k"], truth.get("by_k")),
             qini=self.qini(name),
@@ -139,9 +130,9 @@ class _Pair:
 
     def _lines(self, name: str) -> Iterator[Line]:
         measured, question = self.measured[name], self._top_question(name)
-        for column, levels in self.levels.items():
-            units = np.bincount(self.line[column][measured.in_top], minlength=len(levels))
-            drawn, truth = measured.figures[f"line:{column}"], measured.truth.get(f"line:{column}")
+        for column, levels in self.levels.lines.items():
+            line = line_column(column)
+            units, drawn, truth = measured.members[line], measured.figures[line], measured.truth.get(line)
             floor = self.setting.targeting.floor
             hidden = withheld(units, floor)
             for at, level in enumerate(levels):
@@ -155,17 +146,13 @@ class _Pair:
                 yield Line(column=column, level=level, units=int(units[at]), uplift=uplift)
 
     def _type_mix(self, measured: Measured) -> list[TypeShare] | None:
-        types = self.rows.true_type
-        if types is None or not measured.in_top.any():
+        if not (self.levels.types and measured.units):
             return None
-        in_top = types.codes[self.inside][measured.in_top]
-        counts = blurred(np.bincount(in_top, minlength=len(types.categories)), self.setting.targeting.floor)
-        shares = np.minimum(counts / len(in_top), 1).tolist()
-        return [TypeShare(type=str(it), share=share) for it, share in zip(types.categories, shares, strict=True)]
+        shares = np.minimum(blurred(measured.members[TRUE_TYPE], self.setting.targeting.floor) / measured.units, 1)
+        return [TypeShare(type=it, share=share) for it, share in zip(self.levels.types, shares.tolist(), strict=True)]
 
     def _response(self, name: str) -> Response:
         plan, question = self.setting.plan, replace(self._top_question(name), role="descriptive")
-        outcome = self.rows.outcome[self.inside]
 
         def described(figure: str, units: int, value: float, lower: float, upper: float) -> Descriptive:
             limits = {} if np.isnan(lower) else {"lower": float(lower), "upper": float(upper), "level": plan.level}
@@ -174,15 +161,13 @@ class _Pair:
         area: Descriptive | NotEstimable | None = None
         if plan.metrics[self.setting.targeting.metric].kind == "proportion":
             area = question.not_estimable("auc", "It needs at least two units with each outcome.")
-            if found := auc(self.scores[name], outcome == 1):
+            if found := auc(self.sample, score_column(name, self.arm)):
                 # DeLong's error takes the units as independent.
                 half = found[1] * NormalDist().inv_cdf((1 + plan.level) / 2)
-                limits = (
-                    np.clip([found[0] - half, found[0] + half], 0, 1) if self.rows.cluster is None else [np.nan] * 2
-                )
-                area = described("auc", len(outcome), found[0], *limits)
+                limits = [np.nan] * 2 if plan.design.error_groups else np.clip([found[0] - half, found[0] + half], 0, 1)
+                area = described("auc", len(self.sample), found[0], *limits)
         deciles = self.measured[name].figures["deciles"]
-        sizes = np.diff(top_sizes(len(outcome), range(0, 101, 10))).tolist()
+        sizes = np.diff(top_sizes(len(self.sample), range(0, 101, 10))).tolist()
         lifts = [
             question.not_estimable(f"decile{at}", "It needs a mean outcome above zero, and units in this tenth.")
             if np.isnan(lift)
@@ -194,7 +179,7 @@ class _Pair:
         return Response(auc=area, decile_lift=lifts)
 
     def comparison(self, name: str, other: str | None) -> Comparison:
-        k, arm, units = self.setting.targeting.top, self.setting.arms[self.arm], len(self.rows)
+        k, arm, units = self.setting.targeting.top, self.setting.arms[self.arm], self.all_units
         ours, theirs = self.measured[name], self.measured[other or name]
         their_figure = "top" if other else "everyone"
         our_size = int(top_sizes(units, [k])[0])

@@ -12,12 +12,15 @@ from readout.data.views import Training
 from readout.plan.schema import Plan
 from readout.plan.targeting import Policy
 from readout.results.targeting import Option, Rule, Selection, Tuning
+from readout.stats.ranking import top_sizes, usual_size
 from readout.stats.resampling import Floats, Ints, Mask
+from readout.stats.samples import InMemory, cuts_passed
 from readout.targeting.features import codes, levels_of, numbers
 from readout.targeting.frozen import Frozen, Scorer, rounded
+from readout.targeting.observing import observed
 from readout.targeting.parts import Part, outcome_parts, terms
 from readout.targeting.rankings import out_of_fold_qini
-from readout.targeting.rules import Scores, best_by_level, level_actions, ranked, top
+from readout.targeting.rules import Scores, best_by_level, level_actions
 from readout.targeting.setting import Setting
 from readout.targeting.training import MORE_TRAINING_ROWS, Trainer
 from readout.targeting.value import Evidence
@@ -26,11 +29,11 @@ from readout.targeting.value import Evidence
 DIGEST_BITS = 16
 
 
-def select(plan: Plan, folder: Path, training: Training) -> tuple[Selection, Frozen]:
+def select(plan: Plan, folder: Path, training: Training, out_of: int = 0) -> tuple[Selection, Frozen]:
+    """`out_of` is the number of training rows that these were drawn from."""
     setting = Setting(plan)
     targeting = setting.targeting
     setting.require(training, 2, "The training rows", MORE_TRAINING_ROWS)
-    _check_columns(setting, training)
     scorer = _scorer(setting, training)
     choosing = [policy for policy in targeting.policies.values() if len(_options(setting, policy)) > 1]
     crossed = [name for name in targeting.rankings if any(policy.ranking == name for policy in choosing)]
@@ -52,21 +55,13 @@ def select(plan: Plan, folder: Path, training: Training) -> tuple[Selection, Fro
     rules = {name: chooser.rule(name, policy) for name, policy in targeting.policies.items()}
     selection = Selection(
         units=len(training),
+        sampled_from=out_of if out_of > len(training) else None,
         tuning=[_tuning(setting, trainer, part, used_by) for part, used_by in users.items() if part in trainer.trials],
         rules=list(rules.values()),
-        out_of_fold=out_of_fold_qini(setting, training, scores),
+        out_of_fold=out_of_fold_qini(setting, InMemory(observed(setting, training, [], scores)), crossed),
         scores_sha256=_digest((trainer.sampled[part] for part in users), scorer.spread),
     )
     return selection, Frozen(scorer, trainer.features, trainer.fitted, rules)
-
-
-def _check_columns(setting: Setting, training: Training) -> None:
-    """Find now what would otherwise be found only with the holdout open."""
-    for column in setting.targeting.lines:
-        levels_of(training.covariates, column)
-    for ranking in setting.targeting.rankings.values():
-        if ranking.column:
-            numbers(training.covariates, ranking.column, complete=True)
 
 
 def _scorer(setting: Setting, training: Training) -> Scorer:
@@ -77,7 +72,9 @@ def _scorer(setting: Setting, training: Training) -> Scorer:
         for name, ranking in setting.targeting.rankings.items()
     }
     arm_means = np.bincount(training.arm, training.outcome) / counts
-    return Scorer(setting, by_ranking, arm_means, float(np.std(training.outcome)) or 1.0)
+    given = [it.column for it in setting.targeting.rankings.values() if it.column]
+    usual = {column: usual_size(numbers(training.covariates, column, complete=True)) for column in given}
+    return Scorer(setting, by_ranking, arm_means, float(np.std(training.outcome)) or 1.0, usual)
 
 
 def _users(setting: Setting, scorer: Scorer) -> dict[Part, list[str]]:
@@ -123,9 +120,12 @@ class _Chooser:
 
     def _by_k(self, policy: Policy, sizes: list[int]) -> list[Option]:
         arm = self.setting.position(policy.arm)
-        score = self.scores[policy.ranking or ""][arm]
-        places = [ranked(self.setting, score[inside], self.rows.key[inside]) for inside in self.folds]
-        return [Option(k=k, cv_net=self._net(top(self.setting, place, arm, k) for place in places)) for k in sizes]
+        score, tie = self.scores[policy.ranking or ""][arm], self.setting.tie_break(self.rows.key)
+        passed = [cuts_passed(score[it], tie[it], top_sizes(int(it.sum()), sizes)) for it in self.folds]
+        return [
+            Option(k=k, cv_net=self._net(np.where(it <= at, arm, self.setting.control) for it in passed))
+            for at, k in enumerate(sizes)
+        ]
 
     def _by_dimension(self, dimension: str) -> Option:
         levels, level = self._levels(dimension)

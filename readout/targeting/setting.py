@@ -5,12 +5,14 @@ from functools import cached_property
 
 import numpy as np
 
+from readout.data.split import Holdout
 from readout.data.views import Rows
 from readout.errors import DataError, PlanError
 from readout.plan.schema import Plan
 from readout.plan.targeting import Targeting
 from readout.stats.hashing import seeded_hash
 from readout.stats.resampling import Floats, Ints, Resampling
+from readout.stats.samples import tie_breaks
 
 
 @dataclass(frozen=True)
@@ -58,17 +60,22 @@ class Setting:
         return self.targeting.budget is None or self.targeting.budget.allows(cost_per_unit)
 
     def tie_break(self, key: Ints) -> Ints:
-        return np.asarray(seeded_hash(key, self.plan.seed, "ties"))
+        return tie_breaks(key, self.plan.seed)
+
+    def resampled_with(self, rows: Rows) -> Ints | None:
+        """Each unit's bucket or cluster, where units are not resampled one by one. A bucket holds whole clusters."""
+        if not self.targeting.buckets:
+            return rows.cluster
+        whole = rows.key if rows.cluster is None else rows.cluster
+        return np.asarray(seeded_hash(whole, self.plan.seed, "buckets") % self.targeting.buckets)
 
     def resampling(self, cluster: Ints | None) -> Resampling:
         return Resampling(self.targeting.resamples, self.plan.seed, self.targeting.bootstrap, cluster)
 
-    def require(self, rows: Rows, fewest: int, where: str, remedy: str) -> None:
+    def require(self, rows: Holdout, fewest: int, where: str, remedy: str) -> None:
         """Stop unless every arm has this many units, or clusters."""
-        for at, arm in enumerate(self.arms):
-            inside = rows.arm == at
-            found = int(inside.sum()) if rows.cluster is None else len(np.unique(rows.cluster[inside]))
+        clusters = bool(self.plan.design.error_groups)
+        for arm, found in zip(self.arms, rows.assigned(clusters=clusters)[0], strict=True):
             if found < fewest:
-                things = self.plan.display.units if rows.cluster is None else "clusters"
-                expected = f"at least {fewest} {things}"
+                expected = f"at least {fewest} {'clusters' if clusters else self.plan.display.units}"
                 raise DataError.at(f'{where}, arm "{arm}"', expected=expected, found=str(found), remedy=remedy)

@@ -1,16 +1,14 @@
 """The value of plain actions on randomized rows, against sending nothing. No learner is involved."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Self, TypeVar
+from typing import Self
 
 import numpy as np
 
 from readout.data.views import Rows
 from readout.plan.targeting import ValueEstimator
-from readout.stats.resampling import Drawn, Floats, Ints, Mask, Resampling, Tally, ratio, resample, total
-
-Key = TypeVar("Key", bound=Hashable)
+from readout.stats.resampling import Drawn, Floats, Ints, Key, Mask, Resampling, Tallied, Tally, ratio, resample, total
 
 
 @dataclass(frozen=True)
@@ -79,18 +77,34 @@ def value(
     ladders: Mapping[Key, Ladder], evidence: Evidence, costs: Floats, resampling: Resampling
 ) -> dict[Key, Valued]:
     """Value every ladder on the same resamples, so that any two can be subtracted. `costs` is by arm."""
+    return valued(ladders, dict(tallies(ladders.items(), evidence)), costs, resampling)
+
+
+def tallies(
+    ladders: Iterable[tuple[Key, Ladder]], evidence: Evidence
+) -> Iterator[tuple[tuple[Key | None, str], Tally]]:
+    """What these units add to the sums that value each ladder."""
     units, arms = evidence.chance.shape
-    tallies: dict[tuple[Key | None, str], Tally] = {
-        (None, "units"): Tally(np.zeros(units, dtype=np.int64), 1, np.ones(units)),
-        (None, "weight"): Tally(evidence.arm, arms, evidence.weight),
-    }
-    for key, ladder in ladders.items():
+    yield (None, "units"), Tally(np.zeros(units, dtype=np.int64), 1, np.ones(units))
+    yield (None, "weight"), Tally(evidence.arm, arms, evidence.weight)
+    for key, ladder in ladders:
         row = 0 if ladder.joins is None else np.minimum(ladder.joins, ladder.rungs - 1) * arms
         sent = (ladder.actions != evidence.control).astype(np.float64)
-        tallies[key, "sent"] = Tally(row + ladder.actions, ladder.rungs * arms, sent)
-        for basis in dict.fromkeys(map(_basis, ladder.estimators)):
-            terms = evidence.effects(ladder.actions, basis)
-            tallies[key, basis] = Tally(row + evidence.arm, ladder.rungs * arms, terms)
+        yield (key, "sent"), Tally(row + ladder.actions, ladder.rungs * arms, sent)
+        for basis in _bases(ladder):
+            yield (key, basis), Tally(row + evidence.arm, ladder.rungs * arms, evidence.effects(ladder.actions, basis))
+
+
+def valued(
+    ladders: Mapping[Key, Ladder],
+    tallied: Mapping[tuple[Key | None, str], Tallied],
+    costs: Floats,
+    resampling: Resampling,
+) -> dict[Key, Valued]:
+    """From the sums of `tallies`. Only the shapes of the ladders are read, so they need hold no units."""
+    arms = len(costs)
+    needed: list[tuple[Key | None, str]] = [(None, "units"), (None, "weight")]
+    needed += [(key, it) for key, ladder in ladders.items() for it in ("sent", *_bases(ladder))]
 
     def statistic(sums: Mapping[tuple[Key | None, str], Floats]) -> dict[tuple[Key, str], Floats]:
         count, arm_weight = sums[None, "units"][:, None], sums[None, "weight"][:, None]
@@ -107,7 +121,7 @@ def value(
                 found[key, figure] = running[:, 0] if ladder.joins is None else running
         return found
 
-    drawn = resample(tallies, statistic, resampling)
+    drawn = resample({key: tallied[key] for key in needed}, statistic, resampling)
     return {
         key: Valued({it: drawn[key, it] for it in ladder.estimators}, drawn[key, "share_sent"], drawn[key, "spent"])
         for key, ladder in ladders.items()
@@ -117,3 +131,7 @@ def value(
 def _basis(estimator: ValueEstimator) -> ValueEstimator:
     """Hájek's value has the nominal terms, divided by each resample's own weight of their arm."""
     return "nominal" if estimator == "hajek" else estimator
+
+
+def _bases(ladder: Ladder) -> list[ValueEstimator]:
+    return list(dict.fromkeys(map(_basis, ladder.estimators)))

@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
-from fixtures import designs, offers, public_data, servers
+from fixtures import designs, offers, public_data, servers, streaming
 from fixtures.project import Project
 from readout import commitments
 from readout.errors import DataError
@@ -140,6 +140,17 @@ def test_targeting(engine, study_on):
     assert_same(ours, embedded, "seal", "selection", "holdout", "decision")
 
 
+def test_targeting_in_buckets(engine, study_on):
+    plan = streaming.tables()
+    ours, embedded = (study_on(it, plan, streaming.customers()) for it in (engine, "duckdb"))
+    assert_same(ours, embedded, "seal", "selection", "holdout")
+    found, expected = (
+        it.units.engine.in_order(it.assignment(it.frozen, "best"), ["_key"]).to_pydict()
+        for it in (ours.computing, embedded.computing)
+    )
+    assert found == expected
+
+
 def test_batches_are_streamed_mapped_and_summed(engine, study_on):
     rows = offers.customers(300)
     for units in (study_on(it, tomllib.loads(offers.PLAN), rows).computing.units for it in (engine, "duckdb")):
@@ -150,8 +161,8 @@ def test_batches_are_streamed_mapped_and_summed(engine, study_on):
         )
         streamed = pa.Table.from_batches(units.engine.batches(thirds.sort("id")))
         assert streamed.to_pydict() == {"id": rows.customer_id.tolist(), "third": (rows.spend / 3).tolist()}
-        odd = units.engine.summed(frame, lambda it: np.bincount(it["_key"].to_numpy() % 2, minlength=3), 3)
-        assert odd.tolist() == [150, 150, 0]
+        odd = units.engine.summed(frame, lambda it: [((0, 0), np.bincount(it["_key"].to_numpy() % 2) * 1.0)])
+        assert odd[0, 0].tolist() == [150, 150]
 
         def refuse(batch):
             raise DataError('Column "é": expected a score.\nGive one.')

@@ -22,9 +22,9 @@ def hypotheses(*each):
     return {f"H{at}": {"metric": "y", "treatment": "offer"} | it for at, it in enumerate(each)}
 
 
-def targeting(value, qini):
+def targeting(value, qini, **more):
     rankings = {name: {"method": "column", "column": name} for name in ("x", "store")}
-    return {"targeting": {"metric": "y", "resamples": 200, "value": value, "qini": qini, "rankings": rankings}}
+    return {"targeting": {"metric": "y", "resamples": 200, "value": value, "qini": qini, "rankings": rankings} | more}
 
 
 def test_studies_record_every_registered_estimator_and_no_other():
@@ -41,6 +41,9 @@ def test_studies_record_every_registered_estimator_and_no_other():
         targeting("doubly-robust", "all-units"),
         targeting("nominal", "treated-count"),
         targeting("hajek", "all-units"),
+        targeting("doubly-robust", "all-units", buckets=200),
+        targeting("nominal", "treated-count", buckets=200),
+        targeting("hajek", "all-units", buckets=200),
     ]
     shared = {"metrics": METRICS, "bootstrap": {"resamples": 200}}
     done = [studies.computed(studies.plan_of(**shared | it), frame) for it in plans]

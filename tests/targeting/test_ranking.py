@@ -8,6 +8,7 @@ from sklearn.metrics import roc_auc_score
 from readout.stats.hashing import seeded_hash
 from readout.stats.ranking import Reading, Trial, auc, measure
 from readout.stats.resampling import Resampling
+from readout.stats.samples import InMemory
 
 quick = settings(max_examples=20, derandomize=True, deadline=None, database=None)
 scalings = st.sampled_from(["all-units", "treated-count"])
@@ -23,6 +24,10 @@ def read(score, treated, outcome, scaling="all-units", order=slice(None), resamp
     tie_break = seeded_hash(np.arange(len(score)), 1, "ties")
     trial = Trial(treated[order], outcome[order], tie_break[order], **trial)
     return measure({"it": score[order]}, trial, Reading(scaling=scaling), Resampling(resamples, 1))["it"]
+
+
+def area(score, positive):
+    return auc(InMemory({"score": score, "outcome": positive}), "score")
 
 
 @pytest.mark.parametrize("scaling", ["all-units", "treated-count"])
@@ -105,10 +110,10 @@ def test_intervals_cover_the_closed_form_truth_at_their_level():
 @given(st.integers(0, 1000), st.integers(0, 3))
 def test_auc_is_scikit_learns(seed, decimals):
     x, _, outcome = draw(seed, 200)
-    assert auc(x.round(decimals), outcome > 0)[0] == pytest.approx(roc_auc_score(outcome > 0, x.round(decimals)))
+    assert area(x.round(decimals), outcome > 0)[0] == pytest.approx(roc_auc_score(outcome > 0, x.round(decimals)))
 
 
 def test_the_error_of_a_useless_auc_is_mann_and_whitneys():
     x, treated, _ = draw(0, 4000)
     ones, zeros = treated.sum(), (~treated).sum()
-    assert auc(x, treated)[1] == pytest.approx(((ones + zeros + 1) / (12 * ones * zeros)) ** 0.5, rel=0.01)
+    assert area(x, treated)[1] == pytest.approx(((ones + zeros + 1) / (12 * ones * zeros)) ** 0.5, rel=0.01)

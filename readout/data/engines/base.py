@@ -2,15 +2,15 @@
 
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
+from threading import Lock
 from typing import Any, TypeAlias, TypeVar
 
 import narwhals as nw
-import numpy as np
 import pyarrow as pa
 
 from readout.plan.source import ColumnType, Source
@@ -22,6 +22,21 @@ Made = TypeVar("Made")
 BATCH_ROWS = 2**17
 # Each thread holds a batch and its workings, so this bounds memory on a machine of many cores.
 MOST_THREADS = 8
+
+Summing: TypeAlias = Callable[[pa.RecordBatch], Iterable[tuple[tuple[int, int], Array]]]
+
+
+class Sums(dict[tuple[int, int], Array]):
+    """Running sums that threads share. An array counts as zeros past its end."""
+
+    def __init__(self) -> None:
+        self._turn = Lock()
+
+    def add(self, parts: Iterable[tuple[tuple[int, int], Array]]) -> None:
+        for name, part in parts:
+            with self._turn:
+                shorter, self[name] = sorted((self.get(name, part[:0]), part), key=len)
+                self[name][: len(shorter)] += shorter
 
 
 @dataclass(frozen=True)
@@ -57,6 +72,10 @@ class Engine(ABC):
     def with_native(self, frame: Frame, column: str, formulas: Mapping[str, Callable[[Any], Any]]) -> Frame:
         """Add formulas of one column in the engine's own arithmetic, since Narwhals' % repeats its operand."""
 
+    def bytewise(self, frame: Frame, text: str) -> Frame:
+        """With this column in a form that sorts as its bytes do."""
+        return frame
+
     @abstractmethod
     def stored(self, frame: Frame) -> Frame:
         """Computed once, for work that every later scan would repeat."""
@@ -72,9 +91,12 @@ class Engine(ABC):
     def mapped(self, frame: Frame, function: Callable[[pa.RecordBatch], pa.RecordBatch], schema: pa.Schema) -> Frame:
         """Store what a function makes of each batch, which is columns of numbers. It may run on another machine."""
 
-    def summed(self, frame: Frame, function: Callable[[pa.RecordBatch], Array], size: int) -> Array:
-        """Add up the `size` numbers that a function makes of each batch. They must add exactly, in any order."""
-        return sum(self._applied(frame, function), np.zeros(size))
+    def summed(self, frame: Frame, function: Summing) -> Sums:
+        """Add up, by name, the arrays that a function makes of each batch. They must add exactly, in any order."""
+        sums = Sums()
+        for _ in self._applied(frame, lambda batch: sums.add(function(batch))):
+            pass
+        return sums
 
     def _applied(self, frame: Frame, function: Callable[[pa.RecordBatch], Made]) -> Iterator[Made]:
         """On every core of this machine, while the next batch is being read."""

@@ -11,10 +11,9 @@ import narwhals as nw
 import numpy as np
 import pyarrow as pa
 
-from readout.data.engines.base import BATCH_ROWS, Frame
+from readout.data.engines.base import BATCH_ROWS, Frame, Summing, Sums
 from readout.data.engines.remote import WHOLE_NUMBER, Remote, extra
 from readout.errors import DataError, ReadoutError
-from readout.stats.moments import Array
 
 Work = Callable[[Iterator[pa.RecordBatch]], Iterator[pa.RecordBatch]]
 REFUSAL = "readout refused: "
@@ -80,15 +79,20 @@ class Spark(Remote):
     def mapped(self, frame: Frame, function: Callable[[pa.RecordBatch], pa.RecordBatch], schema: pa.Schema) -> Frame:
         return self._on_executors(frame, lambda batches: map(function, batches), schema)
 
-    def summed(self, frame: Frame, function: Callable[[pa.RecordBatch], Array], size: int) -> Array:
-        def partial_sums(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-            sums = sum(map(function, batches), np.zeros(size))
-            filled = np.flatnonzero(sums)
-            yield pa.record_batch({"at": filled, "sum": sums[filled]})
+    def summed(self, frame: Frame, function: Summing) -> Sums:
+        """Each partition sends one set of sums."""
+        schema = pa.schema({"name": pa.list_(pa.int64()), "sums": pa.binary()})
 
-        parts = self._on_executors(frame, partial_sums, pa.schema({"at": pa.int64(), "sum": pa.float64()}))
-        found = self.collect(parts.group_by("at").agg(nw.col("sum").sum()))
-        return np.bincount(found["at"].to_numpy(), found["sum"].to_numpy(), size).astype(np.float64)
+        def of_partition(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+            own = Sums()
+            own.add(part for batch in batches for part in function(batch))
+            yield from (pa.record_batch([[name], [part.tobytes()]], schema=schema) for name, part in own.items())
+
+        sums = Sums()
+        with self._plain_errors():
+            parts = self._on_executors(frame, of_partition, schema).to_native().toLocalIterator()
+            sums.add((tuple(name), np.frombuffer(part).copy()) for name, part in parts)
+        return sums
 
     def _on_executors(self, frame: Frame, work: Work, schema: pa.Schema) -> Frame:
         def reported(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:

@@ -16,14 +16,21 @@ from readout.data.engines.base import BATCH_ROWS, Frame
 from readout.data.engines.remote import WHOLE_NUMBER, Remote, extra
 from readout.errors import DataMissingError, ReadoutError
 
-# Ibis has no cast to bit strings. The function is temporary, as the tables are, and ends with the session.
-KEY_FUNCTION = f"""
+# Ibis has no cast to bit strings. The functions are temporary, as the tables are, and end with the session.
+FUNCTIONS = f"""
 CREATE FUNCTION pg_temp.readout_key(id text) RETURNS bigint LANGUAGE sql IMMUTABLE AS $body$
     SELECT CASE WHEN id ~ '{WHOLE_NUMBER}' THEN id::bigint ELSE ('x' || left(md5(id), 15))::bit(60)::bigint END
+$body$;
+CREATE FUNCTION pg_temp.readout_bytes(id text) RETURNS bytea LANGUAGE sql STABLE AS $body$
+    SELECT convert_to(id, 'UTF8')
 $body$"""
 
 
 def readout_key(id: str) -> int:
+    raise NotImplementedError("PostgreSQL runs this; Ibis reads only its signature.")
+
+
+def readout_bytes(id: str) -> bytes:
     raise NotImplementedError("PostgreSQL runs this; Ibis reads only its signature.")
 
 
@@ -61,8 +68,9 @@ class Warehouse(Remote):
         with self._plain_errors():
             self._connection = self._ibis.connect(address)
             self._connection.con.adapters.register_loader("numeric", _numeric_loader())
-            self._connection.raw_sql(KEY_FUNCTION).close()
+            self._connection.raw_sql(FUNCTIONS).close()
         self._key = self._ibis.udf.scalar.builtin(readout_key, database="pg_temp")
+        self._bytes = self._ibis.udf.scalar.builtin(readout_bytes, database="pg_temp")
 
     def _open(self, table: str | None, query: str | None, file: Path | None) -> Any:
         if query:
@@ -74,9 +82,11 @@ class Warehouse(Remote):
         return native.select(**{f"c{at}": native[name] for at, name in enumerate(columns)})
 
     def keyed(self, frame: Frame, text: str, alias: str) -> Frame:
-        native = frame.to_native()
-        keyed: Frame = nw.from_native(native.mutate(**{alias: self._key(native[text])}))
-        return keyed
+        return self.with_native(frame, text, {alias: self._key})
+
+    def bytewise(self, frame: Frame, text: str) -> Frame:
+        """Text would sort by the database's locale."""
+        return self.with_native(frame, text, {text: self._bytes})
 
     def with_native(self, frame: Frame, column: str, formulas: Mapping[str, Callable[[Any], Any]]) -> Frame:
         native = frame.to_native()
