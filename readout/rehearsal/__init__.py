@@ -15,6 +15,7 @@ from readout.rehearsal.figures import figures
 from readout.rehearsal.scratch import scratch_study
 from readout.rehearsal.trials import Trials
 from readout.report import page
+from readout.report.rehearsing import PAGE
 from readout.report.run import Run
 from readout.results.audit import Audit, Outcome
 from readout.results.rehearsal import Rehearsal
@@ -22,7 +23,7 @@ from readout.worlds.allotment import Allotment
 from readout.worlds.population import Population, as_simulated, earlier_rows
 
 # A record takes no notice of a folder that begins with a dot, and this one tells git to ignore it.
-FOLDER, PAGE = ".rehearsal", "rehearsal.html"
+FOLDER = ".rehearsal"
 
 
 class Rehearsing:

@@ -11,7 +11,7 @@ from readout.results.rehearsal import Simulated
 from readout.stats.moments import Array
 
 MOST_STEPS = 14
-# A guess this near the wanted power, in normal scores, needs only a correction on the normal curve.
+# A guess this near the wanted power, in normal scores, needs only a last correction.
 NEAR = 0.15
 # Each size that is tried simulates a whole family. Above this many draws an arm, its members share sizes of this ratio.
 GRID_FROM, GRID = 50, 1.4
@@ -38,17 +38,25 @@ class Search:
         estimates = trials.assumed(name, units).estimate[-1]
         self.error = float(np.nanstd(estimates)) if np.isfinite(estimates).any() else 0.0
 
+    def _better(self, x: float, score: float, tried: dict[float, float]) -> float:
+        """Along the line to the nearest attempt that differs clearly, since a correction makes power rise faster."""
+        if apart := [it for it in tried if (score - tried[it]) * np.sign(x - it) > 2 * NEAR]:
+            other = min(apart, key=lambda it: abs(it - x))
+            return float(np.clip(x + (self.wanted - score) * (x - other) / (score - tried[other]), x / 3, 3 * x))
+        reach = self.critical + self.wanted
+        return x * reach / max(self.critical + score, reach / 3)
+
     def _solve(self, attempt: Callable[[float], tuple[float, float]], guess: float) -> Simulated | None:
         """`attempt` gives the nearest x that can be had, and the power there, whose normal score rises about as x."""
         power, reach = self.trials.stated.power, self.critical + self.wanted
         noise = np.sqrt(2 * np.pi * power * (1 - power) / self.trials.stated.replications) * np.exp(self.wanted**2 / 2)
-        low, high, tried = 0.0, np.inf, set()
+        low, high, tried = 0.0, np.inf, dict[float, float]()
         for _ in range(MOST_STEPS if guess > 0 else 0):
             x, found = attempt(guess)
             if x in tried and (high < np.inf or guess > 2 * x > 0):
                 break
             score = _score(found)
-            better = x * reach / max(self.critical + score, reach / 3)
+            better = self._better(x, score, tried)
             if x and abs(score - self.wanted) <= NEAR:
                 return Simulated(value=better, error=better * noise / reach)
             low, high = (max(low, x), high) if found < power else (low, min(high, x))
@@ -56,7 +64,7 @@ class Search:
                 guess = better if low < better < high else (low + high) / 2
             else:
                 guess = max(better, 1.3 * guess if x in tried or not x else 0)
-            tried.add(x)
+            tried[x] = score
         # Power jumps past the wanted one, as it does from one cluster to the next; or it never gets there.
         return Simulated(value=high, error=high * noise / reach) if high < np.inf else None
 

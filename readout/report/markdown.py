@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from readout.report import auditing, changes, handover, rehearsing, story
+from readout.report import auditing, changes, handover, story
 from readout.report.blocks import Block, Bullets, Heading, Paragraph, Table
 from readout.report.phrases import Code, Number, Phrase, Tag, Text, counted, joined, listed, one_line, say
 from readout.report.run import Run
@@ -24,10 +24,6 @@ def render(run: Run) -> str:
 
 def _blocks(voice: Voice) -> Iterator[Block]:
     run, plan = voice.run, voice.plan
-    if run.rehearsal:
-        yield Paragraph(rehearsing.summary(voice, run.rehearsal))
-        yield from rehearsing.blocks(voice, run.rehearsal)
-        return
     if plan.question:
         yield Paragraph(say("The question: {}", plan.question))
     yield from _decision(voice)

@@ -1,4 +1,4 @@
-"""A rehearsal's tables, for every rendering."""
+"""A rehearsal's tables, for the terminal and the page."""
 
 from collections.abc import Iterator
 
@@ -10,6 +10,7 @@ from readout.report.phrases import Tag, Text, joined, say
 from readout.report.voice import Voice
 from readout.results.rehearsal import Rehearsal, Simulated
 
+PAGE = "rehearsal.html"
 REHEARSAL = Tag("rehearsal")
 
 

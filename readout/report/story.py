@@ -60,7 +60,7 @@ def recommendation(voice: Voice, decision: Decision) -> Text:
         which = given or (voice.arm(every[0].treatment) if len(every) == 1 else several)
         return say("{} {}.", chosen.verdict, which)
     rule = policy_rules(voice).get(chosen.policy or "") if chosen.targeted else None
-    whom = rule and audience(voice, rule)
+    whom = audience(voice, rule) if rule else None
     if chosen.verdict == "promising":
         return say("promising, but not proven: test {} again before sending it.", joined([given, whom]))
     return say(
@@ -87,7 +87,7 @@ def ranked(voice: Voice, decision: Decision) -> list[Option]:
     """The recommended treatments first, and then from the best to the worst."""
 
     def merit(it: Option) -> tuple[bool, tuple[int, float]]:
-        own = rules.merit(it.verdict, it.effect and gain(voice, it.effect), voice.plan.decision.worth, it.cost)
+        own = rules.merit(it.verdict, gain(voice, it.effect) if it.effect else None, voice.plan.decision.worth, it.cost)
         return it.treatment not in decision.recommendation.treatments, own
 
     return sorted(decision.options, key=merit)

@@ -16,7 +16,6 @@ from readout.results.audit import Outcome
 Line = tuple[str, str]
 
 ROWS, COLUMNS = 44, 120
-REHEARSAL_PAGE = "rehearsal.html"
 # The statuses that a reader must see, the most urgent first, with how many lines of a note each may show.
 NOTE_LINES = {"broken": 14, "flagged": 3, "not checked": 1}
 MOST_OPTIONS, MOST_CHANGES, MOST_ROWS = 3, 2, 7
@@ -27,7 +26,7 @@ def lines(run: Run, *, verbose: bool, page: bool = True) -> Iterator[Line]:
     ending = [*(_rehearsal(voice, verbose) if run.rehearsal else _decision(voice, verbose))]
     ending.append((str(say("{}: {}", *story.opening(voice))), "bold"))
     if page:
-        ending.append((os.path.relpath(run.folder / (REHEARSAL_PAGE if run.rehearsal else PAGE)), ""))
+        ending.append((os.path.relpath(run.folder / (rehearsing.PAGE if run.rehearsal else PAGE)), ""))
     audit = list(_commitments(run, {it.key: _lines_of(it, None) for it in run.audit.outcomes}))
     if not verbose and _height(audit + ending) > ROWS:
         audit = _shortened(run, ROWS - _height(ending))

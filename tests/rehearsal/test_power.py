@@ -165,6 +165,24 @@ def test_holm_leaves_a_hypothesis_the_level_that_its_rivals_do_not_free(effect):
     assert abs(found.units_needed.value - 2 * each) <= 4 * found.units_needed.error + 1
 
 
+def test_sample_sizes_hold_in_a_large_family_whose_power_rises_steeply():
+    """Each rejection frees level for the next. The expected power is Holm's steps on normal scores."""
+    effects = np.linspace(0.5, 1.1, 30)
+    lines = 'decision.metric = "y"\n' + "".join(
+        f'metrics.m{at} = {{ kind = "mean", column = "m{at}" }}\n'
+        f'hypotheses.m{at} = {{ metric = "m{at}", treatment = "offer" }}\n'
+        f"rehearsal.columns.m{at} = {{ mean = 10, sd = 8, effect = {effects[at]} }}\n"
+        for at in range(1, 30)
+    )
+    found = figures(lines, 8_000, "mean = 10, sd = 8, effect = 0.5").hypotheses
+    noise, bars = np.random.default_rng(0).normal(size=(10_000, 30)), stats.norm.isf(0.025 / np.arange(30, 0, -1))
+    for at, it in enumerate(found):
+        z = np.abs(noise + effects * np.sqrt(it.units_needed.value) / 16)
+        descending = -np.sort(-z)
+        rejected = np.cumprod(descending > bars, 1).sum(1)
+        assert ((z > z[:, [at]]).sum(1) < rejected).mean() == pytest.approx(0.8, abs=0.036)
+
+
 def test_the_best_arm_is_the_one_that_nets_most_and_a_harmful_one_is_passed_over():
     lines = """
         design.allocation = { control = 1, offer = 1, dear = 1, slow = 1, twin = 1 }
