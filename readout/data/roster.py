@@ -3,18 +3,18 @@
 Rows arrive and leave in batches, so it serves a study on any engine, and memory does not grow with the study.
 """
 
-import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import duckdb
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from readout.errors import ReadoutError
+from readout.data.connection import connect, needing_room
 
 Batches = Iterable[pa.RecordBatch]
-MEMORY, THREADS, BATCH_ROWS = "384MB", 2, 100_000
+BATCH_ROWS = 100_000
 MEMBER = {"id": "VARCHAR", "segment": "VARCHAR", "treatment": "VARCHAR", "held_back": "BOOLEAN"}
 # `assigned` is the key of what was randomized: the unit, or its cluster. `drawn` puts it in the slice to hold back.
 UNIT = {"key": "BIGINT", "id": "VARCHAR", "level": "VARCHAR", "assigned": "BIGINT"}
@@ -25,19 +25,11 @@ ASSIGNED = {"id": "VARCHAR", "treated": "BOOLEAN"}
 
 class _Scratch:
     def __init__(self) -> None:
-        self._spill = tempfile.TemporaryDirectory(prefix="readout-")
-        config: dict[str, Any] = {"temp_directory": self._spill.name, "memory_limit": MEMORY, "threads": THREADS}
-        self._connection = duckdb.connect(config=config | {"autoinstall_known_extensions": False})
-        self._run("SET enable_progress_bar = false")
+        self._connection, _ = connect()
 
     def _run(self, query: str, *values: object) -> duckdb.DuckDBPyConnection:
-        try:
+        with needing_room():
             return self._connection.execute(query, values)
-        except (duckdb.IOException, duckdb.OutOfMemoryException) as error:
-            found, remedy = str(error).splitlines()[0], "Free some, or name a larger folder in TMPDIR."
-            raise ReadoutError.at(
-                tempfile.gettempdir(), expected="room to sort in", found=found, remedy=remedy
-            ) from None
 
     def _load(self, table: str, columns: Mapping[str, str], batches: Batches) -> None:
         self._run(f"CREATE OR REPLACE TABLE {table} ({', '.join(f'{name} {kind}' for name, kind in columns.items())})")
@@ -72,7 +64,7 @@ class Roster(_Scratch):
             "CREATE TABLE kept AS SELECT DISTINCT assigned FROM units SEMI JOIN held USING (id); DROP TABLE units"
         )
         self._run("""
-            CREATE TABLE marked AS
+            CREATE TABLE audience AS
             SELECT id, segment, treatment, drawn OR kept.assigned IS NOT NULL AS held_back, score, tie
             FROM joined JOIN names USING (level) LEFT JOIN kept USING (assigned) WHERE allowed
         """)
@@ -83,20 +75,20 @@ class Roster(_Scratch):
     def sizes(self) -> dict[tuple[str, str], int]:
         """Of those released, by segment and treatment."""
         counts = self._run(
-            "SELECT segment, treatment, count(*) FROM marked WHERE NOT held_back GROUP BY ALL"
+            "SELECT segment, treatment, count(*) FROM audience WHERE NOT held_back GROUP BY ALL"
         ).fetchall()
         return {(segment, treatment): size for segment, treatment, size in sorted(counts)}
 
     def held_back(self) -> int:
-        return int(self._value("SELECT count(*) FROM marked WHERE held_back"))
+        return int(self._value("SELECT count(*) FROM audience WHERE held_back"))
 
     def smallest_group(self, earlier: Batches) -> int:
         """Of the groups into which this and an earlier release cut those whom either released, or 0."""
-        self._load("earlier", MEMBER, (batch.filter(batch["held_back"].to_numpy(False) == 0) for batch in earlier))
+        self._load("earlier", MEMBER, (batch.filter(pc.invert(batch["held_back"])) for batch in earlier))
         return int(
             self._value("""
                 SELECT coalesce(min(size), 0) FROM (
-                    SELECT count(*) AS size FROM earlier FULL JOIN (FROM marked WHERE NOT held_back) AS now USING (id)
+                    SELECT count(*) AS size FROM earlier FULL JOIN (FROM audience WHERE NOT held_back) AS now USING (id)
                     GROUP BY earlier.segment, earlier.treatment, now.segment, now.treatment
                 )
             """)
@@ -105,7 +97,7 @@ class Roster(_Scratch):
     def members(self) -> Iterator[pa.RecordBatch]:
         """From the top of the ranking down, and else in id order, with whole numbers by value."""
         order = "ORDER BY score DESC, tie, length(id), id"
-        self._run(f"CREATE TABLE IF NOT EXISTS members AS SELECT {', '.join(MEMBER)} FROM marked {order}")
+        self._run(f"CREATE TABLE IF NOT EXISTS members AS SELECT {', '.join(MEMBER)} FROM audience {order}")
         yield from self._connection.table("members").to_arrow_reader(BATCH_ROWS)
 
 
@@ -127,10 +119,10 @@ class Flight(_Scratch):
     def overlap(self, members: Batches, treatment: str) -> Overlap:
         """With the members of a release who were to get this treatment, held back or not."""
         self._load("members", {name: MEMBER[name] for name in ("id", "treatment")}, members)
-        audience = "FROM members WHERE treatment = ?"
+        meant = "FROM members WHERE treatment = ?"
         return Overlap(
-            flown=self._value(f"SELECT count(*) FROM flight SEMI JOIN ({audience}) USING (id)", treatment),
-            audience=self._value(f"SELECT count(*) {audience}", treatment),
+            flown=self._value(f"SELECT count(*) FROM flight SEMI JOIN ({meant}) USING (id)", treatment),
+            audience=self._value(f"SELECT count(*) {meant}", treatment),
         )
 
     def repeats(self, assigned: Batches) -> bool:

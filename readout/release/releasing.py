@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
+from readout import progress
 from readout.errors import ReadoutError
 from readout.lifecycle import concluding, verifying
 from readout.record.canonical import result_bytes
@@ -35,7 +36,7 @@ def release(stages: Stages, request: Request) -> tuple[Release, list[Path]]:
         raise _stopped(["It has no destination. Say where the audience goes with --to NAME."])
     record = verified(stages, "The study")
     revision = record.revision
-    with record.writing():
+    with record.writing(), progress.task("Releasing the audience"):
         if record.revision != revision:
             raise _stopped(["The study was amended during this run. Run it again."])
         earlier = store.earlier(record)
