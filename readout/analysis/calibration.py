@@ -12,6 +12,7 @@ from readout.analysis import adjustment
 from readout.analysis.contrasts import difference
 from readout.analysis.dealing import Pack
 from readout.analysis.outcomes import Metrics
+from readout.data.ranks import Ranks
 from readout.data.units import Units
 from readout.plan.inference import Hypothesis
 from readout.plan.schema import Plan
@@ -74,9 +75,10 @@ def _of_quantiles(units: Units, metrics: Metrics, tested: dict[str, Hypothesis])
     """Each arm is drawn from the pooled values with replacement, which costs the same at any size."""
     plan, sizes = units.plan, units.counts(units.arm) if tested else {}
     for metric in dict.fromkeys(it.metric for it in tested.values()):
-        pool, share = units.ascending(metrics.groups[metric])[:, 0], plan.metrics[metric].quantile or 0
+        share = plan.metrics[metric].quantile or 0
+        pool = Ranks(units, metrics.groups[metric][0], share)
         for name, it in ((name, it) for name, it in tested.items() if it.metric == metric):
             rng, due = np.random.default_rng(plan.seed), _due(plan, it)
-            present = [round(sizes.get((arm,), 0) * len(pool) / units.size) for arm in (it.treatment, it.versus)]
+            present = [round(sizes.get((arm,), 0) * pool.shape[0] / units.size) for arm in (it.treatment, it.versus)]
             arms = [sampled_limits(pool, n, share, 2 * due, REPLICATIONS, rng) for n in present]
             yield judged(name, _misses(*combined_limits(*np.stack(arms, -1))), due)

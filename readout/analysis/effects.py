@@ -179,7 +179,7 @@ class _Hypothesis:
         if not (self.layout.by_block(cells.n).min(-1) > 0).any():
             return difference(self.metric, "welch", cells, self.layout)
         if it.method == "order-statistic":
-            first, second = (self.outcomes.ascending(it.metric, arm) for arm in self.pair)
+            first, second = (self.outcomes.ranks(it.metric, arm) for arm in self.pair)
             return Quantiles((first, second), self.metric.quantile or 0)
         if it.method == "randomization":
             units, values = self.outcomes.units, self.groups[part][0].values

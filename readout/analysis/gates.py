@@ -102,17 +102,20 @@ def _cells(units: Units, growing: bool) -> Iterator[Check]:
 
 
 def _levels(units: Units) -> Iterator[Check]:
-    for name, column in units.plan.columns.items():
-        if levels := column.levels:
-            label = units.columns.label(name)
-            outside = units.where(~label.is_in([cell for level in levels for cell in same_cells(level)]))
-            strange = {value: n for (value,), n in outside.counts(label).items()}
-            if strange and roles.unblinding(units.plan, [name]):
-                yield _check(f"levels:{name}", 1, "other levels, which would show an outcome by arm")
-                continue
-            meant = closest(next(iter(strange), ""), levels)
+    planned = {name: column.levels for name, column in units.plan.columns.items() if column.levels}
+    outside = {
+        name: ~units.columns.label(name).is_in([cell for level in levels for cell in same_cells(level)])
+        for name, levels in planned.items()
+    }
+    for name, (rows, _) in units.offenders(outside).items():
+        if not rows:
+            yield _check(f"levels:{name}", 0, "")
+        elif roles.unblinding(units.plan, [name]):
+            yield _check(f"levels:{name}", 1, "other levels, which would show an outcome by arm")
+        else:
+            strange = [value for (value,) in units.where(outside[name]).counts(units.columns.label(name))]
+            meant = closest(strange[0], planned[name])
             advice = f' (the nearest level is "{meant}")' if meant else ""
-            rows = sum(strange.values())
             yield _check(f"levels:{name}", rows, f"{listed(strange)} in {rows:,} rows{advice}")
 
 

@@ -8,6 +8,7 @@ from scipy import special
 
 from readout.analysis.contrasts import finite, level_of
 from readout.data import variables
+from readout.data.ranks import Ranks
 from readout.data.summing import Group
 from readout.data.units import Units
 from readout.results.estimates import Descriptive, NotEstimable
@@ -33,11 +34,11 @@ class Outcomes:
         self.units, self.plan, self.metrics = units, units.plan, metrics
         cells, self.layout = units.by_design([*metrics.groups.values(), *more])
         self.moments = cells.moments
-        self.ascending = cache(self._ascending)
+        self.ranks = cache(self._ranks)
         self.draws = cache(self._draws)
 
-    def _ascending(self, metric: str, arm: int) -> Array:
-        return self.units.of_arm(arm).ascending(self.metrics.groups[metric])[:, 0]
+    def _ranks(self, metric: str, arm: int) -> Ranks:
+        return Ranks(self.units.of_arm(arm), self.metrics.groups[metric][0], self.plan.metrics[metric].quantile or 0)
 
     def _draws(self, metric: str, arm: int) -> Array:
         """The metric in each resample of one arm. Every hypothesis on that arm shares them."""
@@ -65,7 +66,7 @@ class Outcomes:
         cells = self.moments[self.metrics.groups[name]][:, [arm, arm]]
         n = int(cells.n[:, 0].sum())
         if metric.kind == "quantile" and n:
-            quantiles = Quantiles((self.ascending(name, arm),) * 2, metric.quantile or 0)
+            quantiles = Quantiles((self.ranks(name, arm),) * 2, metric.quantile or 0)
             value = quantiles.values()[0]
             lower, upper = (limit[0] for limit in quantiles.arm_limits(-special.ndtri(plan.alpha / 2)))
         else:

@@ -127,7 +127,7 @@ class Split:
             self._plan.metrics[self._targeting.metric],
         )
         share = metric.cap_quantile
-        return rows, variables.quantile_cap(rows.outcome[rows.outcome != 0], share) if share else metric.cap
+        return rows, variables.quantile_cap(np.sort(rows.outcome[rows.outcome != 0]), share) if share else metric.cap
 
     def holdout(self) -> Holdout:
         """In memory, unless the plan names buckets."""

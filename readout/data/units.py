@@ -88,11 +88,15 @@ class Units:
         """A seeded number below PRIME that the units of a cluster share."""
         return nw.col(f"_{purpose}_hash")
 
+    def sampled(self, most: int) -> nw.Expr:
+        """Holds for about this many of the whole study's units, chosen by the seed."""
+        return nw.col("_subsample") < PRIME * most // (self.most or self.size)
+
     def subsample(self, most: int) -> "Units":
         if self.size <= most:
             return self
         # Chosen first and then joined, or DuckDB would compute every column of every row before it filters.
-        chosen = self.frame.select("_row", "_subsample").filter(nw.col("_subsample") < PRIME * most // self.size)
+        chosen = self.frame.select("_row", "_subsample").filter(self.sampled(most))
         return replace(self, frame=self.engine.stored(self.frame.join(chosen.select("_row"), on="_row", how="semi")))
 
     @property

@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import narwhals as nw
-import numpy as np
 
 from readout.data.columns import MISSING_LEVEL
+from readout.data.ranks import Ranks
 from readout.data.summing import Group, Variable
 from readout.data.units import Units
 from readout.errors import DataError
 from readout.plan.inference import Metric
-from readout.stats.moments import Array
+from readout.stats.quantiles import Ordered, quantile
 
 
 @dataclass(frozen=True)
@@ -23,16 +23,16 @@ class Term:
     variable: Variable
 
 
-def quantile_cap(nonzero: Array, share: float) -> float | None:
+def quantile_cap(nonzero: Ordered, share: float) -> float | None:
     """Zeros are left out of the quantile: on revenue that is 99% zeros, a 99th percentile would cap all of it."""
-    return float(np.quantile(nonzero, share)) if len(nonzero) else None
+    return float(quantile(nonzero, share)) if nonzero.shape[0] else None
 
 
 def cap_of(units: Units, metric: Metric) -> float | None:
     if metric.cap_quantile is None:
         return metric.cap
     variable = units.variable(metric.columns[0])
-    cap = quantile_cap(units.where(variable.values != 0).ascending((variable,)), metric.cap_quantile)
+    cap = quantile_cap(Ranks(units.where(variable.values != 0), variable, metric.cap_quantile), metric.cap_quantile)
     if cap is not None and cap < 0:
         remedy = (
             "A cap trims the largest values, and this one would rewrite zeros too. Give `cap` a value, or remove it."

@@ -1,6 +1,7 @@
 """A difference in quantiles, with each arm's order-statistic interval combined as Newcombe combines Wilson's."""
 
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 from scipy import special
@@ -11,12 +12,26 @@ from readout.stats.moments import Array
 WIDEST_Z = 38.0
 
 
-def _at(ordered: Array, rank: Array) -> Array:
+class Ordered(Protocol):
+    """Values that ascend along the last axis: an array, or something that fetches those that are asked for."""
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+
+    def take(self, indices: Array, /) -> Array: ...
+
+
+def quantile(ordered: Ordered, share: float) -> Array:
+    return _at(ordered, np.array(share * (ordered.shape[-1] - 1)))
+
+
+def _at(ordered: Ordered, rank: Array) -> Array:
     """The value at a fractional rank counted from zero; NaN beyond the sample."""
     last = ordered.shape[-1] - 1
     rank = np.broadcast_to(rank, ordered.shape[:-1])[..., None]
     floor = np.clip(np.floor(rank), 0, last).astype(int)
-    low, high = (np.take_along_axis(ordered, np.minimum(floor + step, last), -1) for step in (0, 1))
+    starts = (last + 1) * np.arange(floor.size).reshape(floor.shape)
+    low, high = (ordered.take(starts + np.minimum(floor + step, last)) for step in (0, 1))
     return np.where((rank < 0) | (rank > last), np.nan, low + (rank - floor) * (high - low))[..., 0]
 
 
@@ -30,7 +45,7 @@ def _limit_ranks(n: int, share: float, z: Array) -> tuple[Array, Array]:
     return safe[..., 0], n - 1 - safe[..., 1]
 
 
-def sampled_limits(pool: Array, n: int, share: float, alpha: float, samples: int, rng: np.random.Generator) -> Array:
+def sampled_limits(pool: Ordered, n: int, share: float, alpha: float, samples: int, rng: np.random.Generator) -> Array:
     """The quantile, its lower limit and its upper one, in each of many samples of `n` from an ascending pool.
 
     Only four order statistics matter, so only they are drawn: the gaps between uniform ones are gamma variates.
@@ -42,18 +57,18 @@ def sampled_limits(pool: Array, n: int, share: float, alpha: float, samples: int
     ranks, position = np.unique([lower, upper, np.floor(middle), np.ceil(middle)], return_inverse=True)
     gaps = np.diff(ranks, prepend=-1, append=n)
     ends = np.cumsum(special.gammaincinv(gaps[:, None], rng.random((len(gaps), samples))), axis=0)
-    low, high, under, over = pool.take((ends[:-1] / ends[-1] * len(pool)).astype(int), mode="clip")[position]
+    (size,) = pool.shape
+    low, high, under, over = pool.take(np.minimum((ends[:-1] / ends[-1] * size).astype(int), size - 1))[position]
     return np.array([under + middle % 1 * (over - under), low, high])
 
 
 @dataclass(frozen=True)
 class Quantiles:
-    arms: tuple[Array, Array]
-    """Each arm's values, ascending along the last axis."""
+    arms: tuple[Ordered, Ordered]
     share: float
 
     def values(self) -> Array:
-        return np.stack([_at(arm, np.array(self.share * (arm.shape[-1] - 1))) for arm in self.arms], -1)
+        return np.stack([quantile(arm, self.share) for arm in self.arms], -1)
 
     def arm_limits(self, z: Array) -> tuple[Array, Array]:
         ends = [[_at(arm, rank) for rank in _limit_ranks(arm.shape[-1], self.share, z)] for arm in self.arms]
