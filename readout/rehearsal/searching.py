@@ -15,6 +15,8 @@ MOST_STEPS = 14
 NEAR = 0.15
 # Each size that is tried simulates a whole family. Above this many draws an arm, its members share sizes of this ratio.
 GRID_FROM, GRID = 50, 1.4
+# Effects are tried on a grid of this ratio, so that a metric's arms share the work of planting them.
+EFFECT_GRID = 1.04
 
 
 def chance(happened: Array) -> Simulated:
@@ -76,7 +78,8 @@ class Search:
         sign = trials.side(name) or int(np.sign(trials.effect(name))) or self.direction
 
         def attempt(size: float) -> tuple[float, float]:
-            moved = other.moved(sign * size)
+            size = size and EFFECT_GRID ** round(np.log(size) / np.log(EFFECT_GRID))
+            moved = trials.moved(other, sign * size)
             own = trials.read(name, (moved, other), self.units)
             return abs(moved.level - other.level), float(trials.succeeded(name, self.units, own).mean())
 

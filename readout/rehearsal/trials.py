@@ -50,6 +50,7 @@ class Trials:
         self._cells = lru_cache(8)(lambda units: Cells.of(self._at(units), self.looks))
         self._pools = lru_cache(max(len(set(map(self._read_by, it))) for it in self.groups))(self._make_pools)
         self.assumed = lru_cache(max(map(len, self.groups)) + 1)(self._as_assumed)
+        self.moved = lru_cache(8)(Pool.moved)
         self._ranked = lru_cache(1)(self._rank)
         self._rejected_as_assumed = lru_cache(256)(lambda names, units: self.rejected(self._of(names, units)))
         for it in plan.hypotheses.values():

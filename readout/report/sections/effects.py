@@ -112,7 +112,8 @@ def _rows(voice: Voice, effect: Effect) -> Iterator[Row]:
     for field, words in BESIDE.items():
         if beside := getattr(effect, field):
             cut = _cut(voice, effect) if field == "cuped" else ""
-            yield drawing.row(voice, joined([words, cut], ", "), beside, style="beside")
+            bucketed = "bucketed " * (field == "bootstrap" and bool(voice.plan.bootstrap.buckets))
+            yield drawing.row(voice, joined([bucketed + words, cut], ", "), beside, style="beside")
 
 
 def _cut(voice: Voice, effect: Effect) -> Text:

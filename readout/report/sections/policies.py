@@ -8,7 +8,7 @@ from readout.report.charts import Intervals
 from readout.report.numbers import TOP
 from readout.report.phrases import Small, Tag, Text, capital, joined, listed, say
 from readout.report.sections import drawing
-from readout.report.sections.rankings import MOST_RANKINGS, TARGETED, name_of
+from readout.report.sections.rankings import MOST_RANKINGS, TARGETED, name_of, shortcuts
 from readout.report.voice import Voice
 from readout.results.targeting import Evaluation, PolicyValue, Rule
 
@@ -24,6 +24,7 @@ def section(voice: Voice) -> Section | None:
     blocks = [
         Paragraph(story.winner(voice, in_figures=False)),
         *_default(holdout),
+        *shortcuts(voice, selection),
         _chart(voice, holdout, policies, say("Against sending nothing, on the holdout’s {} {}.", size, voice.units)),
         *drawing.left_out(len(holdout.policies) - len(policies), "policies", "holdout.json"),
         *_challenges(voice, holdout),

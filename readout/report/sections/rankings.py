@@ -22,6 +22,7 @@ def section(voice: Voice) -> Section | None:
         return None
     rankings = holdout.rankings[:MOST_RANKINGS]
     blocks = [
+        *shortcuts(voice, selection),
         *_tops(voice, rankings),
         *_comparisons(voice, holdout.comparisons[:MOST_COMPARISONS]),
         *_qini(voice, [it.qini for it in rankings], selection.out_of_fold[:MOST_RANKINGS]),
@@ -36,6 +37,20 @@ def section(voice: Voice) -> Section | None:
 
 def name_of(voice: Voice, ranking: str, arm: str) -> Text:
     return say("{} for {}", ranking, voice.arm(arm)) if len(voice.plan.design.treatments) > 1 else ranking
+
+
+def shortcuts(voice: Voice, selection: Selection) -> Iterator[Block]:
+    """What a large study does in place of reading every row."""
+    targeting, found = voice.plan.targeting, list[Text]()
+    if selection.sampled_from:
+        sizes = (voice.number(selection, name) for name in ("units", "sampled_from"))
+        sentence = "Models were fitted and policies chosen on a seeded sample of {} of the {} training {}."
+        found.append(say(sentence, *sizes, voice.units))
+    if targeting and targeting.buckets:
+        sentence = "Intervals come from a bucketed bootstrap, which resamples the sums of {} hashed buckets of {}."
+        found.append(say(sentence, voice.number(targeting, "buckets"), voice.units))
+    if found:
+        yield Paragraph(joined(found), "note")
 
 
 def _finding(voice: Voice, rankings: list[RankingReadout]) -> Text:
