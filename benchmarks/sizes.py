@@ -1,14 +1,15 @@
 """Whole processes, through each door, from 500 rows up.
 
-Usage: python benchmarks/sizes.py [small] [grid] [large]. "large" writes 2 GB to a temporary folder.
+Usage: python benchmarks/sizes.py [small] [grid] [large]. "large" writes 1 GB to a temporary folder.
 """
 
 import sys
 import tempfile
+from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 
 from measure import PYTEST, compare, measure
-from users import write_study
+from users import FEATURES, write_study
 
 READOUT = (sys.executable, "-m", "readout")
 DOORS = {
@@ -16,22 +17,26 @@ DOORS = {
     "readout verify": (*READOUT, "verify"),
     "readout.Study": (sys.executable, "-c", "import readout; readout.Study().estimates()"),
 }
-# Rows, file type, arms and metrics. Every study has a dense, a binary and a sparse metric.
+# Rows, file type, arms, metrics and a further feature.
 GRID = [
-    (500, "csv", 2, 3),
-    (100_000, "csv", 2, 3),
-    (100_000, "parquet", 20, 3),
-    (100_000, "parquet", 2, 100),
-    (1_000_000, "csv", 2, 3),
-    (1_000_000, "parquet", 2, 3),
-    (10_000_000, "csv", 2, 3),
-    (10_000_000, "parquet", 2, 3),
+    (500, "csv", 2, 1, None),
+    (100_000, "csv", 2, 3, None),
+    (100_000, "parquet", 20, 3, None),
+    (100_000, "csv", 2, 100, None),
+    (1_000_000, "csv", 2, 3, None),
+    (1_000_000, "parquet", 20, 100, None),
+    (10_000_000, "csv", 2, 3, None),
+    (10_000_000, "parquet", 2, 1, None),
+    (10_000_000, "parquet", 20, 3, None),
+    *((10_000_000, "parquet", 2, 3, feature) for feature in FEATURES),
 ]
 
 
-def recorded(scratch, rows, suffix="parquet", arms=2, metrics=3):
-    folder = f"{scratch}/{rows}-{suffix}-{arms}-{metrics}"
-    write_study(folder, rows, suffix=suffix, arms=arms, extra_metrics=metrics - 3)
+def recorded(scratch, rows, suffix="parquet", arms=2, metrics=3, feature=None):
+    folder = tempfile.mkdtemp(dir=scratch)
+    # In a process of its own, because a child's peak memory starts from its parent's.
+    with ProcessPoolExecutor(1) as writer:
+        writer.submit(write_study, folder, rows, suffix=suffix, arms=arms, metrics=metrics, feature=feature).result()
     measure(*READOUT, "lock", folder=folder)
     measure(*PYTEST, "--record", folder=folder)
     return folder
@@ -47,7 +52,9 @@ def grid(scratch):
     for case in GRID:
         folder = recorded(scratch, *case)
         doors = {name: partial(measure, *command, folder=folder) for name, command in DOORS.items()}
-        compare("{:,} rows of {}, {} arms, {} metrics".format(*case), 1, **doors)
+        compare(
+            "{:,} rows of {}, {} arms, {} metrics".format(*case) + (f", {case[-1]}" if case[-1] else ""), 1, **doors
+        )
 
 
 def large(scratch):
@@ -55,7 +62,8 @@ def large(scratch):
     compare("pytest on Parquet", 1, **runs)
 
 
-for part in (small, grid, large):
-    if part.__name__ in (sys.argv[1:] or [part.__name__]):
-        with tempfile.TemporaryDirectory() as folder:
-            part(folder)
+if __name__ == "__main__":
+    for part in (small, grid, large):
+        if part.__name__ in (sys.argv[1:] or [part.__name__]):
+            with tempfile.TemporaryDirectory() as folder:
+                part(folder)

@@ -32,9 +32,46 @@ def users(start, n, arms, extra_metrics):
     return pa.table(columns | {f"m{at}": rng.gamma(2, 2, n).round(2) for at in range(extra_metrics)})
 
 
-def write_study(folder, rows, *, suffix="parquet", arms=2, extra_metrics=0):
-    """Three metrics, CUPED on one of them, and its effects by four dimensions."""
-    folder = Path(folder)
+# What a plan may add, each on top of the three metrics.
+FEATURES = {
+    "Lin's adjustment": """
+[hypotheses.adjusted]
+metric = "minutes"
+treatment = "v1"
+family = "none"
+adjust = ["minutes_before", "platform", "region"]
+""",
+    "a quantile": """
+[metrics.slowest]
+kind = "quantile"
+column = "minutes"
+quantile = 0.95
+[hypotheses.slowest]
+metric = "slowest"
+treatment = "v1"
+family = "none"
+""",
+    "a bucketed bootstrap": """
+[hypotheses.resampled]
+metric = "minutes"
+treatment = "v1"
+family = "none"
+bootstrap = true
+[bootstrap]
+buckets = 2_000
+""",
+    "targeting": f"""
+[targeting]
+metric = "minutes"
+features = {["minutes_before", *DIMENSIONS]}
+buckets = 1_000
+""",
+}
+
+
+def write_study(folder, rows, *, suffix="parquet", arms=2, metrics=3, feature=None):
+    """A dense metric with CUPED and its effects by four dimensions; then a binary, a sparse, and more dense ones."""
+    folder, extra_metrics = Path(folder), max(metrics - 3, 0)
     folder.mkdir(parents=True, exist_ok=True)
     writer_of = pyarrow.parquet.ParquetWriter if suffix == "parquet" else pyarrow.csv.CSVWriter
     with writer_of(folder / f"users.{suffix}", users(0, 1, arms, extra_metrics).schema) as writer:
@@ -50,10 +87,10 @@ def write_study(folder, rows, *, suffix="parquet", arms=2, extra_metrics=0):
         '[decision]\nmetric = "minutes"',
         f'[segments]\nmetric = "minutes"\ndimensions = {list(DIMENSIONS)}',
     ]
-    for name, kind in kinds.items():
+    for name, kind in list(kinds.items())[:metrics]:
         lines.append(f'[metrics.{name}]\nkind = "{kind}"\ncolumn = "{name}"')
         for at in range(1, arms):
             lines.append(f'[hypotheses.{name}-v{at}]\nmetric = "{name}"\ntreatment = "v{at}"\nfamily = "{name}"')
             lines += ['cuped = "minutes_before"'] if name == "minutes" else []
-    (folder / "plan.toml").write_text("\n".join(lines) + "\n")
+    (folder / "plan.toml").write_text("\n".join([*lines, FEATURES.get(feature, "")]))
     return folder

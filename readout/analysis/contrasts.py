@@ -8,8 +8,7 @@ import numpy as np
 from readout.plan.estimators import registered
 from readout.plan.inference import Metric
 from readout.plan.schema import Plan
-from readout.results.effects import Attempt
-from readout.results.estimates import Estimate, NotEstimable, Role
+from readout.results.estimates import Attempt, Estimate, NotEstimable, Role
 from readout.stats import statistics
 from readout.stats.designs import Layout
 from readout.stats.fits import Fit, Proportions, Studentized, p_value

@@ -17,8 +17,8 @@ from readout.data.summing import Group
 from readout.data.units import Units
 from readout.plan.inference import Hypothesis
 from readout.plan.schema import Plan
-from readout.results.effects import Agreement, Attempt, Cuped, Effect, Effects, Look
-from readout.results.estimates import Estimate
+from readout.results.effects import Agreement, Cuped, Effect, Effects, Look
+from readout.results.estimates import Attempt, Estimate
 from readout.results.gates import Difference
 from readout.stats import sequential, statistics
 from readout.stats.bootstrap import Percentiles

@@ -8,8 +8,8 @@ from scipy import optimize, stats
 
 from readout.analysis.reference_rows import Rows
 from readout.plan.inference import Hypothesis, Metric
-from readout.results.effects import Attempt, Effect
-from readout.results.estimates import Estimate
+from readout.results.effects import Effect
+from readout.results.estimates import Attempt, Estimate
 from readout.stats.moments import Array
 
 Figures = dict[str, float]

@@ -9,8 +9,8 @@ from readout.data import variables
 from readout.data.units import Units, in_level_order
 from readout.plan.inference import Metric
 from readout.plan.inference import Segments as Cuts
-from readout.results.effects import Attempt, Interaction, Segment, Segments
-from readout.results.estimates import Role
+from readout.results.effects import Interaction, Segment, Segments
+from readout.results.estimates import Attempt, Role
 from readout.stats import sequential, statistics
 from readout.stats.designs import Layout
 from readout.stats.fits import Studentized

@@ -2,9 +2,7 @@
 
 from functools import cached_property
 
-from readout.results.estimates import Descriptive, Estimate, NotEstimable, Result
-
-Attempt = Estimate | NotEstimable
+from readout.results.estimates import Attempt, Descriptive, NotEstimable, Result
 
 
 class Agreement(Result):

@@ -122,6 +122,9 @@ class NotEstimable(Figure):
     reason: str
 
 
+Attempt = Estimate | NotEstimable
+
+
 class Descriptive(Figure):
     """A summary that says nothing about cause. No decision accepts one."""
 

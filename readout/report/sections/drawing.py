@@ -9,8 +9,7 @@ from readout.report.charts import Axis, Intervals, Plot, Row
 from readout.report.numbers import PLAIN, Format
 from readout.report.phrases import Tag, Text, counted, joined, say
 from readout.report.voice import Voice
-from readout.results.effects import Attempt
-from readout.results.estimates import Curve, Estimate
+from readout.results.estimates import Attempt, Curve, Estimate
 
 MOST_VALUES = 11
 
