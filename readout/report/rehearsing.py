@@ -4,21 +4,23 @@ from collections.abc import Iterator
 
 from pydantic import BaseModel
 
-from readout.report.blocks import Block, Bullets, Paragraph, Section, Table
+from readout.report.blocks import Block, Bullets, Fold, Paragraph, Section, Table
 from readout.report.numbers import PERCENT, PLAIN, TOP, Format
-from readout.report.phrases import Tag, Text, joined, say
+from readout.report.phrases import Tag, Text, counted, joined, say
 from readout.report.voice import Voice
 from readout.results.rehearsal import Rehearsal, Simulated
 
 PAGE = "rehearsal.html"
+MOST_OPEN = 20
 REHEARSAL = Tag("rehearsal")
 
 
 def chance(voice: Voice, it: Simulated) -> Text:
     """With its simulation error, in points."""
-    decimals = int(0 < min(it.value, 1 - it.value) < 0.1)
+    fine = it.error < 0.001
+    decimals = (0 < min(it.value, 1 - it.value) < 0.1) * (1 + fine)
     value = voice.number(it, "value", form=lambda share: PERCENT(share, decimals))
-    return say("{} ± {}", value, voice.number(it, "error", form=lambda error: Format(factor=100)(error, 1)))
+    return say("{} ± {}", value, voice.number(it, "error", form=lambda error: Format(factor=100)(error, 1 + fine)))
 
 
 def _amount(voice: Voice, it: Simulated | None, form: Format, absent: str = "out of reach") -> Text:
@@ -42,7 +44,8 @@ def _chances(voice: Voice, it: BaseModel) -> list[Text]:
 
 def _power(voice: Voice, rehearsal: Rehearsal) -> Table:
     rows: list[list[Text]] = []
-    for it in rehearsal.hypotheses:
+    deciding = set(voice.plan.deciding.values())
+    for it in sorted(rehearsal.hypotheses, key=lambda it: it.hypothesis not in deciding):
         form = voice.metric_format(it.metric)
         marks = [Tag("guardrail") if it.role == "guardrail" else "", Tag("withheld") if it.withheld else ""]
         rows.append(
@@ -92,6 +95,16 @@ def blocks(voice: Voice, rehearsal: Rehearsal) -> list[Block]:
     return [Bullets(rehearsal.assumptions), *tables, *notes]
 
 
+def _folded(block: Block) -> list[Block]:
+    """A long list or table, as its start and a fold of the rest."""
+    if isinstance(block, Bullets) and (items := block.items[MOST_OPEN:]):
+        return [Bullets(block.items[:MOST_OPEN]), Fold(say("{} more", counted(len(items))), [Bullets(items)])]
+    if isinstance(block, Table) and (rows := block.rows[MOST_OPEN:]):
+        rest = Fold(counted(len(rows), "more row"), [Table("", block.head, rows)])
+        return [Table(block.title, block.head, block.rows[:MOST_OPEN]), rest]
+    return [block]
+
+
 def section(voice: Voice) -> Section | None:
     if not (rehearsal := voice.run.rehearsal):
         return None
@@ -101,5 +114,6 @@ def section(voice: Voice) -> Section | None:
     example = Paragraph(
         "The sections below show one simulated study, as an example of what the readout will hold.", "flag"
     )
-    found = [Paragraph(summary(voice, rehearsal)), *blocks(voice, rehearsal), example]
+    parts = [part for block in blocks(voice, rehearsal) for part in _folded(block)]
+    found = [Paragraph(summary(voice, rehearsal)), *parts, example]
     return Section("rehearsal", "Power", finding, found)

@@ -68,3 +68,13 @@ def test_an_effect_that_the_correction_takes_away_is_not_drawn_as_clear():
     assert run.shown.effects["y3 offer"].main.sign < 0
     assert not run.shown.effects["y3 offer"].rejected
     assert not re.search(r'class="row\s+harm', page.render(run))
+
+
+def test_a_long_rehearsal_folds_its_tables_and_loses_no_row(run_of):
+    run = run_of("rehearsal")
+    many = [run.rehearsal.hypotheses[0].model_copy(update={"hypothesis": f"test-{at}"}) for at in range(30)]
+    many[-1] = run.rehearsal.hypotheses[0]
+    run = replace(run, rehearsal=run.rehearsal.model_copy(update={"hypotheses": many}))
+    assert re.findall(r"H1|test-\d+?(?=0\.8)", unfolded(run)["rehearsal"])[:2] == ["H1", "test-0"]
+    assert "test-28" not in unfolded(run)["rehearsal"]
+    assert "test-28" in pages.Page(page.render(run)).text
