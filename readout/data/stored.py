@@ -1,6 +1,6 @@
 """A sample that stays in the engine. Counts and sums by bucket leave it, and the few scores that lie around a cut."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from math import frexp, isqrt, ldexp
@@ -16,6 +16,16 @@ from readout.stats.samples import TIES, Columns, Located, Sample, Tallying, loca
 
 # Finding this many places, as a curve does, moves as many counts of bins as it does values within them.
 USUAL_PLACES = 100
+# So few rows are fetched at once and sorted here, which on a cluster takes one job in place of several.
+FEW_ROWS = 100_000
+
+
+@dataclass(frozen=True)
+class Extent:
+    """What neither a sample nor any part of it goes beyond."""
+
+    units: int
+    ranges: Mapping[str, tuple[float, float]]
 
 
 @dataclass(frozen=True, repr=False)
@@ -25,6 +35,7 @@ class Stored(Sample):
     aliases: Mapping[str, str]
     """By column, its name in the frame, so that no name of the user's reaches a query."""
     schema: pa.Schema
+    part_of: Extent | None = None
 
     @classmethod
     def made(
@@ -43,8 +54,19 @@ class Stored(Sample):
         return nw.col(self.aliases[column])
 
     @cached_property
+    def _extent(self) -> Extent:
+        if self.part_of:
+            return self.part_of
+        lows = {f"{it}_low": nw.col(it).min() for it in self.aliases.values()}
+        highs = {f"{it}_high": nw.col(it).max() for it in self.aliases.values()}
+        found = self.engine.row(self.frame, {"units": nw.len()} | lows | highs)
+        return Extent(
+            found["units"], {name: (found[f"{it}_low"], found[f"{it}_high"]) for name, it in self.aliases.items()}
+        )
+
+    @cached_property
     def _size(self) -> int:
-        return int(self.engine.row(self.frame, {"units": nw.len()})["units"])
+        return int(self.engine.row(self.frame, {"units": nw.len()})["units"]) if self.part_of else self._extent.units
 
     def __len__(self) -> int:
         return self._size
@@ -54,7 +76,7 @@ class Stored(Sample):
         return _as_columns(list(self.aliases), pa.RecordBatch.from_pylist([], self.schema))
 
     def among(self, column: str, values: Sequence[float]) -> "Stored":
-        return replace(self, frame=self.frame.filter(self[column].is_in(values)))
+        return replace(self, frame=self.frame.filter(self[column].is_in(values)), part_of=self._extent)
 
     def _tied(self, column: str, values: Floats) -> "Stored":
         def offset(low: int, high: int) -> nw.Expr:
@@ -66,44 +88,55 @@ class Stored(Sample):
             )
 
         ranked = self.among(column, values.tolist()).frame.with_columns(rank=offset(0, len(values)) - self["tie"])
-        return replace(self, frame=ranked, aliases={**self.aliases, "rank": "rank"})
+        extent = Extent(self._extent.units, {"rank": (-TIES, len(values) * TIES)})
+        return replace(self, frame=ranked, aliases={**self.aliases, "rank": "rank"}, part_of=extent)
 
     def _weighted(self, column: str, weight: str | None) -> Frame:
         each = self[weight].cast(nw.Int64) if weight else nw.lit(1, nw.Int64())
         return self.frame.select(value=self[column].cast(nw.Float64), weight=each)
 
-    def _grouped(self, frame: Frame, by: str = "value") -> Iterator[tuple[Array, Ints, Ints]]:
+    def _grouped(self, frame: Frame, by: str, most: int) -> Iterator[tuple[Array, Ints, Ints]]:
         sums = frame.group_by(by).agg(nw.col("weight").sum(), units=nw.len())
-        ordered = sums.select(by, nw.col("units", "weight").cast(nw.Int64)).sort(by, descending=True)
-        for batch in filter(len, self.engine.batches(ordered)):
-            yield batch[by].to_numpy(), batch["units"].to_numpy(), batch["weight"].to_numpy()
+        sums = sums.select(by, nw.col("units", "weight").cast(nw.Int64))
+        parts: Iterable[pa.Table | pa.RecordBatch]
+        if most <= FEW_ROWS:
+            parts = [self.engine.collect(sums).sort_by([(by, "descending")])]
+        else:
+            parts = self.engine.batches(sums.sort(by, descending=True))
+        for part in filter(len, parts):
+            yield part[by].to_numpy(), part["units"].to_numpy(), part["weight"].to_numpy()
 
     def groups(self, column: str, weight: str | None = None) -> Iterator[tuple[Array, Ints, Ints]]:
-        return self._grouped(self._weighted(column, weight))
+        return self._grouped(self._weighted(column, weight), "value", self._extent.units)
+
+    @cached_property
+    def _histograms(self) -> dict[tuple[str, str | None], list[tuple[Array, Ints, Ints]]]:
+        return {}
 
     def locate(self, column: str, places: Ints, weight: str | None = None) -> Located:
         """Count by bins of equal width, and sort only the bins that hold a place. Skew costs time, never memory."""
-        frame, value = self._weighted(column, weight), nw.col("value")
-        facts = self.engine.row(frame, {"low": value.min(), "high": value.max(), "units": nw.len()})
-        if not facts["units"]:
-            return located([], places)
-        width = max((facts["high"] - facts["low"]) / isqrt(USUAL_PLACES * facts["units"]), 1e-300)
-        frame = frame.with_columns(bin=((value - facts["low"]) / width).floor().cast(nw.Int64))
-        bins = located(self._grouped(frame, "bin"), places)
+        if self._extent.units <= FEW_ROWS:
+            return super().locate(column, places, weight)
+        (low, high), count = self._extent.ranges[column], isqrt(USUAL_PLACES * self._extent.units)
+        number = ((nw.col("value") - float(low)) / max((high - low) / count, 1e-200)).floor().cast(nw.Int64)
+        frame = self._weighted(column, weight).with_columns(bin=number)
+        if (column, weight) not in self._histograms:
+            self._histograms[column, weight] = list(self._grouped(frame, "bin", count))
+        bins = located(histogram := self._histograms[column, weight], places)
         wanted, first, of_place = np.unique(bins.value, return_index=True, return_inverse=True)
         sizes = (bins.end - bins.start)[first]
         skipped = bins.start - (sizes.sum() - np.cumsum(sizes))[of_place]
         numbers = [int(it) for it in wanted if np.isfinite(it)]
         if not numbers:
             return bins
-        found = located(self._grouped(frame.filter(nw.col("bin").is_in(numbers))), places - skipped)
+        inside = sum(int(units[np.isin(each, numbers)].sum()) for each, units, _ in histogram)
+        found = located(self._grouped(frame.filter(nw.col("bin").is_in(numbers)), "value", inside), places - skipped)
         return Located(found.value, found.start + skipped, found.end + skipped)
 
     def tallied(self, tallying: Tallying[Key]) -> Mapping[Key, Tallied]:
         """In one scan. The column "cluster" numbers the buckets from 0."""
         cells = {key: tally.cells for key, tally in tallying(self.empty)}
-        facts = self.engine.row(self.frame, {"last": self["cluster"].max(), "units": nw.len()})
-        buckets, bits = facts["last"] + 1, 53 - facts["units"].bit_length()
+        buckets, bits = int(self._extent.ranges["cluster"][1]) + 1, 53 - self._extent.units.bit_length()
         parts = self.engine.summed(self.frame, partial(_by_bucket, tallying, list(self.aliases), buckets, bits))
         sums = [np.zeros(size * buckets) for size in (1, *cells.values())]
         for at, place in sorted(parts):

@@ -15,6 +15,7 @@ from readout import commitments
 from readout.errors import DataError
 from readout.plan.load import from_tables
 from readout.record.canonical import differences, result_bytes
+from readout.stats.samples import tie_breaks
 from readout.study.stages import Stages
 
 # One worker starts Spark and the server once for all of these.
@@ -134,8 +135,9 @@ def test_events_exclusions_adjustment_and_ids_of_text(engine, study_on):
     assert {it.run(ours).status for it in commitments.of_study(ours) if it.kind == "second"} == {"kept"}
 
 
-def test_targeting(engine, study_on):
+def test_targeting_by_permutation_with_the_holdout_in_memory(engine, study_on):
     plan = tomllib.loads(offers.PLAN + offers.TARGETING)
+    plan["targeting"]["holdout"] = {"method": "permutation"}
     ours, embedded = (study_on(it, plan, offers.customers(2_000)) for it in (engine, "duckdb"))
     assert_same(ours, embedded, "seal", "selection", "holdout", "decision")
 
@@ -149,6 +151,17 @@ def test_targeting_in_buckets(engine, study_on):
         for it in (ours.computing, embedded.computing)
     )
     assert found == expected
+
+
+def test_cuts_are_found_by_bins_as_in_memory(engine, study_on, monkeypatch):
+    monkeypatch.setattr("readout.data.stored.FEW_ROWS", 200)
+    everyone = study_on(engine, streaming.tables(), streaming.customers(1_000)).computing.split.everyone()
+
+    def columns(rows):
+        return {"score": (rows.covariates.grade.to_numpy() - 0.1) / 3e7, "tie": tie_breaks(rows.key, 1)}
+
+    found, expected = (it.mapped(columns).cuts("score", np.arange(0, 1_001, 200)) for it in (everyone, everyone.rows()))
+    assert found.points.tolist() == expected.points.tolist()
 
 
 def test_batches_are_streamed_mapped_and_summed(engine, study_on):

@@ -197,4 +197,4 @@ def test_members_that_cannot_be_read_stop_a_release(project, content, message):
 
 def test_a_segments_name_stays_text_in_a_spreadsheet(project):
     project.readout(*TO, *MERGE, "--merge", '@judo, "belts"=judo').passed()
-    assert set(released(project).segment) == {"chess", "golf", "'@judo, \"belts\""}
+    assert set(released(project).segment) == {"chess", "golf", '\'@judo, "belts"'}

@@ -30,6 +30,7 @@ quick = settings(max_examples=15, derandomize=True, deadline=None, database=None
 @pytest.fixture(autouse=True)
 def small_batches(monkeypatch):
     monkeypatch.setattr(embedded, "BATCH_ROWS", 256)
+    monkeypatch.setattr("readout.data.stored.FEW_ROWS", 150)
 
 
 def selected(rows=ROWS, plan=None, **keys):
