@@ -4,6 +4,7 @@ The pooled outcomes are given to the arms at random, so that no effect is true, 
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -13,12 +14,13 @@ from readout.analysis.contrasts import difference
 from readout.analysis.dealing import Pack
 from readout.analysis.outcomes import Metrics
 from readout.data.ranks import Ranks
+from readout.data.summing import Group
 from readout.data.units import Units
 from readout.plan.inference import Hypothesis
 from readout.plan.schema import Plan
 from readout.results.gates import Calibrated, Calibration
-from readout.stats.fits import combined_limits
-from readout.stats.moments import Array
+from readout.stats.fits import Fit, Studentized, combined_limits
+from readout.stats.moments import Array, Moments
 from readout.stats.quantiles import sampled_limits
 
 REPLICATIONS = 4_000
@@ -43,7 +45,17 @@ def _due(plan: Plan, it: Hypothesis) -> float:
 
 def _misses(lower: Array, upper: Array) -> Array:
     exists = np.isfinite(lower + upper)
-    return np.array([(exists & (lower > 0)).sum(), (exists & (upper < 0)).sum()])
+    return np.array([(exists & (lower > 0)).sum(-1), (exists & (upper < 0)).sum(-1)])
+
+
+def _limits_that_may_miss(fit: Fit, alpha: float) -> tuple[Array, Array]:
+    """Student's quantiles are slow. Normal limits are narrower, so where they hold zero they will do."""
+    if not isinstance(fit, Studentized):
+        return fit.limits(alpha)
+    lower, upper = replace(fit, df=np.array(np.inf)).limits(alpha)
+    close = (lower > 0) | (upper < 0)
+    lower[close], upper[close] = fit[close].limits(alpha)
+    return lower, upper
 
 
 def judged(name: str, misses: Array, due: float, step: float = 0.0, replications: int = REPLICATIONS) -> Calibrated:
@@ -63,10 +75,15 @@ def _of_moments(units: Units, metrics: Metrics, tested: dict[str, Hypothesis]) -
     groups |= {name: residuals[groups[name]] for name, it in tested.items() if it.adjust}
     pairs = {name: [plan.design.arms.index(arm) for arm in (it.treatment, it.versus)] for name, it in tested.items()}
     pack, misses = Pack.of(units, list(dict.fromkeys(groups.values()))), {name: np.zeros(2) for name in tested}
+    alike: dict[tuple[Group, str, str, float], list[str]] = {}
+    for name, it in tested.items():
+        alike.setdefault((groups[name], it.metric, it.method, _due(plan, it)), []).append(name)
     for dealt in pack.deals(REPLICATIONS, plan.seed):
-        for name, it in tested.items():
-            fit = difference(plan.metrics[it.metric], it.method, dealt[groups[name]][:, :, pairs[name]], pack.layout)
-            misses[name] += _misses(*fit.limits(2 * _due(plan, it)))
+        for (group, metric, method, due), names in alike.items():
+            sums = np.moveaxis(dealt[group].sums[:, :, [pairs[name] for name in names]], 2, 0)
+            fit = difference(plan.metrics[metric], method, Moments(sums, dealt[group].origin), pack.layout)
+            for name, found in zip(names, _misses(*_limits_that_may_miss(fit, 2 * due)).T, strict=True):
+                misses[name] += found
     for name, it in tested.items():
         yield judged(name, misses[name], _due(plan, it), pack.chance_of_a_deal(pairs[name]))
 

@@ -123,8 +123,7 @@ def _sample_ratio(units: Units) -> SampleRatio | None:
     design = units.plan.design
     if design.shares() is None:
         return None
-    keys = [units.columns[name] for name in (design.block, design.cluster) if name]
-    cells = units.moments([()], *keys)
+    cells = units.census(design.block, design.cluster)
     sizes = cells.moments[()].n
     blocks, block = np.unique(cells.keys[0] if design.block else np.full(len(sizes), ""), return_inverse=True)
     counts = np.zeros((len(blocks), len(design.arms)))

@@ -215,6 +215,11 @@ class Units:
             spread[group] = Moments(sums, found.origin)
         return Cells([label[starts] for label in labels], spread)
 
+    @cached_property
+    def census(self) -> Callable[..., Cells]:
+        """The cells of these columns, and their sizes by arm."""
+        return cache(lambda *names: self.moments([()], *(self.columns[name] for name in names if name)))
+
     @property
     def design_keys(self) -> list[nw.Expr]:
         return [self.columns[name] for name in (self.plan.design.block, self.plan.design.error_groups) if name]
@@ -225,7 +230,9 @@ class Units:
         if self.plan.segments and not design.block and any(groups) and len(groups) <= MOST_GROUPS_BY_SEGMENT:
             finest = self.by_segment(groups).moments
             return Cells([], {group: finest[group].pooled(0, keep=True) for group in groups}), Layout()
-        cells = self.moments(groups, *self.design_keys)
+        cells = (
+            self.moments(groups, *self.design_keys) if any(groups) else self.census(design.block, design.error_groups)
+        )
         if not design.error_groups:
             return cells, Layout()
         return cells, Layout.of_clusters(cells.keys[0] if design.block else None)
