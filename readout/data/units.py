@@ -104,11 +104,16 @@ class Units:
         return self.columns[self.plan.design.arm]
 
     @cached_property
+    def _binary(self) -> set[str]:
+        """The columns that a gate holds to 0 and 1."""
+        return set(roles.binary(self.plan))
+
+    @cached_property
     def _facts(self) -> dict[str, Any]:
         facts = {"size": nw.len()}
         for name, alias in self.columns.aliases.items():
             facts[f"{alias}_present"] = nw.col("_key" if name == self.plan.data.unit else alias).count()
-            if self.columns.types[name] == "number":
+            if self.columns.types[name] == "number" and name not in self._binary:
                 facts |= {f"{alias}_low": nw.col(alias).min(), f"{alias}_high": nw.col(alias).max()}
         return self.engine.row(self.frame, facts)
 
@@ -119,6 +124,7 @@ class Units:
     def profile(self, name: str) -> Profile:
         alias = self.columns.aliases[name]
         low, high = (self._facts.get(f"{alias}_{end}") or 0.0 for end in ("low", "high"))
+        high = 1.0 if name in self._binary else high
         if not max(-low, high) <= LARGEST_VALUE:
             expected, found = f"values within ±{LARGEST_VALUE:g}", f"{max(low, high, key=abs):g}"
             remedy = "If that is a code for no value, add it to `missing_values` under [data] in plan.toml."
@@ -175,7 +181,7 @@ class Units:
         return in_level_order(name, self.engine.collect(sizes.head(MOST_LEVELS + 1))["level"].to_pylist())
 
     def variable(self, name: str, fill: float | None = None) -> Variable:
-        profile, binary = self.profile(name), name in roles.binary(self.plan)
+        profile, binary = self.profile(name), name in self._binary
         if fill is None or not profile.missing:
             return Variable(name, self.columns[name], profile.low, profile.high, binary, not profile.missing)
         low, high = min(profile.low, fill), max(profile.high, fill)
