@@ -1,25 +1,25 @@
 """A first look at a file that has no plan yet. No outcome is seen by arm."""
 
+import re
 from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import duckdb
 
+from readout.data.connection import connect
 from readout.data.reading import column_names, read_table
-from readout.data.reading.sql import identifier, matches
+from readout.data.reading.sql import identifier
 from readout.errors import DataError
 from readout.plan.base import MOST_ARMS
 from readout.plan.source import ColumnType, Source
 from readout.plan.spellings import truth_of
 
-_HEAD_ROWS = 10_000
+_HEAD_ROWS = 1_000
 # A number however it is dressed, but not a date or a time. The plan's own reading is stricter.
-_FIGURE = (
-    r"(?i)(?:[^\pL\d]|USD|EUR|GBP|CHF)*\d[\d.,'’\pZ]*(?:e[+-]?\d+)?(?:[^\pL\d]|USD|EUR|GBP|CHF)*|true|false|yes|no"
-)
+_DRESS = r"(?:[\W_]|USD|EUR|GBP|CHF)*+"
+_FIGURE = re.compile(rf"(?i){_DRESS}\d[\d.,'’\s]*+(?:e[+-]?\d+)?{_DRESS}|true|false|yes|no")
 
 
 @dataclass(frozen=True)
@@ -28,33 +28,32 @@ class Glance:
 
     name: str
     table: duckdb.DuckDBPyRelation
-    head: duckdb.DuckDBPyRelation
+    head: list[str | None]
 
-    def _filled(self, rows: duckdb.DuckDBPyRelation, *others: str) -> duckdb.DuckDBPyRelation:
-        return rows.project(", ".join([f"{identifier(self.name)} AS cell", *others])).filter("cell IS NOT NULL")
+    def _filled(self, *others: str) -> duckdb.DuckDBPyRelation:
+        return self.table.project(", ".join([f"{identifier(self.name)} AS cell", *others])).filter("cell IS NOT NULL")
 
     @cached_property
     def empty(self) -> int:
-        return _count(self.table) - _count(self._filled(self.table))
+        return _count(self.table) - _count(self._filled())
 
     @cached_property
     def distinct(self) -> int:
-        return _count(self._filled(self.table).distinct())
+        return _count(self._filled().distinct())
 
     @cached_property
     def numeric(self) -> bool:
         """Whether most of its first cells look like numbers."""
-        cells = self._filled(self.head if _count(self._filled(self.head)) else self.table).limit(_HEAD_ROWS)
-        return 2 * _count(cells.filter(matches("cell", _FIGURE))) > _count(cells)
+        cells = list(filter(None, self.head)) or [cell for (cell,) in self._filled().limit(_HEAD_ROWS).fetchall()]
+        return 2 * sum(bool(_FIGURE.fullmatch(cell)) for cell in cells) > len(cells)
 
     @cached_property
     def levels(self) -> list[str]:
         """The distinct cells, if they are few enough to be arms."""
-        for rows in (self.head, self.table):
-            found = self._filled(rows).distinct().limit(MOST_ARMS + 1).fetchall()
-            if len(found) > MOST_ARMS:
-                return []
-        return sorted(level for (level,) in found)
+        if len(set(self.head) - {None}) > MOST_ARMS:
+            return []
+        found = self._filled().distinct().limit(MOST_ARMS + 1).fetchall()
+        return sorted(level for (level,) in found) if len(found) <= MOST_ARMS else []
 
     @property
     def binary(self) -> bool:
@@ -63,16 +62,15 @@ class Glance:
     @property
     def continuous(self) -> bool:
         """Whether it begins with fractions that seldom repeat."""
-        cells = self._filled(self.head)
-        return self.numeric and 4 * _count(cells.filter("contains(cell, '.')").distinct()) > 3 * _HEAD_ROWS
+        return len({cell for cell in self.head if cell and "." in cell}) > 0.9 * _HEAD_ROWS and self.numeric
 
-    def lies_within(self, arm: str) -> bool:
+    def lies_within(self, arms: "Glance") -> bool:
         """Whether none of its values is in two arms."""
-        for rows in (self.head, self.table):
-            arms = self._filled(rows, f"{identifier(arm)} AS arm").aggregate("min(arm) != max(arm) AS spans", "cell")
-            if _count(arms.filter("spans")):
-                return False
-        return True
+        pairs = {(cell, arm) for cell, arm in zip(self.head, arms.head, strict=True) if cell and arm}
+        if len(pairs) > len(dict(pairs)):
+            return False
+        cells = self._filled(f"{identifier(arms.name)} AS arm")
+        return not _count(cells.aggregate("min(arm) != max(arm) AS spans", "cell").filter("spans"))
 
 
 class Look:
@@ -84,13 +82,11 @@ class Look:
         wanted: dict[str, ColumnType] = {name: "text" for name in names if uses[name.lower()] == 1}
         if not wanted:
             raise DataError.at(file.name, expected="named columns", found="none", remedy="Add a header row.")
-        self._spill = TemporaryDirectory(prefix="readout-")
-        self._connection = duckdb.connect(config={"temp_directory": self._spill.name})
-        self._connection.execute("SET enable_progress_bar = false; SET enable_external_file_cache = false")
+        self._connection, _ = connect()
         table = read_table(self._connection, source, file, file.parent, wanted, lenient=True)
-        table.limit(_HEAD_ROWS).create("head")
+        head = table.limit(_HEAD_ROWS).fetchall()
         self.file, self.rows = file, _count(table)
-        self.columns = {name: Glance(name, table, self._connection.table("head")) for name in wanted}
+        self.columns = {name: Glance(name, table, [row[at] for row in head]) for at, name in enumerate(wanted)}
 
 
 def _count(rows: duckdb.DuckDBPyRelation) -> int:

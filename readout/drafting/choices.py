@@ -45,6 +45,13 @@ class Choices:
 
 
 def from_file(flags: Flags, file: Path, ask: Ask | None) -> Choices:
+    from readout.data.connection import needing_room
+
+    with needing_room():
+        return _surveyed(flags, file, ask)
+
+
+def _surveyed(flags: Flags, file: Path, ask: Ask | None) -> Choices:
     from readout.drafting.survey import Survey, likely_control
 
     survey = Survey(Source(path=file.name, sheet=flags.sheet), file)

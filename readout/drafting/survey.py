@@ -68,7 +68,7 @@ class Survey(Look):
         others = [it for name, it in self.columns.items() if name not in taken and not it.continuous]
         with task(f"Looking for clusters in {self.file.name}", len(others)) as progress:
             for it in others:
-                if it.lies_within(arm) and arms < it.distinct <= (self.rows - it.empty) * 3 / 4:
+                if it.lies_within(self.columns[arm]) and arms < it.distinct <= (self.rows - it.empty) * 3 / 4:
                     found.append(it.name)
                 progress.advance()
         return found

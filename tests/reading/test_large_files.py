@@ -11,6 +11,7 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
+from readout.data.glance import Look
 from readout.data.reading import read_frame, read_table, scratch, text_files
 from readout.data.reading.guesses import Guesses
 from readout.data.reading.headers import HEAD_ROWS
@@ -96,3 +97,12 @@ def test_parquets_statistics_hide_no_nan_and_no_signed_zero(connection, tmp_path
     table = read_table(connection, Source(path=file.name), file, tmp_path, {"x": "number"})
     assert str(table.order("_row").fetchall()[2][0]) == value
     assert table.aggregate("count(x), max(x)").fetchall() == [(2 if value == "None" else 3, 2)]
+
+
+def test_a_first_look_sees_past_the_first_rows(tmp_path):
+    rows = [f"a,{row // 4},{row // 4},," for row in range(2_000)] + ["b,0,999,7.5,", "c,1,998,8,"]
+    (file := tmp_path / "data.csv").write_text("\n".join(["arm,shared,store,late,blank", *rows]))
+    arm, shared, store, late, blank = Look(Source(path=file.name), file).columns.values()
+    assert arm.levels == ["a", "b", "c"]
+    assert (shared.lies_within(arm), store.lies_within(arm), store.distinct) == (False, True, 502)
+    assert (late.numeric, late.empty, blank.numeric, blank.levels) == (True, 2_000, False, [])

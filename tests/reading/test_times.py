@@ -55,3 +55,7 @@ def test_what_is_not_surely_a_time_is_refused(column, refusal, cell):
 def test_a_code_for_no_time_matches_however_it_is_spelled(column, cell):
     found = column([cell, "1900-01-01 00:00:01"], "time", missing_values=["1900-01-01", "never"])
     assert found == [None, datetime(1900, 1, 1, 0, 0, 1)]
+
+
+def test_a_spreadsheets_serial_number_is_named_as_one(column, refusal):
+    assert "Format the column as dates" in refusal(column, ["45382.5"], "time")

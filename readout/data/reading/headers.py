@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Collection, Sequence
+from functools import lru_cache
 
 from readout.data.reading.cells import Request
 from readout.errors import DataError, ReadoutError, nearest
@@ -15,6 +16,7 @@ HEAD_ROWS = 3 * MOST_TITLE_ROWS
 Row = Sequence[str]
 
 
+@lru_cache(maxsize=4096)
 def folded(name: str) -> str:
     """The same for "Customer Id", "customer_id" and "customer-ID", but not for "q1_2" and "q12"."""
     words = unicodedata.normalize("NFC", name).casefold().strip()
@@ -31,7 +33,7 @@ def names_in(header: Row) -> list[str]:
 
 
 def count_named(row: Row, wanted: Collection[str]) -> int:
-    present = set(map(folded, row))
+    present = set(map(folded, row)) if wanted else set()
     return sum(folded(name) in present for name in wanted)
 
 
@@ -60,9 +62,9 @@ def _is_figure(cell: str) -> bool:
 def positions(header: Row, request: Request, where: str) -> list[int]:
     """Where each wanted column is. The exact name wins over one that differs in case or spacing."""
     found: list[int] = []
-    loose = list(map(folded, header))
+    exact, loose = [cell.strip() for cell in header], list(map(folded, header))
     for name in request.wanted:
-        places = [index for index, cell in enumerate(header) if cell.strip() == name.strip()]
+        places = [index for index, cell in enumerate(exact) if cell == name.strip()]
         places = places or [index for index, cell in enumerate(loose) if cell == folded(name)]
         if not places:
             raise _missing(name, header, request, where)

@@ -19,7 +19,7 @@ def with_clean_columns(cells: Cells, request: Request) -> Cells:
 
     clean = set(cells.clean)
     tests = {it: f"bool_and(isfinite({it}) AND NOT ({it} = 0 AND signbit({it})))" for it in floats if it not in clean}
-    repeats = {cell: f"2 * count(DISTINCT {cell}) <= count(*)" for cell in texts}
+    repeats = {cell: f"10 * approx_count_distinct({cell}) <= count(*)" for cell in texts}
     categories = _holding(repeats, f"FROM ({cells.scan}) LIMIT {_HEAD_ROWS}", request)
     # A category is judged by its distinct values, which are cheap to find.
     for cell in texts:

@@ -14,6 +14,7 @@ _SPELLING = (
     r"(?:(?:t|,? +| at )(\d\d?):(\d\d)(?::(\d\d)(?:[.,](\d+))?)? ?([ap]m)?"
     r" ?(?:z|utc|gmt)?(?:([+-])(0?\d|1[0-4])(?::?([0-5]\d))?)?)?$"
 )
+_SERIAL = r"[2-6]\d{4}(?:[.,]\d+)?"
 _MONTHS = "january february march april may june july august september october november december"
 _ORDERS = ("day-first", "month-first")
 
@@ -65,13 +66,17 @@ def _readings(column: Column) -> tuple[str, str]:
 
 
 def survey_orders(column: Column) -> dict[str, int]:
-    """How many cells can be read only in one order, in "either" with different results, or in "neither"."""
+    """How many cells can be read only in one order, in "either" with different results, or in "neither".
+
+    A "serial" is a spreadsheet's count of days, which starts in 1900 or in 1904.
+    """
     day_first, month_first = _readings(column)
     return dict(
         column.request.connection.execute(f"""
-            SELECT CASE WHEN d IS NULL AND m IS NULL THEN 'neither' WHEN m IS NULL THEN 'day-first'
-                        WHEN d IS NULL THEN 'month-first' WHEN d != m THEN 'either' ELSE 'both' END, sum(copies)
-            FROM (SELECT copies, {day_first} AS d, {month_first} AS m
+            SELECT CASE WHEN serial THEN 'serial' WHEN d IS NULL AND m IS NULL THEN 'neither'
+                        WHEN m IS NULL THEN 'day-first' WHEN d IS NULL THEN 'month-first'
+                        WHEN d != m THEN 'either' ELSE 'both' END, sum(copies)
+            FROM (SELECT copies, {day_first} AS d, {month_first} AS m, {matches(column.cell, _SERIAL)} AS serial
                   FROM (SELECT {column.cell}, count(*) AS copies FROM ({column.cells.scan}) GROUP BY 1)
                   WHERE {column.cell} IS NOT NULL)
             GROUP BY 1""").fetchall()
@@ -87,11 +92,15 @@ def checked_time(column: Column, survey: dict[str, int], orders_elsewhere: Colle
     request, cell = column.request, column.cell
     day_first, month_first = _readings(column)
     set_dates = f'set `dates = "day-first"` or `dates = "month-first"` {request.in_plan}'
+    expected = "a date or time such as 2024-03-31 or 2024-03-31 14:05:00+02:00"
+    if "serial" in survey:
+        remedy = "That looks like a spreadsheet's number for a date. Format the column as dates, and save it again."
+        raise column.fault(matches(cell, _SERIAL), expected=expected, remedy=remedy)
     if "neither" in survey:
         short_years = "" if request.source.dates else f" For two-digit years, {set_dates}."
         raise column.fault(
             f"{cell} IS NOT NULL AND {day_first} IS NULL AND {month_first} IS NULL",
-            expected="a date or time such as 2024-03-31 or 2024-03-31 14:05:00+02:00",
+            expected=expected,
             remedy=column.fix_or_declare_missing + short_years,
         )
     shown = orders_shown(survey)
