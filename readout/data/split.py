@@ -66,11 +66,9 @@ class Split:
 
     def seal(self) -> Seal:
         self._refuse_torn_clusters()
-        self._refuse_gaps_in_scores()
-        counts, arms = (
-            replace(self._units, frame=self._frame).counts(nw.col("_held"), self._units.arm),
-            self._plan.design.arms,
-        )
+        self._refuse_gaps()
+        units, arms = replace(self._units, frame=self._frame), self._plan.design.arms
+        counts = units.counts(nw.col("_held"), units.arm)
         training, holdout = ({arm: counts.get((held, arm), 0) for arm in arms} for held in (False, True))
         return Seal(sha256=self._digest(), training=training, holdout=holdout)
 
@@ -82,11 +80,13 @@ class Split:
             found, remedy = f"{torn:,} on both sides", "Hold out whole clusters, or let `share` draw the holdout."
             raise DataError.at("The holdout", expected="each cluster wholly in or out", found=found, remedy=remedy)
 
-    def _refuse_gaps_in_scores(self) -> None:
+    def _refuse_gaps(self) -> None:
         """Training would not see a gap in the holdout, which would then be opened in vain."""
-        for column in (it.column for it in self._targeting.rankings.values() if it.column):
+        needed = {it.column: "score" for it in self._targeting.rankings.values() if it.column}
+        needed |= {self._targeting.truth.effect: "true effect"} if self._targeting.truth else {}
+        for column, what in needed.items():
             if gaps := self._units.profile(column).missing:
-                expected, remedy = "a score for every unit", "Give those units a score, or exclude them."
+                expected, remedy = f"a {what} for every unit", f"Give those units a {what}, or exclude them."
                 raise DataError.at(f'Column "{column}"', expected=expected, found=f"{gaps:,} empty", remedy=remedy)
 
     def _digest(self) -> str:
@@ -122,10 +122,8 @@ class Split:
     @cached_property
     def _trained(self) -> tuple[Rows, float | None]:
         """The rows uncapped, and the cap. It comes from them alone, so that no holdout outcome reaches a model."""
-        rows, metric = (
-            self._training.sampled(self._targeting.training_units),
-            self._plan.metrics[self._targeting.metric],
-        )
+        metric = self._plan.metrics[self._targeting.metric]
+        rows = self._training.sampled(self._targeting.training_units)
         share = metric.cap_quantile
         return rows, variables.quantile_cap(np.sort(rows.outcome[rows.outcome != 0]), share) if share else metric.cap
 

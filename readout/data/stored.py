@@ -3,13 +3,14 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from math import frexp, isqrt, ldexp
+from math import frexp, isfinite, isqrt, ldexp
 
 import narwhals as nw
 import numpy as np
 import pyarrow as pa
 
 from readout.data.engines import Engine, Frame
+from readout.errors import DataError
 from readout.stats.moments import Array
 from readout.stats.resampling import Bucketed, Floats, Ints, Key, Tallied, Tally
 from readout.stats.samples import TIES, Columns, Located, Sample, Tallying, located
@@ -172,6 +173,10 @@ def _by_bucket(
 def _digits(values: Floats, bits: int) -> Iterator[tuple[int, Floats]]:
     """Each value's digits in base 2^bits, which add without rounding. Unlike `summing.folds`, it needs no bound."""
     while largest := float(np.max(np.abs(values), initial=0)):
+        if not isfinite(largest):
+            raise DataError(
+                "The holdout has a value too large to sum. Check the outcome, and what the learners predict."
+            )
         place = (frexp(largest)[1] - 1) // bits
         step = ldexp(1, max(place * bits, -1074))
         digit = np.trunc(values / step) * step

@@ -4,9 +4,8 @@ from typing import Literal
 
 from pydantic import JsonValue
 
-from readout.results.estimates import Curve, Descriptive, Estimate, NotEstimable, Result
+from readout.results.estimates import Attempt, Curve, Descriptive, Estimate, NotEstimable, Result
 
-Attempt = Estimate | NotEstimable
 RuleName = Literal["nothing", "everyone", "segment", "top", "best-arm"]
 Branch = Literal[
     # The "simultaneous" rule.

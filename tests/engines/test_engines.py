@@ -12,6 +12,7 @@ import pytest
 from fixtures import designs, offers, public_data, servers, streaming
 from fixtures.project import Project
 from readout import commitments
+from readout.data import ranks
 from readout.errors import DataError
 from readout.plan.load import from_tables
 from readout.record.canonical import differences, result_bytes
@@ -120,7 +121,7 @@ received = "opened"
 """
 
 
-def test_events_exclusions_adjustment_and_ids_of_text(engine, study_on):
+def test_events_exclusions_adjustment_and_ids_of_text(engine, study_on, monkeypatch):
     rng = np.random.default_rng(0)
     rows = designs.trial(6_000).assign(start=pd.Timestamp("2026-03-01"), opened=lambda it: it.opened == 1)
     rows["customer_id"] = "ü-" + rows.customer_id.clip(upper=5_999).astype(str)
@@ -131,6 +132,10 @@ def test_events_exclusions_adjustment_and_ids_of_text(engine, study_on):
     plan = tomllib.loads(offers.PLAN + EVERYTHING)
     plan["data"]["assigned_at"] = "start"
     ours, embedded = (study_on(it, plan, rows, orders=orders) for it in (engine, "duckdb"))
+    embedded.result("effects")
+    # The other engine finds its cap as it would among millions of units.
+    monkeypatch.setattr(ranks, "SAMPLE", 250)
+    monkeypatch.setattr(ranks, "REACH", 3)
     assert_same(ours, embedded, "gates", "calibration", "effects")
     assert {it.run(ours).status for it in commitments.of_study(ours) if it.kind == "second"} == {"kept"}
 

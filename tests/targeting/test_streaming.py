@@ -152,6 +152,12 @@ def test_what_could_not_be_evaluated_is_refused_at_the_seal(monkeypatch, keys, r
         computing(from_tables(streaming.tables(**keys)), rows.assign(held=rows.index % 2)).stage("seal", None)
 
 
+def test_a_gap_in_the_truth_is_refused_at_the_seal():
+    rows, plan = simulated_in_stores()
+    with pytest.raises(DataError, match="a true effect for every unit, found 1 empty"):
+        computing(plan, rows.assign(true_effect=rows.true_effect.mask(rows.index == 0))).stage("seal", None)
+
+
 def test_the_card_of_a_large_holdout_says_that_it_simulated_on_a_sample(monkeypatch):
     monkeypatch.setattr("readout.targeting.card.MOST_SIMULATED_UNITS", 600)
     rows, plan = simulated_in_stores()
