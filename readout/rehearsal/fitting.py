@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 from numpy.random import Generator
@@ -17,7 +16,7 @@ from readout.stats.designs import Layout
 from readout.stats.fits import Fit, Studentized
 from readout.stats.lin import Regression
 from readout.stats.moments import Array, Moments, monomials
-from readout.stats.quantiles import Quantiles
+from readout.stats.quantiles import Ordered, Quantiles
 from readout.stats.randomization import Randomization
 
 MOST_TERMS_ON_ROWS, MOST_RANDOMIZED, ASSIGNMENTS = 8, 100, 1_000
@@ -114,7 +113,7 @@ class Replications:
         for arms in zip(*map(self._ordered, self.pools, self._pair), strict=True):
             yield Quantiles(arms, self.pools[0].metric.quantile or 0)
 
-    def _ordered(self, pool: Pool, arm: int) -> Iterator[Any]:
+    def _ordered(self, pool: Pool, arm: int) -> Iterator[Ordered]:
         share = pool.metric.quantile or 0
         sizes = np.maximum(np.rint(self.cells.draws[..., arm].sum(-1) * pool.present.mean()).astype(int), 1)
         if sizes[-1] <= FEW and sizes[0] > 1:

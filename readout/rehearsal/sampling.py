@@ -87,7 +87,6 @@ class OrderStatistics:
     ranks: Array
     shares: Array
     """By (replication, rank), the share of the population below the sample's value of that rank."""
-    ndim = 2
 
     @classmethod
     def of(cls, population: Array, size: int, quantile: float, fewest: int, noise: Array) -> "OrderStatistics":
@@ -105,8 +104,9 @@ class OrderStatistics:
     def shape(self) -> tuple[int, int]:
         return len(self.shares), self.size
 
-    def __getitem__(self, index: tuple[Array, Array]) -> Array:
-        replication, rank = index
+    def take(self, indices: Array, /) -> Array:
+        """As from an array by (replication, rank), flattened."""
+        replication, rank = np.divmod(indices, self.size)
         place = np.interp(rank, self.ranks, np.arange(len(self.ranks)))
         knot = np.minimum(place.astype(int), len(self.ranks) - 2)
         low, high = self.shares[replication, knot], self.shares[replication, knot + 1]
