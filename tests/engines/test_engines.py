@@ -147,8 +147,12 @@ def test_targeting_by_permutation_with_the_holdout_in_memory(engine, study_on):
     assert_same(ours, embedded, "seal", "selection", "holdout", "decision")
 
 
-def test_targeting_in_buckets(engine, study_on):
+def test_targeting_in_buckets_with_a_learner_that_only_this_process_can_import(engine, study_on, tmp_path):
+    (tmp_path / "own.py").write_text(
+        "from sklearn import linear_model\nclass Line(linear_model.LinearRegression): ...\n"
+    )
     plan = streaming.tables()
+    plan["targeting"]["rankings"]["uplift"] = {"learner": "own:Line"}
     ours, embedded = (study_on(it, plan, streaming.customers()) for it in (engine, "duckdb"))
     assert_same(ours, embedded, "seal", "selection", "holdout")
     found, expected = (

@@ -58,6 +58,16 @@ def test_streamed_figures_are_those_of_the_rows_in_memory(study):
     assert list(differences(evaluation(study, holdout.rows()), evaluation(study, holdout))) == []
 
 
+def test_buckets_change_the_method_and_no_point_estimate():
+    found = {}
+    for buckets in (None, 200):
+        study, _ = selected(buckets=buckets)
+        evaluated = targeting.evaluate(study.plan, study.frozen, study.split.holdout(), [])
+        found[buckets] = [it.net for it in evaluated.policies] + [it.qini.coefficient for it in evaluated.rankings]
+    assert [it.estimate for it in found[200]] == pytest.approx([it.estimate for it in found[None]], rel=1e-9)
+    assert [it.method for it in found[200]] == [f"bucketed {it.method}" for it in found[None]]
+
+
 def in_engine(columns):
     engine, names = embedded.Embedded(), list(columns)
     frame = engine.load_frame(pd.DataFrame({"at": range(len(columns["tie"]))}), {"at": "number"}, unit=None).frame
