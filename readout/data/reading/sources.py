@@ -8,6 +8,7 @@ from typing import Any
 
 import duckdb
 
+from readout.data.connection import connect
 from readout.data.reading.cells import Cells, Request, WrongGuessError, unreadable
 from readout.data.reading.conversion import conversion
 from readout.data.reading.headers import names_in
@@ -67,7 +68,7 @@ def read_frame(
 
 def column_names(source: Source, file: Path | None, folder: Path) -> list[str]:
     """The named columns, found without a plan's help."""
-    with duckdb.connect() as connection:
+    with connect()[0] as connection:
         request = Request(connection, source, {}, _origin(source, file))
         if file is None:
             from readout.data.reading.frames import frame_columns
