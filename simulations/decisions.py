@@ -3,11 +3,11 @@
 import numpy as np
 
 from fixtures import studies
+from fixtures.outcomes import TwoArms
 from readout.analysis.contrasts import Contrast, difference
 from readout.analysis.decision import decide
 from readout.results.effects import Effect, Effects
 from readout.stats.designs import Layout
-from readout.worlds.outcomes import TwoArms
 from simulations.marks import ALPHA, APPROXIMATE, Case, stream
 from simulations.two_arms import MEAN, normal, revenue
 

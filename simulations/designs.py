@@ -3,14 +3,14 @@
 import numpy as np
 from scipy import stats
 
+from fixtures.outcomes import Lognormal, Outcome
+from fixtures.trials import Design, Trial, partly_taken, per_visit, predictable, shifted
 from readout.analysis.contrasts import by_method, difference
 from readout.plan.inference import Metric
 from readout.stats import statistics
 from readout.stats.designs import Layout
 from readout.stats.lifts import lift_of
 from readout.stats.lin import Regression
-from readout.worlds.outcomes import Lognormal, Outcome
-from readout.worlds.trials import Design, Trial, partly_taken, per_visit, predictable, shifted
 from simulations.marks import CURVED, LOOSE, Case, stream
 from simulations.two_arms import MEAN
 

@@ -3,6 +3,7 @@
 import numpy as np
 from scipy import special
 
+from fixtures.outcomes import TwoArms
 from readout.analysis import segments
 from readout.analysis.contrasts import difference
 from readout.stats import multiplicity, sequential
@@ -10,7 +11,6 @@ from readout.stats.designs import Layout
 from readout.stats.fits import p_value
 from readout.stats.interaction import equal_effects
 from readout.stats.moments import Moments
-from readout.worlds.outcomes import TwoArms
 from simulations.marks import ALPHA, APPROXIMATE, Case, stream
 from simulations.two_arms import MEAN, conversion, normal, revenue
 

@@ -3,11 +3,11 @@
 import numpy as np
 from scipy import stats
 
+from fixtures.trials import Design
 from readout.analysis.balance import _joint
 from readout.plan.columns import Gates
 from readout.stats import checks
 from readout.stats.bootstrap import binomial
-from readout.worlds.trials import Design
 from simulations.marks import APPROXIMATE, Case, stream
 
 GATES = Gates()

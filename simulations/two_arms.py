@@ -3,6 +3,8 @@
 import numpy as np
 from scipy import stats
 
+from fixtures.outcomes import Lognormal, Normal, Outcome, Poisson, TwoArms
+from fixtures.trials import Design, per_visit, shifted
 from readout.analysis.contrasts import difference
 from readout.plan.inference import Metric
 from readout.stats import statistics
@@ -12,8 +14,6 @@ from readout.stats.hashing import seeded_hash
 from readout.stats.lifts import lift_of
 from readout.stats.quantiles import Quantiles
 from readout.stats.randomization import Randomization
-from readout.worlds.outcomes import Lognormal, Normal, Outcome, Poisson, TwoArms
-from readout.worlds.trials import Design, per_visit, shifted
 from simulations.marks import CURVED, LOOSE, Case, stream
 
 MEAN = Metric(kind="mean", column="y")

@@ -5,10 +5,10 @@ import pandas as pd
 import pytest
 
 from fixtures import public_data, studies
+from fixtures.outcomes import Outcome, Resampled, TwoArms
 from readout.analysis.calibration import calibration
 from readout.analysis.contrasts import difference
 from readout.stats.designs import Layout
-from readout.worlds.outcomes import Outcome, Resampled, TwoArms
 
 SOUND = [(21_300, 21_300), (180_000, 20_000), (60_000, 4_000), (20_000, 1_000)]
 THREE_BUYERS = (10_000, 300)

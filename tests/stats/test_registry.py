@@ -5,9 +5,9 @@ import pandas as pd
 import pytest
 
 from fixtures import studies
+from fixtures.trials import Design, predictable
 from readout.plan.estimators import ESTIMATORS, registered
 from readout.results.estimates import Estimate
-from readout.worlds.trials import Design, predictable
 from simulations.designs import cuped, lin
 
 METRICS = {

@@ -5,8 +5,8 @@ import pytest
 from scipy import linalg, stats
 from statsmodels.regression.linear_model import OLS
 
+from fixtures.trials import Design, Trial
 from readout.stats import statistics
-from readout.worlds.trials import Design, Trial
 from simulations.designs import cuped, lin
 
 DIFFERENCE = statistics.difference(statistics.mean)
