@@ -34,6 +34,12 @@ class Variable:
         return min(max(0.0, self.low), self.high)
 
     @property
+    def shifted(self) -> nw.Expr:
+        # No value comes near this limit. It makes DuckDB look up Parquet's coded numbers once, and not at each use.
+        values = self.values if self.binary or not self.complete else nw.min_horizontal(self.values, nw.lit(1e300))
+        return values - self.origin if self.origin else values
+
+    @property
     def reach(self) -> float:
         return max(self.high - self.origin, self.origin - self.low)
 
@@ -59,13 +65,14 @@ def folds(term: nw.Expr, bound: float, rows: int, count: int = FOLDS) -> list[nw
     return parts
 
 
-def total(engine: Engine, frame: Frame, terms: dict[str, nw.Expr], by: Sequence[str]) -> dict[str, pa.ChunkedArray]:
-    """Each key, and each term's sum, by cell, with the cells in order."""
+def _total(engine: Engine, frame: Frame, terms: dict[str, nw.Expr], by: Sequence[str]) -> dict[str, pa.ChunkedArray]:
+    """By cell, and with the cells in order: each key, each term's sum, and as "len" the number of rows."""
     found: dict[str, pa.ChunkedArray] = {}
     names = list(terms)
-    for start in range(0, len(names), engine.sums_a_scan):
+    for start in range(0, len(names) or 1, engine.sums_a_scan):
         some = {name: terms[name] for name in names[start : start + engine.sums_a_scan]}
-        table = engine.in_order(frame.select(*by, **some).group_by(*by).agg(nw.col(*some).sum()), by)
+        sums = [nw.len(), nw.col(*some).sum()] if some else [nw.len()]
+        table = engine.in_order(frame.select(*by, **some).group_by(*by).agg(*sums), by)
         found |= dict(zip(table.column_names, table.columns, strict=True))
     return found
 
@@ -95,10 +102,9 @@ def _moments_by(
     engine: Engine, frame: Frame, groups: Sequence[Group], by: Sequence[str], rows: int, count: int
 ) -> tuple[list[pa.ChunkedArray], dict[Group, Moments]]:
     variables = {variable: f"v{at}" for at, variable in enumerate(dict.fromkeys(v for group in groups for v in group))}
-    shifted = {alias: v.values - v.origin if v.origin else v.values for v, alias in variables.items()}
-    frame = frame.select(*by, **shifted)
+    frame = frame.select(*by, **{alias: v.shifted for v, alias in variables.items()})
     terms: dict[str, nw.Expr] = {}
-    parts: dict[tuple[tuple[str, ...], tuple[str, ...]], list[str]] = {}
+    parts: dict[tuple[tuple[str, ...], tuple[str, ...]], list[str]] = {((), ()): ["len"]}
 
     def summed(group: Group, monomial: tuple[int, ...]) -> list[str]:
         factors = [group[at - 1] for at in monomial if at]
@@ -118,7 +124,7 @@ def _moments_by(
         return parts[key]
 
     layout = [[summed(group, monomial) for monomial in monomials(len(group))] for group in groups]
-    table = total(engine, frame, terms, by)
+    table = _total(engine, frame, terms, by)
 
     def values(names: list[str]) -> Array:
         return np.asarray(sum(table[name].fill_null(0).to_numpy() for name in names), dtype=float)
