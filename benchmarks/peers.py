@@ -100,7 +100,9 @@ def analysis(folder):
                 rows.lazy().select("minutes", variant=cell), all_variants=True
             )
 
-    backends = {"Polars scan": pl.scan_parquet(file), "Polars in memory": pl.read_parquet(file)}
+    # The second has a head start that readout does not get: the file is decoded, and its labels coded, before timing.
+    labels = {name: pl.Enum(levels) for name, levels in (DIMENSIONS | {"variant": ["v0", "v1"]}).items()}
+    backends = {"Polars scan": pl.scan_parquet(file), "Polars preloaded": pl.read_parquet(file).cast(labels)}
     contenders = {f"tea-tasting, {name}, by cells": partial(by_cells, rows) for name, rows in backends.items()}
     backends["DuckDB"] = duckdb.read_parquet(str(file))
     contenders |= {f"tea-tasting, {name}, by filters": partial(by_filters, rows) for name, rows in backends.items()}

@@ -12,7 +12,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-PlanPath = Annotated[Path, typer.Argument(metavar="[PLAN]", help="A plan.toml, or its folder.")]
+PlanPath = Annotated[Path, typer.Argument(metavar="PLAN", help="A plan.toml, or its folder.")]
 
 
 def show(lines: Iterable[tuple[str, str]]) -> None:

@@ -15,7 +15,7 @@ def _ask(question: str, default: str | None) -> str:
 
 @app.command()
 def init(
-    data: Annotated[Path | None, typer.Argument(metavar="[DATA]", help="The data file, if there is one yet.")] = None,
+    data: Annotated[Path | None, typer.Argument(metavar="DATA", help="The data file, if there is one yet.")] = None,
     arm: Annotated[str | None, typer.Option(metavar="COLUMN", help="The column of each unit's arm.")] = None,
     control: Annotated[str | None, typer.Option(metavar="ARM", help="The arm to compare the others with.")] = None,
     allocation: Annotated[

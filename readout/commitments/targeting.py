@@ -45,7 +45,7 @@ def _once(stages: Stages, record: Record) -> Finding:
     if now != ["opening", "recording"]:
         return Finding("broken", f"Expected one opening and then its recording in the ledger, found {', '.join(now)}.")
     if again := [entry for entry in record.entries if entry.seen == "holdout"]:
-        opened = sum(entry.event == "opening" for entry in record.entries) > 1
+        opened = sum(ledger.count(b'"event":"opening"') for ledger in record.ledgers) > 1
         what = "it was evaluated again" if opened else "the selection was made again"
         return Finding("flagged", f"{what}, with the holdout seen: {again[-1].why}")
     return KEPT

@@ -1,7 +1,5 @@
 """What a plan must assume before it can be rehearsed, as the lines to add."""
 
-import json
-import re
 from collections.abc import Iterator
 
 import pandas as pd
@@ -10,6 +8,7 @@ from readout.errors import PlanError
 from readout.plan import roles
 from readout.plan.rehearsal import Assumed, Rehearsal
 from readout.plan.schema import Plan
+from readout.plan.spellings import toml_key
 from readout.worlds import rules
 from readout.worlds.allotment import named_blocks, planned_units
 from readout.worlds.population import as_simulated
@@ -56,10 +55,10 @@ def _columns(plan: Plan, stated: Rehearsal, had: set[str]) -> Iterator[Line]:
     ratios = {it.numerator: it.denominator for it in plan.metrics.values() if it.denominator}
     outcomes = roles.outcomes(plan)
     for name in dict.fromkeys([*measured, *received, *stated.columns]):
-        it, key, other = stated.columns.get(name, Assumed()), _key(name), ratios.get(name)
+        it, key, other = stated.columns.get(name, Assumed()), toml_key(name), ratios.get(name)
         binary = shape_of(plan, name, it) == "binary"
         figures = "rate = N" if binary else "mean = N, sd = N"
-        link = f", correlation = {{ {_key(other)} = N }}" if other else ""
+        link = f", correlation = {{ {toml_key(other)} = N }}" if other else ""
         if not set(rules.inputs(plan, [name])) <= had:
             effect = ", effect = N" if name in outcomes and name not in ratios.values() else ""
             change = ", and the change that treatment makes" if effect else ""
@@ -74,7 +73,3 @@ def _columns(plan: Plan, stated: Rehearsal, had: set[str]) -> Iterator[Line]:
 def _linked(stated: Rehearsal, first: str, second: str) -> bool:
     columns = stated.columns
     return second in columns[first].correlation or first in columns.get(second, Assumed()).correlation
-
-
-def _key(name: str) -> str:
-    return name if re.fullmatch(r"[A-Za-z0-9_-]+", name) else json.dumps(name, ensure_ascii=False)

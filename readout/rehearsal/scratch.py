@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import TypeVar
 
+from readout.data.split import MOST_RESAMPLED_UNITS
 from readout.plan.schema import Plan
 from readout.plan.targeting import Model, Ranking, Targeting
 from readout.study.stages import Stages
@@ -38,6 +39,8 @@ def scratch_study(population: Population, planned: Allotment, folder: Path) -> t
         "events": {name: it.model_copy(update={"complete_through": FAR_FUTURE}) for name, it in plan.events.items()},
         "targeting": plan.targeting and _untuned(plan.targeting),
     }
+    if (it := plan.targeting) and not it.buckets and planned.units * it.holdout.share > MOST_RESAMPLED_UNITS:
+        notes.append(f"A holdout of over {MOST_RESAMPLED_UNITS:,} is refused unless [targeting] names `buckets`.")
     if changes["targeting"] != plan.targeting:
         notes.append("The one simulated study fits fewer models than the plan would, and tunes none.")
     scratch: Plan = plan.model_copy(update=changes)

@@ -30,10 +30,12 @@ def stops(audience: Audience, request: Request, floor: int, earlier: Mapping[int
     for number, before in earlier.items():
         # Whoever holds both releases can group the units by where each put them, or left them out.
         if under(audience.roster.smallest_group(before.members()), floor):
-            yield (
-                f"Set against release {number}, it would single out a group of fewer than {floor:,} units. "
-                f"Release the same segments again, or ones that differ from them by at least {floor:,} units."
-            )
+            remedy = f"Release the same segments again, or ones that differ from them by at least {floor:,} units."
+            if audience.suppressed:
+                remedy += (
+                    " If a few units have opted out since, that is the difference: remove them at the destination."
+                )
+            yield f"Set against release {number}, it would single out a group of fewer than {floor:,} units. {remedy}"
 
 
 def _small(sizes: Mapping[tuple[str, str], int], renamed: Mapping[str, str], floor: int) -> list[str]:

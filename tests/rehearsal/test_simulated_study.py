@@ -135,3 +135,9 @@ def test_simulated_events_add_up_to_the_stated_columns():
     stated = {"orders": (0.5, 0.6), "y": (20, 24), "seen": (0.7, 0.7)}
     for metric, means in stated.items():
         assert (found[metric, "control"], found[metric, "offer"]) == pytest.approx(means, rel=0.03)
+
+
+@pytest.mark.parametrize(("more", "warned"), [("top = 20", True), ("buckets = 200", False)])
+def test_a_holdout_that_the_seal_would_refuse_is_known_beforehand(more, warned):
+    notes = rehearsing(LINEAR % more + "rehearsal.units = 2_000_000\n" + PLAIN)._notes
+    assert any("`buckets`" in note for note in notes) == warned
