@@ -21,9 +21,9 @@ BLOCK = 256
 # In standard deviations. A resample whose blocks overshoot all the same is drawn wholly unit by unit.
 SHORT_BY = 2.5
 # Picks made at a time: few enough to stay in the processor's cache.
-CHUNK = 2**17
+CHUNK = 2**16
 # Blocks are shared among streams by the size of the job alone, so that the number of cores changes nothing.
-LANES, DRAWS_A_LANE = 32, 5_000_000
+LANES, DRAWS_A_LANE = 32, 2_000_000
 
 
 def resampled_means(values: Array, n: int, resamples: int, rng: Generator) -> Array:
