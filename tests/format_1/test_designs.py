@@ -1,0 +1,32 @@
+"""Small studies that release 0.1.0 recorded, which between them use each of its designs and estimators.
+
+Each has simulated rows and says in its title what it is for. At commit 6c5de70, on the versions in its manifest, it was
+locked with `readout lock` and recorded with `pytest --record`, in a git repository that was then dropped. So the
+expected values are that release's. If one fails, mend the code and never the study: a user's record would fail too.
+"""
+
+import shutil
+from pathlib import Path
+
+import pytest
+
+from fixtures import records
+from fixtures.project import Project
+
+FROZEN = Path(__file__).parent
+STUDIES = sorted(plan.parent.name for plan in FROZEN.glob("*/plan.toml"))
+
+
+@pytest.mark.parametrize("name", STUDIES)
+def test_it_recomputes_and_each_commitment_stands_as_recorded(tmp_path, name):
+    project = Project(shutil.copytree(FROZEN / name, tmp_path / name))
+    # `verify` runs none of a study's own tests, and the copy has no git history to check.
+    outcomes = [it for it in project.section("commitments")["outcomes"] if not it["own"] and it["key"] != "history"]
+    recorded = {it["key"]: it["status"] for it in outcomes}
+
+    found = records.verified(project, "--recompute")
+
+    assert [it for it in found["commitments"] if it["status"] == "broken"] == []
+    assert found["ok"]
+    assert found["recomputed"]
+    assert {key: found[key]["status"] for key in recorded} == recorded
