@@ -7,7 +7,7 @@ from readout.errors import HaltError, NotYetDueError, ReadoutError
 
 if TYPE_CHECKING:
     from readout.results.estimates import Descriptive, Estimand, Estimate, NotEstimable
-    from readout.study.door import Study
+    from readout.study import Study
 
 __all__ = [
     "Descriptive",
@@ -25,4 +25,4 @@ def __getattr__(name: str) -> object:
     # pytest imports this package in every project, so nothing loads until it is asked for.
     if name not in __all__:
         raise AttributeError(f"module 'readout' has no attribute {name!r}")
-    return getattr(import_module("readout.study.door" if name == "Study" else "readout.results.estimates"), name)
+    return getattr(import_module("readout.study" if name == "Study" else "readout.results.estimates"), name)

@@ -159,7 +159,7 @@ def learned_policies(depth):
     rng, found = stream(name), []
     for _ in range(10 * depth):
         frame = pd.DataFrame({"arm": ["control", "offer"] * 300, "x": rng.random(600), "y": rng.normal(size=600)})
-        split = studies.computing(plan, frame).split
+        split = studies.computation(plan, frame).split
         _, frozen = targeting.select(plan, Path(), split.training())
         policies = targeting.evaluate(plan, frozen, split.holdout(), []).policies
         net = next(it.net for it in policies if it.policy == "learned")

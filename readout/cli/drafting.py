@@ -42,9 +42,9 @@ def init(
 def plan(plan: PlanPath = Path()) -> None:
     """Print the plan and its commitments as Markdown, to review. It reads no data."""
     from readout.drafting.review import document
-    from readout.study.door import open_stages
+    from readout.workflow.runner import open_study
 
-    typer.echo(document(open_stages(plan)))
+    typer.echo(document(open_study(plan)))
 
 
 @app.command()

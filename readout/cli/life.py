@@ -1,7 +1,6 @@
 """The commands of a study's life."""
 
 import json
-import os
 from pathlib import Path
 from typing import Annotated
 
@@ -9,6 +8,7 @@ import typer
 
 from readout.cli.app import PlanPath, app, show
 from readout.errors import DataMissingError, ReadoutError
+from readout.paths import relative
 
 Why = Annotated[str | None, typer.Option(metavar="TEXT", help="The reason, for the ledger and the readout.")]
 
@@ -23,17 +23,17 @@ def lock(
     from readout.data import files
     from readout.lifecycle import concluding, locking
     from readout.record.history import would_commit
-    from readout.study.door import open_stages
-    from readout.study.stages import record_of
+    from readout.workflow.runner import open_study
+    from readout.workflow.workspace import record_of
 
-    stages = open_stages(plan)
+    runner = open_study(plan)
     if why and not supersede:
         raise ReadoutError("--why goes with --supersede. A first lock needs no reason.")
-    made = locking.supersede(stages, why) if supersede else locking.lock(stages)
-    folder = os.path.relpath(concluding.report(record_of(stages)).folder)
+    made = locking.supersede(runner, why) if supersede else locking.lock(runner)
+    folder = relative(concluding.report(record_of(runner)).folder)
     typer.echo(f"Locked {len(made.commitments)} commitments in {folder}/.")
-    for path in dict.fromkeys(source.path for _, source in files.sources(stages.plan)):
-        if path and would_commit(stages.folder / path):
+    for path in dict.fromkeys(source.path for _, source in files.sources(runner.plan)):
+        if path and would_commit(runner.folder / path):
             show([(f"Warning: git would commit the rows in {path}. Add it to .gitignore, and untrack it.", "flagged")])
     typer.echo("Commit the plan and that folder now, so that git dates the lock. Then run `pytest --record`.")
 
@@ -48,15 +48,20 @@ def record() -> None:
 def amend(plan: PlanPath = Path(), why: Why = None) -> None:
     """Log a change to a locked plan, its data or its recorded results."""
     from readout.lifecycle import concluding, locking
-    from readout.study.door import open_stages
-    from readout.study.stages import record_of
+    from readout.record import maintenance
+    from readout.workflow.runner import open_study
+    from readout.workflow.workspace import record_of
 
-    stages = open_stages(plan)
-    entry = locking.amend(stages, why)
-    concluding.report(record_of(stages))
+    runner = open_study(plan)
+    entry = locking.amend(runner, why)
+    concluding.report(record_of(runner))
     typer.echo(f"Amended to revision {entry.revision}. Seen by now: {entry.seen}.")
     show((f"  {change}", "") for change in entry.changes or ["the plan and the data are unchanged"])
     typer.echo("Commit the amendment, and then run `pytest --record`. Earlier results stay in the record.")
+    if maintenance.classify(record_of(runner))[entry.number] != "deviation":
+        typer.echo(
+            "No analytic choice changed. If the data and the conclusions stay too, this is listed as maintenance."
+        )
 
 
 @app.command()
@@ -71,13 +76,13 @@ def verify(
     """Check the lock, the ledger and the results, without pytest. Recomputes them where the data is at hand."""
     from readout.lifecycle import verifying
     from readout.report import terminal
-    from readout.study.door import open_stages
+    from readout.workflow.runner import open_study
 
     try:
-        stages = open_stages(plan, data_optional=not recompute)
+        runner = open_study(plan, data_optional=not recompute)
         if recompute is False:
-            stages.absent_data = DataMissingError("The data was not read.")
-        run = verifying.verify(stages)
+            runner.absent_data = DataMissingError("The data was not read.")
+        run = verifying.verify(runner)
     except ReadoutError as error:
         if as_json:
             typer.echo(json.dumps({"ok": False, "state": "halted", "error": str(error)}, indent=1))
@@ -99,14 +104,14 @@ def report(plan: PlanPath = Path()) -> None:
     from readout.record.store import PAGE, Record
 
     run = concluding.report(Record(plan.absolute() if (plan / LEDGER).is_file() else record_folder(plan_file(plan))))
-    typer.echo(os.path.relpath(run.folder / PAGE))
+    typer.echo(relative(run.folder / PAGE))
 
 
 @app.command()
 def fetch(plan: PlanPath = Path()) -> None:
     """Download the plan's pinned data files that are not at hand."""
     from readout.lifecycle import fetching
-    from readout.study.door import open_stages
+    from readout.workflow.runner import open_study
 
-    for file in fetching.fetch(open_stages(plan)):
-        typer.echo(os.path.relpath(file))
+    for file in fetching.fetch(open_study(plan)):
+        typer.echo(relative(file))

@@ -1,6 +1,5 @@
 """The commands that hand an audience over and certify its model."""
 
-import os
 from pathlib import Path
 from typing import Annotated
 
@@ -8,6 +7,7 @@ import typer
 
 from readout.cli.app import PlanPath, app
 from readout.errors import ReadoutError
+from readout.paths import relative
 
 
 @app.command()
@@ -25,10 +25,10 @@ def release(
 ) -> None:
     """Write a recorded policy's audience as named segments of unit ids, if every privacy check passes."""
     from readout.release import Request, releasing
-    from readout.study.door import open_stages
+    from readout.workflow.runner import open_study
 
     request = Request(to, policy, by, suppress, hold_back, _merges(merge or []), approver)
-    made, files = releasing.release(open_stages(plan), request)
+    made, files = releasing.release(open_study(plan), request)
     typer.echo(f"Release {made.number}, to {made.destination}: {made.aggregate}.")
     for segment in made.segments:
         size = "size withheld" if segment.size is None else f"{segment.size:,}"
@@ -39,8 +39,8 @@ def release(
         typer.echo(f"The model's standing: {', '.join(standing)}.")
     for purpose, file in zip(("Hand over", "Keep untreated"), files, strict=False):
         note = " (not a CSV, since a spreadsheet would run some of its ids)" if file.suffix != ".csv" else ""
-        typer.echo(f"{purpose}: {os.path.relpath(file)}{note}")
-    typer.echo(f"Commit the record, and back up {os.path.relpath(files[0].parents[1])}/, which git ignores.")
+        typer.echo(f"{purpose}: {relative(file)}{note}")
+    typer.echo(f"Commit the record, and back up {relative(files[0].parents[1])}/, which git ignores.")
 
 
 def _merges(options: list[str]) -> dict[str, list[str]]:
@@ -64,7 +64,7 @@ def certify(
 ) -> None:
     """Certify the card's model by a second randomized flight on its released audience."""
     from readout.release import certifying
-    from readout.study.door import open_stages
+    from readout.workflow.runner import open_study
 
-    made = certifying.certify(open_stages(plan), open_stages(flight))
+    made = certifying.certify(open_study(plan), open_study(flight))
     typer.echo(f'Certified by "{made.flight}", flown on release {made.release}. Commit the record.')

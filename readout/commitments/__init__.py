@@ -2,16 +2,16 @@
 
 from readout.commitments import card, decision, effects, gates, plan, segments, targeting
 from readout.commitments.commitment import Commitment, held_to
-from readout.study.stages import Stages
+from readout.workflow.runner import Runner
 
 SECTIONS = (plan, gates, effects, segments, targeting, card, decision)
 
 
-def of_plan(stages: Stages) -> list[Commitment]:
+def of_plan(runner: Runner) -> list[Commitment]:
     """All that this release makes of the plan."""
-    return [commitment for section in SECTIONS for commitment in section.commitments(stages)]
+    return [commitment for section in SECTIONS for commitment in section.commitments(runner)]
 
 
-def of_study(stages: Stages) -> list[Commitment]:
+def of_study(runner: Runner) -> list[Commitment]:
     """Those that the study is held to. A lock fixes them, so one that a later release adds does not run."""
-    return held_to(stages, of_plan(stages))
+    return held_to(runner, of_plan(runner))

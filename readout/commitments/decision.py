@@ -7,11 +7,11 @@ from functools import partial
 from readout.commitments.commitment import Commitment, Finding, flagged_if, recomputes
 from readout.errors import listed
 from readout.results.decision import Decision
-from readout.study.stages import Stages
+from readout.workflow.runner import Runner
 
 
-def commitments(stages: Stages) -> Iterator[Commitment]:
-    plan, rule = stages.plan, stages.plan.decision
+def commitments(runner: Runner) -> Iterator[Commitment]:
+    plan, rule = runner.plan, runner.plan.decision
     for arm, name in plan.deciding.items():
         if rule.cost is None:
             sentence = f"{arm} ships only if all of {name}'s interval is a gain"
@@ -19,17 +19,17 @@ def commitments(stages: Stages) -> Iterator[Commitment]:
             gain = "profit" if rule.margin else "gain"
             cost = plan.display.currency + re.sub(r"(?<=\.\d\d)(\d*?)0+$", r"\1", f"{rule.cost_of(arm):,.8f}")
             sentence = f"{arm} is sent only if all of {name}'s interval is a {gain} above its cost of {cost}"
-        yield Commitment(f"decides:{arm}", "decision", sentence, partial(_decides, stages, arm))
+        yield Commitment(f"decides:{arm}", "decision", sentence, partial(_decides, runner, arm))
     for name, it in plan.hypotheses.items():
         if it.harm_margin is not None:
             sentence = f"guardrail {name} shows that {it.treatment} harms {it.metric} by less than {it.harm_margin:g}"
-            yield Commitment(f"guardrail:{name}", "decision", sentence, partial(_guardrail, stages, name))
-    if stages.record:
-        yield recomputes(stages, "decision", "decision", "the recommendation follows from the estimates")
+            yield Commitment(f"guardrail:{name}", "decision", sentence, partial(_guardrail, runner, name))
+    if runner.record:
+        yield recomputes(runner, "decision", "decision", "the recommendation follows from the estimates")
 
 
-def _decides(stages: Stages, arm: str) -> Finding:
-    decision: Decision = stages.result("decision")
+def _decides(runner: Runner, arm: str) -> Finding:
+    decision: Decision = runner.result("decision")
     option = decision[arm]
     notes = []
     if option.effect is None:
@@ -37,13 +37,13 @@ def _decides(stages: Stages, arm: str) -> Finding:
     elif option.by_default:
         ruled = f'"{option.verdict}" by the plan\'s rule'
         notes.append(f'{ruled}, but "{option.by_default}" on limits that hold for the whole family')
-    guards = [it for it in stages.plan.hypotheses.values() if it.role == "guardrail"]
+    guards = [it for it in runner.plan.hypotheses.values() if it.role == "guardrail"]
     if lacking := sorted({it.metric for it in guards} - {it.metric for it in guards if it.treatment == arm}):
         notes.append(f"{arm} has no guardrail on {listed(lacking)}, which guards another arm")
     return flagged_if(notes, "\n".join(notes))
 
 
-def _guardrail(stages: Stages, name: str) -> Finding:
-    decision: Decision = stages.result("decision")
+def _guardrail(runner: Runner, name: str) -> Finding:
+    decision: Decision = runner.result("decision")
     status = next(it.status for it in decision.guardrails if it.hypothesis == name)
     return flagged_if(status != "safe", f"it is {status}")

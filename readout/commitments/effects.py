@@ -1,6 +1,5 @@
 """Each hypothesis's estimate, and the checks that stand beside it. No result is unwelcome: only a fault is."""
 
-import gc
 from collections.abc import Callable, Iterator
 from functools import partial
 from math import isclose
@@ -12,7 +11,7 @@ from readout.record.export import LEAST_P
 from readout.results.effects import Effect, Effects
 from readout.results.estimates import Estimate, NotEstimable
 from readout.results.gates import Calibration
-from readout.study.stages import Stages
+from readout.workflow.runner import Runner
 
 if TYPE_CHECKING:
     from readout.analysis.second import Comparison, SecondComputation
@@ -20,7 +19,7 @@ if TYPE_CHECKING:
 CORRECTIONS = {"holm": ("Holm", "holm"), "benjamini-hochberg": ("Benjamini-Hochberg", "fdr_bh")}
 
 
-def _of_hypothesis(plan: Plan, name: str) -> Iterator[tuple[str, str, str, Callable[[Stages, str], Finding]]]:
+def _of_hypothesis(plan: Plan, name: str) -> Iterator[tuple[str, str, str, Callable[[Runner, str], Finding]]]:
     """Each commitment's kind, section, sentence and check."""
     it = plan.hypotheses[name]
     subject = f"{name} {it.metric}, {it.treatment} vs {it.versus},"
@@ -41,31 +40,31 @@ def _of_hypothesis(plan: Plan, name: str) -> Iterator[tuple[str, str, str, Calla
         yield "first-stage", "adjustment", sentence, _first_stage
 
 
-def commitments(stages: Stages) -> Iterator[Commitment]:
-    plan = stages.plan
+def commitments(runner: Runner) -> Iterator[Commitment]:
+    plan = runner.plan
     for name in plan.hypotheses:
         for kind, section, sentence, check in _of_hypothesis(plan, name):
-            yield Commitment(f"{kind}:{name}", section, sentence, partial(check, stages, name))
+            yield Commitment(f"{kind}:{name}", section, sentence, partial(check, runner, name))
     for family, rule in plan.families.items():
         if len(members := plan.family(family)) > 1 and not plan.looks:
             named = " and ".join(members) if len(members) == 2 else f"{len(members)} hypotheses"
             correction = f"{CORRECTIONS[rule.correction][0]} at {percent(plan.alpha)}"
             sentence = f"the {family} family, {named}, is corrected by {correction}"
-            yield Commitment(f"family:{family}", "effects", sentence, partial(_family, stages, family))
-    if stages.record:
-        yield recomputes(stages, "calibration", "effects", "the calibration comes out")
-        yield recomputes(stages, "effects", "effects", "the effects come out")
+            yield Commitment(f"family:{family}", "effects", sentence, partial(_family, runner, family))
+    if runner.record:
+        yield recomputes(runner, "calibration", "effects", "the calibration comes out")
+        yield recomputes(runner, "effects", "effects", "the effects come out")
 
 
-def _effect(stages: Stages, name: str) -> Effect:
-    effects: Effects = stages.result("effects")
+def _effect(runner: Runner, name: str) -> Effect:
+    effects: Effects = runner.result("effects")
     return effects[name]
 
 
-def second_computation(stages: Stages) -> "SecondComputation":
-    if stages.absent_data:
-        raise stages.absent_data
-    return stages.computing.second
+def second_computation(runner: Runner) -> "SecondComputation":
+    if runner.absent_data:
+        raise runner.absent_data
+    return runner.computation.second
 
 
 def agreement(comparisons: "list[Comparison]") -> Finding:
@@ -79,12 +78,12 @@ def agreement(comparisons: "list[Comparison]") -> Finding:
     )
 
 
-def _second(stages: Stages, name: str) -> Finding:
-    main = _effect(stages, name).main
+def _second(runner: Runner, name: str) -> Finding:
+    main = _effect(runner, name).main
     if isinstance(main, NotEstimable):
         return Finding("flagged", f"{name} cannot be estimated: {main.reason}")
-    second = second_computation(stages)
-    comparisons = second.of_hypothesis(name, stages.result("effects"))
+    second = second_computation(runner)
+    comparisons = second.of_hypothesis(name, runner.result("effects"))
     if (finding := agreement(comparisons)) != KEPT:
         return finding
     sample = f"on a seeded sample of {second.rows:,} rows" if second.subsampled else None
@@ -94,61 +93,57 @@ def _second(stages: Stages, name: str) -> Finding:
     return Finding("kept", sample)
 
 
-def _calibrated(stages: Stages, name: str) -> Finding:
-    calibration: Calibration = stages.result("calibration")
+def _calibrated(runner: Runner, name: str) -> Finding:
+    calibration: Calibration = runner.result("calibration")
     if not (it := calibration.failing(name)):
         return KEPT
-    withheld = stages.plan.hypotheses[name].if_miscalibrated == "withhold"
+    withheld = runner.plan.hypotheses[name].if_miscalibrated == "withhold"
     rates = f"above zero {it.false_above:.1%} of the time and below it {it.false_below:.1%}"
     consequence = "It is withheld from the decision." if withheld else "The plan names the method, so it stands."
     return Finding("flagged", f"with no true effect it lies {rates}, where {it.nominal:.1%} is due. {consequence}")
 
 
-def _bootstrap(stages: Stages, name: str) -> Finding:
-    if not (found := _effect(stages, name).agreement):
+def _bootstrap(runner: Runner, name: str) -> Finding:
+    if not (found := _effect(runner, name).agreement):
         return Finding("flagged", "one of the two intervals cannot be had")
     sign = "agree" if found.same_sign else "disagree"
     return flagged_if(not found.holds, f"the intervals {sign} in sign, and the width ratio is {found.width_ratio:.2f}")
 
 
-def _cuped(stages: Stages, name: str) -> Finding:
-    fit = _effect(stages, name).cuped_fit
+def _cuped(runner: Runner, name: str) -> Finding:
+    fit = _effect(runner, name).cuped_fit
     return flagged_if(fit and not fit.same_sign, "the adjusted and unadjusted estimates have opposite signs")
 
 
-def _cap(stages: Stages, name: str) -> Finding:
-    effect = _effect(stages, name)
+def _cap(runner: Runner, name: str) -> Finding:
+    effect = _effect(runner, name)
     capped, uncapped = (
         it.sign if isinstance(it, Estimate) else None for it in (effect.unadjusted or effect.main, effect.uncapped)
     )
     return flagged_if(capped != uncapped, "the capped and uncapped intervals fall differently about zero")
 
 
-def _first_stage(stages: Stages, name: str) -> Finding:
-    cace = _effect(stages, name).cace
+def _first_stage(runner: Runner, name: str) -> Finding:
+    cace = _effect(runner, name).cace
     return Finding("flagged", cace.reason) if isinstance(cace, NotEstimable) else KEPT
 
 
-def _blocks(stages: Stages, name: str) -> Finding:
-    count = _effect(stages, name).blocks_left_out
+def _blocks(runner: Runner, name: str) -> Finding:
+    count = _effect(runner, name).blocks_left_out
     return flagged_if(count, f"{count or 0:,} left out of the estimate, for lack of an arm")
 
 
-def _family(stages: Stages, family: str) -> Finding:
+def _family(runner: Runner, family: str) -> Finding:
     """Against statsmodels, with an undefined p-value counted as 1."""
-    members = [_effect(stages, name).main for name in stages.plan.family(family)]
-    method = CORRECTIONS[stages.plan.families[family].correction][1]
+    members = [_effect(runner, name).main for name in runner.plan.family(family)]
+    method = CORRECTIONS[runner.plan.families[family].correction][1]
     return corrected([(it.id, getattr(it, "p_value", None), getattr(it, "p_adjusted", None)) for it in members], method)
 
 
 def corrected(tests: list[tuple[str, float | None, float | None]], method: str) -> Finding:
     from statsmodels.stats.multitest import multipletests
 
-    gc.freeze()  # statsmodels collects garbage on each call, which otherwise takes far longer than the correction
-    try:
-        expected = multipletests([1.0 if p is None else p for _, p, _ in tests], method=method)[1]
-    finally:
-        gc.unfreeze()
+    expected = multipletests([1.0 if p is None else p for _, p, _ in tests], method=method)[1]
     faults = [
         f"{name}'s adjusted p-value is {found}, and {second:.10g} by statsmodels"
         for (name, p, found), second in zip(tests, expected, strict=True)

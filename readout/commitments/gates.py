@@ -12,7 +12,7 @@ from readout.plan.columns import Condition, spelled
 from readout.plan.schema import Plan
 from readout.record.export import LEAST_P
 from readout.results.gates import Gates, Removal
-from readout.study.stages import Stages
+from readout.workflow.runner import Runner
 
 FIX = "Mend the export, or change the plan (once it is locked, with `readout amend --why TEXT`)."
 REMEDIES = {
@@ -27,15 +27,15 @@ REMEDIES = {
 }
 
 
-def commitments(stages: Stages) -> Iterator[Commitment]:
-    plan = stages.plan
-    yield Commitment("readable", "gates", "the data can be read as the plan describes it", partial(_readable, stages))
+def commitments(runner: Runner) -> Iterator[Commitment]:
+    plan = runner.plan
+    yield Commitment("readable", "gates", "the data can be read as the plan describes it", partial(_readable, runner))
     for key, sentence in _halting(plan):
-        yield Commitment(key, "gates", sentence, partial(_gate, stages, key))
+        yield Commitment(key, "gates", sentence, partial(_gate, runner, key))
     tests = [it for found in _conditions(plan).values() for it in found]
     if any(isinstance(value, str) for it in tests for value in it.named_values):
         sentence = "each text value that a condition names occurs in the data"
-        yield Commitment("conditions", "gates", sentence, partial(_values_occur, stages))
+        yield Commitment("conditions", "gates", sentence, partial(_values_occur, runner))
     if plan.design.shares() is None:
         unchecked = Finding("flagged", "the allocation is unknown, so the sample ratio is unchecked")
         yield Commitment(
@@ -45,20 +45,20 @@ def commitments(stages: Stages) -> Iterator[Commitment]:
         sentence = (
             f"exclusions and missing outcomes fall on the arms alike, flagged below p = {plan.gates.attrition_p:g}"
         )
-        yield Commitment("attrition", "gates", sentence, partial(_attrition, stages))
+        yield Commitment("attrition", "gates", sentence, partial(_attrition, runner))
     for name in (name for name, metric in plan.metrics.items() if metric.missing == "zero"):
         sentence = (
             f"empty cells of {name} count as zero, flagged if they differ by arm below p = {plan.gates.attrition_p:g}"
         )
-        yield Commitment(f"zeros:{name}", "effects", sentence, partial(_zeros, stages, name))
+        yield Commitment(f"zeros:{name}", "effects", sentence, partial(_zeros, runner, name))
     if plan.gates.balance:
         count, most = len(plan.gates.balance), plan.gates.max_smd
         subject = f"{count} covariates are" if count > 1 else f"{plan.gates.balance[0]} is"
         sentence = f"{subject} balanced against {plan.design.control}, flagged beyond an SMD of {most:g}"
-        yield Commitment("balance", "gates", sentence, partial(_balance, stages))
-    if stages.record:
-        yield recomputes(stages, "data", "gates", "the values of every column are")
-        yield recomputes(stages, "gates", "gates", "the gates come out")
+        yield Commitment("balance", "gates", sentence, partial(_balance, runner))
+    if runner.record:
+        yield recomputes(runner, "data", "gates", "the values of every column are")
+        yield recomputes(runner, "gates", "gates", "the gates come out")
 
 
 def _halting(plan: Plan) -> Iterator[tuple[str, str]]:
@@ -101,37 +101,37 @@ def _halting(plan: Plan) -> Iterator[tuple[str, str]]:
         yield "sample-ratio", f"{subject} fit the planned {planned}{where}, halting below p = {gates.sample_ratio_p:g}"
 
 
-def _readable(stages: Stages) -> Finding:
+def _readable(runner: Runner) -> Finding:
     """Any fault in reading the data or taking its gates is this commitment's, unless it is a change."""
-    if stages.absent_data:
-        raise stages.absent_data
+    if runner.absent_data:
+        raise runner.absent_data
     with suppress(ChangedError):
-        stages.settle("data")
-        stages.settle("gates")
+        runner.settle("data")
+        runner.settle("gates")
     return KEPT
 
 
-def _gates(stages: Stages) -> Gates:
-    gates: Gates = stages.result("gates")
+def _gates(runner: Runner) -> Gates:
+    gates: Gates = runner.result("gates")
     return gates
 
 
-def _gate(stages: Stages, key: str) -> Finding:
-    check = next((check for check in _gates(stages).checks if check.key == key), None)
+def _gate(runner: Runner, key: str) -> Finding:
+    check = next((check for check in _gates(runner).checks if check.key == key), None)
     if check is None:
-        return _unreached(stages)
-    if check.waiting and stages.record and not stages.recording:
+        return _unreached(runner)
+    if check.waiting and runner.record and not runner.recording:
         raise NotYetDueError(f"so far: {check.found}")
     remedy = REMEDIES.get(key.partition(":")[0], FIX)
-    if key == "complete" and f'empty in "{stages.plan.design.arm}"' in (check.found or ""):
-        when = f'when = {{ column = "{stages.plan.design.arm}", missing = true }}'
+    if key == "complete" and f'empty in "{runner.plan.design.arm}"' in (check.found or ""):
+        when = f'when = {{ column = "{runner.plan.design.arm}", missing = true }}'
         remedy = f"Fill in the arms, or add an [[exclusions]] rule with {when}."
     return Finding("broken", f"Found {check.found}.\n{remedy}") if check.faults else KEPT
 
 
-def _unreached(stages: Stages) -> Finding:
+def _unreached(runner: Runner) -> Finding:
     """For a test that needs sound rows, and did not get them."""
-    stages.pass_gates()
+    runner.pass_gates()
     raise HaltError("an earlier gate is broken")
 
 
@@ -141,21 +141,21 @@ def _conditions(plan: Plan) -> dict[str, list[Condition]]:
     return {"data": [it for it in roles.conditions(plan) if it.column not in plan.derived]} | of_events
 
 
-def _values_occur(stages: Stages) -> Finding:
-    _gates(stages)
-    if stages.absent_data:
-        raise stages.absent_data
+def _values_occur(runner: Runner) -> Finding:
+    _gates(runner)
+    if runner.absent_data:
+        raise runner.absent_data
     from readout.data.table import unmatched
 
-    tables = stages.computing.tables.tables
-    notes = [note for name, tests in _conditions(stages.plan).items() for note in unmatched(tables[name], tests)]
+    tables = runner.computation.tables.tables
+    notes = [note for name, tests in _conditions(runner.plan).items() for note in unmatched(tables[name], tests)]
     return flagged_if(notes, "\n".join(dict.fromkeys(notes)))
 
 
-def _attrition(stages: Stages) -> Finding:
-    gates = _gates(stages)
+def _attrition(runner: Runner) -> Finding:
+    gates = _gates(runner)
     if gates.failed and not gates.flow:
-        return _unreached(stages)
+        return _unreached(runner)
     notes = [_in_words(step) for step in gates.flow if step.flagged]
     return flagged_if(notes, "\n".join(notes))
 
@@ -165,23 +165,23 @@ def _in_words(step: Removal) -> str:
     return f"{step.rule}: {counts} ({f'p < {LEAST_P:g}' if step.p_value < LEAST_P else f'p = {step.p_value:.2g}'})"
 
 
-def _zeros(stages: Stages, metric: str) -> Finding:
+def _zeros(runner: Runner, metric: str) -> Finding:
     """How many units of an arm have a zero is an outcome, so this is due with the effects."""
-    stages.result("effects")
-    if stages.absent_data:
-        raise stages.absent_data
+    runner.result("effects")
+    if runner.absent_data:
+        raise runner.absent_data
     from readout.analysis.gates import empty_cells
 
-    step = empty_cells(stages.computing.units, metric)
+    step = empty_cells(runner.computation.units, metric)
     if not (step and step.flagged):
         return KEPT
     return Finding("flagged", f"{_in_words(step)}. That is an effect if empty means none, and a bias if it means lost.")
 
 
-def _balance(stages: Stages) -> Finding:
-    gates = _gates(stages)
+def _balance(runner: Runner) -> Finding:
+    gates = _gates(runner)
     if gates.balance is None:
-        return _unreached(stages)
+        return _unreached(runner)
     notes = []
     for it in (it for it in gates.balance if it.flagged):
         size = "it separates the arms" if it.smd is None else f"SMD {it.smd:.3f}"

@@ -5,106 +5,131 @@ from functools import partial
 from itertools import groupby
 
 from readout.commitments.commitment import KEPT, Commitment, Finding, broken_if, flagged_if
-from readout.errors import ChangedError, HaltError, NotYetDueError
-from readout.plan.companions import clauses, own_tests
-from readout.record.contents import sections_of
+from readout.errors import ChangedError, HaltError, NotYetDueError, RecordError
+from readout.plan.locked_files import clauses, own_tests
+from readout.record import maintenance
 from readout.record.export import ESTIMATES
 from readout.record.history import History
-from readout.record.ledger import RESTORE
+from readout.record.layout import sections_of
+from readout.record.ledger import RESTORE, Entry
 from readout.record.lock import LOCK
 from readout.record.store import CROWDED, Record
-from readout.study import changes, standing
-from readout.study.order import NEEDS
-from readout.study.stages import Stages
+from readout.results.estimates import Result
+from readout.workflow import diagnosis, integrity
+from readout.workflow.runner import Runner
+from readout.workflow.stages import NEEDS
 
 UNLOCKED = "the plan is not locked yet"
 UNBLINDING = ("selection", "effects")
 
 
-def commitments(stages: Stages) -> Iterator[Commitment]:
-    if record := stages.record:
+def commitments(runner: Runner) -> Iterator[Commitment]:
+    if record := runner.record:
         checks = {
             "locked": ("the plan, its prose, its tests and its code are as locked", _locked),
             "ledger": ("the ledger is unbroken, and the record holds just what it lists", _ledger),
             "history": ("in git the ledger only ever grew, and the lock came before the results", _history),
-            "unamended": ("every change to the plan was made before its results were seen", _unamended),
+            "unamended": ("every change to the analysis was made before its results were seen", _unamended),
         }
         for key, (sentence, check) in checks.items():
-            yield Commitment(key, "plan", sentence, partial(check, stages, record))
-        if stages.plan.looks:
+            yield Commitment(key, "plan", sentence, partial(check, runner, record))
+        if runner.plan.looks:
             sentence = "each look's data begins with the rows of the look before it"
-            yield Commitment("continued", "gates", sentence, partial(_continued, stages, record))
-    if numbers := clauses(stages.folder):
+            yield Commitment("continued", "gates", sentence, partial(_continued, runner, record))
+    if numbers := clauses(runner.folder):
         sentence = f"each of the {len(numbers)} clauses of plan.md is claimed by a test"
-        yield Commitment("clauses", "reporting", sentence, partial(_claimed, stages, numbers))
+        yield Commitment("clauses", "reporting", sentence, partial(_claimed, runner, numbers))
 
 
-def _locked(stages: Stages, record: Record) -> Finding:
+def _locked(runner: Runner, record: Record) -> Finding:
     if not record.intact(LOCK) and record.faults():
         raise HaltError("the record is damaged")
     try:
-        standing.check_lock(stages)
+        integrity.check_lock(runner)
     except ChangedError as error:
         *what, remedy = str(error).splitlines()
-        consequences = changes.of_plan(stages, stages.changes_to_lock)
+        consequences = diagnosis.of_plan(runner, runner.changes_to_lock)
         return Finding("broken", "\n".join([*what, "Likely cause: the plan.", *consequences, remedy]))
     if not record.lock:
         raise NotYetDueError(UNLOCKED)
     return KEPT
 
 
-def _ledger(stages: Stages, record: Record) -> Finding:
+def _ledger(runner: Runner, record: Record) -> Finding:
     if faults := record.faults():
         remedy = RESTORE if record.begun else CROWDED
-        return Finding("broken", "\n".join([*faults, *changes.of_edits(stages, record), remedy]))
+        return Finding(
+            "broken", "\n".join([*faults, *diagnosis.of_edits(runner, record, partial(_recomputed, runner)), remedy])
+        )
     if not record.entries:
         raise NotYetDueError(UNLOCKED)
     # A ledger that was chained afresh over edited files must still agree with itself.
     held = {stage for stage, result in sections_of(record) if result}
-    lacking = {needed for stage in held for needed in NEEDS[stage] if needed in stages.order} - held
-    if lacking and not stages.changes_to_lock:
+    lacking = {needed for stage in held for needed in NEEDS[stage] if needed in runner.order} - held
+    if lacking and not runner.changes_to_lock:
         return Finding("broken", f"The record has results, but not the {min(lacking)} stage before them.\n{RESTORE}")
-    lines = changes.listed(*changes.of_estimates(record))
+    lines = diagnosis.listed(*diagnosis.of_estimates(record))
     return broken_if(lines, "\n".join([f"{ESTIMATES} is not what the results say. Results → table:", *lines, RESTORE]))
 
 
-def _history(stages: Stages, record: Record) -> Finding:
+def _recomputed(runner: Runner, stage: str) -> Result:
+    if runner.absent_data:
+        raise runner.absent_data
+    result: Result = runner.settle(stage)
+    return result
+
+
+def deviations(runner: Runner, record: Record) -> tuple[list[Entry], list[Entry]]:
+    """The amendments and new starts that are more than maintenance, and those of which that is not yet known."""
+    try:
+        kinds = maintenance.classify(record, runner.concluding)
+    except RecordError:
+        raise HaltError("the record is damaged") from None
+    entries = [(entry, kinds[entry.number]) for entry in record.entries if entry.number in kinds]
+    return [it for it, kind in entries if kind == "deviation"], [it for it, kind in entries if kind == "pending"]
+
+
+def _history(runner: Runner, record: Record) -> Finding:
     if record.ledger_fault:
         raise HaltError("the ledger is damaged")
     history = History.of(record.folder)
-    standing.check_growth(record, history)
+    integrity.check_growth(record, history)
     if not record.entries:
         raise NotYetDueError(UNLOCKED)
     if history is None:
         return Finding("not checked", "there is no git history, so nothing outside the ledger dates the lock")
     if history.shallow:
         return Finding("not checked", "this clone is shallow, so earlier commits were not checked; fetch all of them")
+    changed, _ = deviations(runner, record)
     for revision, entries in groupby(record.entries, key=lambda entry: entry.revision):
         lock, *rest = entries
+        if lock.seen in maintenance.RESULTS_SEEN and revision > 1 and lock not in changed:
+            continue  # maintenance fixed nothing that a later result could have shaped
         results = next((entry.hash for entry in rest if entry.stage in UNBLINDING), None)
-        coming = revision == record.revision and any(stage in stages.due for stage in UNBLINDING)
+        coming = revision == record.revision and any(stage in runner.due for stage in UNBLINDING)
         if (results or coming) and not history.came_first(record.folder, lock.hash, results or "none"):
             what = "the lock" if revision == 1 else f"amendment {revision - 1}"
             return Finding("flagged", f"{what} has no commit before its results, so git cannot show that it came first")
     return KEPT
 
 
-def _unamended(stages: Stages, record: Record) -> Finding:
-    plan = stages.plan
+def _unamended(runner: Runner, record: Record) -> Finding:
+    plan = runner.plan
     notes = ["the study is retrospective: its results were known before the lock"] if plan.retrospective else []
     late = [it for it in plan.deviations if it.sections and it.seen in ("effects", "holdout")]
     notes += [f"with results seen, {it.date}: {it.change}" for it in late]
-    for entry in record.entries:
-        if entry.seen in ("training", "effects", "holdout"):
-            what = "locked again" if entry.supersedes else f"amendment {entry.revision - 1}"
-            notes.append(
-                f"with the {'training results' if entry.seen == 'training' else entry.seen} seen, {what}: {entry.why}"
-            )
+    changed, pending = deviations(runner, record)
+    for entry in (it for it in changed if it.seen in maintenance.RESULTS_SEEN):
+        what = "locked again" if entry.supersedes else f"amendment {entry.revision - 1}"
+        seen = "training results" if entry.seen == "training" else entry.seen
+        notes.append(f"with the {seen} seen, {what}: {entry.why}")
+    if not notes and "decision" not in runner.due and any(it.seen in maintenance.RESULTS_SEEN for it in pending):
+        raise NotYetDueError("the amendment is maintenance if its results, once recorded, show no change")
     return flagged_if(notes, "\n".join(notes))
 
 
-def _continued(stages: Stages, record: Record) -> Finding:
-    stages.result("gates")
+def _continued(runner: Runner, record: Record) -> Finding:
+    runner.result("gates")
     looks = [entry for entry in record.entries if entry.event == "look" and entry.changes]
     notes = [
         f"the first rows of look {it.look} were restated or reordered: {'; '.join(it.changes or [])}" for it in looks
@@ -112,8 +137,8 @@ def _continued(stages: Stages, record: Record) -> Finding:
     return flagged_if(notes, "\n".join(notes))
 
 
-def _claimed(stages: Stages, numbers: list[str]) -> Finding:
-    claims = {number for test in own_tests(stages.folder) for number in test.clauses}
+def _claimed(runner: Runner, numbers: list[str]) -> Finding:
+    claims = {number for test in own_tests(runner.folder) for number in test.clauses}
     faults = [f"No test claims clause {number}." for number in numbers if number not in claims]
     faults += [f"A test claims clause {number}, which plan.md lacks." for number in sorted(claims - set(numbers))]
     return broken_if(faults, "\n".join([*faults, 'Mark a test beside the plan with @pytest.mark.clause("N.N").']))

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from readout.errors import DataError, DataMissingError
+from readout.paths import relative
 from readout.plan.schema import Plan
 from readout.plan.source import Source
 
@@ -30,7 +31,7 @@ def locate(source: Source, folder: Path, data_folders: Sequence[Path]) -> Path |
     raise DataMissingError.at(
         source.path,
         expected="a data file",
-        found="none in " + " or ".join(dict.fromkeys(f"{os.path.relpath(place.parent)}/" for place in places)),
+        found="none in " + " or ".join(dict.fromkeys(f"{relative(place.parent)}/" for place in places)),
         remedy="Run `readout fetch`." if source.url else "Put the file there, or fix `path` in plan.toml.",
     )
 
@@ -60,7 +61,7 @@ def fetch(source: Source, target: Path) -> None:
     try:
         pooch.retrieve(source.url, f"sha256:{source.sha256}", fname=target.name, path=target.parent)
     except OSError as error:
-        remedy = f"Check the connection, or download the file yourself to {os.path.relpath(target)}."
+        remedy = f"Check the connection, or download the file yourself to {relative(target)}."
         raise DataError.at(str(source.url), expected="a download", found=_cause(error), remedy=remedy) from None
     except ValueError:
         remedy = "The file has changed at its source, so nothing was kept. Ask its publisher for the pinned one."

@@ -5,19 +5,19 @@ from collections.abc import Iterator
 
 from readout import commitments
 from readout.plan.columns import Derived, EventColumn, in_words, spelled
-from readout.plan.companions import own_tests
 from readout.plan.inference import Metric
+from readout.plan.locked_files import own_tests
 from readout.plan.outline import outline, section_of, sentence_of
 from readout.plan.schema import Plan
-from readout.study.stages import Stages
+from readout.workflow.runner import Runner
 
 EMPTY = {"halt": "halts the study", "drop": "drops the unit from this metric", "zero": "counts as zero"}
 REPEATS = {"keep-first": "every row of an id but its first", "drop-all": "every row of an id that has several"}
 SIGNS = {"sum": " + ", "product": " × ", "difference": " − ", "quotient": " / ", "cross": " by "}
 
 
-def document(stages: Stages) -> str:
-    plan = stages.plan
+def document(runner: Runner) -> str:
+    plan = runner.plan
     parts = {
         "Design": list(_design(plan)),
         "Columns that the plan makes": list(_made_columns(plan)),
@@ -27,12 +27,12 @@ def document(stages: Stages) -> str:
         "Metrics": [f"{name}: {_metric(metric)}" for name, metric in plan.metrics.items()],
         "Hypotheses": list(_hypotheses(plan)),
     }
-    blocks = [f"# {_plain(plan.title)}", _plain(plan.question), _standing(stages)]
+    blocks = [f"# {_plain(plan.title)}", _plain(plan.question), _standing(runner)]
     blocks += [_section(f"## {heading}", lines) for heading, lines in parts.items()]
-    sentences = [(it.section, it.sentence) for it in commitments.of_plan(stages)]
-    sentences += [(section_of(it.file), f"{sentence_of(it.name)} ({it.file})") for it in own_tests(stages.folder)]
+    sentences = [(it.section, it.sentence) for it in commitments.of_plan(runner)]
+    sentences += [(section_of(it.file), f"{sentence_of(it.name)} ({it.file})") for it in own_tests(runner.folder)]
     blocks.append("## Commitments")
-    for section, heading in outline(stages.folder).items():
+    for section, heading in outline(runner.folder).items():
         blocks.append(_section(f"### {_plain(heading)}", [sentence for it, sentence in sentences if it == section]))
     return "\n\n".join(filter(None, blocks))
 
@@ -47,10 +47,10 @@ def _section(heading: str, lines: list[str]) -> str:
     return "\n".join([heading, "", *(f"- {_plain(line)}" for line in lines)]) if lines else ""
 
 
-def _standing(stages: Stages) -> str:
-    if not stages.lock:
+def _standing(runner: Runner) -> str:
+    if not runner.lock:
         return "This plan is not locked."
-    changed = stages.lock.changes_to(stages.plan, stages.folder)
+    changed = runner.lock.changes_to(runner.plan, runner.folder)
     return "This plan **differs from the locked one**." if changed else "This is the locked plan."
 
 

@@ -11,6 +11,7 @@ from readout.drafting import choices
 from readout.drafting.choices import EVENTS, Ask, Choices, Flags
 from readout.drafting.draft import plan_text
 from readout.errors import ReadoutError, listed
+from readout.paths import relative
 from readout.plan.load import PLAN_FILE, from_tables
 
 ATTRIBUTES = ["# readout: the record is checked byte for byte.", "snapshots/** -text"]
@@ -31,7 +32,7 @@ def start(flags: Flags, folder: Path, title: str | None, ask: Ask | None) -> Ite
         remedy = "Check the name. To draft a plan before that file exists, give --arm and --control."
         raise ReadoutError.at(str(data), expected="a data file", found="none", remedy=remedy)
     chosen = choices.from_file(flags, data, ask) if flags.data and data.exists() else choices.without_data(flags, ask)
-    path = Path(os.path.relpath(data, folder)).as_posix()
+    path = Path(relative(data, folder)).as_posix()
     text = plan_text(chosen, path, flags.sheet, title, secrets.randbelow(1_000_000))
     from_tables(tomllib.loads(text), "the draft")
     folder.mkdir(parents=True, exist_ok=True)

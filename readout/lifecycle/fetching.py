@@ -6,27 +6,27 @@ from pathlib import Path
 
 from readout.data import files
 from readout.errors import DataMissingError, ReadoutError
-from readout.study.stages import Stages
+from readout.workflow.runner import Runner
 
 
-def fetch(stages: Stages) -> Iterator[Path]:
+def fetch(runner: Runner) -> Iterator[Path]:
     """Each of the plan's files, once it is at hand."""
-    for _, source in files.sources(stages.plan):
+    for _, source in files.sources(runner.plan):
         try:
-            file = files.locate(source, stages.folder, stages.data_folders)
+            file = files.locate(source, runner.folder, runner.data_folders)
         except DataMissingError:
             if not (source.url and source.path):
                 raise
-            files.fetch(source, file := _target(stages, source.path))
+            files.fetch(source, file := _target(runner, source.path))
         if file:
             yield file
 
 
-def _target(stages: Stages, path: str) -> Path:
+def _target(runner: Runner, path: str) -> Path:
     """A plan may come from a stranger, so it does not choose where on this machine a download lands."""
-    if stages.data_folders:
-        return stages.data_folders[0] / Path(path).name
-    if not Path(os.path.normpath(stages.folder / path)).is_relative_to(stages.folder):
+    if runner.data_folders:
+        return runner.data_folders[0] / Path(path).name
+    if not Path(os.path.normpath(runner.folder / path)).is_relative_to(runner.folder):
         remedy = "Name a path inside it, or download the file yourself."
         raise ReadoutError.at(path, expected="a path in the plan's folder", found="one outside", remedy=remedy)
-    return stages.folder / path
+    return runner.folder / path

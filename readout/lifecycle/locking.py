@@ -1,40 +1,42 @@
 """Locking a plan, amending it, and starting its record again."""
 
-import os
 from pathlib import Path
 
 from readout import commitments
 from readout.errors import DataMissingError, ReadoutError, RecordError
+from readout.paths import relative
 from readout.plan.load import PLAN_FILE
+from readout.plan.locked_files import syntax_of
 from readout.plan.outline import outline
-from readout.record import history, ledger
-from readout.record.contents import archived, file_of
-from readout.record.fields import result_fields
+from readout.record import history, ledger, maintenance
+from readout.record.canonical import differences, sha256
 from readout.record.formats import NewerFormatError
 from readout.record.history import History
+from readout.record.layout import archived, file_of
 from readout.record.ledger import LEDGER, Entry, Seen
 from readout.record.lock import LOCK, Lock, file_digests
+from readout.record.manifest import versions
 from readout.record.store import MARKDOWN, SUPERSEDED, Record
 from readout.results.gates import DataIdentity
-from readout.study import standing
-from readout.study.changes import of_versions
-from readout.study.order import stages_of
-from readout.study.stages import Stages, record_of
+from readout.workflow import integrity
+from readout.workflow.runner import Runner
+from readout.workflow.stages import stages_of
+from readout.workflow.workspace import record_of
 
 
-def _lock_of(stages: Stages) -> Lock:
-    made = commitments.of_plan(stages)
+def _lock_of(runner: Runner) -> Lock:
+    made = commitments.of_plan(runner)
     for commitment in (it for it in made if it.kind == "clauses"):
-        if (outcome := commitment.run(stages)).status == "broken":
+        if (outcome := commitment.run(runner)).status == "broken":
             raise ReadoutError(f"The plan cannot be locked as it is.\n{outcome.note}")
     return Lock(
-        plan_file=Path(os.path.relpath(stages.folder / PLAN_FILE, record_of(stages).folder)).as_posix(),
-        plan=stages.plan.model_dump(mode="json"),
-        files=file_digests(stages.plan, stages.folder),
-        headings=outline(stages.folder),
-        stages=stages_of(stages.plan),
+        plan_file=Path(relative(runner.folder / PLAN_FILE, record_of(runner).folder)).as_posix(),
+        plan=runner.plan.model_dump(mode="json"),
+        files=file_digests(runner.plan, runner.folder),
+        syntax=file_digests(runner.plan, runner.folder, syntax_of),
+        headings=outline(runner.folder),
+        stages=stages_of(runner.plan),
         commitments={commitment.key: commitment.sentence for commitment in made},
-        fields=result_fields(),
     )
 
 
@@ -44,8 +46,8 @@ def _reason(why: str | None) -> str:
     return why.strip().encode(errors="replace").decode()
 
 
-def lock(stages: Stages) -> Lock:
-    record, made = record_of(stages), _lock_of(stages)
+def lock(runner: Runner) -> Lock:
+    record, made = record_of(runner), _lock_of(runner)
     with record.writing(afresh=True):
         past = History.of(record.folder)
         if record.begun or (past and past.versions):
@@ -82,14 +84,14 @@ def _old_ledgers(record: Record, files: dict[str, bytes]) -> list[bytes]:
     return ledgers
 
 
-def _seen(stages: Stages, seen: Seen) -> Seen:
+def _seen(runner: Runner, seen: Seen) -> Seen:
     """Full-sample effects read the holdout's rows, so a selection made after them is made with the holdout seen."""
-    return "holdout" if seen == "effects" and stages.plan.targeting else seen
+    return "holdout" if seen == "effects" and runner.plan.targeting else seen
 
 
-def supersede(stages: Stages, why: str | None) -> Lock:
-    """The old ledger stays in the record. So do the old results, unless git has them."""
-    record, made, why = record_of(stages), _lock_of(stages), _reason(why)
+def supersede(runner: Runner, why: str | None) -> Lock:
+    """The old ledger stays in the record, and so do the old results."""
+    record, made, why = record_of(runner), _lock_of(runner), _reason(why)
     with record.writing(afresh=True):
         paths = {name: record.folder / name for name in (*record.hashes, *record.strays)}
         old = {name: path.read_bytes() for name, path in paths.items() if path.is_file()}
@@ -100,43 +102,55 @@ def supersede(stages: Stages, why: str | None) -> Lock:
         taken = [int(part) for name in old if name.startswith(SUPERSEDED) and (part := name.split("/")[1]).isdecimal()]
         first = max(taken, default=0) + 1
         files |= {f"{SUPERSEDED}{number}/{LEDGER}": content for number, content in enumerate(ledgers, first)}
-        tracked = history.committed(record.folder)
-        files |= {
-            f"{SUPERSEDED}{first}/{name}": content
-            for name, content in old.items()
-            if name not in tracked and not name.startswith(SUPERSEDED)
-        }
+        files |= {f"{SUPERSEDED}{first}/{name}": it for name, it in old.items() if not name.startswith(SUPERSEDED)}
         chains = sorted(map(_readable, ledgers), key=len)
         # A damaged ledger cannot vouch for how little was seen, so the files beside it count too.
         shown = [it for stage, it in ledger.REVEALS.items() if file_of(stage or "") in {Path(at).name for at in old}]
-        seen = _seen(stages, max([*map(ledger.seen, chains), *shown, "nothing"], key=ledger.SEEN_IN_ORDER.index))
+        seen = _seen(runner, max([*map(ledger.seen, chains), *shown, "nothing"], key=ledger.SEEN_IN_ORDER.index))
         last = chains[-1][-1].hash if chains and chains[-1] else "unknown"
         record.append("lock", files | {LOCK: made.content}, why=why, seen=seen, supersedes=last)
         (record.folder / MARKDOWN).unlink(missing_ok=True)
     return made
 
 
-def amend(stages: Stages, why: str | None) -> Entry:
-    record, made, why = record_of(stages), _lock_of(stages), _reason(why)
+def amend(runner: Runner, why: str | None) -> Entry:
+    record, made, why = record_of(runner), _lock_of(runner), _reason(why)
     if not record.entries and not record.faults():
         raise RecordError("The plan is not locked, so there is nothing to amend. Edit it, and run `readout lock`.")
     with record.writing():
-        standing.check_growth(record, History.of(record.folder))
-        changes = record.typed(LOCK, Lock).changes_to(stages.plan, stages.folder) + _data_changes(stages, record)
-        if not changes and not stages.recorded("gates"):
+        integrity.check_growth(record, History.of(record.folder))
+        changes = record.typed(LOCK, Lock).changes_to(runner.plan, runner.folder) + _data_changes(runner, record)
+        if not changes and not runner.recorded("gates"):
             raise RecordError("Nothing differs from the lock, and nothing is recorded. Edit the plan first.")
-        changes += of_versions(record)
-        seen = _seen(stages, ledger.seen(record.entries))
+        changes += _version_changes(record)
+        seen = _seen(runner, ledger.seen(record.entries))
         fields = {"why": why, "seen": seen, "revision": record.revision + 1, "data": {}}
-        record.append("amendment", archived(record) | {LOCK: made.content}, changes=changes or None, **fields)
+        files = archived(record) | _superseded_in_git(record) | {LOCK: made.content}
+        record.append("amendment", files, changes=changes or None, **fields)
     return record.entries[-1]
 
 
-def _data_changes(stages: Stages, record: Record) -> list[str]:
-    if not stages.recorded("data"):
+def _version_changes(record: Record) -> list[str]:
+    recorded = record.manifest.versions if record.manifest else {}
+    return [f"{name} {old} → {new}" for name, old, new in differences(recorded, versions()) if old and new]
+
+
+def _superseded_in_git(record: Record) -> dict[str, bytes]:
+    """The superseded results that only git holds. In the record they can show that the new start was maintenance."""
+    found, commit = {}, record.entries[0].commit
+    for name, digest in ledger.files_of(maintenance.superseded_entries(record)).items():
+        if commit and (place := maintenance.FIRST_SUPERSEDED + name) not in record.hashes:
+            content = history.file_at(commit, record.folder, name)
+            if content is not None and sha256(content) == digest:
+                found[place] = content
+    return found
+
+
+def _data_changes(runner: Runner, record: Record) -> list[str]:
+    if not runner.recorded("data"):
         return []
     try:
-        now = stages.computing.tables.identity
+        now = runner.computation.tables.identity
     except DataMissingError:
         return ["the data was not at hand, so it was not compared"]
     return record.typed(file_of("data"), DataIdentity).changes_to(now)

@@ -7,32 +7,33 @@ from readout import commitments
 from readout.commitments.commitment import broken_if, flagged_if
 from readout.errors import RecordError
 from readout.lifecycle.concluding import run_of
-from readout.record.contents import AUDIT
 from readout.record.history import History
+from readout.record.layout import AUDIT
 from readout.record.store import MARKDOWN
 from readout.report import markdown, story
 from readout.report.run import Run
 from readout.results.audit import Outcome
-from readout.study import standing
-from readout.study.stages import Stages, record_of
+from readout.workflow import integrity
+from readout.workflow.runner import Runner
+from readout.workflow.workspace import record_of
 
 
-def verify(stages: Stages) -> Run:
+def verify(runner: Runner) -> Run:
     """Writes nothing."""
-    record = record_of(stages)
+    record = record_of(runner)
     if not record.entries and not record.faults():
-        standing.check_growth(record, History.of(record.folder))
+        integrity.check_growth(record, History.of(record.folder))
         raise RecordError(f"{record.shown('')} holds no record to verify. Run `readout lock` first.")
-    outcomes = [commitment.run(stages) for commitment in commitments.of_study(stages)]
-    run = run_of(stages, outcomes)
+    outcomes = [commitment.run(runner) for commitment in commitments.of_study(runner)]
+    run = run_of(runner, outcomes)
     if not run.contents.entries:
         return run
-    return run_of(stages, [*outcomes, *_audit(run), *_rendering(run)])
+    return run_of(runner, [*outcomes, *_audit(runner, run), *_rendering(run)])
 
 
-def _audit(run: Run) -> Iterator[Outcome]:
+def _audit(runner: Runner, run: Run) -> Iterator[Outcome]:
     """The readout shows the flags in commitments.json, so none may have gone from it."""
-    if run.state != "complete":
+    if run.state != "complete" or runner.corrections:
         return
     recorded = {it.key: it.status for it in run.contents.audit.outcomes} if run.contents.audit else {}
     # What git can show differs from clone to clone.
@@ -62,7 +63,9 @@ def as_json(run: Run) -> dict[str, Any]:
         "headline": story.headline(run),
         "recommendation": decision.recommendation.model_dump() if decision else None,
         "amendments": [
-            it.model_dump(include={"time", "revision", "why", "seen", "changes", "supersedes"}) for it in changes
+            it.model_dump(include={"time", "revision", "why", "seen", "changes", "supersedes"})
+            | {"maintenance": it.number in contents.maintenance}
+            for it in changes
         ],
         "earlier": [
             {

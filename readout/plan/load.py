@@ -2,7 +2,6 @@
 
 import copy
 import json
-import os
 import re
 import tomllib
 from collections.abc import Iterator
@@ -13,6 +12,7 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from readout.errors import PlanError, ReadoutError, closest, nearest
+from readout.paths import relative
 from readout.plan.base import MOST_PLAN_BYTES, Mistake, Place
 from readout.plan.encoding import decoded
 from readout.plan.json_schema import keys_at
@@ -54,7 +54,7 @@ def plan_file(path: Path) -> Path:
 
 
 def plan_text(file: Path) -> str:
-    where = os.path.relpath(file)
+    where = relative(file)
     if (size := file.stat().st_size) > MOST_PLAN_BYTES:
         expected = f"a plan of at most {MOST_PLAN_BYTES:,} bytes"
         raise PlanError.at(where, expected=expected, found=f"{size:,}", remedy="Split the study.")
@@ -66,7 +66,7 @@ def plan_text(file: Path) -> str:
 
 
 def load(file: Path) -> Plan:
-    where, text = os.path.relpath(file), plan_text(file)
+    where, text = relative(file), plan_text(file)
     try:
         given = tomllib.loads(text)
     except RecursionError:

@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from readout.plan.companions import headings, own_test_files
+from readout.plan.locked_files import headings, own_test_files
 from readout.results.audit import HEADINGS
 
 TEST_FILE = re.compile(r"(?:test_)?(?:(\d+)_)?(.*?)(?:_test)?\.py")

@@ -9,41 +9,66 @@ import pytest
 
 if TYPE_CHECKING:
     from readout.plugin.session import Session
-    from readout.study.door import Study
+    from readout.study import Study
 
 SESSION = "readout-session"
-# Other tools have files of this name too.
-LOOKS_LIKE_A_PLAN = re.compile(rb"^\W*(format\s*=\s*\d|(design|metrics|hypotheses)\b)", re.MULTILINE)
+# Other tools have files of this name too, and may share a word or two with a plan.
+PLAN_KEY = re.compile(
+    rb"(?:^|[\[{,.])[ \t]*(design|hypotheses|metrics|arm|control|allocation|treatment)[ \t]*[=.\]]", re.M
+)
+FEWEST_PLAN_KEYS = 3
+FLAGS = {
+    "--record": "compute and record the results that are due, once",
+    "--rehearse": "run each plan on simulated data, and record nothing",
+}
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
     group = parser.getgroup("readout")
-    group.addoption("--record", action="store_true", help="compute and record the results that are due, once")
     group.addoption("--record-through", metavar="STAGE", help="record, and stop after this stage")
-    group.addoption("--rehearse", action="store_true", help="run each plan on simulated data, and record nothing")
     parser.addini("readout_data_folders", "more folders in which to look for a plan's data files", type="paths")
     parser.addini(
         "readout_optional_data", "folders of plans whose record is checked if their data is absent", type="paths"
     )
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_load_initial_conftests(parser: pytest.Parser, args: list[str]) -> Generator[None]:
+    """Another plugin or a conftest.py may have a flag of the same name, so these are added last, and only on demand."""
+    yield
+    for flag, text in FLAGS.items():
+        if {flag, "-h", "--help"} & set(args) and not _defined(parser, flag):
+            parser.getgroup("readout").addoption(flag, action="store_true", dest=f"readout_{flag[2:]}", help=text)
+
+
+def _defined(parser: pytest.Parser, flag: str) -> bool:
+    try:
+        return flag not in parser.parse_known_and_unknown_args([flag])[1]
+    except pytest.UsageError:  # it wants a value
+        return True
+
+
+def is_rehearsal(config: pytest.Config) -> bool:
+    return bool(config.getoption("readout_rehearse", False))
+
+
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line("markers", "clause(*numbers): the clauses of plan.md that this test claims")
-    if config.getoption("rehearse") and recorded_through(config):
+    if is_rehearsal(config) and recorded_through(config):
         raise pytest.UsageError("A rehearsal records nothing. Run `pytest --rehearse` and `pytest --record` apart.")
 
 
 def recorded_through(config: pytest.Config) -> str | None:
     """The last stage that this run is to record."""
-    return config.getoption("record_through") or ("decision" if config.getoption("record") else None)
+    return config.getoption("record_through") or ("decision" if config.getoption("readout_record", False) else None)
 
 
 def is_plan(file: Path) -> bool:
-    return (
-        file.name == "plan.toml"
-        and file.is_file()
-        and bool(LOOKS_LIKE_A_PLAN.search(file.read_bytes().replace(b"\0", b"")))
-    )
+    if file.name != "plan.toml" or not file.is_file():
+        return False
+    keys = set(PLAN_KEY.findall(file.read_bytes().replace(b"\0", b"")))
+    looks_like_one = len(keys) >= FEWEST_PLAN_KEYS and bool(keys & {b"design", b"hypotheses"})
+    return looks_like_one or (file.parent / "snapshots" / "ledger.jsonl").is_file()
 
 
 def session_of(config: pytest.Config) -> "Session":
@@ -51,7 +76,7 @@ def session_of(config: pytest.Config) -> "Session":
         from readout.plugin.session import Session
 
         kind: type[Session] = Session
-        if config.getoption("rehearse"):
+        if is_rehearsal(config):
             from readout.plugin.rehearsing import RehearsalSession
 
             kind = RehearsalSession
@@ -62,15 +87,13 @@ def session_of(config: pytest.Config) -> "Session":
 
 def pytest_ignore_collect(collection_path: Path, config: pytest.Config) -> bool | None:
     """A rehearsal imports no test, since one might read the real data as it loads."""
-    return (config.getoption("rehearse") and collection_path.suffix == ".py") or None
+    return (is_rehearsal(config) and collection_path.suffix == ".py") or None
 
 
 def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
-    if not is_plan(file_path):
+    if not is_plan(file_path) and not (file_path.name == "plan.toml" and parent.session.isinitpath(file_path)):
         return None
-    from readout.lifecycle.garbage import collect_rarely
-
-    parent.config.add_cleanup(collect_rarely())
+    session_of(parent.config)  # before any test is collected, so that each finds its fixtures
     from readout.plugin.items import PlanFile
 
     return PlanFile.from_parent(parent, path=file_path)
@@ -78,7 +101,7 @@ def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Col
 
 @pytest.hookimpl(wrapper=True, tryfirst=True)
 def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> Generator[None]:
-    if config.getoption("rehearse"):
+    if is_rehearsal(config):
         config.hook.pytest_deselected(items=[item for item in items if not is_plan(item.path)])
         items[:] = [item for item in items if is_plan(item.path)]
     studies = {folder for folder in {item.path.parent for item in items} if is_plan(folder / "plan.toml")}
@@ -88,7 +111,7 @@ def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item
         session_of(config).arrange(collected, items)
     elif recorded_through(config):
         raise pytest.UsageError("There is no plan.toml to record here. Name a plan or its folder.")
-    elif config.getoption("rehearse") and not config.pluginmanager.has_plugin(SESSION):
+    elif is_rehearsal(config) and not config.pluginmanager.has_plugin(SESSION):
         raise pytest.UsageError("There is no plan.toml to rehearse here. Name a plan or its folder.")
 
 

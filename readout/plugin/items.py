@@ -12,15 +12,22 @@ from readout.commitments.commitment import Commitment
 from readout.errors import ReadoutError
 from readout.plugin import session_of
 from readout.results.audit import Outcome
-from readout.study.stages import Stages
+from readout.workflow.runner import Runner
 
 OUTCOME = pytest.StashKey[Outcome]()
 
 
 class CommitmentItem(pytest.Function):
-    def __init__(self, *, commitment: Commitment, stages: Stages, **arguments: Any) -> None:
-        def check() -> None:
-            self.stash[OUTCOME] = outcome = commitment.run(stages)
+    def __init__(self, *, commitment: Commitment, runner: Runner, **arguments: Any) -> None:
+        def check(request: pytest.FixtureRequest) -> None:
+            self.stash[OUTCOME] = outcome = commitment.run(runner)
+            if (stage := commitment.stage or "") in runner.recomputed and self.config.pluginmanager.has_plugin(
+                "syrupy"
+            ):
+                try:
+                    request.getfixturevalue("snapshot")(name=stage).assert_match(runner.recomputed[stage])
+                except ReadoutError as error:
+                    pytest.fail(str(error), pytrace=False)
             if outcome.status == "broken":
                 pytest.fail(outcome.note or "", pytrace=False)
             if outcome.status not in ("kept", "flagged"):
@@ -45,8 +52,8 @@ class PlanFile(pytest.Module):
 
     def collect(self) -> Iterator[pytest.Item]:
         try:
-            stages = session_of(self.config).stages(self.path.parent)
-            made = commitments.of_study(stages)
+            runner = session_of(self.config).runner(self.path.parent)
+            made = commitments.of_study(runner)
         except ReadoutError as error:
             raise self.CollectError(str(error)) from None
         names: set[str] = set()
@@ -55,4 +62,4 @@ class PlanFile(pytest.Module):
             name = re.sub(r":(?=:)|[\x00-\x1f\x7f-\x9f]", " ", commitment.sentence).replace("[", "(").replace("]", ")")
             name = f"{name} ({commitment.key})" if name in names else name
             names.add(name)
-            yield CommitmentItem.from_parent(self, name=name, commitment=commitment, stages=stages)
+            yield CommitmentItem.from_parent(self, name=name, commitment=commitment, runner=runner)

@@ -12,7 +12,7 @@ from readout.plugin.session import Session
 from readout.rehearsal import Rehearsing
 from readout.report.run import Run
 from readout.results.audit import Outcome
-from readout.study.stages import Stages
+from readout.workflow.runner import Runner
 
 
 class RehearsalSession(Session):
@@ -20,13 +20,13 @@ class RehearsalSession(Session):
         super().__init__(config)
         self._rehearsals: dict[Path, Rehearsing] = {}
 
-    def stages(self, folder: Path) -> Stages:
-        if folder not in self._stages:
+    def runner(self, folder: Path) -> Runner:
+        if folder not in self._runner:
             folders = self._config.getini("readout_data_folders") or data_folders(folder)
             with progress.on_terminal():
                 self._rehearsals[folder] = Rehearsing(load.load(load.plan_file(folder)), folder, folders)
-            self._stages[folder] = self._rehearsals[folder].stages
-        return self._stages[folder]
+            self._runner[folder] = self._rehearsals[folder].runner
+        return self._runner[folder]
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         if hasattr(self._config, "workerinput") or session.exitstatus == pytest.ExitCode.INTERRUPTED:
@@ -37,7 +37,7 @@ class RehearsalSession(Session):
                 session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
     def _concluded(self, folder: Path, outcomes: list[Outcome]) -> Run:
-        self.stages(folder)  # under xdist the controller has collected nothing
+        self.runner(folder)  # under xdist the controller has collected nothing
         try:
             with progress.on_terminal():
                 return self._rehearsals[folder].conclude(outcomes)

@@ -1,6 +1,5 @@
 """One pytest run's studies: the order of their tests, their outcomes, and how the run ends."""
 
-import gc
 import sys
 from collections import defaultdict
 from collections.abc import Generator
@@ -10,21 +9,28 @@ from typing import Any
 import pytest
 
 from readout import progress
-from readout.commitments.commitment import Finding, finding_of
-from readout.errors import NotYetDueError, ReadoutError
+from readout.commitments.commitment import Finding, agreed, finding_of
+from readout.errors import DataMissingError, NotYetDueError, ReadoutError
 from readout.lifecycle.concluding import conclude
-from readout.plan.companions import own_tests
+from readout.plan.locked_files import own_tests
 from readout.plan.outline import outline, section_of, sentence_of
-from readout.plugin import recorded_through
+from readout.plugin import is_plan, recorded_through
 from readout.plugin.items import OUTCOME, CommitmentItem
+from readout.plugin.snapshots import study_snapshot
+from readout.record.layout import OWN
 from readout.report import terminal
 from readout.report.run import Run
 from readout.results.audit import COLOURS, Outcome
-from readout.study.door import Study, open_stages
-from readout.study.order import unblinding_stage
-from readout.study.stages import Stages
+from readout.study import Study
+from readout.workflow.blinding import unblinding_stage
+from readout.workflow.runner import Runner, open_study
 
-REWRITING = {"update_snapshots": "--snapshot-update", "force_regen": "--force-regen", "regen_all": "--regen-all"}
+REWRITING = {
+    "update_snapshots": "--snapshot-update",
+    "update_new_snapshots_only": "--snapshot-update-new-only",
+    "force_regen": "--force-regen",
+    "regen_all": "--regen-all",
+}
 MARKUP = COLOURS | {"bold": "bold"}
 LETTERS = {"flagged": "!", "blocked": "b", "not yet due": "-"}
 
@@ -32,30 +38,34 @@ LETTERS = {"flagged": "!", "blocked": "b", "not yet due": "-"}
 class Session:
     def __init__(self, config: pytest.Config) -> None:
         self._config = config
-        self._stages: dict[Path, Stages] = {}
+        self._runner: dict[Path, Runner] = {}
         self._unselected: dict[Path, int] = {}
         self._selected: dict[Path, int] = {}
         self._outcomes: dict[Path, dict[str, Outcome]] = defaultdict(dict)
         self._excused: dict[Path, set[str]] = defaultdict(set)
         self._runs: list[Run] = []
-        self._only_studies = False
 
-    def stages(self, folder: Path) -> Stages:
-        if folder not in self._stages:
+    def runner(self, folder: Path) -> Runner:
+        if folder not in self._runner:
             config = self._config
             through = recorded_through(config)
             optional = folder.resolve() in [path.resolve() for path in config.getini("readout_optional_data")]
             listed = {"data_folders": folders} if (folders := config.getini("readout_data_folders")) else {}
-            self._stages[folder] = open_stages(folder, record_through=through, data_optional=optional, **listed)
-        return self._stages[folder]
+            self._runner[folder] = open_study(folder, record_through=through, data_optional=optional, **listed)
+        return self._runner[folder]
 
     def study(self, folder: Path) -> Study:
-        return Study._over(self.stages(folder))
+        return Study._over(self.runner(folder))
+
+    @pytest.fixture
+    def snapshot(self, request: pytest.FixtureRequest, snapshot: Any) -> Any:
+        """syrupy's fixture. Beside a plan, its snapshots are recorded, blinded and hashed with the study's results."""
+        folder = request.path.parent
+        return study_snapshot(snapshot, self.runner(folder), request) if is_plan(folder / "plan.toml") else snapshot
 
     def arrange(self, collected: list[pytest.Item], selected: list[pytest.Item]) -> None:
         """Count what each study's run leaves out, and put its tests in the order of its plan."""
         chosen = set(selected)
-        self._only_studies = chosen <= set(collected)
         folders = dict.fromkeys(item.path.parent for item in collected if item in chosen)
         if not folders and recorded_through(self._config):
             raise pytest.UsageError("No test of a study is selected, so nothing would be recorded. Select them all.")
@@ -123,13 +133,13 @@ class Session:
     def _finding(self, item: pytest.Item, call: pytest.CallInfo[None], report: pytest.TestReport) -> Finding | None:
         """For a test of the study's own. None where a mark excused it."""
         error = call.excinfo.value if call.excinfo else None
-        if error and isinstance(error.__context__, NotYetDueError):
+        if error and isinstance(error.__context__, NotYetDueError | DataMissingError):
             error = error.__context__  # a `pytest.raises` that expected another error met this one first
-        stages = self._stages.get(item.path.parent)
-        if isinstance(error, ReadoutError) and stages:
-            finding = finding_of(error, stages)
+        runner = self._runner.get(item.path.parent)
+        if isinstance(error, ReadoutError) and runner:
+            finding = finding_of(error, runner)
             # A halt of the study itself is reported once, by its own commitment. A variant's is this test's failure.
-            if finding.status == "blocked" and not stages.halted:
+            if finding.status == "blocked" and not runner.halted:
                 finding = Finding("broken", finding.note)
             if finding.status == "broken":
                 report.longrepr = str(error)
@@ -138,11 +148,15 @@ class Session:
                 report.longrepr = (str(item.path), (item.location[1] or 0) + 1, f"{finding.status}: {finding.note}")
             return finding
         if report.failed:
-            if call.excinfo and stages and not stages.recorded(unblinding_stage(stages.plan)):
+            if call.excinfo and runner and not runner.recorded(unblinding_stage(runner.plan)):
                 # Locals and arguments could hold outcomes by arm.
                 report.longrepr = _without_values(item, call.excinfo)
             return Finding("broken", call.excinfo.exconly().splitlines()[0][:200] if call.excinfo else None)
-        return None if report.skipped else Finding("kept")
+        if report.skipped:
+            return None
+        # The snapshots that have been checked since the last test are this test's.
+        own = [name for name in runner.agreements if name.startswith(OWN)] if runner else []
+        return agreed(runner.agreements.pop(name) for name in own) if runner else Finding("kept")
 
     def hear(self, report: pytest.TestReport) -> None:
         heard: dict[str, Any] = report.readout
@@ -168,7 +182,7 @@ class Session:
             unreached = self._selected[folder] - sum(outcome.own for outcome in outcomes.values())
             left_out = self._unselected[folder] + max(unreached, 0) + len(self._excused[folder])
             with progress.on_terminal():
-                run = conclude(self.stages(folder), list(outcomes.values()), left_out)
+                run = conclude(self.runner(folder), list(outcomes.values()), left_out)
             self._runs.append(run)
             if run.state == "halted" and session.exitstatus == pytest.ExitCode.OK:
                 session.exitstatus = pytest.ExitCode.TESTS_FAILED
@@ -179,12 +193,14 @@ class Session:
             terminalreporter.section(" ".join(run.contents.plan.title.split()), bold=True)
             for text, style in terminal.lines(run, verbose=self._config.get_verbosity() > 0):
                 terminalreporter.line(text, **{MARKUP[style]: True} if style in MARKUP else {})
-
-    @pytest.hookimpl(tryfirst=True)
-    def pytest_unconfigure(self) -> None:
-        """pytest ends by searching every object for leaks, which among the scientific libraries is a tenth of a run."""
-        if self._only_studies:
-            gc.freeze()
+            if (
+                run.state != "complete"
+                and "--record" in self._config.invocation_params.args
+                and not recorded_through(self._config)
+            ):
+                terminalreporter.line(
+                    "This project has its own --record. To record, run `pytest --record-through decision`."
+                )
 
 
 def _without_values(item: pytest.Item, error: pytest.ExceptionInfo[BaseException]) -> Any:

@@ -1,6 +1,5 @@
 """What git can say about a record."""
 
-import os
 import subprocess
 from dataclasses import dataclass
 from pathlib import Path
@@ -26,13 +25,8 @@ def head(folder: Path) -> str | None:
     return commit.decode().strip() if commit else None
 
 
-def committed(folder: Path) -> set[str]:
-    """The files in the folder that git's last commit holds as they stand."""
-    held = _git(folder, "ls-tree", "-r", "-z", "--name-only", "HEAD")
-    changed = _git(folder, "diff", "-z", "--name-only", "--no-renames", "--relative", "HEAD", "--", ".")
-    if held is None or changed is None:
-        return set()
-    return {os.fsdecode(name) for name in {*held.split(b"\0")} - {*changed.split(b"\0")}}
+def file_at(commit: str, folder: Path, name: str) -> bytes | None:
+    return _git(folder, "cat-file", "blob", "--end-of-options", f"{commit}:./{name}")
 
 
 def would_commit(file: Path) -> bool:

@@ -89,6 +89,12 @@ def parse(content: bytes, where: str = LEDGER) -> list[Entry]:
     return entries
 
 
+def files_of(entries: Sequence[Entry]) -> dict[str, str]:
+    """The hash of each file that these entries leave in the record."""
+    named = {name: digest for entry in entries for name, digest in entry.files.items()}
+    return {name: digest for name, digest in named.items() if digest}
+
+
 def seen(entries: Sequence[Entry]) -> Seen:
     """The most that readout has shown by the end of these entries."""
     shown = [REVEALS.get(entry.stage, "nothing") for entry in entries]

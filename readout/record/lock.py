@@ -1,13 +1,14 @@
 """The lock: everything that fixes a study's meaning."""
 
-import os
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from pydantic import ValidationError
+from pydantic import Field, ValidationError, model_validator
 
 from readout.errors import RecordError
-from readout.plan.companions import locked_files, text_of
+from readout.paths import relative
+from readout.plan.locked_files import locked_files, syntax_of, text_of
 from readout.plan.schema import Plan
 from readout.record.canonical import described, differences, json_bytes, sha256
 from readout.record.formats import FORMAT, UPGRADE
@@ -16,9 +17,9 @@ from readout.results.estimates import Result
 LOCK = "lock.json"
 
 
-def file_digests(plan: Plan, folder: Path) -> dict[str, str]:
-    files = {Path(os.path.relpath(file, folder)).as_posix(): file for file in locked_files(plan, folder)}
-    return {name: sha256(text_of(file).encode()) for name, file in files.items()}
+def file_digests(plan: Plan, folder: Path, reading: Callable[[Path], str] = text_of) -> dict[str, str]:
+    files = {Path(relative(file, folder)).as_posix(): file for file in locked_files(plan, folder)}
+    return {name: sha256(reading(file).encode()) for name, file in files.items()}
 
 
 class Lock(Result):
@@ -28,13 +29,20 @@ class Lock(Result):
     plan: dict[str, Any]
     """With every default filled in."""
     files: dict[str, str]
+    """A digest of each locked file's text."""
+    syntax: dict[str, str] = Field(default_factory=dict)
+    """A digest of each one without its layout, which no formatter changes."""
     headings: dict[str, str]
     """By section, in reading order."""
     stages: list[str]
     commitments: dict[str, str]
     """Each one's sentence, by its key. A later release's stages and commitments are not among them, and do not run."""
-    fields: dict[str, list[str]]
-    """The fields of each type of result."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_result_types(cls, stored: Any) -> Any:
+        """Locks of release 0.1.0 list them under "fields"."""
+        return {key: it for key, it in stored.items() if key != "fields"} if isinstance(stored, dict) else stored
 
     @property
     def content(self) -> bytes:
@@ -50,8 +58,20 @@ class Lock(Result):
             raise RecordError.at(LOCK, expected="a plan that this release reads", found=found, remedy=UPGRADE) from None
 
     def changes_to(self, plan: Plan, folder: Path) -> list[str]:
-        changes = differences(self.locked_plan.model_dump(mode="json"), plan.model_dump(mode="json"))
-        found = [described(*change) for change in changes]
-        for name, before, after in differences(self.files, file_digests(plan, folder)):
-            found.append(f"{name} was {'changed' if before and after else 'added' if after else 'removed'}")
+        found = [described(*change) for change in self.changed_keys(plan)]
+        texts = file_digests(plan, folder)
+        if texts != self.files:
+            files = self.changed_files(texts, file_digests(plan, folder, syntax_of))
+            found += [f"{name} was {what}" for name, what in files.items()]
         return found
+
+    def changed_keys(self, plan: Plan) -> list[tuple[str, Any, Any]]:
+        return list(differences(self.locked_plan.model_dump(mode="json"), plan.model_dump(mode="json")))
+
+    def changed_files(self, texts: dict[str, str], syntax: dict[str, str]) -> dict[str, str]:
+        """By name, "changed", "added" or "removed". One that was only reformatted is not among them."""
+        return {
+            name: "changed" if before and after else "added" if after else "removed"
+            for name, before, after in differences(self.files, texts)
+            if name not in syntax or syntax[name] != self.syntax.get(name)
+        }

@@ -16,12 +16,13 @@ from filelock import FileLock
 from pydantic import ValidationError
 
 from readout.errors import RecordError
+from readout.paths import relative
 from readout.record import history, ledger
 from readout.record.canonical import json_bytes, result_bytes, sha256
 from readout.record.formats import FORMAT, UPGRADE, NewerFormatError
 from readout.record.ledger import LEDGER, RESTORE, Entry, Event
 from readout.record.lock import LOCK, Lock
-from readout.record.manifest import MANIFEST, Manifest, versions
+from readout.record.manifest import MANIFEST, Environment, Manifest, this_environment, versions
 from readout.record.writing import plain_write_errors, write_atomically
 from readout.results.estimates import Result
 
@@ -29,7 +30,9 @@ Typed = TypeVar("Typed", bound=Result)
 PENDING, SUPERSEDED = ".pending", "superseded/"
 CROWDED = "A record needs a folder to itself. Move those files, or name another folder with `record` in plan.toml."
 MARKDOWN, PAGE = "readout.md", "readout.html"
-HOUSEKEEPING = {".gitattributes": b"* -text\n", ".gitignore": f"{PAGE}\n.*\n!.git*\n".encode()}
+# "!*" takes back whatever the repository's own rules ignore, such as *.csv.
+GIT_SETTINGS = {".gitattributes": ["* -text"], ".gitignore": ["!*", PAGE, ".*", "!.git*"]}
+RECORDING_EVENTS = ("recording", "seal", "selection")
 
 
 def _read(path: Path) -> bytes | None:
@@ -58,8 +61,7 @@ class Record:
                 raise
             except RecordError as error:
                 self.ledger_fault = error
-            named = {name: digest for entry in self.entries for name, digest in entry.files.items()}
-            self.hashes = {name: digest for name, digest in named.items() if digest}
+            self.hashes = ledger.files_of(self.entries)
             self.found = {name: self._find(name, digest) for name, digest in self.hashes.items()}
             self.strays = self._strays()
             if _read(self.folder / LEDGER) == self.ledger:  # else a writer came between
@@ -82,7 +84,7 @@ class Record:
         return sorted(set(names) - known)
 
     def shown(self, name: str) -> str:
-        return os.path.relpath(self.folder / name)
+        return relative(self.folder / name)
 
     @property
     def revision(self) -> int:
@@ -144,6 +146,11 @@ class Record:
     def manifest(self) -> Manifest | None:
         return self.typed(MANIFEST, Manifest) if MANIFEST in self.hashes else None
 
+    def environment_of(self, name: str) -> Environment:
+        """The one in which this file was recorded."""
+        entry = max(it.number for it in self.entries if name in it.files)
+        return self.typed(MANIFEST, Manifest).environment(entry)
+
     def check(self) -> None:
         if faults := self.faults():
             raise RecordError("\n".join([*faults, RESTORE if self.begun else CROWDED]))
@@ -171,7 +178,7 @@ class Record:
             plan_sha256=sha256(json_bytes(lock.plan)),
             data_sha256=self.typed(MANIFEST, Manifest).data_sha256 if earlier and data is None else data or {},
             seed=lock.plan["seed"],
-            versions=versions(),
+            **self._environments(event),
         )
         contents = {**files, MANIFEST: result_bytes(manifest)}
         entry = {
@@ -187,15 +194,32 @@ class Record:
         }
         line, drafts = ledger.line_of(entry | fields), self.folder / PENDING
         with plain_write_errors(self.folder):
-            for name, housekeeping in HOUSEKEEPING.items():
-                if not (self.folder / name).exists():
-                    write_atomically(self.folder / name, housekeeping, drafts)
+            self.write_git_settings(drafts)
             for name, content in contents.items():
                 if content is not None:
                     write_atomically(self._pending(name, sha256(content)), content)
             write_atomically(self.folder / LEDGER, ((self.ledger or b"") if earlier else b"") + line, drafts)
             self.refresh()
             self._settle()
+
+    def _environments(self, event: Event) -> dict[str, Any]:
+        """The manifest's fields for them. An event that records no result leaves them as they are."""
+        if event == "lock":
+            return {"versions": versions()}
+        manifest = self.typed(MANIFEST, Manifest)
+        latest, earlier = manifest.environment(), manifest.earlier
+        if event in RECORDING_EVENTS and this_environment() != latest:
+            if any(entry.event in RECORDING_EVENTS for entry in self.entries):
+                earlier = (earlier or {}) | {manifest.entries: latest}
+            latest = this_environment()
+        return dict(latest) | {"earlier": earlier}
+
+    def write_git_settings(self, drafts: Path | None = None) -> None:
+        """Lines that are missing go first, so that any which the user added still have the last word."""
+        for name, lines in GIT_SETTINGS.items():
+            present = _read(self.folder / name) or b""
+            if missing := [line for line in lines if line.encode() not in present.splitlines()]:
+                write_atomically(self.folder / name, "\n".join([*missing, ""]).encode() + present, drafts)
 
     def _settle(self) -> None:
         if not (self.folder / PENDING).exists():

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from readout.errors import RecordError
+from readout.paths import relative
 
 
 @contextmanager
@@ -36,4 +37,4 @@ def plain_write_errors(folder: Path) -> Iterator[None]:
     except OSError as error:
         remedy = "Nothing was lost. Mend that and run the same command again."
         found = f"this: {error.strerror or error}"
-        raise RecordError.at(os.path.relpath(folder), expected="to write there", found=found, remedy=remedy) from None
+        raise RecordError.at(relative(folder), expected="to write there", found=found, remedy=remedy) from None

@@ -35,7 +35,7 @@ class Rehearsing:
             clusters = plan.design.error_groups
             groups = earlier[clusters].nunique() if earlier is not None and clusters in earlier else None
             allotment = Allotment.of(population, stated, groups)
-            self.stages, self._notes = scratch_study(population, allotment, folder)
+            self.runner, self._notes = scratch_study(population, allotment, folder)
         self._trials = Trials(plan, population, allotment)
 
     @cached_property
@@ -44,10 +44,10 @@ class Rehearsing:
 
     def conclude(self, outcomes: Sequence[Outcome], left_out: int = 0) -> Run:
         """Write the page, and give the run to report."""
-        stages, folder = self.stages, self.stages.folder / FOLDER
+        runner, folder = self.runner, self.runner.folder / FOLDER
         outcomes = list(outcomes)
         try:
-            stages.result("decision")
+            runner.result("decision")
         except ReadoutError as error:
             if not any(outcome.status == "broken" for outcome in outcomes):
                 sentence = "the plan runs on simulated data"
@@ -56,13 +56,13 @@ class Rehearsing:
                 )
         audit = Audit(outcomes=outcomes)
         run = Run(
-            contents=Contents(stages.plan, stages.sections),
+            contents=Contents(runner.plan, runner.sections),
             state="halted" if audit.having("broken", "blocked") else "complete",
             audit=audit,
-            headings=outline(stages.folder),
+            headings=outline(runner.folder),
             folder=folder,
             left_out=left_out,
-            gates=stages.sections.gates,
+            gates=runner.sections.gates,
             rehearsal=self.figures,
         )
         with plain_write_errors(folder):

@@ -6,7 +6,7 @@ from typing import TypeVar
 from readout.data.split import MOST_RESAMPLED_UNITS
 from readout.plan.schema import Plan
 from readout.plan.targeting import Model, Ranking, Targeting
-from readout.study.stages import Stages
+from readout.workflow.runner import Runner
 from readout.worlds.allotment import Allotment
 from readout.worlds.population import Population
 from readout.worlds.sample import tables
@@ -20,7 +20,7 @@ FAR_FUTURE = "9000-01-01"
 Learner = TypeVar("Learner", bound=Model)
 
 
-def scratch_study(population: Population, planned: Allotment, folder: Path) -> tuple[Stages, list[str]]:
+def scratch_study(population: Population, planned: Allotment, folder: Path) -> tuple[Runner, list[str]]:
     """With the ways in which it departs from the plan."""
     plan, allotment, notes = population.plan, planned, []
     slow = plan.targeting or any(it.bootstrap or it.method == "randomization" for it in plan.hypotheses.values())
@@ -44,7 +44,7 @@ def scratch_study(population: Population, planned: Allotment, folder: Path) -> t
     if changes["targeting"] != plan.targeting:
         notes.append("The one simulated study fits fewer models than the plan would, and tunes none.")
     scratch: Plan = plan.model_copy(update=changes)
-    return Stages(scratch, folder, None, frames=tables(population, allotment)), notes
+    return Runner(scratch, folder, None, frames=tables(population, allotment)), notes
 
 
 def _untuned(targeting: Targeting) -> Targeting:

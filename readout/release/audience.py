@@ -18,10 +18,10 @@ from readout.plan.schema import Plan
 from readout.release.store import Kept
 from readout.results.targeting import Rule
 from readout.stats.hashing import PRIME, seeded_hash
-from readout.study.computing import Computing
-from readout.study.door import Study
-from readout.study.stages import Stages
+from readout.study import Study
 from readout.targeting.setting import Setting
+from readout.workflow.computation import Computation
+from readout.workflow.runner import Runner
 
 if TYPE_CHECKING:
     from readout.targeting import Frozen
@@ -59,15 +59,15 @@ class Audience:
 
 def audience_of(study: Study, request: Request | None = None) -> Audience:
     """What a first release would hold. It reads no earlier one, so it works in any clone, and writes nothing."""
-    return drawn(study._stages, request or Request(), [])
+    return drawn(study._runner, request or Request(), [])
 
 
-def drawn(stages: Stages, request: Request, earlier: Sequence[Kept]) -> Audience:
+def drawn(runner: Runner, request: Request, earlier: Sequence[Kept]) -> Audience:
     """Whatever the `earlier` releases suppressed by is applied again, and whoever they held back stays held back."""
-    plan, stated = stages.plan, Setting(stages.plan).targeting.audience or Stated()
-    winner = stages.result("holdout").winner.policy
-    if stages.absent_data or not (frozen := stages.computing.frozen):
-        raise stages.absent_data or ReadoutError("The study has no frozen models.")
+    plan, stated = runner.plan, Setting(runner.plan).targeting.audience or Stated()
+    winner = runner.result("holdout").winner.policy
+    if runner.absent_data or not (frozen := runner.computation.frozen):
+        raise runner.absent_data or ReadoutError("The study has no frozen models.")
     policy, by = request.policy or stated.policy or winner, request.by or stated.by
     if policy not in frozen.rules:
         raise ReadoutError(f'There is no policy "{policy}". {nearest(policy, frozen.rules)}')
@@ -77,13 +77,14 @@ def drawn(stages: Stages, request: Request, earlier: Sequence[Kept]) -> Audience
         raise ReadoutError.at("--hold-back", expected="a share below 1", found=f"{share:g}", remedy=remedy)
     carried = (name for release in earlier for name in release.suppress_by)
     suppress_by = sorted({name for name in (stated.suppress, request.suppress, *carried) if name})
-    roster = Roster(_described(_units_with(stages, by, suppress_by), by, suppress_by, share))
+    roster = Roster(_described(_units_with(runner, by, suppress_by), by, suppress_by, share))
     segments = _segments(roster.levels(MOST_SEGMENTS + 1), request.merge)
     members_before = (batch for release in earlier for batch in release.members())
-    suppressed = roster.draw(_assigned(stages, frozen, policy), segments, members_before)
+    suppressed = roster.draw(_assigned(runner, frozen, policy), segments, members_before)
     return Audience(
         rule=frozen.rules[policy],
-        aggregate=_in_words(plan, frozen.rules[policy], stages.computing.units.size) + (f", cut by {by}" if by else ""),
+        aggregate=_in_words(plan, frozen.rules[policy], runner.computation.units.size)
+        + (f", cut by {by}" if by else ""),
         roster=roster,
         sizes=roster.sizes(),
         held_back=roster.held_back(),
@@ -92,10 +93,10 @@ def drawn(stages: Stages, request: Request, earlier: Sequence[Kept]) -> Audience
     )
 
 
-def _assigned(stages: Stages, frozen: "Frozen", policy: str) -> Iterator[pa.RecordBatch]:
+def _assigned(runner: Runner, frozen: "Frozen", policy: str) -> Iterator[pa.RecordBatch]:
     """The `key`, `treatment`, `score` and `tie` of each unit whom the policy treats."""
-    computing, arms = stages.computing, pa.array(stages.plan.design.arms)
-    for it in computing.units.engine.batches(computing.assignment(frozen, policy)):
+    computation, arms = runner.computation, pa.array(runner.plan.design.arms)
+    for it in computation.units.engine.batches(computation.assignment(frozen, policy)):
         order = {"score": it["score"], "tie": it["tie"]}
         yield pa.record_batch({"key": it["_key"], "treatment": arms.take(it["arm"])} | order)
 
@@ -107,17 +108,17 @@ def _in_words(plan: Plan, rule: Rule, population: int) -> str:
     return f"those of {among} whom the policy {rule.policy} treats"
 
 
-def _units_with(stages: Stages, by: str | None, suppress: list[str]) -> Units:
+def _units_with(runner: Runner, by: str | None, suppress: list[str]) -> Units:
     """Read afresh, since the record need not bind them: a list of who opted out goes on growing after a study."""
-    plan, truth = stages.plan, Setting(stages.plan).targeting.truth
+    plan, truth = runner.plan, Setting(runner.plan).targeting.truth
     if by in {*roles.outcomes(plan), plan.design.arm, *((truth.effect, truth.type) if truth else ())} - {None}:
         expected, remedy = "a column fixed before assignment", "Its segments would hand over results. Name another."
         raise ReadoutError.at("The segments", expected=expected, found=f'"{by}"', remedy=remedy)
-    units = stages.computing.units
+    units = runner.computation.units
     more = {name: Column(type="number") for name in suppress} | ({by: Column()} if by else {})
     if more := {name: it for name, it in more.items() if name not in units.columns.aliases}:
         wider = plan.model_copy(update={"columns": plan.columns | more})
-        units = Computing(wider, stages.folder, stages.data_folders, stages.frames).units
+        units = Computation(wider, runner.folder, runner.data_folders, runner.frames).units
     for name in suppress:
         marks = units.level(name)
         faults = units.offenders({"an empty cell": marks == MISSING_LEVEL, "other values": ~marks.is_in(["0", "1"])})

@@ -4,43 +4,46 @@ from collections.abc import Iterator
 
 import pyarrow as pa
 
+from readout.commitments.plan import deviations
 from readout.data.roster import Flight, Overlap
 from readout.errors import ReadoutError
 from readout.lifecycle import concluding
+from readout.record import maintenance
 from readout.record.canonical import result_bytes
-from readout.record.contents import CERTIFICATE, RELEASE
+from readout.record.layout import CERTIFICATE, RELEASE
 from readout.record.store import Record
 from readout.release import store
 from readout.release.releasing import verified
 from readout.results.audience import CHECKS, Card, Certificate, Release
 from readout.results.estimates import Estimate
-from readout.study.stages import Stages, record_of
+from readout.workflow.runner import Runner
+from readout.workflow.workspace import record_of
 
 LEAST_FLOWN = 0.5
 
 
-def certify(stages: Stages, flight: Stages) -> Certificate:
-    if "card" not in stages.order:
+def certify(runner: Runner, flight: Runner) -> Certificate:
+    if "card" not in runner.order:
         raise ReadoutError("This plan has no model card to certify. Add [targeting.card].")
-    record = verified(stages, "The study")
-    card: Card = stages.result("card")
+    record = verified(runner, "The study")
+    card: Card = runner.result("card")
     faults = [f"The card fails a check, that {CHECKS[it.name]}: {it.found}." for it in card.failed]
-    if any(entry.seen == "holdout" for entry in record.entries):
+    if any(entry.seen == "holdout" for entry in deviations(runner, record)[0]):
         faults.append("The plan was changed with the holdout seen, so the holdout no longer validates the model.")
-    if not (stages.plan.data.unit and flight.plan.data.unit):
+    if not (runner.plan.data.unit and flight.plan.data.unit):
         faults.append("Both plans need `unit` under [data], by which the flight's units are matched to the audience.")
     _refuse(faults)
     flown, assigned = verified(flight, "The flight"), Flight(_assignment(flight))
     with record.writing():
-        if CERTIFICATE in record.hashes:
+        if CERTIFICATE in maintenance.in_force(record):
             raise ReadoutError("The model is certified already.")
-        if not stages.recorded("decision"):
+        if not runner.recorded("decision"):
             raise ReadoutError("The study was amended during this run. Record it, and try again.")
         audiences = {at: assigned.overlap(it.members(), card.arm) for at, it in _releases(record, card).items()}
         _refuse([] if audiences else [f'No audience of "{card.ranking}" has been released. Run `readout release`.'])
         number = max(audiences, key=lambda it: (audiences[it].flown, it))
-        effect = _effect(stages, flight, card)
-        _refuse(list(_flight_faults(stages, flight, assigned, audiences[number], effect)))
+        effect = _effect(runner, flight, card)
+        _refuse(list(_flight_faults(runner, flight, assigned, audiences[number], effect)))
         assert effect is not None
         made = Certificate(release=number, flight=flight.plan.title, ledger=flown.entries[-1].hash, effect=effect)
         details = {"release": number, "flight": made.flight, "ledger": made.ledger}
@@ -55,29 +58,30 @@ def _refuse(faults: list[str]) -> None:
 
 
 def _releases(record: Record, card: Card) -> dict[int, store.Kept]:
-    """This revision's, of the card's ranking."""
+    """Those of the card's ranking that no deviation has come after."""
+    files = maintenance.in_force(record)
     return {
         number: kept
         for number, kept in store.earlier(record).items()
-        if (name := f"{RELEASE}{number}.json") in record.hashes and record.typed(name, Release).ranking == card.ranking
+        if (name := files.get(f"{RELEASE}{number}.json")) and record.typed(name, Release).ranking == card.ranking
     }
 
 
-def _assignment(stages: Stages) -> Iterator[pa.RecordBatch]:
-    units, plan = stages.computing.units, stages.plan
+def _assignment(runner: Runner) -> Iterator[pa.RecordBatch]:
+    units, plan = runner.computation.units, runner.plan
     frame = units.frame.select(id=units.columns[plan.data.unit or ""], treated=units.arm != plan.design.control)
     return units.engine.batches(frame)
 
 
-def _effect(stages: Stages, flight: Stages, card: Card) -> Estimate | None:
+def _effect(runner: Runner, flight: Runner, card: Card) -> Estimate | None:
     """The estimate on which the flight decides, if it is of the card's arm and the study's metric."""
     options = [it for it in flight.result("decision").options if it.treatment == card.arm and it.verdict != "withheld"]
     effect: Estimate | None = options[0].effect if options else None
-    return effect if effect and effect.metric == stages.plan.decision.metric else None
+    return effect if effect and effect.metric == runner.plan.decision.metric else None
 
 
 def _flight_faults(
-    stages: Stages, flight: Stages, assigned: Flight, overlap: Overlap, effect: Estimate | None
+    runner: Runner, flight: Runner, assigned: Flight, overlap: Overlap, effect: Estimate | None
 ) -> Iterator[str]:
     if flight.plan.design.allocation == "unknown":
         yield "The flight's plan does not know its chances of assignment, so it cannot show that it was randomized."
@@ -85,12 +89,13 @@ def _flight_faults(
         yield "The flight has units from outside the released audience."
     elif assigned.size < LEAST_FLOWN * overlap.audience:
         yield f"The flight has under {LEAST_FLOWN:.0%} of the released audience."
-    elif assigned.repeats(_assignment(stages)):
+    elif assigned.repeats(_assignment(runner)):
         yield "The flight repeats the study's own assignment, so it is not a second one."
-    if flight.plan.retrospective or any(it.seen in ("effects", "holdout") for it in record_of(flight).entries):
+    changed, _ = deviations(flight, record_of(flight))
+    if flight.plan.retrospective or any(it.seen in ("effects", "holdout") for it in changed):
         yield "The flight's plan was fixed or changed with its effects seen."
-    metric = stages.plan.decision.metric
+    metric = runner.plan.decision.metric
     if effect is None:
         yield f'The flight decides on no estimate of the card\'s arm on "{metric}". Name both as the study does.'
-    elif effect.sign != stages.plan.metrics[metric].direction:
+    elif effect.sign != runner.plan.metrics[metric].direction:
         yield f"The flight shows no benefit: its interval runs from {effect.lower:.4g} to {effect.upper:.4g}."

@@ -7,8 +7,9 @@ import numpy as np
 from readout import progress
 from readout.errors import ReadoutError
 from readout.lifecycle import concluding, verifying
+from readout.record import maintenance
 from readout.record.canonical import result_bytes
-from readout.record.contents import CERTIFICATE, RELEASE
+from readout.record.layout import CERTIFICATE, RELEASE
 from readout.record.store import Record
 from readout.record.writing import plain_write_errors
 from readout.release import lists, store
@@ -16,32 +17,33 @@ from readout.release.audience import Audience, Request, drawn
 from readout.release.stops import stops
 from readout.results.audience import Card, Release, ReleasedSegment
 from readout.stats.floors import under
-from readout.study.stages import Stages, record_of
 from readout.targeting.setting import Setting
+from readout.workflow.runner import Runner
+from readout.workflow.workspace import record_of
 
 
-def verified(stages: Stages, what: str) -> Record:
+def verified(runner: Runner, what: str) -> Record:
     """The record, once every result in it has been recomputed."""
-    run = verifying.verify(stages)
+    run = verifying.verify(runner)
     if faults := run.audit.having("broken") or run.audit.having("blocked"):
         raise ReadoutError(f"{what} does not verify: {faults[0].sentence}.\n{faults[0].note}")
     if run.state != "complete":
         raise ReadoutError(f"{what} is not recorded to its end. Run `pytest --record` on it first.")
-    return record_of(stages)
+    return record_of(runner)
 
 
-def release(stages: Stages, request: Request) -> tuple[Release, list[Path]]:
-    floor = Setting(stages.plan).targeting.floor
+def release(runner: Runner, request: Request) -> tuple[Release, list[Path]]:
+    floor = Setting(runner.plan).targeting.floor
     if not (destination := _text(request.destination)):
         raise _stopped(["It has no destination. Say where the audience goes with --to NAME."])
-    record = verified(stages, "The study")
+    record = verified(runner, "The study")
     revision = record.revision
     with record.writing(), progress.task("Releasing the audience"):
         if record.revision != revision:
             raise _stopped(["The study was amended during this run. Run it again."])
         earlier = store.earlier(record)
-        audience = drawn(stages, request, list(earlier.values()))
-        card = _card(stages, audience)
+        audience = drawn(runner, request, list(earlier.values()))
+        card = _card(runner, audience)
         approver = _text(request.approver) or (_text(card.approver) if card else None)
         found = list(stops(audience, request, floor, earlier))
         if card and card.status == "sandbox" and not approver:
@@ -56,7 +58,7 @@ def release(stages: Stages, request: Request) -> tuple[Release, list[Path]]:
             destination=destination,
             policy=audience.rule.policy,
             ranking=audience.rule.ranking,
-            scores_sha256=stages.result("selection").scores_sha256,
+            scores_sha256=runner.result("selection").scores_sha256,
             aggregate=audience.aggregate,
             floor=floor,
             merged={name: list(parts) for name, parts in request.merge.items()},
@@ -70,8 +72,8 @@ def release(stages: Stages, request: Request) -> tuple[Release, list[Path]]:
             digest = store.keep(record, number, audience.roster.members(), audience.suppress_by)
             details = {"release": number, "destination": destination, "policy": made.policy, "members_sha256": digest}
             record.append("release", {f"{RELEASE}{number}.json": result_bytes(made)}, details=details)
-            folder, unit = store.folder_of(record, number), stages.plan.data.unit or "row_position"
-            controls = [None, stages.plan.design.control] if audience.held_back else [None]
+            folder, unit = store.folder_of(record, number), runner.plan.data.unit or "row_position"
+            controls = [None, runner.plan.design.control] if audience.held_back else [None]
             files = [lists.write(folder, audience.roster.members, unit, control) for control in controls]
     concluding.report(record)
     return made, files
@@ -85,15 +87,15 @@ def _stopped(reasons: list[str]) -> ReadoutError:
     return ReadoutError("\n".join(["The release is stopped, and nothing was written.", *(f"  {it}" for it in reasons)]))
 
 
-def _card(stages: Stages, audience: Audience) -> Card | None:
+def _card(runner: Runner, audience: Audience) -> Card | None:
     """Where the plan has a card, a ranking other than the card's has passed no check, and so is in the sandbox."""
-    if "card" not in stages.order or not audience.rule.ranking:
+    if "card" not in runner.order or not audience.rule.ranking:
         return None
-    card: Card = stages.result("card")
+    card: Card = runner.result("card")
     if audience.rule.ranking != card.ranking or audience.rule.arm not in (None, card.arm):
         unchecked = {"ranking": audience.rule.ranking, "status": "sandbox", "labels": ["unvalidated", "experimental"]}
         return card.model_copy(update=unchecked | {"approver": None})
-    return card.certified() if CERTIFICATE in record_of(stages).hashes else card
+    return card.certified() if CERTIFICATE in maintenance.in_force(record_of(runner)) else card
 
 
 def _counts(audience: Audience, floor: int) -> dict[str, object]:

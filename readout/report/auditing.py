@@ -37,4 +37,8 @@ def caveats(run: Run) -> list[Text]:
         found.append(say("This run is incomplete: {} of the study's tests did not run.", counted(run.left_out)))
     if not run.recomputed:
         found.append("The data was not read, so the record was checked but not recomputed.")
+    if differing := [it for it in run.audit.outcomes if it.negligible and it.status == "kept"]:
+        count = counted(sum(it.negligible or 0 for it in differing), "recomputed value")
+        notes = " ".join(" ".join((it.note or "").split()) for it in differing[:1])
+        found.append(say("{} differed negligibly from the record, and no verdict changed. {}", count, notes))
     return found

@@ -1,8 +1,8 @@
 """What changed after the plan was written, what had been seen by then, and what came of it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from readout.record.contents import Earlier, conclusion
+from readout.record.layout import Earlier, conclusion
 from readout.report.blocks import Table
 from readout.report.phrases import Code, Text, joined, listed, say
 from readout.report.voice import Voice
@@ -37,14 +37,19 @@ class Change:
     why: str
     details: list[str]
     sections: list[str]
+    maintenance: bool = False
 
     @property
     def late(self) -> bool:
-        return self.seen in UNBLINDED
+        return self.seen in UNBLINDED and not self.maintenance
+
+    @property
+    def when(self) -> str:
+        return "that changed no analytic choice, data or conclusion" if self.maintenance else SEEN[self.seen]
 
     @property
     def what(self) -> Text:
-        return say("{} {}", self.kind, SEEN[self.seen])
+        return say("{} {}", self.kind, self.when)
 
     def sentence(self, most: int = 4) -> Text:
         details = listed(map(Code, self.details), most) if self.kind != "Deviation" else joined(self.details)
@@ -61,7 +66,10 @@ def logged(voice: Voice) -> list[Change]:
             tables = {change.partition(":")[0].partition(".")[0].partition("[")[0] for change in details}
             sections = [section for section, names in SET_BY.items() if tables.intersection(names)]
             kind = SUPERSEDED if entry.supersedes else "Amended"
-            found.append(Change(entry.time[:10], kind, entry.seen or "nothing", entry.why or "", details, sections))
+            change = Change(entry.time[:10], kind, entry.seen or "nothing", entry.why or "", details, sections)
+            if entry.number in voice.run.contents.maintenance:
+                change = replace(change, kind="Maintenance", sections=[], maintenance=True)
+            found.append(change)
     return found
 
 
@@ -89,7 +97,7 @@ def conclusions(voice: Voice) -> list[Text]:
     """For each revision whose results were set aside, whether the conclusion changed."""
     contents, now = voice.run.contents, voice.shown.decision
     found: list[Text] = []
-    for earlier in contents.revised if now else []:
+    for earlier in (it for it in contents.revised if now and not contents.repeated(it)):
         name, before = _name(voice, earlier), earlier.sections.decision
         if not (before and now):
             found.append(say("{} had shown its effects, but had reached no conclusion.", name))
@@ -101,9 +109,18 @@ def conclusions(voice: Voice) -> list[Text]:
     return found
 
 
+def _repeated_alike(voice: Voice, earlier: Earlier) -> bool:
+    """Whether maintenance set these results aside, and no estimate reads otherwise since."""
+    now, then = voice.shown.effects, earlier.sections.effects
+    if not (now and then and voice.run.contents.repeated(earlier)):
+        return False
+    before, after = ([str(voice.interval(it.main)) for it in side.hypotheses] for side in (then, now))
+    return before == after or earlier.look < voice.run.contents.entries[-1].look
+
+
 def comparison(voice: Voice, earlier: list[Earlier], most: int = MOST_COMPARED) -> Table | None:
     """Earlier estimates beside the present ones, for the hypotheses that decide and those whose estimate moved."""
-    earlier = [it for it in earlier if it.sections.effects]
+    earlier = [it for it in earlier if it.sections.effects and not _repeated_alike(voice, it)]
     if not (earlier and voice.shown.effects and voice.shown.decision):
         return None
     versions = [(_name(voice, it), voice.under(it.plan), it.sections) for it in earlier] + [("Now", voice, voice.shown)]

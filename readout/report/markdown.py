@@ -31,9 +31,10 @@ def _blocks(voice: Voice) -> Iterator[Block]:
     yield from _audit(voice)
     if effects := story.by_importance(voice):
         yield story.effects_table(voice, effects)
-    if found := changes.every(voice):
-        yield Heading("Changes to the plan")
-        yield Bullets([say("{}. {}", it.date, it.sentence()) for it in reversed(found)])
+    for heading, upkeep in (("Changes to the plan", False), ("Maintenance", True)):
+        if found := [it for it in changes.every(voice) if it.maintenance == upkeep]:
+            yield Heading(heading)
+            yield Bullets([say("{}. {}", it.date, it.sentence()) for it in reversed(found)])
     if table := changes.comparison(voice, run.contents.earlier):
         yield table
     if plan.limitations:

@@ -26,6 +26,8 @@ class Run:
     recomputed: bool = True
     gates: Gates | None = None
     """As this run found them. They hold no outcome, so a blind or halted run shows them too."""
+    unwritten: str | None = None
+    """Why the page could not be written."""
     rehearsal: Rehearsal | None = None
     """Where set, the contents are those of one simulated study."""
 

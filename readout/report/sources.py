@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from pydantic import BaseModel
 
-from readout.record.contents import CERTIFICATE, RELEASE, file_of
+from readout.record.layout import CERTIFICATE, RELEASE, file_of
 from readout.record.ledger import LEDGER
 from readout.record.lock import LOCK
 from readout.record.manifest import MANIFEST
@@ -35,12 +35,11 @@ def _files(run: Run) -> Iterator[tuple[str, object]]:
     yield f"{SIMULATED}#", run.rehearsal
     yield f"{file_of('gates')}#", run.gates
     yield from ((f"{file_of(stage)}#", section) for stage, section in contents.sections)
-    yield f"{CERTIFICATE}#", contents.certificate
     # An amendment moves a release's file under earlier/.
     written = [name for entry in contents.entries for name, digest in entry.files.items() if digest]
-    for release in contents.releases:
-        own = f"{RELEASE}{release.number}.json"
-        yield next((name for name in reversed(written) if name.endswith(own)), own) + "#", release
+    releases = {f"{RELEASE}{it.number}.json": it for it in contents.releases}
+    for own, value in (*releases.items(), (CERTIFICATE, contents.certificate)):
+        yield next((name for name in reversed(written) if name.endswith(own)), own) + "#", value
     for earlier in contents.earlier:
         yield f"{earlier.folder}{LOCK}#/plan", earlier.plan
         yield from ((f"{earlier.folder}{file_of(stage)}#", section) for stage, section in earlier.sections)

@@ -1,9 +1,9 @@
 """The end of a run, for a terminal. It fits one screen unless every commitment is asked for."""
 
-import os
 from collections.abc import Iterable, Iterator, Sequence
 from math import ceil
 
+from readout.paths import relative
 from readout.record.store import PAGE
 from readout.report import auditing, changes, handover, rehearsing, story
 from readout.report.blocks import Block, Bullets, Table
@@ -17,7 +17,7 @@ Line = tuple[str, str]
 
 ROWS, COLUMNS = 44, 120
 # The statuses that a reader must see, the most urgent first, with how many lines of a note each may show.
-NOTE_LINES = {"broken": 14, "flagged": 3, "not checked": 1}
+NOTE_LINES = {"broken": 14, "flagged": 4, "not checked": 1}
 MOST_OPTIONS, MOST_CHANGES, MOST_ROWS = 3, 2, 7
 
 
@@ -25,8 +25,10 @@ def lines(run: Run, *, verbose: bool, page: bool = True) -> Iterator[Line]:
     voice = Voice(run)
     ending = [*(_rehearsal(voice, verbose) if run.rehearsal else _decision(voice, verbose))]
     ending.append((str(say("{}: {}", *story.opening(voice))), "bold"))
-    if page:
-        ending.append((os.path.relpath(run.folder / (rehearsing.PAGE if run.rehearsal else PAGE)), ""))
+    if run.unwritten:
+        ending.append((f"The page was not written. {run.unwritten}", ""))
+    elif page:
+        ending.append((relative(run.folder / (rehearsing.PAGE if run.rehearsal else PAGE)), ""))
     audit = list(_commitments(run, {it.key: _lines_of(it, None) for it in run.audit.outcomes}))
     if not verbose and _height(audit + ending) > ROWS:
         audit = _shortened(run, ROWS - _height(ending))
@@ -80,11 +82,13 @@ def _decision(voice: Voice, verbose: bool) -> Iterator[Line]:
 
     yield "", ""
     yield from ((str(text), "flagged") for text in auditing.caveats(voice.run))
-    amendments = [say("{} {}", it.date, it.sentence(1_000 if verbose else 2)) for it in reversed(changes.logged(voice))]
+    logged = [it for it in reversed(changes.logged(voice)) if verbose or not it.maintenance]
+    amendments = [say("{} {}", it.date, it.sentence(1_000 if verbose else 2)) for it in logged]
     yield from _few(amendments, limit(MOST_CHANGES))
     yield from _few(changes.conclusions(voice), limit(MOST_CHANGES))
     # Earlier looks are compared too.
-    earlier = voice.run.contents.revised or voice.run.contents.earlier
+    contents = voice.run.contents
+    earlier = [it for it in contents.revised if not contents.repeated(it)] or contents.earlier
     if table := changes.comparison(voice, earlier if verbose else earlier[:1] + earlier[1:][-1:], 2):
         yield from _table(table, None)
     if not (decision := voice.shown.decision):

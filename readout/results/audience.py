@@ -1,8 +1,8 @@
 """A ranking's model card, the releases of its audience, and its certificate. None holds a count under the floor."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
-from readout.results.estimates import Estimate, NotEstimable, Result
+from readout.results.estimates import WORDING, Estimate, NotEstimable, Result
 
 Status = Literal["sandbox", "pilot", "certified"]
 Predicts = Literal["uplift", "propensity"]
@@ -18,7 +18,7 @@ CHECKS: dict[CheckName, str] = {
 class AudienceCheck(Result):
     name: CheckName
     passed: bool
-    found: str
+    found: Annotated[str, WORDING]
 
 
 class KnownTruth(Result):
@@ -49,12 +49,12 @@ class Card(Result):
     """The plan's, or "sandbox" where a check fails."""
     labels: list[Literal["unvalidated", "experimental"]]
     trust: Literal["high", "medium", "low"]
-    approver: str | None = None
+    approver: Annotated[str | None, WORDING] = None
     checks: list[AudienceCheck]
     known_truth: KnownTruth | None = None
     evidence: list[Estimate | NotEstimable]
     """The holdout's figures that acceptance rests on."""
-    assumptions: list[str]
+    assumptions: Annotated[list[str], WORDING]
 
     @property
     def failed(self) -> list[AudienceCheck]:

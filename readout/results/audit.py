@@ -28,6 +28,8 @@ class Outcome(Result):
     status: Status
     note: str | None = None
     own: bool = False
+    negligible: int | None = None
+    """How many recomputed numbers differ from the record by no more than another environment may cause."""
 
 
 class Audit(Result):

@@ -1,8 +1,8 @@
 """What the plan's rule makes of the estimates."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
-from readout.results.estimates import Estimate, Result
+from readout.results.estimates import WORDING, Estimate, Result
 
 Verdict = Literal["send", "promising", "do not send", "ship", "do not ship", "withheld", "continue"]
 Safety = Literal["safe", "harmful", "not shown safe"]
@@ -30,7 +30,7 @@ class Option(Result):
     hypothesis: str | None = None
     """None where guardrails alone decide."""
     verdict: Verdict
-    reason: str | None = None
+    reason: Annotated[str | None, WORDING] = None
     """Why the estimate is withheld, or which guardrail stands in the way."""
     effect: Estimate | None = None
     """With the limits that decide."""

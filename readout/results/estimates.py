@@ -1,7 +1,8 @@
 """An estimate, the question that it answers, and what stands in for one that cannot be made."""
 
 from collections.abc import Iterator
-from typing import Literal, Self, TypeVar
+from dataclasses import dataclass
+from typing import Annotated, Literal, Self, TypeVar
 
 from pydantic import BaseModel, ConfigDict, model_validator
 
@@ -15,8 +16,19 @@ Scale = Literal["metric", "fraction", "per-1000", "money", "number"]
 Found = TypeVar("Found")
 
 
+# Marks on a field, for record/comparison.py: words for a reader, and a hash of floating-point numbers.
+WORDING, DIGEST = "wording", "digest"
+
+
+@dataclass(frozen=True)
+class Since:
+    """Marks a field that records of earlier releases lack. It defaults to None, which is never written."""
+
+    release: str
+
+
 class Result(BaseModel):
-    """A value of the record. A field added in a later release defaults to None, which is never written."""
+    """A value of the record."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
 
@@ -76,7 +88,7 @@ class Figure(Result):
 
 
 class Estimate(Figure):
-    estimand: Estimand
+    estimand: Annotated[Estimand, WORDING]
     method: str
     scale: Scale = "metric"
     estimate: float
@@ -119,7 +131,7 @@ class Estimate(Figure):
 
 
 class NotEstimable(Figure):
-    reason: str
+    reason: Annotated[str, WORDING]
 
 
 Attempt = Estimate | NotEstimable
@@ -141,7 +153,7 @@ class Curve(Result):
     """Estimates along an axis, with pointwise limits. A point that is None is undefined for the `reason`."""
 
     id: str
-    estimand: Estimand
+    estimand: Annotated[Estimand, WORDING]
     role: Role
     scale: Scale = "metric"
     level: float
@@ -150,4 +162,4 @@ class Curve(Result):
     lower: list[float | None]
     upper: list[float | None]
     truth: list[float] | None = None
-    reason: str | None = None
+    reason: Annotated[str | None, WORDING] = None

@@ -1,6 +1,8 @@
 """What can be known of a study without an outcome by arm."""
 
-from readout.results.estimates import Result
+from typing import Annotated
+
+from readout.results.estimates import WORDING, Result
 
 
 class TableIdentity(Result):
@@ -30,7 +32,7 @@ class Check(Result):
 
     key: str
     faults: int
-    found: str | None = None
+    found: Annotated[str | None, WORDING] = None
     waiting: bool | None = None
     """True where more data may yet mend it."""
 
@@ -38,7 +40,7 @@ class Check(Result):
 class Removal(Result):
     """One step of the flow of units: an exclusion, or the units that a metric has no value for."""
 
-    rule: str
+    rule: Annotated[str, WORDING]
     metric: str | None = None
     by_arm: dict[str, int]
     outside_arms: int

@@ -26,6 +26,28 @@ class Sections(Result):
         """Each by its id. One that the decision quotes is there once."""
         return {it.id: it for it in self.every(Figure) if isinstance(it, Estimate | NotEstimable | Descriptive)}
 
+    def verdicts(self) -> dict[str, object]:
+        """Every conclusion that a reader might act on, by what it is about."""
+        found: dict[str, object] = {}
+        if self.effects:
+            found |= {f"{it.hypothesis} is rejected": it.rejected for it in self.effects.hypotheses}
+        for test in self.segments.interactions if self.segments else []:
+            found[f"{test.treatment} interacts with {test.dimension}"] = test.rejected
+        if self.holdout:
+            found["the winning policy"] = self.holdout.winner.policy
+        if self.card:
+            found["the model's status"] = self.card.status
+        if self.decision:
+            found["the recommendation"] = self.decision.recommendation
+            found |= {f"the verdict on {it.treatment}": it.verdict for it in self.decision.options}
+            found |= {f"guardrail {it.hypothesis}": it.status for it in self.decision.guardrails}
+        return found
+
+    def changed_verdicts(self, other: "Sections") -> list[str]:
+        """Among those that both have reached."""
+        theirs = other.verdicts()
+        return [name for name, verdict in self.verdicts().items() if theirs.get(name, verdict) != verdict]
+
 
 SECTION_TYPES: dict[str, type[Result]] = {
     name: get_args(field.annotation)[0] for name, field in Sections.model_fields.items()

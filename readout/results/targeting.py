@@ -1,10 +1,10 @@
 """What training chose, and how it did on the holdout. Arms and levels keep the data's spelling."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import JsonValue
 
-from readout.results.estimates import Attempt, Curve, Descriptive, Estimate, NotEstimable, Result
+from readout.results.estimates import DIGEST, Attempt, Curve, Descriptive, Estimate, NotEstimable, Result
 
 RuleName = Literal["nothing", "everyone", "segment", "top", "best-arm"]
 Branch = Literal[
@@ -87,7 +87,7 @@ class Selection(Result):
     rules: list[Rule]
     out_of_fold: list[Qini]
     """For each ranking on which cross-validation chose a k."""
-    scores_sha256: str
+    scores_sha256: Annotated[str, DIGEST]
     """A digest of the fitted models' scores on up to 5,000 of the training rows."""
 
 

@@ -8,7 +8,7 @@ import json
 import pytest
 
 from fixtures import public_data
-from readout.record.contents import sections_of
+from readout.record.layout import sections_of
 from readout.record.store import Record
 
 MENS, WOMENS = "Mens E-Mail", "Womens E-Mail"

@@ -28,7 +28,7 @@ def units(counts, seed=0):
 
 
 def calibrated(frame, **tables):
-    return calibration(studies.computing(studies.plan_of(**tables), frame).units)
+    return calibration(studies.computation(studies.plan_of(**tables), frame).units)
 
 
 DESIGNS = {

@@ -41,7 +41,7 @@ def study_of(spend, sizes, seed, **hypothesis):
 def test_the_default_errs_at_most_3_5_percent_in_each_tail_and_is_not_withheld(spend, sizes):
     assert worse_tail(spend, sizes) <= 0.035
     for seed in range(3):
-        assert not calibration(studies.computing(*study_of(spend, sizes, seed)).units).failing("H1")
+        assert not calibration(studies.computation(*study_of(spend, sizes, seed)).units).failing("H1")
 
 
 def test_with_three_buyers_in_the_control_the_default_errs_more_and_is_withheld(spend):

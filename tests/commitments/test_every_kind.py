@@ -19,8 +19,7 @@ from fixtures.breaking import CASES, bench, on_record
 from fixtures.project import Project
 from readout import commitments
 from readout.commitments.commitment import KEPT, Commitment
-from readout.study.door import open_stages
-from readout.study.stages import Stages
+from readout.workflow.runner import Runner, open_study
 
 PACKAGE = Path(readout.__file__).parent
 COVERED = {case.kind for case in CASES}
@@ -32,11 +31,11 @@ NOT_KINDS = {"held_to"}
 
 @pytest.fixture(scope="module")
 def studies(tmp_path_factory):
-    found = [Stages(bench.plain_plan_with(it), Path("absent"), None) for it in (*(c.plan for c in CASES), *WORDINGS)]
+    found = [Runner(bench.plain_plan_with(it), Path("absent"), None) for it in (*(c.plan for c in CASES), *WORDINGS)]
     for plan in (bench.WHOLE, bench.LOOKS, on_record.CARDED):
         project = Project(tmp_path_factory.mktemp("listed"), plan)
         project.write("plan.md", "1.1 A clause.\n")
-        found.append(open_stages(project.folder))
+        found.append(open_study(project.folder))
     return found
 
 
@@ -55,7 +54,7 @@ def listing(studies, folders=(PACKAGE / "commitments",)):
     before = sys.gettrace()
     sys.settrace(trace)
     try:
-        kinds = {it.kind for stages in studies for it in commitments.of_plan(stages)}
+        kinds = {it.kind for runner in studies for it in commitments.of_plan(runner)}
     finally:
         sys.settrace(before)
     unreached = set()
@@ -100,17 +99,17 @@ def test_the_cases_plans_reach_all_the_code_that_makes_commitments(studies):
     assert makers <= functions
 
 
-def _always(stages):
+def _always(runner):
     yield Commitment("new", "gates", "something new", lambda: KEPT)
 
 
-def _behind_an_option(stages):
-    if stages.plan.question:
+def _behind_an_option(runner):
+    if runner.plan.question:
         yield Commitment("new", "gates", "something new", lambda: KEPT)
 
 
-def _behind_an_empty_loop(stages):
-    yield from (Commitment(f"new:{it}", "gates", "something new", lambda: KEPT) for it in stages.plan.credits)
+def _behind_an_empty_loop(runner):
+    yield from (Commitment(f"new:{it}", "gates", "something new", lambda: KEPT) for it in runner.plan.credits)
 
 
 @pytest.mark.parametrize("added", [_always, _behind_an_option, _behind_an_empty_loop])

@@ -12,7 +12,7 @@ from readout.stats import checks
 
 
 def second_computation(study):
-    return [it.run(study._stages) for it in commitments.of_study(study._stages) if it.kind.endswith("second")]
+    return [it.run(study._runner) for it in commitments.of_study(study._runner) if it.kind.endswith("second")]
 
 
 def agrees(study):

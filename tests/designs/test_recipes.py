@@ -15,7 +15,7 @@ ASSIGNMENT = {"Clusters": designs.by_store, "A ramp": designs.ramped}
 @pytest.mark.parametrize("name", RECIPES)
 def test_a_recipe_keeps_its_commitments_and_finds_the_effect(run, name):
     study = run(designs.trial(assign=ASSIGNMENT.get(name)), RECIPES[name])
-    outcomes = [it.run(study._stages) for it in commitments.of_study(study._stages)]
+    outcomes = [it.run(study._runner) for it in commitments.of_study(study._runner)]
     assert [outcome for outcome in outcomes if outcome.status != "kept"] == []
     effect = study["H1"]
     assert abs(effect.estimate - 3) < effect.upper - effect.lower
@@ -67,7 +67,7 @@ def test_any_two_features_agree_with_the_second_computation_or_are_refused_as_th
         with pytest.raises(ReadoutError, match=r"not supported|expected|cannot be"):
             run(rows, tables)
         return
-    stages = run(rows, tables)._stages
-    stages.order.remove("calibration")  # the slowest stage, which the recipes above cover
-    made = [it for it in commitments.of_study(stages) if it.kind in ("second", "segments-second")]
-    assert {it.run(stages).model_dump()["note"] for it in made} == {None}
+    runner = run(rows, tables)._runner
+    runner.order.remove("calibration")  # the slowest stage, which the recipes above cover
+    made = [it for it in commitments.of_study(runner) if it.kind in ("second", "segments-second")]
+    assert {it.run(runner).model_dump()["note"] for it in made} == {None}

@@ -17,7 +17,7 @@ from readout.errors import DataError
 from readout.plan.load import from_tables
 from readout.record.canonical import differences, result_bytes
 from readout.stats.samples import tie_breaks
-from readout.study.stages import Stages
+from readout.workflow.runner import Runner
 
 # One worker starts Spark and the server once for all of these.
 pytestmark = pytest.mark.xdist_group("engines")
@@ -51,7 +51,7 @@ def engine(request):
 
 @pytest.fixture
 def study_on(tmp_path, request):
-    def stages(engine, plan, rows, **events):
+    def opened(engine, plan, rows, **events):
         def source(name, frame):
             if engine == "sql":
                 servers.upload(request.getfixturevalue("database"), name, frame)
@@ -61,13 +61,13 @@ def study_on(tmp_path, request):
 
         data = {key: value for key, value in plan["data"].items() if key in ("unit", "assigned_at")}
         logs = {name: plan["events"][name] | source(name, frame) for name, frame in events.items()}
-        return Stages(
+        return Runner(
             from_tables(plan | {"data": data | source("units", rows) | {"engine": engine}, "events": logs}),
             tmp_path,
             None,
         )
 
-    return stages
+    return opened
 
 
 def assert_same(ours, embedded, *stages):
@@ -157,14 +157,14 @@ def test_targeting_in_buckets_with_a_learner_that_only_this_process_can_import(e
     assert_same(ours, embedded, "seal", "selection", "holdout")
     found, expected = (
         it.units.engine.in_order(it.assignment(it.frozen, "best"), ["_key"]).to_pydict()
-        for it in (ours.computing, embedded.computing)
+        for it in (ours.computation, embedded.computation)
     )
     assert found == expected
 
 
 def test_cuts_are_found_by_bins_as_in_memory(engine, study_on, monkeypatch):
     monkeypatch.setattr("readout.data.stored.FEW_ROWS", 200)
-    everyone = study_on(engine, streaming.tables(), streaming.customers(1_000)).computing.split.everyone()
+    everyone = study_on(engine, streaming.tables(), streaming.customers(1_000)).computation.split.everyone()
 
     def columns(rows):
         return {"score": (rows.covariates.grade.to_numpy() - 0.1) / 3e7, "tie": tie_breaks(rows.key, 1)}
@@ -175,7 +175,7 @@ def test_cuts_are_found_by_bins_as_in_memory(engine, study_on, monkeypatch):
 
 def test_batches_are_streamed_mapped_and_summed(engine, study_on):
     rows = offers.customers(300)
-    for units in (study_on(it, tomllib.loads(offers.PLAN), rows).computing.units for it in (engine, "duckdb")):
+    for units in (study_on(it, tomllib.loads(offers.PLAN), rows).computation.units for it in (engine, "duckdb")):
         frame = units.frame.select("_key", spend=units.columns["spend"])
         schema = pa.schema({"id": pa.int64(), "third": pa.float64()})
         thirds = units.engine.mapped(

@@ -14,7 +14,7 @@ from fixtures import offers, public_data
 from readout import ReadoutError, Study
 from readout.drafting.review import document
 from readout.plan.load import from_tables
-from readout.study.stages import Stages
+from readout.workflow.runner import Runner
 
 TEXT = (
     offers.PLAN.replace("[design]", 'assigned_at = "sent"\n[design]')
@@ -88,7 +88,7 @@ def damaged(draw, plans, values=VALUES):
 @given(damaged(PLANS))
 def test_a_damaged_plan_is_refused_or_can_be_reviewed(tmp_path_factory, tables):
     with suppress(ReadoutError):
-        assert "## Commitments" in document(Stages(from_tables(tables), tmp_path_factory.getbasetemp(), None))
+        assert "## Commitments" in document(Runner(from_tables(tables), tmp_path_factory.getbasetemp(), None))
 
 
 @quick(150)
@@ -119,9 +119,9 @@ def base(tmp_path_factory):
 def test_a_plan_that_is_accepted_runs_or_says_why_not(base, tables):
     with suppress(ReadoutError):
         plan = from_tables(tables)
-        stages = Stages(plan, base._stages.folder, None, frames={"data": ROWS, "events.orders": ORDERS})
-        assert stages.result("gates").rows == len(ROWS)
-        stages.result("effects")
+        runner = Runner(plan, base._runner.folder, None, frames={"data": ROWS, "events.orders": ORDERS})
+        assert runner.result("gates").rows == len(ROWS)
+        runner.result("effects")
 
 
 CELLS = st.sampled_from(

@@ -12,8 +12,8 @@ from fixtures.studies import MEAN, computed, plan_of
 from readout import ReadoutError
 from readout.commitments import decision, gates
 from readout.plan.load import load
-from readout.study.changes import _decision_line
-from readout.study.stages import Stages
+from readout.workflow.diagnosis import _decision_line
+from readout.workflow.runner import Runner
 
 H1 = {"H1": {"metric": "y", "treatment": "offer"}}
 
@@ -55,8 +55,8 @@ def three_arms():
 
 def test_an_arm_without_another_arms_guardrail_is_flagged(three_arms):
     plan, done = three_arms
-    stages = SimpleNamespace(plan=plan, record=None, result=lambda stage: getattr(done, stage))
-    found = {it.key: it.check() for it in decision.commitments(stages)}
+    runner = SimpleNamespace(plan=plan, record=None, result=lambda stage: getattr(done, stage))
+    found = {it.key: it.check() for it in decision.commitments(runner)}
     assert (found["decides:offer"].status, found["decides:gift"].status) == ("kept", "flagged")
     assert 'no guardrail on "left"' in found["decides:gift"].note
 
@@ -75,14 +75,14 @@ columns.paid = { take = "any", where = { column = "status", is = "payed" } }
 """
     project = Project(tmp_path, offers.PLAN + events, offers.customers(100))
     project.write("orders.csv", "customer_id,status\n1,paid\n2,refunded\n")
-    stages = Stages(load(tmp_path / "plan.toml"), tmp_path, None)
-    (outcome,) = (it.run(stages) for it in gates.commitments(stages) if it.key == "conditions")
+    runner = Runner(load(tmp_path / "plan.toml"), tmp_path, None)
+    (outcome,) = (it.run(runner) for it in gates.commitments(runner) if it.key == "conditions")
     assert (outcome.status, outcome.note) == ("flagged", 'no cell of "status" is "payed"; the nearest is "paid"')
 
 
 def test_an_empty_arm_gets_the_advice_to_exclude(tmp_path):
     rows = offers.customers(100)
     Project(tmp_path, offers.PLAN, rows.assign(group=rows.group.where(rows.index > 2)))
-    stages = Stages(load(tmp_path / "plan.toml"), tmp_path, None)
-    (outcome,) = (it.run(stages) for it in gates.commitments(stages) if it.key == "complete")
+    runner = Runner(load(tmp_path / "plan.toml"), tmp_path, None)
+    (outcome,) = (it.run(runner) for it in gates.commitments(runner) if it.key == "complete")
     assert "[[exclusions]]" in outcome.note

@@ -99,6 +99,7 @@ def test_superseding_names_the_old_ledger_and_loses_nothing(recorded):
     recorded.write("snapshots/empty.txt", "")
     before = records.files(recorded)
     before.pop("readout.md")
+    recorded.edit("plan.toml", "seed = 7", "seed = 7\nalpha = 0.1")
     recorded.readout("lock", "--supersede", "--why", "Again.").passed()
     [entry] = recorded.ledger()
     assert (entry["supersedes"], entry["seen"]) == (last, "effects")

@@ -24,7 +24,7 @@ def test_locals(study):
     assert study.gates.units == 0
 """
 A_CRASH = """
-from readout.study import computing
+from readout.workflow import computation
 
 
 def calibration(units):
@@ -34,7 +34,7 @@ def calibration(units):
     raise ZeroDivisionError
 
 
-computing.calibration = calibration
+computation.calibration = calibration
 """
 
 

@@ -86,12 +86,6 @@ def test_a_deleted_record_can_only_be_superseded(root):
     assert history(study) == ("kept", None)
 
 
-def test_superseding_leaves_committed_results_to_git(root):
-    study = study_in(root)
-    study.readout("lock", "--supersede", "--why", "Again.").passed()
-    assert [name for name in records.files(study) if name.startswith("superseded")] == ["superseded/1/ledger.jsonl"]
-
-
 def test_an_autocrlf_clone_verifies(root, tmp_path):
     root.run("git", "clone", "-q", "-c", "core.autocrlf=true", ".", tmp_path / "windows").passed()
     clone = study_in(Project(tmp_path / "windows"))

@@ -14,7 +14,7 @@ from readout import commitments
 from readout.errors import RecordError
 from readout.lifecycle import concluding, locking
 from readout.record.store import Record
-from readout.study.door import open_stages
+from readout.workflow.runner import open_study
 
 KILLER = """
 import os, signal
@@ -42,14 +42,14 @@ def record(computed):
     """`pytest --record` without pytest, and with each stage computed once: these tests make a hundred runs."""
 
     def run(project):
-        stages = open_stages(project.folder, record_through="decision")
-        if computing := computed.get(stages.plan.model_dump_json()):
-            stages._settled["computing"] = computing
+        runner = open_study(project.folder, record_through="decision")
+        if computation := computed.get(runner.plan.model_dump_json()):
+            runner.computation = computation
         else:
-            computed[stages.plan.model_dump_json()] = computing = stages.computing
-            compute, done = computing.stage, {}
-            computing.stage = lambda stage, before: done.get(stage) or done.setdefault(stage, compute(stage, before))
-        return concluding.conclude(stages, [it.run(stages) for it in commitments.of_study(stages)], 0)
+            computed[runner.plan.model_dump_json()] = computation = runner.computation
+            compute, done = computation.stage, {}
+            computation.stage = lambda stage, before: done.get(stage) or done.setdefault(stage, compute(stage, before))
+        return concluding.conclude(runner, [it.run(runner) for it in commitments.of_study(runner)], 0)
 
     return run
 
@@ -87,7 +87,7 @@ def test_a_kill_at_each_write_leaves_a_record_that_the_next_run_completes(locked
 @pytest.mark.parametrize("step", [locking.amend, locking.supersede])
 def test_a_kill_leaves_an_amendment_or_a_fresh_start_whole_or_not_begun(recorded, record, tmp_path, step):
     effects = records.results(recorded)["effects.json"]
-    for state in states_during(lambda it: step(open_stages(it.folder), "Why."), recorded, tmp_path):
+    for state in states_during(lambda it: step(open_study(it.folder), "Why."), recorded, tmp_path):
         assert Record(state.record).faults() == []
         assert record(state).state == "complete"
         copies = [content for name, content in records.results(state).items() if name.endswith("effects.json")]
@@ -143,9 +143,9 @@ def test_two_runs_at_once_write_one_record(locked_targeting, targeted):
 
 
 def test_a_run_overtaken_by_an_amendment_records_nothing_more(locked):
-    stages = open_stages(locked.folder, record_through="decision")
-    stages.result("calibration")
+    runner = open_study(locked.folder, record_through="decision")
+    runner.result("calibration")
     locked.readout("amend", "--why", "Meanwhile.").passed()
     with pytest.raises(RecordError, match="changed the record during this run"):
-        stages.settle("effects")
+        runner.settle("effects")
     assert records.events(locked)[-1] == "amendment"

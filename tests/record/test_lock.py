@@ -38,7 +38,7 @@ def with_code(tmp_path_factory):
 def test_the_lock_covers_the_prose_the_tests_and_the_code_and_sql_that_the_plan_names(with_code, tmp_path):
     project = records.copy(with_code, tmp_path / "copy")
     for name, text in COMPANIONS.items():
-        project.write(name, text + "\n")
+        project.write(name, text + "one_more_word\n")
     ran = project.readout("verify", "--no-recompute").failed()
     assert [name for name in COMPANIONS if f"{name} was changed" not in ran] == []
 

@@ -45,7 +45,7 @@ def test_a_library_that_moved_is_named_as_the_likely_cause(recorded):
     records.change_a_digit(recorded)
     records.change_json(recorded, "manifest", lambda it: it["versions"].update(scipy="0.1"))
     records.rechain(recorded)
-    assert "Likely cause: a library's version (scipy 0.1 → " in recorded.readout("verify").failed()
+    assert "Likely cause: the environment (scipy 0.1 → " in recorded.readout("verify").failed()
 
 
 def _more_units(project):

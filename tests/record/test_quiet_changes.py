@@ -7,9 +7,9 @@ from fixtures.project import Project
 
 AN_ESTIMATOR_PATCH = """
 from readout.analysis import second
-from readout.study import computing
+from readout.workflow import computation
 
-honest = computing.effects
+honest = computation.effects
 
 
 def flattering(*arguments):
@@ -19,7 +19,7 @@ def flattering(*arguments):
     return type(found).model_validate_json(text.replace(repr(main.lower), repr(main.lower + 0.5)))
 
 
-computing.effects = flattering
+computation.effects = flattering
 second.SecondComputation.of_hypothesis = lambda *arguments: []
 """
 

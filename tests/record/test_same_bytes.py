@@ -108,10 +108,10 @@ def test_shuffled_rows(again, expected):
 
 
 def test_the_holdouts_outcomes_do_not_reach_the_training_results(again, expected):
-    from readout.study.door import open_stages
+    from readout.workflow.runner import open_study
 
     rows = records.customers()
-    held = rows.history.isin(open_stages(again.folder).computing.split.holdout().covariates.history)
+    held = rows.history.isin(open_study(again.folder).computation.split.holdout().covariates.history)
     held &= ~rows.history.duplicated(keep=False)
     assert held.sum() > 100
     rows.loc[held, "spend"] = np.random.default_rng(0).normal(90, 30, held.sum()).round(2)

@@ -8,15 +8,15 @@ import pytest
 import readout
 from fixtures import records
 from fixtures.project import Project
-from readout.results.sections import Sections
 
 # Each addition is appended to a module, or follows a line of it.
 ADDITIONS = [
     ("plan/schema.py", "    retrospective: bool = False\n", '    novelty: str = "off"\n'),
-    ("results/estimates.py", "class Estimand(Result):\n", "    novelty: str | None = None\n"),
-    ("plan/schema.py", '            "intervention": intervention,\n', '            "novelty": "new",\n'),
+    ("results/decision.py", "from typing import Annotated, Literal\n", "from readout.results.estimates import Since\n"),
+    ("results/decision.py", "class Decision(Result):\n", '    novelty: Annotated[int | None, Since("99")] = None\n'),
+    ("analysis/decision.py", "    return Decision(", "novelty=1, "),
     ("results/sections.py", "    decision: Decision | None = None\n", "    novelty: Seal | None = None\n"),
-    ("study/order.py", None, 'NEEDS["novelty"] = ("gates",)\nNEEDS["decision"] += ("novelty",)\n'),
+    ("workflow/stages.py", None, 'NEEDS["novelty"] = ("gates",)\nNEEDS["decision"] += ("novelty",)\n'),
     ("record/export.py", None, 'COLUMNS += ("novelty",)\n'),
     (
         "analysis/gates.py",
@@ -48,16 +48,8 @@ def test_a_new_option_commitment_gate_stage_field_and_column_change_nothing(reco
     # A lock that the later release makes does hold what it added, and this release says that it cannot read it.
     locked.run("readout", "lock", "--supersede", "--why", "Upgraded.", **release).passed()
     lock = locked.section("lock")
-    assert all(
-        "novelty" in it for it in (lock["plan"], lock["stages"], lock["commitments"], lock["fields"]["Estimand"])
-    )
+    assert all("novelty" in it for it in (lock["plan"], lock["stages"], lock["commitments"]))
     assert "Install the release" in locked.readout("verify").failed()
-
-
-def test_the_lock_lists_every_type_of_result_that_a_record_can_hold(locked):
-    listed = locked.section("lock")["fields"]
-    for name, kind in Sections.model_json_schema()["$defs"].items():
-        assert set(kind.get("properties", ())) <= set(listed.get(name.rpartition("__")[2], ())), name
 
 
 def test_a_commitment_that_this_release_lacks_is_not_passed_over(locked):

@@ -23,6 +23,6 @@ def test_each_example_rehearses(example, tmp_path):
     offers.customers().to_csv(tmp_path / "last_month.csv")
     plan = plan_with(example.replace("[rehearsal]\n", "[rehearsal]\nreplications = 200\n"), offers.PLAN)
     rehearsal = Rehearsing(plan, tmp_path)
-    rehearsal.stages.pass_gates()
+    rehearsal.runner.pass_gates()
     (found,) = rehearsal.figures.hypotheses
     assert found.power.value > 5 * found.false_positive.value

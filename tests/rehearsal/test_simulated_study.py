@@ -117,9 +117,9 @@ PLANS = {
 @pytest.mark.parametrize("name", PLANS)
 def test_the_simulated_study_keeps_its_commitments_and_has_figures(name):
     rehearsal = rehearsing(PLANS[name] + "\nrehearsal.replications = 200")
-    found = outcomes(rehearsal.stages)
+    found = outcomes(rehearsal.runner)
     assert {key: it.note for key, it in found.items() if it.status not in ("kept", "flagged")} == {}
-    assert rehearsal.stages.result("gates").units == rehearsal.figures.units
+    assert rehearsal.runner.result("gates").units == rehearsal.figures.units
     assert not [note for note in rehearsal.figures.notes if "left out" in note]
     (power,) = rehearsal.figures.hypotheses
     assert power.effect > 0
@@ -130,7 +130,7 @@ def test_the_simulated_study_keeps_its_commitments_and_has_figures(name):
 
 
 def test_simulated_events_add_up_to_the_stated_columns():
-    arms = rehearsing(PLANS["events"].replace("2000", "100_000")).stages.result("effects").arms
+    arms = rehearsing(PLANS["events"].replace("2000", "100_000")).runner.result("effects").arms
     found = {(it.metric, it.treatment): it.value for it in arms}
     stated = {"orders": (0.5, 0.6), "y": (20, 24), "seen": (0.7, 0.7)}
     for metric, means in stated.items():

@@ -19,7 +19,7 @@ def units(ids):
 
 
 def fingerprints(rows):
-    return studies.computing(PLAN, rows).tables.identity.tables["data"].columns
+    return studies.computation(PLAN, rows).tables.identity.tables["data"].columns
 
 
 @pytest.mark.parametrize("column", ["y", "arm", LABELS[0], LABELS[-1]])
@@ -38,7 +38,7 @@ def test_a_repeated_id_is_found_among_near_ids_far_ones_and_more_than_fit_at_onc
     monkeypatch.setattr(embedded, "BYTES_FOR_KEYS", room)
     ids = 17 + step * np.arange(500)
     ids[0] = ids[-repeated]
-    assert studies.computing(PLAN, units(ids)).units.repeats("id") == repeated
+    assert studies.computation(PLAN, units(ids)).units.repeats("id") == repeated
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ import pytest
 
 from fixtures import public_data
 from fixtures.project import Project
-from fixtures.studies import computed, computing, plan_of
+from fixtures.studies import computation, computed, plan_of
 from readout.errors import DataError
 from readout.targeting.training import fold_of
 
@@ -46,7 +46,7 @@ def stores():
 @pytest.mark.parametrize("method", ["hash", "permutation"])
 def test_clusters_are_split_folded_and_resampled_whole(method):
     plan = plan_of(design={"cluster": "store"}, targeting=TARGETING | {"holdout": {"method": method}})
-    split = computing(plan, stores()).split
+    split = computation(plan, stores()).split
     training, holdout = split.training(), split.holdout()
     assert not set(training.cluster) & set(holdout.cluster)
     assert pd.Series(fold_of(len(training), training.cluster, 5, 7)).groupby(training.cluster).nunique().max() == 1

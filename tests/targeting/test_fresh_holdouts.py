@@ -10,7 +10,7 @@ from readout.plan.code import resolve
 from readout.results.sections import Sections
 from readout.stats.ranking import Reading, Trial, measure
 from readout.stats.resampling import Resampling
-from readout.study.computing import Computing
+from readout.workflow.computation import Computation
 from readout.worlds.four_types import TYPES
 
 STUDY = Path(__file__).parents[2] / "spec_tests" / "audience"
@@ -23,7 +23,7 @@ def test_over_200_fresh_holdouts_intervals_cover_at_90_percent_and_uplift_beats_
         resolve("world:users", STUDY),
         load.from_tables(load.load(STUDY / "plan.toml").as_written | {"seed": 1}),
     )
-    study = Computing(plan, STUDY, [], {"data": users(seed=1)})
+    study = Computation(plan, STUDY, [], {"data": users(seed=1)})
     study.stage("selection", Sections())
     pool = users(POOL, seed=2)
     scores = {name: study.frozen.score(name, pool, pool.user.to_numpy())["ads"] for name in ("uplift", "propensity")}

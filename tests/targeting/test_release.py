@@ -11,7 +11,7 @@ from fixtures import offers
 from fixtures.project import Project
 from readout.data import roster
 from readout.release import Request, releasing
-from readout.study.door import open_stages
+from readout.workflow.runner import open_study
 
 PLAN = (
     offers.PLAN
@@ -160,7 +160,7 @@ def test_a_plan_with_no_ids_card_or_audience_releases_its_winner_by_row(tmp_path
 def test_a_later_release_keeps_out_those_suppressed_or_held_back_before_in_every_batch(project, monkeypatch):
     monkeypatch.setattr(roster, "BATCH_ROWS", 300)
     project.save(rows := customers().assign(opted_out=lambda it: (it.customer_id % 10 == 0).astype(int)))
-    first, _ = releasing.release(open_stages(project.folder), Request("mailer", suppress="opted_out", hold_back=0.2))
+    first, _ = releasing.release(open_study(project.folder), Request("mailer", suppress="opted_out", hold_back=0.2))
     assert len((project.record / ".released/1/members.json").read_text().splitlines()) >= 3
     control = released(project, "1/control.csv")
     assert (len(control), set(control.treatment)) == (first.held_back, {"control"})

@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fixtures import streaming
-from fixtures.studies import computed, computing, plan_of
+from fixtures.studies import computation, computed, plan_of
 from readout import targeting
 from readout.data import split
 from readout.data.engines import embedded
@@ -34,7 +34,7 @@ def small_batches(monkeypatch):
 
 
 def selected(rows=ROWS, plan=None, **keys):
-    study = computing(plan or from_tables(streaming.tables(**keys)), rows)
+    study = computation(plan or from_tables(streaming.tables(**keys)), rows)
     return study, study.stage("selection", None)
 
 
@@ -132,7 +132,7 @@ def test_the_training_sample_has_the_plans_size_in_any_row_order_and_no_holdout_
 
 def test_the_seal_is_of_the_ascending_ids_whatever_the_batches():
     rows = ROWS.assign(held=ROWS.index % 3 // 2)
-    seal = computing(from_tables(streaming.tables(holdout={"column": "held"})), rows[::-1]).stage("seal", None)
+    seal = computation(from_tables(streaming.tables(holdout={"column": "held"})), rows[::-1]).stage("seal", None)
     ids = sorted(rows.customer[rows.held == 1], key=lambda it: (len(it), it.encode()))
     assert seal.sha256 == hashlib.sha256(",".join(ids).encode()).hexdigest()
     assert seal.holdout == rows[rows.held == 1].arm.value_counts().to_dict()
@@ -159,13 +159,13 @@ def test_what_could_not_be_evaluated_is_refused_at_the_seal(monkeypatch, keys, r
     monkeypatch.setattr(split, "MOST_RESAMPLED_UNITS", 500)
     monkeypatch.setattr(split, "MOST_PERMUTED_UNITS", 500)
     with pytest.raises(DataError, match=message):
-        computing(from_tables(streaming.tables(**keys)), rows.assign(held=rows.index % 2)).stage("seal", None)
+        computation(from_tables(streaming.tables(**keys)), rows.assign(held=rows.index % 2)).stage("seal", None)
 
 
 def test_a_gap_in_the_truth_is_refused_at_the_seal():
     rows, plan = simulated_in_stores()
     with pytest.raises(DataError, match="a true effect for every unit, found 1 empty"):
-        computing(plan, rows.assign(true_effect=rows.true_effect.mask(rows.index == 0))).stage("seal", None)
+        computation(plan, rows.assign(true_effect=rows.true_effect.mask(rows.index == 0))).stage("seal", None)
 
 
 def test_the_card_of_a_large_holdout_says_that_it_simulated_on_a_sample(monkeypatch):

@@ -13,7 +13,7 @@ import pyarrow as pa
 from readout.data.columns import number_label
 from readout.data.engines.base import Engine, Frame, Loaded
 from readout.errors import DataError, PlanError, ReadoutError, nearest
-from readout.plan.companions import text_of
+from readout.plan.locked_files import text_of
 from readout.plan.source import ColumnType, Source
 from readout.stats.hashing import PRIME
 

@@ -32,13 +32,13 @@ def history(voice: Voice) -> Section | None:
     blocks += [Facts([(Code(it.date), _change(it)) for it in found[-MOST_ENTRIES:]], "timeline")] if found else []
     late = sum(it.late for it in found)
     finding = say("{} came after effects had been seen", counted(late, "change")) if late else ""
-    calm = "Every change came before any effect was seen" if found else "Earlier looks, beside this one"
+    calm = "No change to the analysis came after effects had been seen" if found else "Earlier looks, beside this one"
     return Section("changes", "Changes" if found else "Looks", finding or calm, blocks)
 
 
 def _change(it: changes.Change) -> Text:
     rules = say("It set the rules for {}.", listed(it.sections, 5)) if it.sections else ""
-    when = joined([Tag(it.kind, "status" if it.late else "noted"), changes.SEEN[it.seen]])
+    when = joined([Tag(it.kind, "status" if it.late else "noted"), it.when])
     more = say("and {} more", counted(len(it.details) - MOST_DETAILS)) if it.details[MOST_DETAILS:] else ""
     return joined(
         [joined([when, *it.details[:MOST_DETAILS], more], "\n"), Small(joined([say("Why: {}", it.why), rules], "\n"))]
@@ -76,6 +76,7 @@ def _event(voice: Voice, entry: Entry) -> Text:
     replaced = say("supersedes {}", Code(entry.supersedes[:12])) if entry.supersedes else ""
     commit = say("commit {}", Code(entry.commit[:8])) if entry.commit else ""
     seen = changes.SEEN[entry.seen] if entry.seen else ""
+    seen = "maintenance" if entry.number in voice.run.contents.maintenance else seen
     halts = entry.changes or [] if entry.event == "halt" else []
     return joined([joined([what, seen, size, replaced, commit], " · "), entry.why, *halts[:MOST_DETAILS]], "\n")
 

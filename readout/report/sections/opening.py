@@ -124,7 +124,7 @@ def _evidence(voice: Voice, decision: Decision) -> Iterator[Block]:
 def _notices(voice: Voice) -> Iterator[Notice]:
     run = voice.run
     urgent = [*run.audit.having("broken"), *run.audit.having("flagged")]
-    found = changes.every(voice)
+    found = [it for it in changes.every(voice) if not it.maintenance]
     # The notices below say what this flag says, and more.
     if voice.plan.retrospective or found:
         urgent = [it for it in urgent if (it.key, it.status) != ("unamended", "flagged")]

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from readout.record.contents import file_of
+from readout.record.layout import file_of
 from readout.record.ledger import LEDGER
 from readout.record.lock import LOCK
 from readout.record.manifest import MANIFEST

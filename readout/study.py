@@ -1,43 +1,29 @@
 """`readout.Study`: a study as notebooks and its own tests see it."""
 
-import json
-import re
 import sys
 from collections.abc import Mapping
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, cast
 
-from pydantic_core import PydanticSerializationError, to_jsonable_python
-
 from readout import progress
 from readout.data.files import sources
-from readout.errors import ChangedError, HaltError, NotYetDueError, ReadoutError, nearest
+from readout.errors import HaltError, ReadoutError, nearest
 from readout.plan import load
 from readout.plan.schema import Plan
-from readout.plan.settings import data_folders
-from readout.record.canonical import described, differences, json_bytes, rounded
-from readout.record.contents import OWN, file_of
-from readout.record.store import Record
 from readout.results.audience import Card
 from readout.results.decision import Decision
 from readout.results.effects import Effects, Segments
 from readout.results.estimates import Descriptive, Estimate, NotEstimable
 from readout.results.gates import Calibration, Gates, Seal
+from readout.results.sections import Sections
 from readout.results.targeting import Evaluation, Selection
-from readout.study.order import unblinding_stage
-from readout.study.stages import Stages
-from readout.study.standing import OPENED_ONCE
+from readout.workflow import snapshots
+from readout.workflow.blinding import OPENED_ONCE, unblinding_stage
+from readout.workflow.runner import Runner, open_study
 
 if TYPE_CHECKING:
     import pandas as pd
-
-
-def open_stages(path: Path, **options: Any) -> Stages:
-    file = load.plan_file(path)
-    plan = load.load(file)
-    options.setdefault("data_folders", data_folders(file.parent))
-    return Stages(plan, file.parent, Record(file.parent / plan.record), **options)
 
 
 class Study:
@@ -47,19 +33,20 @@ class Study:
     """
 
     def __init__(self, path: str | PathLike[str] = ".") -> None:
-        self._stages = open_stages(Path(path))
+        self._runner = open_study(Path(path))
+        self._origin: Study | None = None
 
     @classmethod
-    def _over(cls, stages: Stages) -> Self:
+    def _over(cls, runner: Runner, origin: "Study | None" = None) -> Self:
         study = cls.__new__(cls)
-        study._stages = stages
+        study._runner, study._origin = runner, origin
         return study
 
     def __repr__(self) -> str:
         return f"Study({self.plan.title!r})"
 
     def _repr_html_(self) -> str:
-        from readout.study import frames
+        from readout.report import frames
 
         try:
             return frames.card(self.plan.title, self.summary())
@@ -69,23 +56,26 @@ class Study:
     def _result(self, stage: str) -> Any:
         with progress.shown_on(sys.stderr):
             try:
-                return self._stages.result(stage)
+                return self._runner.as_recorded(stage)
             except HaltError as halt:
                 raise HaltError(f"{halt}{self._remedy()}") from None
+
+    def _settled(self) -> Sections:
+        return Sections(**{stage: self._runner.as_recorded(stage) for stage, it in self._runner.sections if it})
 
     def _remedy(self) -> str:
         """A halt quotes the first line of its cause. Outside pytest no commitment shows the rest."""
         try:
-            self._stages.check_standing()
-            self._stages.settle("data")
-            self._stages.settle("gates")
+            self._runner.check_integrity()
+            self._runner.settle("data")
+            self._runner.settle("gates")
         except ReadoutError as cause:
             return "".join(str(cause).partition("\n")[1:])
         return ""
 
     @property
     def plan(self) -> Plan:
-        return self._stages.plan
+        return self._runner.plan
 
     @property
     def gates(self) -> Gates:
@@ -125,38 +115,38 @@ class Study:
 
     def __getitem__(self, name: str) -> Estimate | NotEstimable | Descriptive:
         """A figure by its id in estimates.csv, such as "H1" or "policy.P1.net"."""
-        stages = self._stages
+        runner = self._runner
         homes = {"segment": "segments", "policy": "holdout", "ranking": "holdout", "decision": "decision"}
         home = homes.get(name.partition(".")[0], "effects")
-        for stage in dict.fromkeys([home, "effects", *stages.order]):
-            if stage in stages.order:
+        for stage in dict.fromkeys([home, "effects", *runner.order]):
+            if stage in runner.order:
                 self._result(stage)
-                if figure := stages.sections.figures().get(name):
+                if figure := self._settled().figures().get(name):
                     return figure
-        raise ReadoutError(f'There is no estimate "{name}". {nearest(name, stages.sections.figures())}')
+        raise ReadoutError(f'There is no estimate "{name}". {nearest(name, runner.sections.figures())}')
 
     def estimates(self) -> "pd.DataFrame":
         """The rows of estimates.csv, by id."""
-        from readout.study import frames
+        from readout.report import frames
 
         self._result("decision")
-        return frames.estimates(self.plan, self._stages.sections)
+        return frames.estimates(self.plan, self._settled())
 
     def summary(self) -> "pd.DataFrame":
         """One row for each hypothesis: its estimate and limits, its relative lift and its adjusted p-value."""
-        from readout.study import frames
+        from readout.report import frames
 
         return frames.summary(self.plan, self.estimates())
 
     def flow(self) -> "pd.DataFrame":
         """By arm, the units that were loaded, that each rule removed and that remain. It is due while blind."""
-        from readout.study import frames
+        from readout.report import frames
 
         return frames.flow(self.plan, self._gates_with_sound_rows())
 
     def balance(self) -> "pd.DataFrame":
         """Each covariate's standardized mean difference from the control, by treatment. It is due while blind."""
-        from readout.study import frames
+        from readout.report import frames
 
         if not self.plan.gates.balance:
             raise ReadoutError("This plan names no covariates. List them in `balance` under [gates].")
@@ -166,13 +156,13 @@ class Study:
         from readout.analysis.gates import unsound
 
         if unsound(gates := self.gates):
-            self._stages.pass_gates()
+            self._runner.pass_gates()
         return gates
 
     def rows(self, table: str = "data") -> "pd.DataFrame":
         """A copy of the columns that the plan reads, as parsed."""
         self._unblind()
-        tables = self._stages.computing.tables.tables
+        tables = self._runner.computation.tables.tables
         if table not in tables:
             raise ReadoutError(f'There is no table "{table}". {nearest(table, tables)}')
         return tables[table].to_pandas()
@@ -183,52 +173,32 @@ class Study:
         `data` is a pandas, Polars or Arrow table, or a dict of them by section. `plan` is merged into this study's
         plan.toml, and None removes a key.
         """
-        stages = self._stages
+        runner = self._runner
         given = _merged(self.plan.as_written, plan or {})
         changed = load.from_tables(given)
         frames = data if isinstance(data, dict) else {} if data is None else {"data": data}
         sections = [section for section, _ in sources(changed)]
         for section in (section for section in frames if section not in sections):
             raise ReadoutError(f'This plan has no table "{section}". {nearest(str(section), sections)}')
-        frames, origin = {**(stages.frames or {}), **frames}, stages.origin or stages
-        if any(section not in frames for section in sections):
-            self._over(origin)._unblind()
+        frames, origin = {**(runner.frames or {}), **frames}, self._origin or self
         if changed.targeting and origin.plan.targeting and "data" not in frames:
             raise ReadoutError(OPENED_ONCE)
-        folders = stages.data_folders
-        return self._over(Stages(changed, stages.folder, None, data_folders=folders, frames=frames, origin=origin))
+        if any(section not in frames for section in sections):
+            origin._unblind()
+        folders = runner.data_folders
+        scratch = Runner(changed, runner.folder, None, data_folders=folders, frames=frames, origin=origin._runner)
+        return self._over(scratch, origin)
 
     def _unblind(self) -> None:
         """Rows hold outcomes by arm, so they are due only after every stage that reads them."""
         self._result(unblinding_stage(self.plan))
-        if self._stages.absent_data:
-            raise self._stages.absent_data
+        if self._runner.absent_data:
+            raise self._runner.absent_data
 
     def snapshot(self, name: str, value: object) -> None:
         """Record a JSON-like value or a DataFrame with the study's results; from then on, fail if it changes."""
-        stages, record = self._stages, self._stages.record
-        if not re.fullmatch(r"[a-z0-9][a-z0-9_-]{0,99}", name):
-            remedy = "It becomes a file's name."
-            raise ReadoutError.at(
-                "snapshot", expected="lower-case letters, digits, - and _", found=f'"{name}"', remedy=remedy
-            )
-        if not record:
-            raise ReadoutError("A variant has no record to keep a snapshot in. Call `snapshot` on the study itself.")
-        self._unblind()
-        file, content = OWN + file_of(name), _snapshot_bytes(name, value)
-        if "decision" in stages.due:
-            with record.writing():
-                if file not in record.hashes and not stages.recorded("decision"):
-                    record.append("recording", {file: content})
-        if file not in record.hashes:
-            if stages.recorded("decision"):
-                raise ChangedError(
-                    f'The snapshot "{name}" was not recorded with the study. Adding one takes an amendment.'
-                )
-            raise NotYetDueError(f'the snapshot "{name}" is not recorded yet')
-        if content != (recorded := record.read(file)):
-            changes = differences(json.loads(recorded), json.loads(content), name)
-            raise ChangedError("\n".join([f'The snapshot "{name}" changed:', *(described(*it) for it in changes)]))
+        snapshots.require_due(self._runner, name)
+        snapshots.check(self._runner, name, snapshots.snapshot_bytes(name, value))
 
 
 def _merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
@@ -241,18 +211,3 @@ def _merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, An
         else:
             merged[key] = value
     return merged
-
-
-def _snapshot_bytes(name: str, value: object) -> bytes:
-    def plain(other: Any) -> Any:
-        if hasattr(other, "to_json"):
-            return json.loads(other.to_json(orient="split", double_precision=15, date_format="iso"))
-        return other.tolist()
-
-    try:
-        return json_bytes(rounded(to_jsonable_python(value, exclude_none=True, inf_nan_mode="null", fallback=plain)))
-    except (PydanticSerializationError, AttributeError, ValueError):
-        expected, remedy = "finite numbers, text, lists, dicts or a DataFrame", "Convert it first."
-        raise ReadoutError.at(
-            f'snapshot "{name}"', expected=expected, found=type(value).__name__, remedy=remedy
-        ) from None

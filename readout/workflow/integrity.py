@@ -2,22 +2,19 @@
 
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from readout.data import files
-from readout.errors import ChangedError, DataError, ReadoutError, RecordError
+from readout.errors import ChangedError, DataError, RecordError
+from readout.paths import relative
 from readout.plan.settings import record_folder
 from readout.record.history import History
 from readout.record.ledger import LEDGER, RESTORE
 from readout.record.lock import LOCK
 from readout.record.store import Record
-
-if TYPE_CHECKING:
-    from readout.study.stages import Stages
+from readout.workflow.workspace import Workspace
 
 AMEND = "Undo the change, or log it with `readout amend --why TEXT`."
 UNLOCKED = "Nothing is recorded before the plan is locked. Run `readout lock`, and commit the lock."
-OPENED_ONCE = "A variant cannot open the study's holdout again. Give it other units or other arms, or no [targeting]."
 
 
 def check_growth(record: Record, history: History | None) -> None:
@@ -43,42 +40,33 @@ def check_home(folder: Path, record: Record) -> None:
     lock = record.lock if record.intact(LOCK) else None
     owner = Path(os.path.normpath(record.folder / lock.plan_file)) if lock else None
     if owner and owner.is_file() and not owner.parent.samefile(folder) and record_folder(owner) == record.folder:
-        found = f"that of {os.path.relpath(owner)}"
+        found = f"that of {relative(owner)}"
         raise RecordError.at(record.shown(""), expected="this plan's record", found=found, remedy=remedy)
 
 
-def check_lock(stages: "Stages") -> None:
-    lock = stages.record.lock if stages.record else None
-    if lock and (changes := lock.changes_to(stages.plan, stages.folder)):
+def check_lock(workspace: Workspace) -> None:
+    lock = workspace.record.lock if workspace.record else None
+    if lock and (changes := lock.changes_to(workspace.plan, workspace.folder)):
         raise ChangedError(
             "\n".join(["The plan is not the one that was locked:", *(f"  {it}" for it in changes), AMEND])
         )
-    if stages.recording and not lock:
+    if workspace.recording and not lock:
         raise RecordError(UNLOCKED)
 
 
-def check(stages: "Stages") -> None:
-    if record := stages.record:
-        check_record(record, whole=stages.recording)
+def check(workspace: Workspace) -> None:
+    if record := workspace.record:
+        check_record(record, whole=workspace.recording)
         check_growth(record, History.of(record.folder))
-        check_lock(stages)
+        check_lock(workspace)
 
 
-def check_pins(stages: "Stages") -> None:
+def check_pins(workspace: Workspace) -> None:
     """Until a recording binds the study to the data's values, a pinned file must be that very file."""
-    for section, source in files.sources(stages.plan):
-        if source.sha256 and (found := stages.computing.tables.hashes.get(section, source.sha256)) != source.sha256:
+    for section, source in files.sources(workspace.plan):
+        if (
+            source.sha256
+            and (found := workspace.computation.tables.hashes.get(section, source.sha256)) != source.sha256
+        ):
             remedy = "Use the pinned file, or change `sha256` in plan.toml."
             raise DataError.at(source.path or "", expected=f"SHA-256 {source.sha256}", found=found, remedy=remedy)
-
-
-def check_other_units(variant: "Stages", study: "Stages") -> None:
-    """Any holdout that is drawn from the study's own units would evaluate them with no line in its ledger."""
-    from readout.data.overlap import same_experiment
-
-    try:
-        own = bool(study.plan.targeting) and same_experiment(study.computing.units, variant.computing.units)
-    except DataError:  # a study whose data is absent or unreadable has no holdout to give away
-        return
-    if own:
-        raise ReadoutError(OPENED_ONCE)

@@ -14,6 +14,7 @@ from readout.plan.schema import Plan
 PROSE_FILE = "plan.md"
 CLAUSE = re.compile(r"^[ \t>*_#-]*(\d+(?:\.\d+)+[a-z]?)[.)*_:]*[ \t]+(\S.*)", re.MULTILINE)
 HEADING = re.compile(r"^#+[ \t]+(\d+)[.)]?[ \t]+(\S.*)", re.MULTILINE)
+SQL_TOKEN = re.compile(r"""--.*|'[^']*'|"[^"]*"|\w+|\S""")
 
 
 @dataclass(frozen=True)
@@ -46,16 +47,39 @@ def headings(folder: Path) -> dict[int, str]:
 
 
 @lru_cache(maxsize=256)
-def _parsed(text: str) -> ast.Module:
-    return ast.parse(text)
+def _parsed(source: bytes) -> ast.Module:
+    """From bytes, as Python runs it: a comment may declare an encoding that turns other comments into code."""
+    return ast.parse(source)
 
 
 def _syntax(file: Path) -> ast.Module:
     try:
-        return _parsed(text_of(file))
+        text_of(file)  # refuses what is not UTF-8
+        return _parsed(file.read_bytes())
     except SyntaxError as error:
         where = f"{file.name}, line {error.lineno}"
         raise PlanError.at(where, expected="Python", found=f"this: {error.msg}", remedy="Fix the line.") from None
+
+
+def syntax_of(file: Path) -> str:
+    """What is left of a file without its layout: Python's syntax tree, SQL's tokens, or the words of prose."""
+    if file.suffix == ".py":
+        return ascii(_tree(_syntax(file)))
+    return ascii(SQL_TOKEN.findall(text_of(file)) if file.suffix == ".sql" else text_of(file).split())
+
+
+def _tree(node: object) -> object:
+    """Unlike `ast.dump`, the same in every version of Python: a field that is empty is left out."""
+    if isinstance(node, list):
+        return [_tree(item) for item in node]
+    if isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant) and isinstance(node.value.value, str):
+        return node.value.value.split()  # formatters indent docstrings
+    if isinstance(node, ast.Constant):
+        return ascii(node.value)
+    if isinstance(node, ast.AST):
+        fields = {name: _tree(value) for name, value in ast.iter_fields(node) if value is not None and value != []}
+        return type(node).__name__, fields
+    return node
 
 
 def own_test_files(folder: Path) -> list[Path]:

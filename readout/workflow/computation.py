@@ -1,7 +1,5 @@
-"""Each stage's computation. Nothing here asks whether it is allowed: `Stages` does."""
+"""Each stage's computation. Nothing here asks whether it is allowed: the runner does."""
 
-import atexit
-import gc
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -25,11 +23,8 @@ from readout.results.sections import Sections
 if TYPE_CHECKING:
     from readout.analysis.second import SecondComputation
 
-# The interpreter would otherwise spend half a second at exit searching the scientific libraries for garbage.
-atexit.register(gc.freeze)
 
-
-class Computing:
+class Computation:
     def __init__(
         self, plan: Plan, folder: Path, data_folders: Sequence[Path], frames: Mapping[str, object] | None = None
     ) -> None:

@@ -1,7 +1,7 @@
 """Interim looks: when grown data is the next look, and what the earlier looks have spent."""
 
 from readout.plan.schema import Plan
-from readout.record.contents import earlier_of, sections_of
+from readout.record.layout import earlier_of, sections_of
 from readout.record.store import Record
 from readout.results.gates import DataIdentity
 

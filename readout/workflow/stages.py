@@ -15,15 +15,9 @@ NEEDS = {
     "card": ("holdout",),
     "decision": ("effects", "segments", "holdout", "card"),
 }
-BLIND = ("data", "gates", "calibration")
 
 
 def stages_of(plan: Plan) -> list[str]:
     absent = [] if plan.targeting else ["seal", "selection", "holdout"]
     absent += [] if plan.targeting and plan.targeting.card else ["card"]
     return [stage for stage in NEEDS if stage not in absent and (stage != "segments" or plan.segments)]
-
-
-def unblinding_stage(plan: Plan) -> str:
-    """The stage after which the rows, with their outcomes by arm, may be seen."""
-    return "holdout" if plan.targeting else "effects"

@@ -1,0 +1,71 @@
+"""Writing a stage's results into the record, once."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+from readout.errors import RecordError
+from readout.record.canonical import result_bytes
+from readout.record.export import ESTIMATES, estimates_csv
+from readout.record.layout import archived, file_of, sections_of
+from readout.record.ledger import Event
+from readout.record.store import Record
+from readout.results.estimates import Result
+from readout.results.gates import Gates
+from readout.results.sections import Sections
+from readout.workflow import integrity, looks, verification
+from readout.workflow.stages import NEEDS
+from readout.workflow.workspace import Workspace, record_of
+
+EVENTS: dict[str, Event] = {"seal": "seal", "selection": "selection"}
+
+
+@contextmanager
+def turn(workspace: Workspace, stage: str) -> Iterator[Record]:
+    """This run's turn to record a stage, if no other run has moved the record away from what this one read."""
+    with (record := record_of(workspace)).writing():
+        integrity.check_lock(workspace)
+        verification.check_data(workspace)
+        if not all(workspace.recorded(it) for it in NEEDS[stage] if it in workspace.order and it != "data"):
+            raise RecordError("Another command changed the record during this run. Run it again.")
+        yield record
+
+
+def record_stage(workspace: Workspace, stage: str, done: Sections) -> Result | None:
+    """Compute the stage and record it. None where another run has just done so."""
+    # The turn is held while computing, so that of two runs only one opens the holdout.
+    with turn(workspace, stage) as record:
+        if workspace.recorded(stage):
+            return None
+        opened = any(entry.event == "opening" and entry.revision == record.revision for entry in record.entries)
+        if stage == "holdout" and not opened:
+            record.append("opening", {}, stage=stage)
+        result = workspace.computed(stage, done)
+        if not isinstance(result, Gates):
+            write(workspace, stage, result)
+        elif not result.failed:
+            _write_gates(workspace, record, result)
+        return result
+
+
+def _write_gates(workspace: Workspace, record: Record, gates: Gates) -> None:
+    """They bind the study to its data, and on data that has grown they begin the next look."""
+    tables = workspace.computation.tables
+    if last := looks.outgrown(workspace.plan, record, tables.identity):
+        from readout.data.growth import changes_since
+
+        record.append("look", archived(record), look=record.look + 1, changes=changes_since(last, tables) or None)
+        workspace.grown = False
+    identity = {file_of("data"): result_bytes(tables.identity)}
+    write(workspace, "gates", gates, identity, units=gates.units, data=tables.hashes)
+
+
+def write(
+    workspace: Workspace, stage: str, result: Result, more: Mapping[str, bytes] | None = None, **fields: Any
+) -> None:
+    """Within a `turn`."""
+    record, written = record_of(workspace), {**(more or {}), file_of(stage): result_bytes(result)}
+    sections = sections_of(record).model_copy(update={stage: result})
+    if sections.figures():
+        written[ESTIMATES] = estimates_csv(workspace.plan, sections)
+    record.append(EVENTS.get(stage, "recording"), written, stage=stage, **fields)

@@ -1,0 +1,90 @@
+"""A plan with its folder, its record and its data: all that a stage is computed from."""
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from readout.data import files
+from readout.errors import DataMissingError, ReadoutError, RecordError, nearest
+from readout.plan.schema import Plan
+from readout.record.canonical import result_bytes
+from readout.record.layout import file_of
+from readout.record.lock import LOCK
+from readout.record.store import Record
+from readout.results.estimates import Result
+from readout.results.gates import Gates
+from readout.results.sections import SECTION_TYPES, Sections
+from readout.workflow import looks
+from readout.workflow.stages import stages_of
+
+if TYPE_CHECKING:
+    from readout.workflow.computation import Computation
+
+
+class Workspace:
+    """With no `record` it is a scratch study. `frames` stand in for the plan's tables, by section."""
+
+    def __init__(
+        self,
+        plan: Plan,
+        folder: Path,
+        record: Record | None,
+        *,
+        data_folders: Sequence[Path] = (),
+        frames: Mapping[str, object] | None = None,
+        record_through: str | None = None,
+        data_optional: bool = False,
+        origin: "Workspace | None" = None,
+    ) -> None:
+        self.plan, self.folder, self.record = plan, folder, record
+        self.data_folders, self.frames, self._data_optional = data_folders, frames, data_optional
+        self.origin = origin
+        """Of a variant, the study that it was made from."""
+        self.lock = lock = record.lock if record and record.intact(LOCK) else None
+        self.grown = False
+        """Whether the data has grown past the recorded look, so that the record's results are not this data's."""
+        self.order = [it for it in stages_of(plan) if not lock or it in lock.stages or self.recorded(it)]
+        if record_through and record_through not in self.order:
+            raise ReadoutError(f'This plan has no stage "{record_through}". {nearest(record_through, self.order)}')
+        self.recording = bool(record_through)
+        self.due = self.order[: max(self.order.index(record_through), 1) + 1] if record_through else []
+        """The stages that this run is to record."""
+
+    @cached_property
+    def computation(self) -> "Computation":
+        from readout.workflow.computation import Computation
+
+        computation = Computation(self.plan, self.folder, self.data_folders, self.frames)
+        computation.earlier_looks = looks.sizes_before(self.record, self.record.look) if self.record else []
+        return computation
+
+    @cached_property
+    def absent_data(self) -> DataMissingError | None:
+        """Why results come from the record and are not recomputed, where that is allowed."""
+        allowed = self._data_optional and not self.recording
+        return files.absence(self.plan, self.folder, self.data_folders) if allowed else None
+
+    @cached_property
+    def changes_to_lock(self) -> list[str]:
+        """How the plan and its files differ from the lock as this run first read it."""
+        return self.lock.changes_to(self.plan, self.folder) if self.lock else []
+
+    def recorded(self, stage: str) -> bool:
+        return self.record is not None and not self.grown and file_of(stage) in self.record.hashes
+
+    def computed(self, stage: str, done: Sections) -> Result:
+        """Unchecked, and whether or not it is due."""
+        result = self.computation.stage(stage, done)
+        if self.lock and isinstance(result, Gates):
+            # A gate that is newer than the lock stays out, unless it fails: bad data halts under any release.
+            checks = [check for check in result.checks if check.faults or check.key in self.lock.commitments]
+            result = result.model_copy(update={"checks": checks})
+        # Later stages read the rounded figures, so that the decision follows from the record alone.
+        return SECTION_TYPES[stage].model_validate_json(result_bytes(result))
+
+
+def record_of(workspace: Workspace) -> Record:
+    if not workspace.record:
+        raise RecordError("A scratch study has no record.")
+    return workspace.record
