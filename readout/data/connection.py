@@ -36,7 +36,7 @@ def connect() -> tuple[duckdb.DuckDBPyConnection, Path]:
 
 
 @contextmanager
-def needing_room() -> Iterator[None]:
+def resource_errors() -> Iterator[None]:
     """Running out of memory or of disk is the user's to mend, and so gets a plain error."""
     try:
         yield

@@ -18,7 +18,9 @@ def read_earlier(
     plan: Plan, path: str, folder: Path, data_folders: Sequence[Path], wanted: Mapping[str, ColumnType]
 ) -> pd.DataFrame:
     """Those of the wanted columns that the file has."""
-    source = Source(path=path, **plan.data.model_dump(include={"sheet", "missing_values", "decimal", "dates"}))
+    source = Source(
+        path=path, **plan.data.model_dump(include={"sheet", "header_rows", "missing_values", "decimal", "dates"})
+    )
     file = files.locate(source, folder, data_folders) or folder / path
     for section, own in files.sources(plan):
         with suppress(DataMissingError):

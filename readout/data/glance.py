@@ -16,6 +16,7 @@ from readout.plan.base import MOST_ARMS
 from readout.plan.source import ColumnType, Source
 from readout.plan.spellings import truth_of
 
+MOST_COLUMNS = 1_000
 _HEAD_ROWS = 1_000
 # A number however it is dressed, but not a date or a time. The plan's own reading is stricter.
 _DRESS = r"(?:[\W_]|USD|EUR|GBP|CHF)*+"
@@ -78,6 +79,10 @@ class Look:
 
     def __init__(self, source: Source, file: Path) -> None:
         names = column_names(source, file, file.parent)
+        if len(names) > MOST_COLUMNS:
+            remedy = "Draft from a copy with only the columns that the study needs, then set `path` to this file."
+            expected = f"at most {MOST_COLUMNS:,} columns to choose among"
+            raise DataError.at(file.name, expected=expected, found=f"{len(names):,}", remedy=remedy)
         uses = Counter(name.lower() for name in (*names, "_row", "_key"))
         wanted: dict[str, ColumnType] = {name: "text" for name in names if uses[name.lower()] == 1}
         if not wanted:

@@ -11,7 +11,7 @@ import duckdb
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from readout.data.connection import connect, needing_room
+from readout.data.connection import connect, resource_errors
 
 Batches = Iterable[pa.RecordBatch]
 BATCH_ROWS = 100_000
@@ -28,7 +28,7 @@ class _Scratch:
         self._connection, _ = connect()
 
     def _run(self, query: str, *values: object) -> duckdb.DuckDBPyConnection:
-        with needing_room():
+        with resource_errors():
             return self._connection.execute(query, values)
 
     def _load(self, table: str, columns: Mapping[str, str], batches: Batches) -> None:

@@ -45,9 +45,9 @@ class Choices:
 
 
 def from_file(flags: Flags, file: Path, ask: Ask | None) -> Choices:
-    from readout.data.connection import needing_room
+    from readout.data.connection import resource_errors
 
-    with needing_room():
+    with resource_errors():
         return _surveyed(flags, file, ask)
 
 

@@ -1,37 +1,48 @@
-"""Bytes to text, for plans and data files that were not saved as UTF-8."""
+"""Character encodings of plans and data files."""
 
 import re
+from math import inf
 
 from readout.errors import ReadoutError
 
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252"]
-# The library scores symbols such as £ and curly quotes as noise, and by default refuses a short file full of them.
-_ANY_NOISE = 10.0
+# Of these encodings only UTF-16 has zero bytes in text, and nearly any bytes would pass for it.
+_NARROW, _WIDE = ["utf_8", "cp1252"], ["utf_16", "utf_16_le", "utf_16_be"]
 
 
-def decoded(raw: bytes, origin: str, fault: type[ReadoutError], remedy: str) -> str:
+def encoding_of(sample: bytes, origin: str, fault: type[ReadoutError], remedy: str) -> str:
+    """The codec for text that begins with `sample`: UTF-8, UTF-16 or Windows-1252."""
     from charset_normalizer import from_bytes
 
-    if b"\0" not in raw:
-        _refuse_damaged_utf8(raw.decode(errors="replace"), origin, fault)
-    best = from_bytes(raw, cp_isolation=_ENCODINGS, threshold=_ANY_NOISE).best()
-    text = "\0" if best is None else str(best)
-    # Nearly any bytes decode as UTF-16, but not into lines.
-    if re.search(r"[\0-\x08\ue000-\uf8ff]", text[:4096]) or "\0" in text or not re.search(r"[\r\n]", text):
+    # The library scores symbols such as £ as noise, so its scores may neither refuse a file nor overrule valid UTF-8.
+    candidates = from_bytes(sample, cp_isolation=_WIDE if b"\0" in sample else _NARROW, threshold=inf)
+    if any("utf_8" in it.could_be_from_charset for it in candidates) or _is_damaged_utf8(sample):
+        return "utf_8_sig"
+    best = candidates.best()
+    if best is None or re.search(r"[\0-\x08\ue000-\uf8ff]", str(best)[:4096]) or not re.search(r"[\r\n]", str(best)):
         expected = "text in UTF-8, UTF-16 or Windows-1252"
         raise fault.at(origin, expected=expected, found="binary data or another encoding", remedy=remedy)
-    return text
+    return best.encoding
 
 
-def _refuse_damaged_utf8(text: str, origin: str, fault: type[ReadoutError]) -> None:
+def _is_damaged_utf8(sample: bytes) -> bool:
     """Windows-1252 accepts nearly any bytes, and would turn each sound "é" of such a file into "Ã©"."""
+    text = sample.decode(errors="replace")
     damaged = text.count("\ufffd")
     sound = len(text) - len(text.encode("ascii", errors="ignore")) - damaged
-    if damaged and 10 * sound >= damaged:
-        line = text.count("\n", 0, text.index("\ufffd")) + 1
+    return b"\0" not in sample and 10 * sound >= damaged
+
+
+def refuse_stray_bytes(text: str, encoding: str, origin: str, fault: type[ReadoutError], first_line: int = 1) -> None:
+    """Name the first zero byte in `text`, or the first byte that "surrogateescape" left undecoded."""
+    if ("\0" in text or not text.isascii()) and (stray := re.search("[\0\udc80-\udcff]", text)):
         raise fault.at(
-            f"{origin}, line {line:,}",
-            expected="UTF-8, as elsewhere in the file",
+            f"{origin}, line {first_line + line_ends(text[: stray.start()]):,}",
+            expected=f"{'UTF-8' if encoding == 'utf_8_sig' else 'text'}, as elsewhere in the file",
             found="a byte that is not",
             remedy="Mend that line, or save the whole file again in one encoding.",
         )
+
+
+def line_ends(text: str) -> int:
+    """The number of line ends in `text`, whether LF, CRLF or CR."""
+    return text.count("\n") + (text.count("\r") - text.count("\r\n") if "\r" in text else 0)

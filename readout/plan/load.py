@@ -14,7 +14,7 @@ from pydantic_core import ErrorDetails
 from readout.errors import PlanError, ReadoutError, closest, nearest
 from readout.paths import relative
 from readout.plan.base import MOST_PLAN_BYTES, Mistake, Place
-from readout.plan.encoding import decoded
+from readout.plan.encoding import encoding_of, refuse_stray_bytes
 from readout.plan.json_schema import keys_at
 from readout.plan.lines import Lines
 from readout.plan.mistakes import mistakes
@@ -59,9 +59,9 @@ def plan_text(file: Path) -> str:
         expected = f"a plan of at most {MOST_PLAN_BYTES:,} bytes"
         raise PlanError.at(where, expected=expected, found=f"{size:,}", remedy="Split the study.")
     raw = file.read_bytes()
-    text = raw.decode("utf-8-sig", errors="replace")
-    if "\ufffd" in text or "\0" in text:
-        text = decoded(raw, where, PlanError, "Save it as UTF-8.")
+    encoding = encoding_of(raw, where, PlanError, "Save it as UTF-8.")
+    text = raw.decode(encoding, errors="surrogateescape")
+    refuse_stray_bytes(text, encoding, where, PlanError)
     return re.sub(r"\r+\n?", "\n", text)
 
 

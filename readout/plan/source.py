@@ -31,6 +31,8 @@ class Source(Table):
     """Where `readout fetch` gets the file."""
     sheet: Name | None = None
     """The sheet of a workbook."""
+    header_rows: Annotated[int, Field(ge=1, le=100)] | None = None
+    """The rows of a header that goes on below the column names, as a survey's does. The names' own row counts."""
     missing_values: list[Label] = Field(default_factory=list)
     """Cells that mean "no value", besides empty ones."""
     decimal: Literal[".", ","] | None = None

@@ -19,13 +19,13 @@ def read(connection, tmp_path_factory):
     """The rows read from a path, or from a file with these contents, in `_row` order."""
     folder = tmp_path_factory.mktemp("reading")
 
-    def rows(contents, wanted, *, name="data.csv", section="data", lenient=False, **options):
+    def rows(contents, wanted, *, name="data.csv", section="data", **options):
         file = contents
         if isinstance(contents, str | bytes):
             file = folder / name
             file.write_bytes(contents.encode() if isinstance(contents, str) else contents)
         source = Source(path=file.name, **options)
-        relation = read_table(connection, source, file, file.parent, wanted, section=section, lenient=lenient)
+        relation = read_table(connection, source, file, file.parent, wanted, section=section)
         assert relation.columns == [*wanted, "_row"]
         found = relation.order("_row").fetchall()
         assert [row[-1] for row in found] == list(range(len(found)))

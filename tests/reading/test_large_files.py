@@ -12,8 +12,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from readout.data.glance import Look
-from readout.data.reading import read_frame, read_table, scratch, text_files
-from readout.data.reading.guesses import Guesses
+from readout.data.reading import conversion, read_frame, read_table, working_copy
 from readout.data.reading.headers import HEAD_ROWS
 from readout.errors import DataError
 from readout.plan.source import Source
@@ -29,7 +28,7 @@ columns = st.tuples(
 
 @pytest.fixture
 def on_disk(monkeypatch, tmp_path):
-    monkeypatch.setattr(scratch, "MOST_CELLS_IN_MEMORY", 0)
+    monkeypatch.setattr(working_copy, "MOST_CELLS_IN_MEMORY", 0)
     (folder := tmp_path / "it's [a]=1").mkdir()
     monkeypatch.setattr(tempfile, "tempdir", str(folder))
     return folder
@@ -43,12 +42,14 @@ def on_disk(monkeypatch, tmp_path):
 @example(("number", "0", "1.234"), ("number", "0", "0"), ";", None)
 @example(("number", "2,5", "0"), ("auto", "1,234", "NA"), ";", None)
 @example(("text", "12", "007"), ("time", "2024-01-02", "2024-01-02"), ",", None)
+@example(("text", "1.0", "10.0"), ("auto", "12", "007"), ",", None)
+@example(("number", "1.234", "-0.123"), ("auto", "12", "-9"), ";", None)
 @example(("text", "12", "NA"), ("time", "2024-01-02", "2024-02-30"), ",", None)
-def test_a_guess_from_the_first_rows_changes_no_value_and_no_error(
+def test_judging_a_column_by_its_shapes_changes_no_value_and_no_error(
     connection, tmp_path_factory, first, second, separator, decimal
 ):
     rows = [("a", "b"), *[(first[1], second[1])] * HEAD_ROWS, (first[2], second[2])]
-    file = tmp_path_factory.mktemp("guess") / "data.csv"
+    file = tmp_path_factory.mktemp("shapes") / "data.csv"
     file.write_text("".join(f'"{a}"{separator}"{b}"{separator}x\n' for a, b in rows))
     source = Source(path=file.name, decimal=decimal, missing_values=["NA", -9])
 
@@ -59,11 +60,10 @@ def test_a_guess_from_the_first_rows_changes_no_value_and_no_error(
         except DataError as error:
             return str(error)
 
-    guessed = outcome()
+    cell_by_cell = outcome()
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(text_files, "guesses", lambda *_, **__: Guesses(["c0", "c1"]))
-        patch.setattr(text_files, "with_clean_columns", lambda cells, _: cells)
-        assert guessed == outcome()
+        patch.setattr(conversion, "FEW_ROWS", 0)
+        assert outcome() == cell_by_cell
 
 
 @pytest.mark.parametrize(("title", "arm"), [("", "a"), ("", " a "), ('"Title"\n', "a")])
@@ -97,6 +97,12 @@ def test_parquets_statistics_hide_no_nan_and_no_signed_zero(connection, tmp_path
     table = read_table(connection, Source(path=file.name), file, tmp_path, {"x": "number"})
     assert str(table.order("_row").fetchall()[2][0]) == value
     assert table.aggregate("count(x), max(x)").fetchall() == [(2 if value == "None" else 3, 2)]
+
+
+def test_a_nan_in_one_column_does_not_become_the_maximum_of_another(connection, tmp_path):
+    pq.write_table(pa.table({"x": [1.0, 2.0], "y": [3.0, float("nan")]}), file := tmp_path / "data.parquet")
+    table = read_table(connection, Source(path=file.name), file, tmp_path, {"x": "number", "y": "number"})
+    assert table.aggregate("max(x)").fetchall() == [(2,)]
 
 
 def test_a_first_look_sees_past_the_first_rows(tmp_path):

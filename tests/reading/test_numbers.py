@@ -87,8 +87,7 @@ def test_auto_is_a_number_where_nothing_is_lost(column, cells, values):
 
 
 @pytest.mark.parametrize("cells", [["1", "2", "n/a"], ["1", "NA", "NA"], ["01", "12", "n/a"]])
-def test_auto_refuses_numbers_with_a_few_words_unless_lenient(column, refusal, cells):
+def test_auto_refuses_numbers_with_a_few_words(column, refusal, cells):
     message = refusal(column, cells, "auto")
     assert "`missing_values`" in message
     assert '`type = "text"` under [columns.x]' in message
-    assert column(cells, "auto", lenient=True) == cells

@@ -3,9 +3,11 @@ import io
 from datetime import datetime
 from decimal import Decimal
 
-from hypothesis import given, settings
+import pytest
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
+from readout.data.reading import lines
 from readout.errors import DataError
 
 quick = settings(derandomize=True, deadline=None, database=None, max_examples=30)
@@ -36,12 +38,12 @@ def unless_ambiguous(reading, option):
     encoding=st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "cp1252"]),
 )
 def test_any_dialect_gives_the_values_or_asks(read, rows, separator, marks, line_end, quoting, title, encoding):
-    lines = []
+    saved = []
     spelling = str.maketrans({".": marks[0], ",": marks[1]})
     for row in [("arm", "spend"), *((arm, f"{spend:,f}".translate(spelling)) for arm, spend in rows)]:
         csv.writer(line := io.StringIO(), delimiter=separator, quoting=quoting).writerow(row)
-        lines.append(line.getvalue().removesuffix("\r\n") + line_end)
-    contents = (title + "".join(lines)).encode(encoding)
+        saved.append(line.getvalue().removesuffix("\r\n") + line_end)
+    contents = (title + "".join(saved)).encode(encoding)
     expected = [(arm, float(spend)) for arm, spend in rows]
     found = unless_ambiguous(lambda: read(contents, WANTED), "decimal") or read(contents, WANTED, decimal=marks[0])
     assert found == expected
@@ -49,15 +51,26 @@ def test_any_dialect_gives_the_values_or_asks(read, rows, separator, marks, line
 
 @settings(quick, max_examples=100)
 @given(st.lists(st.sampled_from(["a", "1", ",", ",", '"', " ", "\n", "\n", "\r\n", "\xa0", "\\"]), max_size=12))
-def test_the_engines_parser_and_pythons_agree(read, pieces):
+def test_rows_are_those_of_pythons_csv_module_wherever_the_file_is_cut_into_chunks(read, pieces):
+    body = "".join(pieces)
+    assume('" ' not in body)  # which Python refuses after a closing quote
+    try:
+        rows = csv.reader(io.StringIO(body, newline=""), skipinitialspace=True, strict=True)
+        filled = [row for row in rows if "".join(row).strip()]
+        expected = [("a", "b"), *((x.strip() or None, y.strip() or None) for x, y in filled)]
+    except (csv.Error, ValueError):
+        expected = "refused"
+
     def outcome(title):
         try:
-            return read(title + "x,y\na,b\n" + "".join(pieces), {"x": "text", "y": "text"})
+            return read(title + "x,y\na,b\n" + body, {"x": "text", "y": "text"})
         except DataError:
             return "refused"
 
-    # A quoted title sends the file through Python's parser.
-    assert outcome("") == outcome('"Title"\n') == outcome("\nTitle\n\n")
+    assert outcome("") == outcome('"Title"\n') == outcome("\nTitle\n\n") == expected
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(lines, "_CHUNK", 2)
+        assert outcome("") == expected
 
 
 @settings(quick, max_examples=12)

@@ -4,8 +4,8 @@ import random
 import pytest
 
 from readout.data.reading import column_names, read_table
-from readout.data.reading.decoding import LONGEST_LINE
 from readout.data.reading.headers import MOST_TITLE_ROWS
+from readout.data.reading.lines import LONGEST_LINE
 from readout.errors import PlanError
 from readout.plan.source import Source
 
@@ -72,6 +72,25 @@ def test_numbered_names_stay_apart_and_one_column_is_not_read_under_two_names(re
 
 def test_one_cp1252_letter_far_down_is_decoded(read):
     assert read(("id,arm\n" + "1,a\n" * 25_000 + "2,“Zoë”\n").encode("cp1252"), {"arm": "text"})[-1] == ("“Zoë”",)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+@pytest.mark.parametrize("cells", [["½", "½"], ["#N/A", "£5", "#N/A", "1’234"]])
+def test_symbols_are_not_taken_for_another_encoding(read, cells, encoding):
+    contents = "x;y\n" + "".join(f"{cell};{cell}\n" for cell in cells)
+    assert read(contents.encode(encoding), {"x": "text"}) == [(cell,) for cell in cells]
+
+
+def test_the_encoding_is_judged_on_the_whole_of_a_long_file(read, refusal):
+    start = ("id,arm\n" + f"1,{'a' * 997}\n" * 2_500).encode()
+    assert read(start + "2,Zoë\n".encode("cp1252"), {"arm": "text"})[-1] == ("Zoë",)
+    mixed = start + "2,Zoë\n".encode("cp1252") + start + "2,Zoë\n".encode()
+    assert "line 2,502: expected UTF-8" in refusal(read, mixed, {"arm": "text"})
+
+
+def test_endless_blank_lines_are_refused_and_a_spreadsheets_million_are_not(read, refusal):
+    assert read(CLEAN + "\r\n" * 2**20, WANTED) == ROWS
+    assert "at most 2,000,000 blank lines" in refusal(read, gzip.compress(CLEAN.encode() + b"\n" * 2**23), WANTED)
 
 
 def test_text_keeps_its_spelling(column):

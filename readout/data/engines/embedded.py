@@ -12,7 +12,7 @@ import narwhals as nw
 import numpy as np
 import pyarrow as pa
 
-from readout.data.connection import connect, needing_room
+from readout.data.connection import connect, resource_errors
 from readout.data.engines.base import BATCH_ROWS, Engine, Frame, Loaded
 from readout.data.engines.digests import of_numbers, of_texts
 from readout.data.reading import read_frame, read_table
@@ -34,7 +34,7 @@ class Embedded(Engine):
         self._connection, self._folder = connect()
         self._tables = count()
 
-    @needing_room()
+    @resource_errors()
     def load(
         self,
         source: Source,
@@ -49,7 +49,7 @@ class Embedded(Engine):
             read_table(self._connection, source, file, folder, wanted, section=section, key=unit), wanted, unit
         )
 
-    @needing_room()
+    @resource_errors()
     def load_frame(self, frame: object, wanted: Mapping[str, ColumnType], *, unit: str | None) -> Loaded:
         return _loaded(read_frame(self._connection, frame, wanted, key=unit), wanted, unit)
 
@@ -62,21 +62,21 @@ class Embedded(Engine):
         wider: Frame = nw.from_native(frame.to_native().project(duckdb.StarExpression(), *added))
         return wider
 
-    @needing_room()
+    @resource_errors()
     def stored(self, frame: Frame) -> Frame:
         name = f"stored_{next(self._tables)}"
         frame.to_native().create(name)
         return nw.from_native(self._connection.table(name))
 
-    @needing_room()
+    @resource_errors()
     def collect(self, frame: Frame) -> pa.Table:
         return frame.to_native().to_arrow_table()
 
     def batches(self, frame: Frame) -> Generator[pa.RecordBatch, None, None]:
-        with needing_room():
+        with resource_errors():
             yield from frame.to_native().to_arrow_reader(BATCH_ROWS)
 
-    @needing_room()
+    @resource_errors()
     def mapped(self, frame: Frame, function: Callable[[pa.RecordBatch], pa.RecordBatch], schema: pa.Schema) -> Frame:
         """Through a file, since a connection cannot fill a table while it streams a query."""
         from pyarrow.parquet import ParquetWriter

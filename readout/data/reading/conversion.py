@@ -1,234 +1,152 @@
-"""Checks cells against the plan's types and writes the query that converts them. Clean data takes one scan."""
+"""Converts cells to the plan's types: a survey finds which sorts of cell each column has, and those decide its SQL."""
 
-from dataclasses import dataclass, field, replace
+from collections import Counter, defaultdict
+from dataclasses import replace
 
-from readout.data.reading.cells import Cells, Column, Request, WrongGuessError
-from readout.data.reading.numbers import CODE, PLAIN, PLAIN_BUT_OPEN, Spellings, checked_number, survey_spellings
-from readout.data.reading.sql import LARGEST_KEY, RESPELLED_TRUTHS, key_of, matches
-from readout.data.reading.stored_types import Stored, stored_as, without_codes, without_times
-from readout.data.reading.times import checked_time, is_iso, orders_shown, survey_orders
-from readout.errors import DataError
-from readout.plan.source import ColumnType
+import duckdb
 
-# From here on a double skips whole numbers.
-_EXACT_BELOW = 2**53
+from readout.data.reading import numbers, times
+from readout.data.reading.column import Column, missing_cells
+from readout.data.reading.request import Cells, Request
+from readout.data.reading.sql import KEY_DIGITS, LARGEST_KEY, identifier, is_padded, key_of, literal, matches, trimmed
+from readout.data.reading.working_copy import working_copy
+
+# Up to so many rows, one scan of every cell is quicker than a query for each column.
+FEW_ROWS = 30_000
+_HEAD_ROWS = 2_048
+_CAPITALIZED_TRUTHS = ("TRUE", "True", "FALSE", "False")
+# pandas writes ids so once one is missing, and they must still match the same ids in another table.
 _WHOLE_WITH_POINT = r"(?:0|-?[1-9]\d{0,14})\.0"
 
 
-@dataclass(frozen=True)
-class Conversion:
-    values: list[str]
-    """SQL over `scan` for each wanted column, and then for the key if one was asked for."""
-    scan: str
-    rows: int
-    costly: bool
-    """Whether it works on text in every row, which no later scan should have to repeat."""
+def convert(cells: Cells, request: Request) -> duckdb.DuckDBPyRelation:
+    """The wanted columns with every cell checked, in a working copy unless the user's file serves as it is."""
+    (rows,) = request.connection.execute(f"SELECT count(*) FROM ({cells.scan})").fetchall()[0]
+    columns = _surveyed(cells, request, rows)
+    if padded := [f"{trimmed(it.raw)} AS {it.cell}" for it in columns if it.found["padded"]]:
+        scan = f"SELECT * REPLACE ({', '.join(padded)}) FROM ({cells.scan})"
+        cells = replace(cells, scan=scan, in_place=False, shapes={})
+        columns = _surveyed(cells, request, rows)
+    for column in columns:
+        if column.found["infinite"] and not request.lenient:
+            infinite = f"isinf({column.time or column.number or column.mixed}) AND {column.text} IS NOT NULL"
+            raise column.fault(infinite, expected="a finite value", remedy="", may_be_missing=True)
+        if column.kind == "time":
+            times.survey(column)
+        elif column.kind != "text":
+            numbers.survey(column)
+    # How one column spells its numbers or dates may settle what another leaves open.
+    evidence = {sort for column in columns if column.kind != "text" for sort in column.found}
+    values = {identifier(column.name): _value(column, evidence) for column in columns}
+    numbers.refuse_choices(columns, evidence)
+    in_place = cells.in_place and all(map(_is_cheap, columns))
+    for ids in columns:
+        if ids.name == request.key:
+            is_own_key = set(ids.found) == {"key"}
+            values["_key"] = f"{ids.cell}::BIGINT" if is_own_key else key_of(values[identifier(ids.name)])
+            in_place = in_place and is_own_key
+    scan = cells.scan
+    if request.lenient:
+        request.cleanup.pop_all()
+    elif not in_place:
+        converted = ", ".join(f"{value} AS v{index}" for index, value in enumerate(values.values()))
+        scan = working_copy(request.connection, f"SELECT {converted} FROM ({scan})", rows, len(values))
+        values = {name: f"v{index}" for index, name in enumerate(values)}
+    selected = [f"{value} AS {name}" for name, value in values.items()]
+    selected.insert(len(columns), "_row")
+    return request.connection.sql(f"SELECT {', '.join(selected)} FROM ({scan})")
 
 
-@dataclass
-class _Reading:
-    """What is known of one column. In the prepared scan, c0 is its text, n0 its stored numbers, t0 its stored times."""
-
-    column: Column
-    kind: ColumnType
-    stored: Stored
-    mixed: bool
-    clean: bool
-    counts: dict[str, int] = field(default_factory=dict)
-    spellings: Spellings | None = None
-    orders: dict[str, int] = field(default_factory=dict)
-
-    @property
-    def number(self) -> str:
-        return self.column.cell.replace("c", "n")
-
-    @property
-    def time(self) -> str:
-        return self.column.cell.replace("c", "t")
-
-    @property
-    def whole(self) -> str:
-        return self.column.cell.replace("c", "w")
-
-    @property
-    def is_own_key(self) -> bool:
-        return self.counts.get("unkeyed") == 0
-
-    @property
-    def as_stored(self) -> str | None:
-        """SQL for its values over the source's own scan, unless they take work on text."""
-        stored = self.stored
-        if self.kind == "text":
-            return stored.text if self.clean or stored.whole else None
-        if self.kind == "time":
-            return stored.time
-        return _unsigned_zero(stored.number) if stored.number and stored.inexact and not self.clean else stored.number
-
-    @property
-    def unparsed(self) -> str:
-        """The cells that are stored as text."""
-        return f"CASE WHEN {self.number} IS NULL THEN {self.column.cell} END" if self.mixed else self.column.cell
-
-
-def conversion(cells: Cells, request: Request) -> Conversion:
-    scan, readings = _prepared(cells, request)
-    rows = _count_all(scan, readings, request)
-    for reading in readings:
-        _look_closer(reading)
-    spellings = [reading.spellings for reading in readings if reading.spellings]
-    if cells.guessed_mark and not all(it.stands_alone_with(cells.guessed_mark) for it in spellings):
-        raise WrongGuessError
-    marks = {mark for it in spellings for mark in it.marks}
-    orders = {order for reading in readings for order in orders_shown(reading.orders)}
-    values = [_value(reading, marks, orders) for reading in readings]
-    as_stored = [reading.as_stored for reading in readings]
-    for ids, value in zip(readings, list(values), strict=True):
-        if ids.column.name == request.key:
-            values.append(ids.whole if ids.is_own_key else key_of(value))
-            as_stored.append(ids.stored.whole if ids.is_own_key else None)
-    if all(as_stored):
-        return Conversion(list(filter(None, as_stored)), cells.scan, rows, costly=False)
-    return Conversion(values, scan, rows, costly=True)
-
-
-def _prepared(cells: Cells, request: Request) -> tuple[str, list[_Reading]]:
+def _surveyed(cells: Cells, request: Request, rows: int) -> list[Column]:
+    """The columns, each with the sorts of cell that it holds. A long one is judged by its shapes or its categories."""
     relation = request.connection.sql(cells.scan)
     types = dict(zip(relation.columns, relation.types, strict=True))
-    names = {f"c{index}": name for index, name in enumerate(request.wanted)}
-    clean = cells.clean
-    stored = [stored_as(cell, types[cell], name, request, clean=cell in clean) for cell, name in names.items()]
-    views = ["_row"]
-    for index, column in enumerate(stored):
-        number = column.number or "NULL::DOUBLE"
-        if f"n{index}" in types:
-            number = f"CASE WHEN {column.text} IS NOT NULL THEN n{index} END"
-        views += [f"{column.text} AS c{index}", f"{number} AS n{index}", f"{column.time or 'NULL'} AS t{index}"]
-        views += [f"{column.whole} AS w{index}"] if column.whole else []
-    prepared = replace(cells, scan=f"SELECT {', '.join(views)} FROM ({cells.scan})")
-    return prepared.scan, [
-        _Reading(
-            Column(request, prepared, name, cell),
-            kind=("number" if stored[index].number else "text") if cell in clean else request.wanted[name],
-            stored=stored[index],
-            mixed=f"n{index}" in types,
-            clean=cell in clean,
-        )
-        for index, (cell, name) in enumerate(names.items())
-    ]
+    columns = [Column(request, cells, index, name, types) for index, name in enumerate(request.wanted)]
+    by_scan = defaultdict(list)
+    for column in columns:
+        cell, scan = column.cell, cells.scan
+        if rows > FEW_ROWS and cell in cells.shapes:
+            scan = f"SELECT unnest([{', '.join(map(literal, cells.shapes[cell]))}]) AS {cell}"
+        elif rows > FEW_ROWS and column.stored == "varchar" and not column.mixed:
+            is_category = 10 * len(set(relation.project(cell).limit(_HEAD_ROWS).fetchall())) <= _HEAD_ROWS
+            scan = f"SELECT DISTINCT {cell} FROM ({scan})" if is_category else scan
+        by_scan[scan].append(column)
+    for scan, some in by_scan.items():
+        _find_sorts(some, scan, request)
+    return columns
 
 
-def _conditions(reading: _Reading) -> dict[str, str]:
-    """The sorts of cell to count. Each column is read at least once, so that damage to a file shows now."""
-    cell, number, text = reading.column.cell, reading.number, reading.unparsed
-    conditions: dict[str, str] = {}
-    if reading.clean:
-        return conditions
-    if reading.stored.whole and reading.kind == "text":
-        return {"unkeyed": f"{number} IS NOT NULL AND ({reading.whole} BETWEEN 0 AND {LARGEST_KEY}) IS NOT TRUE"}
-    if reading.stored.number or reading.mixed:
-        conditions["infinite"] = f"isinf({number})"
-        if reading.kind != "number":
-            conditions["numbers"] = f"{number} IS NOT NULL"
-            conditions["long"] = f"abs({number}) >= {_EXACT_BELOW}"
-    if reading.stored.time:
-        conditions["infinite"] = f"isinf({reading.time})"
-    if reading.kind == "time":
-        if not reading.stored.time:
-            conditions["odd"] = f"{cell} IS NOT NULL AND NOT {is_iso(cell)}"
-    elif not reading.stored.number:
-        conditions["filled"] = f"{text} IS NOT NULL"
-        if reading.kind == "text":
-            conditions["whole"] = matches(text, _WHOLE_WITH_POINT)
-        else:
-            conditions["plain"] = matches(text, PLAIN)
-            conditions["pointed"] = f"contains({text}, '.')"
-            conditions["open"] = matches(text, PLAIN_BUT_OPEN)
-        if reading.kind == "auto":
-            conditions["codes"] = matches(text, CODE)
-    return conditions
+def _find_sorts(columns: list[Column], scan: str, request: Request) -> None:
+    """Fill in `found`, in one scan. A cell is of the first sort that it fits, and each sort has one bit."""
+    sorts = [_sorts(column) for column in columns]
+    cases = [" ".join(f"WHEN {test} THEN {1 << bit}" for bit, test in enumerate(it.values())) for it in sorts]
+    query = f"SELECT {', '.join(f'coalesce(bit_or(CASE {it} END), 0)' for it in cases)} FROM ({scan})"
+    for column, names, bits in zip(columns, sorts, request.connection.execute(query).fetchall()[0], strict=True):
+        column.found = Counter(name for bit, name in enumerate(names) if bits & 1 << bit and name != "null")
+        if column.stored == "varchar" and not column.found["missing"]:
+            column.text = column.raw
 
 
-def _count_all(scan: str, readings: list[_Reading], request: Request) -> int:
-    """Fill in each column's counts, and return the number of rows."""
-    asked = [(reading, sort, test) for reading in readings for sort, test in _conditions(reading).items()]
-    counts = ", ".join([*(f"count_if({test})" for _, _, test in asked), "count(*)"])
-    answers = request.connection.execute(f"SELECT {counts} FROM ({scan})").fetchall()[0]
-    for (reading, sort, _), count in zip(asked, answers, strict=False):
-        reading.counts[sort] = count or 0
-    return int(answers[-1])
+def _sorts(column: Column) -> dict[str, str]:
+    """The sorts of cell that matter to a column, with an SQL test for each. Usual and cheap ones come first."""
+    cell, raw, number = column.cell, column.raw, column.number
+    if column.time and column.kind == "time":
+        return {"infinite": f"isinf({column.time})"}
+    if column.is_integer and column.kind == "text":
+        return {"key": f"{number} IS NOT NULL AND {cell} BETWEEN 0 AND {LARGEST_KEY}", "other": f"{cell} IS NOT NULL"}
+    if column.exact_below and column.kind in ("number", "auto"):
+        return {"infinite": f"isinf({number})", "nan": f"isnan({cell})"}
+    if number and column.kind != "time":
+        return {"infinite": f"isinf({number})", "long": f"abs({number}) >= {column.exact_below or 2**53}"}
+    sorts = {
+        "null": f"{raw} IS NULL",
+        "missing": f"{raw} IN ({', '.join(map(literal, missing_cells(column.request)))})",
+    }
+    if column.mixed:
+        sorts["infinite"] = f"isinf({column.mixed})"
+    if column.kind == "time":
+        return sorts | {"iso": times.is_iso(raw), "padded": is_padded(raw), "other": "true"}
+    if column.kind != "text":
+        return sorts | numbers.sorts(column)
+    if column.name == column.request.key:
+        sorts["key"] = matches(raw, KEY_DIGITS)
+    return sorts | {
+        "padded": is_padded(raw),
+        "capitalized": f"{raw} IN {_CAPITALIZED_TRUTHS}",
+        "whole with point": f"suffix({raw}, '.0') AND {matches(raw, _WHOLE_WITH_POINT)}",
+        "word": "true",
+    }
 
 
-def _look_closer(reading: _Reading) -> None:
-    """Survey a column that is not plain, and settle what an "auto" column is."""
-    counts = reading.counts
-    if counts.get("odd"):
-        reading.orders = survey_orders(reading.column)
-    if "plain" in counts:
-        if counts["plain"] == counts["filled"]:
-            reading.spellings = Spellings(counts["filled"], counts["pointed"] - counts["open"], 0, counts["open"])
-        else:
-            reading.spellings = survey_spellings(reading.column, reading.unparsed)
-    if reading.kind == "auto":
-        reading.kind = "number" if _holds_numbers(reading) else "text"
-    if reading.kind == "text":
-        reading.spellings = None
+def _value(column: Column, evidence: set[str]) -> str:
+    """SQL for the column's values. It raises the error for the first cell that has no reading, or two."""
+    if column.kind == "time":
+        return column.time or times.value(column, evidence)
+    if column.kind == "text":
+        return _text(column)
+    if column.exact_below and not column.found["nan"]:
+        # Adding zero unsigns -0.0, and keeps DuckDB from taking a maximum of NaN from a file's statistics.
+        return column.without_missing_numbers(f"{column.cell}::DOUBLE + 0")
+    return column.number or numbers.value(column, evidence)
 
 
-def _holds_numbers(reading: _Reading) -> bool:
-    counts, spellings = reading.counts, reading.spellings
-    if spellings is None:
-        return reading.stored.inexact or not counts["long"]
-    if not spellings.words:
-        return not counts["codes"] or counts["pointed"] > 0
-    words = spellings.words + spellings.yes_or_no
-    numbers = counts.get("numbers", 0) + spellings.filled - words
-    return numbers > words or (numbers > 0 and words == spellings.stand_ins)
-
-
-def _value(reading: _Reading, marks: set[str], orders: set[str]) -> str:
-    column = reading.column
-    try:
-        if reading.counts.get("infinite"):
-            stored = reading.time if reading.stored.time else reading.number
-            raise column.fault(f"isinf({stored})", expected="a finite value", remedy=column.fix_or_declare_missing)
-        if reading.kind == "number":
-            return _number(reading, marks)
-    except DataError:
-        if not (column.request.lenient and column.request.wanted[column.name] in ("auto", "text")):
-            raise
-        return _text(reading)
-    if reading.kind == "text":
-        return _text(reading)
-    if reading.stored.time:
-        return reading.time
-    time = checked_time(column, reading.orders, orders) if reading.orders else f"{column.cell}::TIMESTAMP"
-    return without_times(time, column.request)
-
-
-def _number(reading: _Reading, marks: set[str]) -> str:
-    value = reading.number
-    if reading.spellings:
-        parsed = checked_number(reading.column, reading.unparsed, reading.spellings, marks)
-        value = without_codes(f"coalesce({value}, {parsed})" if reading.mixed else parsed, reading.column.request)
-    return _unsigned_zero(value)
-
-
-def _unsigned_zero(number: str) -> str:
-    """Adding zero turns -0.0 into 0.0."""
-    return f"({number})::DOUBLE + 0"
-
-
-def _text(reading: _Reading) -> str:
-    column, cell = reading.column, reading.column.cell
-    if reading.stored.inexact and reading.counts["long"] and not column.request.lenient:
+def _text(column: Column) -> str:
+    text, sorts = column.text, set(column.found)
+    if column.exact_below and "long" in sorts and not column.request.lenient:
         raise column.fault(
-            f"abs({reading.number}) >= {_EXACT_BELOW}",
+            f"abs({column.number}) >= {column.exact_below}",
             expected="a label with all its digits",
             remedy="A floating-point number this long has lost its last digits. Export the column as text.",
         )
-    if reading.stored.number or reading.clean:
-        return cell
-    if reading.counts.get("whole") == reading.counts["filled"] and not reading.mixed:
-        # pandas writes ids so once one is missing, and they must still match the same ids in another table.
-        return f"left({cell}, -2)"
-    return f"CASE WHEN {cell} IN {RESPELLED_TRUTHS} THEN lower({cell}) ELSE {cell} END"
+    if column.number or sorts <= {"word", "key", "missing"}:
+        return text
+    if sorts - {"missing"} == {"whole with point"} and not column.mixed:
+        return f"left({text}, -2)"
+    return f"CASE WHEN {text} IN {_CAPITALIZED_TRUTHS} THEN lower({text}) ELSE {text} END"
+
+
+def _is_cheap(column: Column) -> bool:
+    """Whether its values take no work on text, which every later scan would have to repeat."""
+    if column.kind == "text":
+        return column.is_integer or (column.stored == "varchar" and set(column.found) <= {"word", "key"})
+    return bool(column.time if column.kind == "time" else column.number)

@@ -1,18 +1,16 @@
-"""Hands over the wanted columns of a table in memory: pandas, Polars, Arrow or Python's own values."""
+"""Reads a table in memory: pandas, Polars, Arrow or Python's own values."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime
 from decimal import Decimal
 from numbers import Integral, Real
 from typing import Any
 
 import duckdb
+import numpy as np
 import pyarrow as pa
 
-from readout.data.reading.cells import Cells, Request
-from readout.data.reading.headers import positions
-from readout.data.reading.shortcuts import with_clean_columns
+from readout.data.reading.request import Cells, RawTable, Request
 from readout.data.reading.sql import unique_name
 from readout.errors import DataError
 
@@ -20,7 +18,14 @@ from readout.errors import DataError
 Values = Any
 
 
-def frame_columns(frame: Any, origin: str) -> tuple[list[str], list[Values]]:
+def open_frame(frame: Any, request: Request) -> RawTable:
+    header, columns = _columns(frame, request.origin)
+    return RawTable(
+        header, request.origin, lambda places: cells_of([columns[at] for at in places], request.row, request)
+    )
+
+
+def _columns(frame: Any, origin: str) -> tuple[list[str], list[Values]]:
     import pandas as pd
 
     if isinstance(frame, pd.DataFrame):
@@ -42,22 +47,9 @@ def frame_columns(frame: Any, origin: str) -> tuple[list[str], list[Values]]:
     return table.column_names, table.columns
 
 
-@contextmanager
-def frame_cells(frame: Any, request: Request) -> Iterator[Cells]:
-    header, columns = frame_columns(frame, request.origin)
-    kept = [columns[place] for place in positions(header, request, request.origin)]
-    rows = len(columns[0]) if columns else 0
-    with memory_cells(request, kept, rows, request.row) as cells:
-        yield cells
-
-
-@contextmanager
-def memory_cells(
-    request: Request, columns: Sequence[Values], rows: int, place: Callable[[int], str]
-) -> Iterator[Cells]:
-    import numpy as np
-
-    arrays = {"_row": pa.array(np.arange(rows, dtype=np.int64))}
+def cells_of(columns: Sequence[Values], place: Callable[[int], str], request: Request) -> Cells:
+    """Lend columns in memory to the engine, for as long as the request lasts."""
+    arrays = {"_row": pa.array(np.arange(len(columns[0]), dtype=np.int64))}
     name = unique_name()
     try:
         for index, values in enumerate(columns):
@@ -72,10 +64,8 @@ def memory_cells(
             found=f"one of another kind ({type(error).__name__})",
             remedy="Convert the columns that the plan names to plain types.",
         ) from error
-    try:
-        yield with_clean_columns(Cells(f"FROM {name}", place), request)
-    finally:
-        request.connection.unregister(name)
+    request.cleanup.callback(request.connection.unregister, name)
+    return Cells(f"FROM {name}", place)
 
 
 def _arrays(values: Values) -> tuple[Any, Any]:

@@ -2,11 +2,11 @@
 
 import re
 import unicodedata
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 from functools import lru_cache
 
-from readout.data.reading.cells import Request
+from readout.data.reading.request import RawTable
 from readout.errors import DataError, ReadoutError, nearest
 
 MOST_TITLE_ROWS = 100
@@ -18,7 +18,7 @@ Row = Sequence[str]
 
 @lru_cache(maxsize=4096)
 def folded(name: str) -> str:
-    """The same for "Customer Id", "customer_id" and "customer-ID", but not for "q1_2" and "q12"."""
+    """A name's normal form: the same for "Customer Id" and "customer_id", but not for "q1_2" and "q12"."""
     words = unicodedata.normalize("NFC", name).casefold().strip()
     return re.sub(r"(?<=\D) | (?=\D)", "", re.sub(r"[\s_]+|(?<=\w)-(?=[^\W\d])", " ", words)) or words
 
@@ -39,9 +39,12 @@ def count_named(row: Row, wanted: Collection[str]) -> int:
 
 def header_index(rows: Sequence[Row], wanted: Collection[str]) -> int:
     """The first row with most of the wanted names or, if none has any, the first that spans the table."""
-    candidates = rows[: MOST_TITLE_ROWS + 1]
-    # A title may be a column's name too, but it stands alone on its row.
-    scores = [(count_named(row, wanted), len(names_in(row)) > 1) for row in candidates]
+    candidates, scores = rows[: MOST_TITLE_ROWS + 1], []
+    for row in candidates:
+        # A title may be a column's name too, but it stands alone on its row.
+        scores.append((count_named(row, wanted), len(names_in(row)) > 1))
+        if scores[-1] == (len(wanted), True):
+            break
     if max(scores)[0]:
         return scores.index(max(scores))
     extents = Counter(map(extent, rows))
@@ -52,45 +55,42 @@ def header_index(rows: Sequence[Row], wanted: Collection[str]) -> int:
 
 def _is_words(row: Row, width: int) -> bool:
     names = names_in(row)
-    return 2 * len(names) >= width and 2 * sum(map(_is_figure, names)) < len(names)
+    figures = [name for name in names if re.fullmatch(r"[\W\d]*\d[\W\d]*", name)]
+    return 2 * len(names) >= width and 2 * len(figures) < len(names)
 
 
-def _is_figure(cell: str) -> bool:
-    return bool(re.fullmatch(r"[\W\d]*\d[\W\d]*", cell))
-
-
-def positions(header: Row, request: Request, where: str) -> list[int]:
+def positions(table: RawTable, wanted: Sequence[str]) -> list[int]:
     """Where each wanted column is. The exact name wins over one that differs in case or spacing."""
-    found: list[int] = []
-    exact, loose = [cell.strip() for cell in header], list(map(folded, header))
-    for name in request.wanted:
-        places = [index for index, cell in enumerate(exact) if cell == name.strip()]
-        places = places or [index for index, cell in enumerate(loose) if cell == folded(name)]
+    exact, loose, found = defaultdict(list), defaultdict(list), dict[int, str]()
+    for index, cell in enumerate(table.header):
+        exact[cell.strip()].append(index)
+        loose[folded(cell)].append(index)
+    for name in wanted:
+        places = exact[name.strip()] or loose[folded(name)]
         if not places:
-            raise _missing(name, header, request, where)
+            raise _missing(name, table, wanted)
         if len(places) > 1:
             raise DataError.at(
-                where,
+                table.where,
                 expected=f'one column named "{name}"',
                 found=f"{len(places)}, at positions {' and '.join(str(index + 1) for index in places[:5])}",
                 remedy="Rename or remove all but one of them.",
             )
-        if places[0] in found:
-            other = list(request.wanted)[found.index(places[0])]
-            remedy = "Spell each column one way throughout plan.toml."
-            raise DataError.at(where, expected=f'columns "{other}" and "{name}"', found="one for both", remedy=remedy)
-        found.append(places[0])
-    return found
+        if other := found.get(places[0]):
+            expected, remedy = f'columns "{other}" and "{name}"', "Spell each column one way throughout plan.toml."
+            raise DataError.at(table.where, expected=expected, found="one for both", remedy=remedy)
+        found[places[0]] = name
+    return list(found)
 
 
-def _missing(name: str, header: Row, request: Request, where: str) -> ReadoutError:
-    names = names_in(header)
+def _missing(name: str, table: RawTable, wanted: Sequence[str]) -> ReadoutError:
+    names = names_in(table.header)
     advice = nearest(name, names)
     # Without a header the best candidate is a row of data, which must not be listed.
-    doubtful = not count_named(header, request.wanted) and any(re.search(r"(?<!\w)\d", cell) for cell in names)
+    doubtful = not count_named(names, wanted) and any(re.search(r"(?<!\w)\d", cell) for cell in names)
     if (doubtful or len(names) < 2) and not advice.startswith("Did you mean"):
         advice = f"Name the columns in a header row, below at most {MOST_TITLE_ROWS} rows of titles."
-    return DataError.at(where, expected=f'a column named "{name}"', found="none", remedy=advice)
+    return DataError.at(table.where, expected=f'a column named "{name}"', found="none", remedy=advice)
 
 
 def empty(origin: str) -> ReadoutError:

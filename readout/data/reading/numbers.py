@@ -1,33 +1,27 @@
-"""The spellings of a number, and which decimal mark a column uses."""
+"""The spellings of a number, and which decimal mark a column uses.
 
-import re
-from collections.abc import Collection
-from dataclasses import dataclass
+A cell is of the sort "point" or "comma" if only that can be its decimal mark, and "open point" or "open comma" if the
+mark could also separate thousands, as in 1.234.
+"""
 
-from readout.data.reading.cells import Column
-from readout.data.reading.sql import let, literal, matches
-from readout.plan.source import Source
+from readout.data.reading.column import Column
+from readout.data.reading.sql import is_padded, let, literal, matches
 from readout.plan.spellings import TRUTHS, toml_key
 
 _EXPONENT = r"(?:[eE][+-]?\d{1,3})?"
-# What programs write. DuckDB's own cast is too generous: it takes "1_000", "+-1" and "nan".
-PLAIN = r"-?\d{1,100}(?:\.\d+)?(?:[eE](?:-\d{1,3}|\+?\d\d?))?"
-# A plain number that would be a thousand times larger if its point were a thousands separator.
-PLAIN_BUT_OPEN = r"-?[1-9]\d{0,2}\.\d{3}"
+_FINITE_EXPONENT = r"(?:[eE](?:-\d{1,3}|\+?\d\d?))"
 # Digits that a number would lose: leading zeros, or more than a double holds.
-CODE = r"0\d+|\d{16,}"
-
+_CODE = r"0\d+|\d{16,}"
+# Two different answers to a question with up to 19 numbered choices.
+_CHOICES = r"1?\d,1?\d"
 _CURRENCY = r"(?:(?:US|CA|AU|NZ|HK|MX|[ACRS])?[$£¥€₹₩₽₺₪₫₱₦฿]|USD|EUR|GBP|CHF|CAD|AUD|JPY|INR|SEK|NOK|DKK|PLN|kr|zł)"
 _NO_VALUE = r"(?i)#?n/?a|nan|null|none|missing|[-.?]|#[a-z/0]+[!?]|[+-]?inf(?:inity)?"
 _LOOKALIKES = {"−": "-", "–": "-", "’": "'", "\xa0": " ", "\u202f": " ", "\u2009": " "}
-_MARKS = {".": "a decimal point", ",": "a decimal comma"}
-
-
-def missing_codes(source: Source) -> list[float]:
-    return [float(code) for code in source.missing_values if re.fullmatch(f"{PLAIN}|-?inf", code.strip())]
+_MARKS = {"point": ".", "comma": ","}
 
 
 def _grammar(mark: str) -> str:
+    """A regular expression for every spelling of a number with this decimal mark."""
     grouped = [rf"[1-9]\d{{0,2}}(?:[{separator}]\d{{3}})+" for separator in ".,' " if separator != mark]
     lakhs = [r"[1-9]\d?(?:,\d\d)+,\d{3}"] if mark == "." else []
     digits = rf"(?:(?:{'|'.join([r'[0-9]+', *grouped, *lakhs])})(?:[{mark}]\d*)?|[{mark}]\d+)"
@@ -36,138 +30,179 @@ def _grammar(mark: str) -> str:
     return rf"[+-]?{amount}|{amount}-|\( ?{amount} ?\)|{sign_inside}"
 
 
-def _in_ascii(text: str) -> str:
-    return f"translate({text}, {literal(''.join(_LOOKALIKES))}, {literal(''.join(_LOOKALIKES.values()))})"
-
-
-def truth_from(text: str) -> str:
+def _truth_from(text: str) -> str:
     return f"CASE lower({text}) {' '.join(f'WHEN {word!r} THEN {value}' for word, value in TRUTHS.items())} END"
 
 
-def could_be_number(text: str) -> str:
-    """Never false for a cell that `number_from` reads."""
-    return matches(text, rf"(?i:{'|'.join(TRUTHS)})|(?:[^A-Za-z]|{_CURRENCY})*\d(?:[^A-Za-z]|[eE]|{_CURRENCY})*")
-
-
-def number_from(text: str, mark: str) -> str:
+def _number_from(text: str, mark: str) -> str:
     """SQL for the value of a cell, or NULL if it is not a number with this decimal mark."""
     digits = f"replace(regexp_replace(regexp_extract(s, '^[^eE]*'), '[^0-9{mark}]', '', 'g'), ',', '.')"
     # Moving the point in the text gives 0.07 for 7%, which division does not promise.
     exponent = "CASE WHEN contains(s, '%') THEN 'e-2' ELSE regexp_extract(s, '[eE][+-]?[0-9]+$') END"
-    bare = f"regexp_replace({_in_ascii(text)}, {literal(_CURRENCY)}, '$')"
+    in_ascii = f"translate({text}, {literal(''.join(_LOOKALIKES))}, {literal(''.join(_LOOKALIKES.values()))})"
+    bare = f"regexp_replace({in_ascii}, {literal(_CURRENCY)}, '$')"
     sign = r"CASE WHEN regexp_matches(s, '\(|(^|[^eE])-') THEN -1 ELSE 1 END"
     value = f"{sign} * TRY_CAST({digits} || {exponent} AS DOUBLE)"
-    dressed = let("s", bare, f"CASE WHEN {matches('s', _grammar(mark))} THEN {value} ELSE {truth_from('s')} END")
+    dressed = let("s", bare, f"CASE WHEN {matches('s', _grammar(mark))} THEN {value} ELSE {_truth_from('s')} END")
     is_bare = matches(text, f"-?[0-9]+(?:[{mark}][0-9]+)?")
     return f"CASE WHEN {is_bare} THEN TRY_CAST(replace({text}, ',', '.') AS DOUBLE) ELSE {dressed} END"
 
 
-@dataclass(frozen=True)
-class Spellings:
-    """How many of a column's text cells are of each sort."""
+def sorts(column: Column) -> dict[str, str]:
+    """Tests for the bare numbers that programs write. DuckDB's own cast is too generous: it takes "1_000" and "nan"."""
+    cell = column.raw
+    found = {"stored": f"{column.mixed} IS NOT NULL"} if column.mixed else {}
+    for name, mark in _MARKS.items():
+        digits = rf"(?:0|\d{{4,15}})[{mark}]\d+|\d{{1,3}}[{mark}](?:\d\d?|\d{{4,}}|\d+{_FINITE_EXPONENT}$)"
+        found[name] = f"contains({cell}, '{mark}') AND {matches(cell, f'-?(?:{digits}){_FINITE_EXPONENT}?')}"
+    return found | {
+        "whole": matches(cell, rf"-?(?:0|[1-9]\d{{0,14}}){_FINITE_EXPONENT}?"),
+        "open point": matches(cell, r"-?[1-9]\d{0,2}\.\d{3}"),
+        "open comma": matches(cell, r"-?[1-9]\d{0,2},\d{3}"),
+        "truth": f"lower({cell}) IN {tuple(TRUTHS)}",
+        "padded": is_padded(cell),
+        "other": matches(cell, rf"(?:[^A-Za-z]|{_CURRENCY})*\d(?:[^A-Za-z]|[eE]|{_CURRENCY})*"),
+        "word": "true",
+    }
 
-    filled: int
-    point_only: int
-    comma_only: int = 0
-    open_point: int = 0
-    open_comma: int = 0
-    words: int = 0
-    stand_ins: int = 0
-    """Words such as "n/a" that usually stand for no value."""
-    yes_or_no: int = 0
-    too_large: int = 0
-    units: int = 1
-    plain: bool = True
 
-    def stands_alone_with(self, mark: str) -> bool:
-        """Whether it neither needs another column to show that this is the decimal mark, nor speaks against it."""
-        return self.marks == {mark} or not (self.marks or self.open_point or self.open_comma)
+def _is_bare(column: Column, mark: str) -> bool:
+    return set(column.found) <= {"missing", "stored", "whole", "truth", mark, f"open {mark}"}
 
-    @property
-    def marks(self) -> set[str]:
-        return {mark for mark, count in ((".", self.point_only), (",", self.comma_only)) if count}
+
+def _unparsed(column: Column) -> str:
+    return f"CASE WHEN {column.mixed} IS NULL THEN {column.text} END" if column.mixed else column.text
 
 
 def _unit(text: str) -> str:
     return f"nullif(regexp_extract({text}, {literal(f'{_CURRENCY}|%')}), '')"
 
 
-def survey_spellings(column: Column, text: str) -> Spellings:
-    """Sort the cells of a column that is not all plain numbers, looking at each distinct cell once."""
-    sorts = [
-        "true",
-        "point IS NOT NULL AND comma IS NULL",
-        "comma IS NOT NULL AND point IS NULL",
-        "point != comma AND contains(cell, '.')",
-        "point != comma AND contains(cell, ',')",
-        "point IS NULL AND comma IS NULL",
-        matches("cell", _NO_VALUE),
-        "lower(cell) IN ('yes', 'no')",
-        "isinf(point) OR isinf(comma)",
-    ]
-    counts = ", ".join(f"coalesce(sum(copies) FILTER ({sort}), 0)" for sort in sorts)
-    *counted, currencies, percents, others = column.request.connection.execute(f"""
-        SELECT {counts}, count(DISTINCT unit) FILTER (unit != '%'), count(*) FILTER (unit = '%'),
-               count(*) FILTER (unit IS DISTINCT FROM '%' AND coalesce(point, comma) != 0)
-        FROM (SELECT *, {number_from("cell", ".")} AS point, {number_from("cell", ",")} AS comma,
-                     {_unit("cell")} AS unit
-              FROM (SELECT {text} AS cell, count(*) AS copies FROM ({column.cells.scan}) GROUP BY 1)
-              WHERE cell IS NOT NULL)""").fetchall()[0]
-    filled, point, comma, open_point, open_comma, words, stand_ins, yes_or_no, too_large = counted
-    units = 2 if percents and others else currencies
-    return Spellings(
-        filled, point, comma, open_point, open_comma, words, stand_ins, yes_or_no, too_large, units, plain=False
-    )
+def survey(column: Column) -> None:
+    """Count the sorts of cell in a column that is not all bare numbers, and settle what an "auto" column is."""
+    found = column.found
+    if column.number:
+        is_number = not found["long"]
+    elif _is_bare(column, "point") or _is_bare(column, "comma"):
+        is_number = True
+    elif column.kind == "auto" and set(found) <= {"word", "missing"}:
+        is_number = False
+    else:
+        readings = (
+            f"{_number_from('cell', '.')} AS point, {_number_from('cell', ',')} AS comma, {_unit('cell')} AS unit"
+        )
+        counted = {
+            "other": "true",
+            "point": "point IS NOT NULL AND comma IS NULL",
+            "comma": "comma IS NOT NULL AND point IS NULL",
+            "open point": "point != comma AND contains(cell, '.')",
+            "open comma": "point != comma AND contains(cell, ',')",
+            "open price": "point != comma AND unit != '%'",
+            "word": "point IS NULL AND comma IS NULL",
+            "stand-in": matches("cell", _NO_VALUE),
+            "yes or no": "lower(cell) IN ('yes', 'no')",
+            "too large": "isinf(point) OR isinf(comma)",
+            "code": matches("cell", _CODE),
+            "dotted": "contains(cell, '.')",
+            "currency": "unit != '%'",
+            "percent": "unit = '%'",
+        }
+        column.found = column.count(_unparsed(column), counted, readings)
+        is_number = _is_mostly_numbers(column)
+    if column.kind == "auto":
+        column.kind = "number" if is_number else "text"
 
 
-def checked_number(column: Column, text: str, spellings: Spellings, marks_elsewhere: Collection[str]) -> str:
-    """SQL for the column's values, once every cell is known to have exactly one reading."""
-    request = column.request
-    point, comma = number_from(text, "."), number_from(text, ",")
-    if spellings.words:
-        remedy = column.fix_or_declare_missing
-        if request.wanted[column.name] == "auto":
-            remedy += f' If the column is a category, set `type = "text"` under [columns.{toml_key(column.name)}].'
+def _is_mostly_numbers(column: Column) -> bool:
+    found = column.found
+    if not found["word"]:
+        return not found["code"] or found["dotted"] > 0
+    words = found["word"] + found["yes or no"]
+    numbers = column.count(column.text, {"filled": "true"})["filled"] - words
+    return numbers > words or (numbers > 0 and words == found["stand-in"])
+
+
+def value(column: Column, evidence: set[str]) -> str:
+    """SQL for the numbers in a column of text, once every cell is known to have exactly one reading."""
+    request, found, text = column.request, column.found, _unparsed(column)
+    point, comma = _number_from(text, "."), _number_from(text, ",")
+    if found["word"]:
         unread = f"{text} IS NOT NULL AND {point} IS NULL AND {comma} IS NULL"
-        raise column.fault(unread, expected="a number", remedy=remedy)
-    mark = request.source.decimal or _evident_mark(column, spellings, marks_elsewhere)
+        remedy = f"If the column is a category, {_set_type(column, 'text')}." if _is_auto(column) else ""
+        raise column.fault(unread, expected="a number", remedy=remedy, may_be_missing=True)
+    mark = _decimal_mark(column, evidence)
     if mark is None:
         raise column.fault(
             f"{point} != {comma}",
             expected="a number that can be read in only one way",
             remedy=f'Say which mark is the decimal one: set `decimal = "."` or `decimal = ","` {request.in_plan}.',
         )
-    value = point if mark == "." else comma
-    if spellings.marks - {mark}:
+    number = point if mark == "point" else comma
+    if found["comma" if mark == "point" else "point"]:
         reason = "as `decimal` says" if request.source.decimal else "as elsewhere in the column"
         raise column.fault(
-            f"{text} IS NOT NULL AND {value} IS NULL",
-            expected=f"a number with {_MARKS[mark]}, {reason}",
+            f"{text} IS NOT NULL AND {number} IS NULL",
+            expected=f"a number with a decimal {mark}, {reason}",
             remedy=f"Use one decimal mark throughout the column, and check `decimal` {request.in_plan}.",
         )
-    if spellings.too_large:
-        raise column.fault(f"isinf({value})", expected="a finite number", remedy=column.fix_or_declare_missing)
-    if spellings.units > 1:
-        raise column.fault(
-            _differs_in_unit(column, text, value),
-            expected="the same currency or percent sign as the cells above",
-            remedy="Convert the column to one unit.",
-        )
-    return f"CAST({text} AS DOUBLE)" if spellings.plain and mark == "." else value
+    if found["too large"]:
+        raise column.fault(f"isinf({number})", expected="a finite number", remedy="", may_be_missing=True)
+    if found["currency"] or found["percent"]:
+        _refuse_mixed_units(column, text, number)
+    if _is_bare(column, mark):
+        number = f"TRY_CAST({text} AS DOUBLE)" if mark == "point" else f"TRY_CAST(replace({text}, ',', '.') AS DOUBLE)"
+        number = f"coalesce({number}, {_truth_from(text)})" if found["truth"] else number
+    if column.mixed:
+        number = f"CASE WHEN {column.text} IS NOT NULL THEN coalesce({column.mixed}, {number}) END"
+    return f"{column.without_missing_numbers(number)} + 0"  # adding zero unsigns -0.0
 
 
-def _evident_mark(column: Column, spellings: Spellings, marks_elsewhere: Collection[str]) -> str | None:
-    if spellings.marks:
-        return "." if spellings.point_only >= spellings.comma_only else ","
-    if not (spellings.open_point or spellings.open_comma):
-        return "."
-    if column.cells.point_is_usual and not spellings.open_comma:
-        return None if "," in marks_elsewhere else "."
-    return next(iter(marks_elsewhere)) if len(marks_elsewhere) == 1 else None
+def _decimal_mark(column: Column, evidence: set[str]) -> str | None:
+    """The mark that the plan states, or that the column shows, or else that all other number columns show."""
+    found, shown = column.found, evidence & set(_MARKS)
+    if stated := column.request.source.decimal:
+        return "point" if stated == "." else "comma"
+    if found["point"] or found["comma"]:
+        return "point" if found["point"] >= found["comma"] else "comma"
+    if not (found["open point"] or found["open comma"]):
+        return "point"
+    if column.cells.point_is_usual and not found["open comma"] and not found["open price"]:
+        return None if "comma" in shown else "point"
+    return shown.pop() if len(shown) == 1 else None
 
 
-def _differs_in_unit(column: Column, text: str, value: str) -> str:
-    # A bare number may stand among amounts of one currency, but only a bare zero among percentages.
-    has_percents = f"(SELECT bool_or(contains({text}, '%')) FROM ({column.cells.scan}))"
-    unit = f"coalesce({_unit(text)}, CASE WHEN {has_percents} AND {value} != 0 THEN '' END)"
-    return f"{unit} != (SELECT arg_min(unit, _row) FROM (SELECT _row, {unit} AS unit FROM ({column.cells.scan})))"
+def refuse_choices(columns: list[Column], evidence: set[str]) -> None:
+    """Refuse 1,2 where it could as well be two answers: in an untyped column, when no cell shows a decimal comma."""
+    with_commas = [column for column in columns if column.kind == "number" and column.found["comma"]]
+    for column in filter(_is_auto, with_commas):
+        if column.request.source.decimal or not (column.cells.point_is_usual or "point" in evidence):
+            return
+        is_choices = f"{matches('cell', _CHOICES)} AND split_part(cell, ',', 1) != split_part(cell, ',', 2)"
+        shows_decimals = {"decimal": f"contains(cell, ',') AND NOT ({is_choices})"}
+        if not any(it.count(_unparsed(it), shows_decimals) for it in with_commas):
+            raise column.fault(
+                f"contains({column.text}, ',')",
+                expected="a cell that can be read in only one way",
+                remedy=f"If it lists several choices, {_set_type(column, 'text')}. "
+                'If it is a number with a decimal comma, set `type = "number"` there.',
+            )
+
+
+def _is_auto(column: Column) -> bool:
+    return column.request.wanted[column.name] == "auto"
+
+
+def _set_type(column: Column, kind: str) -> str:
+    return f'set `type = "{kind}"` under [columns.{toml_key(column.name)}]'
+
+
+def _refuse_mixed_units(column: Column, text: str, number: str) -> None:
+    """A bare number may stand among amounts of one currency, but only a bare zero among percentages."""
+    unit = _unit(text)
+    if column.found["percent"]:
+        unit = f"coalesce({unit}, CASE WHEN {number} != 0 THEN '' END)"
+    query = f"SELECT {unit} AS unit FROM ({column.cells.scan}) GROUP BY 1 HAVING unit IS NOT NULL ORDER BY min(_row)"
+    (first,), *others = column.request.connection.execute(query).fetchall()
+    if others:
+        expected = "the same currency or percent sign as the cells above"
+        raise column.fault(f"{unit} != {literal(first)}", expected=expected, remedy="Convert the column to one unit.")

@@ -1,52 +1,41 @@
-"""Scans the wanted columns of a Parquet file where it lies."""
+"""Scans a Parquet file where it lies."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
 
 import duckdb
+import pyarrow as pa
+from pyarrow.parquet import read_schema
 
-from readout.data.reading.cells import Cells, Request, unreadable
-from readout.data.reading.headers import positions
-from readout.data.reading.shortcuts import with_clean_columns
+from readout.data.connection import resource_errors
+from readout.data.reading.request import Cells, RawTable, Request
 from readout.data.reading.sql import path_literal
-from readout.data.reading.stored_types import FLOATS
 
 
-def parquet_header(file: Path, request: Request) -> list[str]:
-    # DuckDB would rename a repeated column.
-    import pyarrow as pa
-    from pyarrow.parquet import read_schema
+def open_parquet(file: Path, request: Request) -> RawTable:
+    @contextmanager
+    def reporting_damage() -> Iterator[None]:
+        try:
+            with resource_errors():
+                yield
+        except duckdb.InterruptException:
+            raise
+        except (duckdb.Error, pa.ArrowException, OSError, ValueError) as error:
+            raise request.unreadable("a Parquet file", error) from None
 
-    try:
-        with file.open("rb") as stream:
-            return list(read_schema(stream).names)
-    except (OSError, ValueError, pa.ArrowException) as error:
-        raise unreadable(request.origin, "a Parquet file", error) from None
+    # By Arrow, since DuckDB would rename a repeated column.
+    with reporting_damage(), file.open("rb") as stream:
+        header = list(read_schema(stream).names)
 
+    def select(places: list[int]) -> Cells:
+        request.cleanup.enter_context(reporting_damage())  # A damaged page shows only when it is converted.
+        # The file's own row numbers keep the scan parallel, but a column of that name hides them.
+        row = "row_number() OVER () - 1" if "file_row_number" in map(str.lower, header) else "file_row_number"
+        wanted = "".join(f", f{place} AS c{index}" for index, place in enumerate(places))
+        fields = ", ".join(f"f{index}" for index in range(len(header)))
+        # Parquet's statistics leave NaN out, so DuckDB must not answer from them.
+        scan = f"read_parquet({path_literal(file)}, hive_partitioning = false, can_have_nan = true) AS file({fields})"
+        return Cells(f"SELECT {row} AS _row{wanted} FROM {scan}", request.row, in_place=True)
 
-@contextmanager
-def parquet_cells(file: Path, request: Request) -> Iterator[Cells]:
-    header = parquet_header(file, request)
-    places = positions(header, request, request.origin)
-    # The file's own row numbers keep the scan parallel, but a column of that name hides them.
-    row = "row_number() OVER () - 1" if "file_row_number" in map(str.lower, header) else "file_row_number"
-    kept = "".join(f", f{place} AS c{index}" for index, place in enumerate(places))
-    fields = ", ".join(f"f{index}" for index in range(len(header)))
-
-    def scan(*, can_have_nan: bool) -> str:
-        options = f"hive_partitioning = false, can_have_nan = {can_have_nan}"
-        return f"SELECT {row} AS _row{kept} FROM read_parquet({path_literal(file)}, {options}) AS file({fields})"
-
-    try:
-        # Parquet's statistics leave NaN out, so DuckDB may answer from them only once none was found.
-        cells = with_clean_columns(Cells(scan(can_have_nan=True), request.row, keep=lambda: None), request)
-        relation = request.connection.sql(cells.scan)
-        types = zip(relation.columns, relation.types, strict=True)
-        floats = {cell for cell, kind in types if kind.id in FLOATS}
-        yield replace(cells, scan=scan(can_have_nan=not floats <= cells.clean))
-    except (duckdb.OutOfMemoryException, duckdb.InterruptException):
-        raise
-    except (duckdb.Error, UnicodeDecodeError) as error:
-        raise unreadable(request.origin, "a Parquet file", error) from None
+    return RawTable(header, request.origin, select)

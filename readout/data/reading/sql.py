@@ -4,12 +4,10 @@ import glob
 from pathlib import Path
 from uuid import uuid4
 
-# What str.strip() removes, so that DuckDB and Python agree on which rows are blank.
-SPACE = r"[\s\x0b\x1c-\x1f\x85\p{Z}]"
+# What str.strip() removes.
+_SPACE = r"[\s\x0b\x1c-\x1f\x85\p{Z}]"
 LARGEST_KEY = 10**18 - 1
 KEY_DIGITS = r"0|[1-9]\d{0,17}"
-# Text that is read in lower case.
-RESPELLED_TRUTHS = ("TRUE", "True", "FALSE", "False")
 
 
 def literal(text: str) -> str:
@@ -30,11 +28,15 @@ def matches(text: str, pattern: str) -> str:
 
 
 def is_padded(text: str) -> str:
-    return matches(text, f"(?s){SPACE}.*|.*{SPACE}")
+    return matches(text, f"(?s){_SPACE}.*|.*{_SPACE}")
 
 
 def trimmed(text: str) -> str:
-    return f"CASE WHEN {is_padded(text)} THEN regexp_replace({text}, '^{SPACE}+|{SPACE}+$', '', 'g') ELSE {text} END"
+    return f"CASE WHEN {is_padded(text)} THEN regexp_replace({text}, '^{_SPACE}+|{_SPACE}+$', '', 'g') ELSE {text} END"
+
+
+def null_among(value: str, codes: list[str]) -> str:
+    return f"CASE WHEN {value} IN ({', '.join(codes)}) THEN NULL ELSE {value} END" if codes else value
 
 
 def let(name: str, value: str, body: str) -> str:

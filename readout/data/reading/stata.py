@@ -1,43 +1,31 @@
-"""Hands over the wanted columns of a Stata file, with labels in place of codes where the plan wants text."""
+"""Reads a Stata file, with labels in place of codes where the plan wants text."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
-import pandas as pd
-
-from readout.data.reading.cells import Cells, Request, unreadable
-from readout.data.reading.frames import memory_cells
-from readout.data.reading.headers import positions
-from readout.data.reading.numbers import missing_codes
+from readout.data.reading.column import missing_numbers
+from readout.data.reading.frames import cells_of
+from readout.data.reading.request import Cells, RawTable, Request
 
 
-def stata_header(file: Path, request: Request) -> list[str]:
-    return list(_read(file, request, labels_of=None).columns)
+def open_stata(file: Path, request: Request) -> RawTable:
+    import pandas as pd
 
+    def read(kind: str, **options: Any) -> Any:
+        try:
+            with file.open("rb") as stream:
+                return pd.read_stata(stream, **options)
+        except Exception as error:  # pandas lets through whatever its unpacking of a damaged file raises
+            raise request.unreadable(kind, error) from None
 
-@contextmanager
-def stata_cells(file: Path, request: Request) -> Iterator[Cells]:
-    codes = _read(file, request, labels_of=None)
-    header = list(codes.columns)
-    names = [header[place] for place in positions(header, request, request.origin)]
-    is_text = [kind == "text" for kind in request.wanted.values()]
-    text_names = sorted({name for name, text in zip(names, is_text, strict=True) if text})
-    labels = _read(file, request, labels_of=text_names) if text_names else codes
-    missing = missing_codes(request.source)
-    columns = [
-        labels[name].mask(codes[name].isin(missing)) if text and labels[name].dtype == "category" else codes[name]
-        for name, text in zip(names, is_text, strict=True)
-    ]
-    with memory_cells(request, columns, len(codes), request.row) as cells:
-        yield cells
+    codes = read("a Stata file", convert_categoricals=False)
 
+    def select(places: list[int]) -> Cells:
+        columns = {name: codes[name] for name in codes.columns[places]}
+        if texts := [name for name, kind in zip(columns, request.wanted.values(), strict=True) if kind == "text"]:
+            for name, labels in read("a Stata file in which each code has a label of its own", columns=texts).items():
+                if labels.dtype == "category":
+                    columns[name] = labels.mask(codes[name].isin(missing_numbers(request)))
+        return cells_of(list(columns.values()), request.row, request)
 
-def _read(file: Path, request: Request, labels_of: list[str] | None) -> pd.DataFrame:
-    try:
-        with file.open("rb") as stream:
-            return pd.read_stata(stream, columns=labels_of, convert_categoricals=labels_of is not None)
-    # pandas lets through whatever its unpacking of a damaged file raises.
-    except Exception as error:
-        kind = "a Stata file in which each code has a label of its own" if labels_of else "a Stata file"
-        raise unreadable(request.origin, kind, error) from None
+    return RawTable(list(codes.columns), request.origin, select)

@@ -1,12 +1,10 @@
 """The spellings of a time, and whether a column puts the day or the month first."""
 
-from collections.abc import Collection
-
-from readout.data.reading.cells import Column
+from readout.data.reading.column import Column
 from readout.data.reading.sql import let, literal, matches
 
 # What DuckDB's cast reads rightly. It drops an offset, and takes 01-02-03 for the year 1.
-ISO = r"[12]\d{3}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?Z?)?"
+_ISO = r"[12]\d{3}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?Z?)?"
 _PARTS = ["a", "b", "c", "hour", "minute", "second", "fraction", "half", "sign", "zone_hours", "zone_minutes"]
 _SPELLING = (
     r"^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
@@ -20,7 +18,7 @@ _ORDERS = ("day-first", "month-first")
 
 
 def is_iso(text: str) -> str:
-    return f"({matches(text, ISO)} AND TRY_CAST({text} AS TIMESTAMP) IS NOT NULL)"
+    return f"({matches(text, _ISO)} AND TRY_CAST({text} AS TIMESTAMP) IS NOT NULL)"
 
 
 def _month(part: str) -> str:
@@ -58,66 +56,55 @@ def _time_from(text: str, order: str, *, short_years: bool) -> str:
         ELSE {spelled} END"""
 
 
-def _readings(column: Column) -> tuple[str, str]:
+def _readings(text: str, column: Column) -> list[str]:
     # Without `dates`, 01/02/03 could also put the year first.
-    short_years = column.request.source.dates is not None
-    day_first, month_first = (_time_from(column.cell, order, short_years=short_years) for order in _ORDERS)
-    return day_first, month_first
+    return [_time_from(text, order, short_years=column.request.source.dates is not None) for order in _ORDERS]
 
 
-def survey_orders(column: Column) -> dict[str, int]:
-    """How many cells can be read only in one order, in "either" with different results, or in "neither".
-
-    A "serial" is a spreadsheet's count of days, which starts in 1900 or in 1904.
-    """
-    day_first, month_first = _readings(column)
-    return dict(
-        column.request.connection.execute(f"""
-            SELECT CASE WHEN serial THEN 'serial' WHEN d IS NULL AND m IS NULL THEN 'neither'
-                        WHEN m IS NULL THEN 'day-first' WHEN d IS NULL THEN 'month-first'
-                        WHEN d != m THEN 'either' ELSE 'both' END, sum(copies)
-            FROM (SELECT copies, {day_first} AS d, {month_first} AS m, {matches(column.cell, _SERIAL)} AS serial
-                  FROM (SELECT {column.cell}, count(*) AS copies FROM ({column.cells.scan}) GROUP BY 1)
-                  WHERE {column.cell} IS NOT NULL)
-            GROUP BY 1""").fetchall()
-    )
+def survey(column: Column) -> None:
+    """In a column that is not all ISO times, count the cells that can be read in one order, in both, or in neither."""
+    if column.found["other"]:
+        sorts = {
+            "other": "true",
+            "serial": matches("cell", _SERIAL),  # a spreadsheet's count of days, which starts in 1900 or in 1904
+            "neither": "d IS NULL AND m IS NULL",
+            "day-first": "d IS NOT NULL AND m IS NULL",
+            "month-first": "d IS NULL AND m IS NOT NULL",
+            "either": "d != m",
+        }
+        day_first, month_first = _readings("cell", column)
+        column.found = column.count(column.text, sorts, f"{day_first} AS d, {month_first} AS m")
 
 
-def orders_shown(survey: Collection[str]) -> list[str]:
-    return [order for order in _ORDERS if order in survey]
-
-
-def checked_time(column: Column, survey: dict[str, int], orders_elsewhere: Collection[str]) -> str:
-    """SQL for the column's times, once every cell is known to have exactly one reading."""
-    request, cell = column.request, column.cell
-    day_first, month_first = _readings(column)
+def value(column: Column, evidence: set[str]) -> str:
+    """SQL for the times in a column of text, once every cell is known to have exactly one reading."""
+    request, found, text = column.request, column.found, column.text
+    if not found["other"]:
+        return column.without_missing_times(f"({text})::TIMESTAMP")
+    day_first, month_first = _readings(text, column)
     set_dates = f'set `dates = "day-first"` or `dates = "month-first"` {request.in_plan}'
     expected = "a date or time such as 2024-03-31 or 2024-03-31 14:05:00+02:00"
-    if "serial" in survey:
+    if found["serial"]:
         remedy = "That looks like a spreadsheet's number for a date. Format the column as dates, and save it again."
-        raise column.fault(matches(cell, _SERIAL), expected=expected, remedy=remedy)
-    if "neither" in survey:
-        short_years = "" if request.source.dates else f" For two-digit years, {set_dates}."
+        raise column.fault(matches(text, _SERIAL), expected=expected, remedy=remedy)
+    if found["neither"]:
+        unread = f"{text} IS NOT NULL AND {day_first} IS NULL AND {month_first} IS NULL"
+        remedy = "" if request.source.dates else f"For two-digit years, {set_dates}."
+        raise column.fault(unread, expected=expected, remedy=remedy, may_be_missing=True)
+    shown = [order for order in _ORDERS if found[order]]
+    order: str | None = request.source.dates or max(shown, key=found.__getitem__, default=None)
+    if order is None and len(elsewhere := evidence & set(_ORDERS)) == 1:
+        (order,) = elsewhere
+    if order is None and found["either"]:
+        expected = "a date that can be read in only one way"
         raise column.fault(
-            f"{cell} IS NOT NULL AND {day_first} IS NULL AND {month_first} IS NULL",
-            expected=expected,
-            remedy=column.fix_or_declare_missing + short_years,
+            f"{day_first} != {month_first}", expected=expected, remedy=f"Say which comes first: {set_dates}."
         )
-    shown = orders_shown(survey)
-    order: str | None = request.source.dates or max(shown, key=survey.__getitem__, default=None)
-    if order is None and len(orders_elsewhere) == 1:
-        (order,) = orders_elsewhere
-    if order is None and "either" in survey:
-        raise column.fault(
-            f"{day_first} != {month_first}",
-            expected="a date that can be read in only one way",
-            remedy=f"Say which comes first: {set_dates}.",
-        )
-    value = month_first if order == "month-first" else day_first
+    time = month_first if order == "month-first" else day_first
     if set(shown) - {order}:
         raise column.fault(
-            f"{cell} IS NOT NULL AND {value} IS NULL",
+            f"{text} IS NOT NULL AND {time} IS NULL",
             expected=f"a {order} date, {'as `dates` says' if request.source.dates else 'as elsewhere in the column'}",
             remedy=f"Use one order throughout the column, and check `dates` {request.in_plan}.",
         )
-    return value
+    return column.without_missing_times(time)

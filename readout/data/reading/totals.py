@@ -1,30 +1,28 @@
 """Refuses the row of totals that a spreadsheet or a report adds to a table."""
 
-import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable
+
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from readout.errors import DataError
 
-# Rows are searched as their cells joined by this character, in DuckDB or in Python.
-JOINT = "\x1f"
-LABEL = r" *(?:(?:grand |sub-?)?totals?|sum|summe|gesamt|totaal|totale)(?: *\([^\x1f]*\))? *:? *"
-# The label opens the row, or the row has a gap, as a unit's row seldom has.
-TOTALS_ROW = rf"(?i)^{LABEL}\x1f|^\x1f(?:.*\x1f)?{LABEL}(?:\x1f|$)|\x1f{LABEL}\x1f(?:.*\x1f)?(?:\x1f|$)"
-_FOOTER_ROWS = 3
-_totals_row = re.compile(TOTALS_ROW)
+FOOTER_ROWS = 3
+_LABEL = r" *(?:(?:grand |sub-?)?totals?|sum|summe|gesamt|totaal|totale)(?: *\([^\x1f]*\))? *:? *"
+# Of cells joined by \x1f. The label opens the row, or the row has a gap, as a unit's row seldom has.
+_TOTALS_ROW = rf"(?i)^{_LABEL}\x1f|^\x1f(?:.*\x1f)?{_LABEL}(?:\x1f|$)|\x1f{_LABEL}\x1f(?:.*\x1f)?(?:\x1f|$)"
 
 
-def is_labelled_total(row: Sequence[str]) -> bool:
-    return bool(_totals_row.search(JOINT.join(row)))
+def is_labelled_total(rows: pa.Table) -> pa.ChunkedArray:
+    """For each row of a table of text, whether it is labelled as a total."""
+    return pc.match_substring_regex(pc.binary_join_element_wise(*rows.columns, "\x1f"), _TOTALS_ROW)
 
 
-def refuse_totals(labelled: int, last_labelled: int, rows: int, place: Callable[[int], str]) -> None:
-    """A label that many rows carry, or one in the middle of the table, is a category."""
-    at_an_end = last_labelled == 0 or last_labelled >= rows - _FOOTER_ROWS
-    if at_an_end and 0 < labelled <= max(1, rows // 100):
-        raise DataError.at(
-            place(last_labelled),
-            expected="a row of data",
-            found="a row of totals",
-            remedy="Delete the row: it would count as one more unit.",
-        )
+def refuse_totals(batches: Iterable[pa.Table], place: Callable[[int], str]) -> None:
+    """Refuse a labelled row at the top or foot. A label that many rows carry, or one in the middle, is a category."""
+    flags = pa.chunked_array([chunk for batch in batches for chunk in is_labelled_total(batch).chunks], pa.bool_())
+    if 0 < (pc.sum(flags).as_py() or 0) <= max(1, len(flags) // 100):
+        last = pc.indices_nonzero(flags)[-1].as_py()
+        if last == 0 or last >= len(flags) - FOOTER_ROWS:
+            remedy = "Delete the row: it would count as one more unit."
+            raise DataError.at(place(last), expected="a row of data", found="a row of totals", remedy=remedy)

@@ -1,0 +1,115 @@
+"""One wanted column: its views as text, numbers and times, whatever type stores it, and errors that point at a cell."""
+
+import re
+from collections import Counter
+
+from duckdb.sqltypes import DuckDBPyType
+
+from readout.data.reading.request import Cells, Request
+from readout.data.reading.sql import literal, null_among
+from readout.errors import DataError, ReadoutError
+
+_LONGEST_QUOTE = 60
+# From here on a float skips whole numbers.
+_EXACT_BELOW = {"float": 2**24, "double": 2**53}
+_INTEGERS = {f"{sign}{size}" for sign in ("", "u") for size in ("tinyint", "smallint", "integer", "bigint", "hugeint")}
+_NESTED = {"list", "array", "struct", "map", "union", "blob"}
+_NUMBER_CODE = r"-?(?:\d+(?:\.\d+)?(?:[eE][+-]?\d+)?|inf)"
+_TIME_CODE = r"\d{4}-\d\d-\d\d(?:[T ][\d:.]+Z?)?|-?infinity"
+
+
+def missing_cells(request: Request) -> list[str]:
+    return ["", *(code.strip() for code in request.source.missing_values)]
+
+
+def missing_numbers(request: Request) -> list[float]:
+    return [float(code) for code in missing_cells(request) if re.fullmatch(_NUMBER_CODE, code)]
+
+
+class Column:
+    """The views are SQL over `cells.scan`, and are NULL where a cell is empty or among `missing_values`."""
+
+    def __init__(self, request: Request, cells: Cells, index: int, name: str, types: dict[str, DuckDBPyType]) -> None:
+        self.request, self.cells, self.name, self.cell = request, cells, name, f"c{index}"
+        self.kind, self.stored = request.wanted[name], types[self.cell].id
+        self.found: Counter[str] = Counter()
+        """The sorts of cell that a survey found in it."""
+        self.exact_below = _EXACT_BELOW.get(self.stored)
+        self.is_integer = self.stored in _INTEGERS
+        self.mixed = f"n{index}" if f"n{index}" in types else None
+        """In a column of both numbers and text, as a sheet's may be, the numbers."""
+        self.number: str | None = None
+        self.time: str | None = None
+        cell, self.raw = self.cell, f"{self.cell}::VARCHAR"
+        if self.stored in _NESTED:
+            raise DataError.at(
+                f'{request.origin}, column "{name}"',
+                expected="numbers, text or times",
+                found=f"values of type {self.stored}",
+                remedy="Convert the column to one plain value in each row.",
+            )
+        if self.stored == "boolean":
+            self.number, self.text = f"{cell}::DOUBLE", self.raw
+        elif self.is_integer or self.exact_below or self.stored == "decimal":
+            self.number, self.text = self._number_views(types[cell])
+        elif self.stored.startswith(("timestamp", "date")):
+            self.time = self.without_missing_times(
+                f"({cell} AT TIME ZONE 'UTC')" if "zone" in self.stored else f"{cell}::TIMESTAMP"
+            )
+            self.text = f"regexp_replace({self.time}::VARCHAR, ' 00:00:00$', '')"
+        else:
+            self.text = null_among(self.raw, list(map(literal, missing_cells(request))))
+        if self.number or self.time:
+            self.raw = self.text
+
+    def _number_views(self, stored: DuckDBPyType) -> tuple[str, str]:
+        number, text = f"{self.cell}::DOUBLE", self.raw
+        if self.exact_below:
+            number = f"CASE WHEN NOT isnan({self.cell}) THEN {number} + 0 END"  # adding zero unsigns -0.0
+            text = rf"regexp_replace(({self.cell} + 0)::VARCHAR, '\.0$', '')"
+        elif self.stored == "decimal":
+            precision, scale = (value for _, value in stored.children)
+            # Beyond 15 digits the direct cast may round twice.
+            number = number if isinstance(precision, int) and precision <= 15 else f"{text}::DOUBLE"
+            text = rf"regexp_replace(regexp_replace({text}, '^(-?)\.', '\10.'), '\.?0*$', '')" if scale else text
+        number = self.without_missing_numbers(number)
+        if self.exact_below or missing_numbers(self.request):
+            text = f"CASE WHEN {number} IS NOT NULL THEN {text} END"
+        return number, text
+
+    def without_missing_numbers(self, number: str) -> str:
+        # A code such as -99.9 is another number once it has been stored in single precision.
+        precision = "FLOAT" if self.stored == "float" else "DOUBLE"
+        return null_among(number, [f"TRY_CAST('{code!r}' AS {precision})" for code in missing_numbers(self.request)])
+
+    def without_missing_times(self, time: str) -> str:
+        codes = [code for code in missing_cells(self.request) if re.fullmatch(_TIME_CODE, code)]
+        return null_among(time, [f"TRY_CAST({literal(code)} AS TIMESTAMP)" for code in codes])
+
+    def count(self, text: str, sorts: dict[str, str], readings: str = "NULL") -> Counter[str]:
+        """Count the cells that meet each condition on `cell` and its `readings`, testing each spelling once."""
+        counts = ", ".join(f"sum(copies) FILTER ({condition})" for condition in sorts.values())
+        spellings = f"SELECT {text} AS cell, count(*) AS copies FROM ({self.cells.scan}) GROUP BY 1"
+        query = f"SELECT {counts} FROM (SELECT *, {readings} FROM ({spellings}) WHERE cell IS NOT NULL)"
+        found = self.request.connection.execute(query).fetchall()[0]
+        return Counter({sort: count for sort, count in zip(sorts, found, strict=True) if count})
+
+    def fault(self, condition: str, *, expected: str, remedy: str, may_be_missing: bool = False) -> ReadoutError:
+        """The error for the first cell that meets an SQL condition."""
+        request = self.request
+        query = f"SELECT _row, {self.text} FROM ({self.cells.scan}) WHERE {condition} ORDER BY _row LIMIT 1"
+        row, text = request.connection.execute(query).fetchall()[0]
+        if may_be_missing:
+            remedy = f"Fix the cell, or add {_quoted(text)} to `missing_values` {request.in_plan}. {remedy}".strip()
+            if row == 0 and self.cells.below_header:
+                rows = (request.source.header_rows or 1) + 1
+                remedy += f" If the row belongs to the header, as in a survey's export, set `header_rows = {rows}`."
+        where = f'{self.cells.place(row)}, column "{self.name}"'
+        return DataError.at(where, expected=expected, found=_quoted(text), remedy=remedy)
+
+
+def _quoted(cell: str) -> str:
+    """A cell as an error shows it. Only its first line: a stray quote can make one cell of many rows."""
+    shown = "".join(cell[:_LONGEST_QUOTE].splitlines()[:1])
+    printable = "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in shown)
+    return f'"{printable}"' if shown == cell else f'"{printable}…"'

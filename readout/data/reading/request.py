@@ -1,0 +1,70 @@
+"""What a reader is asked for, and what every reader hands back."""
+
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+
+import duckdb
+
+from readout.errors import DataError, ReadoutError
+from readout.plan.source import ColumnType, Source
+
+
+@dataclass(frozen=True)
+class Request:
+    """One table to read."""
+
+    connection: duckdb.DuckDBPyConnection
+    source: Source
+    wanted: Mapping[str, ColumnType]
+    origin: str
+    """The file or function, as errors name it."""
+    section: str = "data"
+    lenient: bool = False
+    key: str | None = None
+    cleanup: ExitStack = field(default_factory=ExitStack)
+    """Releases what a reader holds, once the converted rows no longer depend on it."""
+
+    @property
+    def in_plan(self) -> str:
+        return f"under [{self.section.strip('[]')}] in plan.toml"
+
+    def row(self, index: int) -> str:
+        return f"{self.origin}, row {index + 1:,}"
+
+    def unreadable(self, kind: str, error: BaseException) -> ReadoutError:
+        """The error for a damaged file. It leaves out the library's own message, which may hold rows of data."""
+        return DataError.at(
+            self.origin,
+            expected=kind,
+            found=f"one that cannot be read ({type(error).__name__})",
+            remedy="Check that it is complete, readable and not password-protected, or export it again.",
+        )
+
+
+@dataclass(frozen=True)
+class Cells:
+    """The wanted columns as they are stored."""
+
+    scan: str
+    """A query with `_row` and c0, c1, ... Where c0 spells a mix of numbers and text, n0 holds the numbers."""
+    place: Callable[[int], str]
+    """Where a `_row` is, in the user's terms."""
+    point_is_usual: bool = True
+    """Whether 1.234 is taken at face value when nothing speaks against it."""
+    below_header: bool = False
+    """Whether the rows lie below a header that had to be found, and that may go on into them."""
+    in_place: bool = False
+    """Whether `scan` is of the user's own file, and so outlasts the request."""
+    shapes: Mapping[str, set[str]] = field(default_factory=dict)
+    """For some columns, the `shapes_of` all their cells."""
+
+
+@dataclass(frozen=True)
+class RawTable:
+    """A source that has been opened as far as its header."""
+
+    header: list[str]
+    where: str
+    select: Callable[[list[int]], Cells]
+    """Reads the columns at these positions."""
