@@ -14,7 +14,7 @@ from readout.results.gates import Calibration
 from readout.workflow.runner import Runner
 
 if TYPE_CHECKING:
-    from readout.analysis.second import Comparison, SecondComputation
+    from readout.analysis.crosscheck.comparison import Comparison, Crosscheck
 
 CORRECTIONS = {"holm": ("Holm", "holm"), "benjamini-hochberg": ("Benjamini-Hochberg", "fdr_bh")}
 
@@ -61,7 +61,7 @@ def _effect(runner: Runner, name: str) -> Effect:
     return effects[name]
 
 
-def second_computation(runner: Runner) -> "SecondComputation":
+def second_computation(runner: Runner) -> "Crosscheck":
     if runner.absent_data:
         raise runner.absent_data
     return runner.computation.second

@@ -21,7 +21,7 @@ from readout.results.estimates import Result
 from readout.results.sections import Sections
 
 if TYPE_CHECKING:
-    from readout.analysis.second import SecondComputation
+    from readout.analysis.crosscheck.comparison import Crosscheck
 
 
 class Computation:
@@ -51,10 +51,10 @@ class Computation:
         return Split(self.units, self.plan.targeting)
 
     @cached_property
-    def second(self) -> "SecondComputation":
-        from readout.analysis.second import SecondComputation
+    def second(self) -> "Crosscheck":
+        from readout.analysis.crosscheck.comparison import Crosscheck
 
-        return SecondComputation(self.units, self._shares)
+        return Crosscheck(self.tables, self.units, self._shares)
 
     def assignment(self, frozen: "targeting.Frozen", policy: str) -> Frame:
         """Whom a policy treats among all the units, as `Frozen.treated` gives it."""

@@ -7,7 +7,7 @@ import pytest
 
 from fixtures import designs
 from readout import ReadoutError, commitments
-from readout.analysis import second
+from readout.analysis.crosscheck import sources
 from readout.stats import checks
 
 
@@ -122,7 +122,7 @@ def test_a_cap_below_zero_is_refused_and_does_not_rewrite_the_zeros(run):
 
 
 def test_a_subsample_keeps_every_one_of_a_few_huge_clusters(run, monkeypatch):
-    monkeypatch.setattr(second, "MOST_ROWS", 300)
+    monkeypatch.setattr(sources, "MOST_UNITS", 300)
     rows = designs.trial(assign=lambda rows, rng: rows.store % 2 == 0).assign(store=lambda it: it.store % 4)
     (outcome,) = second_computation(run(rows, 'design.cluster = "store"'))
     assert (outcome.status, outcome.note.startswith("on a seeded sample of")) == ("kept", True)

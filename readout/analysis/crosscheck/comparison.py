@@ -1,0 +1,94 @@
+"""The two computations side by side. On a large study both are made on one seeded sample."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from readout.analysis.crosscheck import inference
+from readout.analysis.crosscheck.estimates import Estimates
+from readout.analysis.crosscheck.sources import sample_size, source_rows
+from readout.analysis.crosscheck.unit_table import unit_table
+from readout.analysis.effects import effects
+from readout.analysis.segments import segments
+from readout.data.assembly import Tables
+from readout.data.units import Units
+from readout.plan import inference as planned
+from readout.results.effects import Effects, Interaction, Segments
+from readout.results.estimates import Attempt, Estimate
+
+TOLERANCE = 1e-6
+
+
+@dataclass(frozen=True)
+class Comparison:
+    id: str
+    field: str
+    first: float
+    second: float
+    scale: float
+    """What the tolerance is a share of: for most fields, the interval's width."""
+
+    @property
+    def agrees(self) -> bool:
+        return abs(self.first - self.second) <= TOLERANCE * self.scale + 1e-9 * abs(self.first)
+
+
+class Crosscheck:
+    """`units` goes to the first computation alone. `shares` are the information fractions of the looks so far."""
+
+    def __init__(self, tables: Tables, units: Units, shares: tuple[float, ...]) -> None:
+        self._plan, self._shares, size = units.plan, shares, sample_size(tables, units.size)
+        self._units, self.subsampled = units.subsample(size), size < units.size
+        self.rows = self._units.size
+        sources = source_rows(tables, units.sampled(size) if self.subsampled else None)
+        self._second = Estimates(self._plan, unit_table(self._plan, sources))
+
+    @cached_property
+    def _sampled_effects(self) -> Effects:
+        plan = self._plan
+        plain = {name: it.model_copy(update={"bootstrap": False}) for name, it in plan.hypotheses.items()}
+        return effects(replace(self._units, plan=plan.model_copy(update={"hypotheses": plain})), (), self._shares)
+
+    @np.errstate(all="ignore")
+    def of_hypothesis(self, name: str, recorded: Effects) -> list[Comparison]:
+        effect = (self._sampled_effects if self.subsampled else recorded)[name]
+        return [it for pair in self._second.of_hypothesis(name, effect) for it in self._compared(*pair)]
+
+    @np.errstate(all="ignore")
+    def of_segments(self, recorded: Segments) -> list[Comparison]:
+        if (cuts := self._plan.segments) is None:
+            return []
+        first = segments(self._units, cuts, self._shares) if self.subsampled else recorded
+        return [it for interaction in first.interactions for it in self._of_interaction(cuts, interaction)]
+
+    def _of_interaction(self, cuts: planned.Segments, first: Interaction) -> Iterator[Comparison]:
+        fits = []
+        clusters: list[int] = []
+        for segment in first.segments:
+            if segment.treated is None or segment.controls is None:
+                continue
+            metric, name = segment.effect.metric, segment.effect.id
+            sample, fit = self._second.of_segment(cuts, metric, first.treatment, first.dimension, segment.level)
+            controls, treated = sample.n.sum(0)
+            yield Comparison(name, "treated", segment.treated, treated, 0)
+            yield Comparison(name, "controls", segment.controls, controls, 0)
+            if fit and isinstance(segment.effect, Estimate):
+                yield from self._compared(segment.effect, inference.standard_error(fit))
+                fits.append(fit)
+                clusters += [] if sample.cluster is None else np.unique(sample.cluster).tolist()
+        if first.p_value is not None and len(fits) == len(first.segments) and all(it.se > 0 for it in fits):
+            p = inference.equal_effects(fits, cuts.method, shared_clusters=len(set(clusters)) < len(clusters))
+            if p is not None:
+                yield Comparison(name.removesuffix(f".{segment.level}"), "p_value", first.p_value, p, 1)
+
+    def _compared(self, first: Attempt | None, second: inference.Figures) -> Iterator[Comparison]:
+        """Under planned looks the limits are wider than their level says, so they are not compared."""
+        if not isinstance(first, Estimate):
+            return
+        for field, value in second.items():
+            found = getattr(first, field)
+            if found is not None and (not self._plan.looks or field in ("estimate", "se", "df")):
+                scale = {"p_value": 1.0, "df": 100 * found}.get(field, first.upper - first.lower)
+                yield Comparison(first.id, field, found, value, scale)

@@ -1,0 +1,161 @@
+"""Each estimate of a hypothesis or a segment, as a function of the arms' means."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from functools import cache, lru_cache, partial
+
+import numpy as np
+import pandas as pd
+
+from readout.analysis.crosscheck import inference, variables
+from readout.analysis.crosscheck.delta_method import Estimator, Fit, Means
+from readout.analysis.crosscheck.inference import Figures, standard_error
+from readout.analysis.crosscheck.neyman import Neyman
+from readout.analysis.crosscheck.regression import NearlyCollinearError, Regression
+from readout.analysis.crosscheck.sample import Sample
+from readout.analysis.crosscheck.variables import Array
+from readout.plan.inference import Hypothesis, Metric, Segments
+from readout.plan.schema import Plan
+from readout.results.effects import Effect
+from readout.results.estimates import Attempt, Estimate
+
+SIDES = {"two-sided": 0, "better": 1, "worse": -1}
+
+
+class Estimates:
+    def __init__(self, plan: Plan, units: pd.DataFrame) -> None:
+        self._plan, self._units, design = plan, units, plan.design
+        self._arm = pd.Index(design.arms).get_indexer(pd.Index(units[design.arm]))
+        self._block = pd.factorize(units[design.block])[0] if design.block else np.zeros(len(units), int)
+        self._cluster = pd.factorize(units[design.error_groups])[0] if design.error_groups else None
+        self._terms = lru_cache(2)(lambda *names: variables.covariate_terms(units, names))
+        self._levels = cache(partial(variables.levels, units))
+        self._incomplete = {name for name in units if units[name].hasnans}
+        # Hypotheses on the same rows share these. Few are kept, since each is as large as the sample.
+        self._outcomes, self._present = lru_cache(4)(self._new_outcomes), lru_cache(4)(self._new_present)
+        self._sample = lru_cache(32)(lambda dropped, *arms: self._new_sample(self._present(dropped), *arms))
+        self._estimator = lru_cache(4)(self._new_estimator)
+
+    def _new_outcomes(self, name: str) -> tuple[list[Array], tuple[str, ...]]:
+        """A metric's variables, and the columns in which an empty cell leaves a unit out."""
+        metric = self._plan.metrics[name]
+        first, *rest = variables.outcomes(self._units, metric)
+        dropped = tuple(it for it in metric.columns if it in self._incomplete and metric.missing != "zero")
+        return [variables.capped(first, metric), *rest], dropped
+
+    def _new_present(self, dropped: tuple[str, ...]) -> Array:
+        return np.flatnonzero(self._units[list(dropped)].notna().all(axis="columns"))
+
+    def _new_sample(self, among: Array, treatment: str, versus: str) -> Sample:
+        design = self._plan.design
+        pair = [design.arms.index(versus), design.arms.index(treatment)]
+        return Sample.of(among, self._arm, pair, self._block, self._cluster, bool(design.block_allocation))
+
+    def _new_estimator(self, sample: Sample, adjust: tuple[str, ...] = (), additive: bool = False) -> Estimator:
+        design = self._plan.design
+        if adjust or additive or (design.block and design.cluster_errors):
+            return Regression(sample, self._terms(*adjust), additive)
+        return Neyman(sample)
+
+    def _adjusted(self, sample: Sample, it: Hypothesis, *more: str) -> Estimator:
+        return self._estimator(sample, (*it.adjust, *more), False)
+
+    def of_hypothesis(self, name: str, effect: Effect) -> Iterator[tuple[Attempt | None, Figures]]:
+        """Each of the first computation's estimates with its figures again. `effect` gives only their methods."""
+        it = self._plan.hypotheses[name]
+        metric = self._plan.metrics[it.metric]
+        outcomes, dropped = self._outcomes(it.metric)
+        sample = self._sample(dropped, it.treatment, it.versus)
+        if not sample.complete.any():
+            yield effect.main, {"estimate": np.nan}
+            return
+        side, plain = SIDES[it.alternative] * metric.direction, self._estimator(sample, (), False)
+        adjusted = bool(it.adjust)
+        unadjusted = [(effect.unadjusted, outcomes)]
+        unadjusted += [(effect.uncapped, variables.outcomes(self._units, metric))] if metric.capped else []
+        unadjusted += [] if adjusted else [(effect.main, outcomes), (effect.simultaneous, outcomes)]
+        for first, values in unadjusted:
+            if isinstance(first, Estimate):
+                tests = len(self._plan.family(it.family)) if first is effect.simultaneous else 1
+                level = 1 - min(self._plan.alpha * (1 + abs(side)) / tests, 0.99)
+                yield first, _unadjusted(plain, metric, values, first.method, level, side)
+        with suppress(NearlyCollinearError):
+            estimator = self._adjusted(sample, it)
+            means = _metric(estimator.means(outcomes))
+            if adjusted:
+                figures = standard_error(estimator.fit(means.difference, outcomes))
+                yield from ((first, figures) for first in (effect.main, effect.simultaneous))
+            if isinstance(effect.lift, Estimate):
+                lift = means.difference / means.baseline * np.sign(means.baseline.value)
+                yield effect.lift, {"estimate": lift.value} | ({} if adjusted else {"se": plain.fit(lift, outcomes).se})
+            if it.received:
+                received = self._units[it.received].to_numpy(float)
+                yield effect.first_stage, standard_error(_difference(plain, [received]))
+                yield effect.cace, standard_error(_complier_effect(plain, outcomes, received))
+            if it.cuped:
+                yield effect.cuped, standard_error(self._cuped(sample, it, outcomes, self._present(dropped)))
+
+    def of_segment(
+        self, cuts: Segments, metric: str, treatment: str, name: str, level: str
+    ) -> tuple[Sample, Fit | None]:
+        """A level as a study of its own rows. There is no fit where its covariates are nearly collinear."""
+        (outcomes, _), among = self._outcomes(metric), self._levels(name)(level)
+        among = among[~np.isnan(sum(values[among] for values in outcomes))]
+        sample = self._new_sample(among, treatment, self._plan.design.control)
+        if sample.n.sum(0).min() < 2 or not sample.complete.any():
+            return sample, Fit(np.nan, np.nan, np.nan)
+        if cuts.method == "hc3":
+            return sample, inference.hc3(outcomes[0][sample.positions], sample.arm)
+        return sample, _difference(self._estimator(sample, (), False), outcomes)
+
+    def _cuped(self, sample: Sample, it: Hypothesis, outcomes: list[Array], among: Array) -> Fit:
+        """CUPED (Deng et al. 2013), with each θ fitted on all arms of `among`; or one more term of a regression."""
+        covariate = it.cuped or ""
+        if it.adjust:
+            return _difference(self._adjusted(sample, it, covariate), outcomes)
+        x, estimator = variables.mean_imputed(self._units, covariate), self._estimator(sample, (), False)
+        *means, before = estimator.means([*outcomes, x])
+        centred, moved = x[among] - x[among].mean(), []
+        for mean, y in zip(means, outcomes, strict=True):
+            theta = centred @ (y[among] - y[among].mean()) / (centred @ centred) if np.ptp(centred) else 0
+            shift = before.difference * theta
+            moved.append(Means(mean.baseline + shift * sample.arm.mean(), mean.difference - shift))
+        return estimator.fit(_metric(moved).difference, [*outcomes, x])
+
+
+def _metric(means: Sequence[Means]) -> Means:
+    return means[0] / means[1] if len(means) == 2 else means[0]
+
+
+def _difference(estimator: Estimator, outcomes: list[Array]) -> Fit:
+    return estimator.fit(_metric(estimator.means(outcomes)).difference, outcomes)
+
+
+def _unadjusted(
+    estimator: Estimator, metric: Metric, outcomes: list[Array], method: str, level: float, side: int
+) -> Figures:
+    sample = estimator.sample
+    arms = (outcomes[0][sample.positions[sample.arm == arm]] for arm in (1, 0))
+    if metric.quantile:
+        return {"estimate": np.subtract(*(np.quantile(it, metric.quantile) for it in arms))}
+    if method == "newcombe":
+        return inference.newcombe(next(arms), next(arms), level, side)
+    fit = _difference(estimator, outcomes)
+    if method == "randomization":
+        return {"estimate": fit.estimate}
+    figures = inference.t_interval(fit, method == "skew-corrected", level, side)
+    if method == "welch" and len(sample.n) == len(outcomes) == 1:
+        figures |= inference.welch(next(arms), next(arms), level, side)
+    if metric.kind == "proportion":
+        figures |= {end: np.clip(figures[end], -1, 1) for end in ("lower", "upper") if end in figures}
+    return figures
+
+
+def _complier_effect(estimator: Estimator, outcomes: list[Array], received: Array) -> Fit:
+    """Wald's ratio; or, for a ratio metric, its value among treated compliers less untreated ones (Abadie 2003)."""
+    if len(outcomes) == 1:
+        parts = [*outcomes, received]
+    else:
+        parts = [values * taken for taken in (received, 1 - received) for values in outcomes]
+    top, bottom, *untreated = (it.difference for it in estimator.means(parts))
+    return estimator.fit(top / bottom - untreated[0] / untreated[1] if untreated else top / bottom, parts)

@@ -1,0 +1,114 @@
+"""Intervals and tests, by statsmodels or SciPy where they have the method. Each is imported when a plan needs it."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from readout.analysis.crosscheck.delta_method import Fit
+from readout.analysis.crosscheck.variables import Array
+
+# By the names of an Estimate's fields.
+Figures = dict[str, float]
+
+
+def standard_error(fit: Fit) -> Figures:
+    return {"estimate": fit.estimate, "se": fit.se, "df": fit.df}
+
+
+def t_interval(fit: Fit, skew_corrected: bool, level: float, side: int) -> Figures:
+    """Limits and p-value on Student's t, after Hall's transformation if `skew_corrected`. `side` is −1, 0 or 1."""
+    if (skews := fit.skews if skew_corrected else (0, 0)) is None:
+        return standard_error(fit)
+    (low, high), t, critical = skews, np.divide(fit.estimate, fit.se), special.stdtrit(fit.df, (1 + level) / 2)
+    above, below = special.stdtr(fit.df, [-_hall(t, low), _hall(t, high)])
+    return standard_error(fit) | {
+        "lower": fit.estimate - fit.se * _inverse_hall(critical, low),
+        "upper": fit.estimate - fit.se * _inverse_hall(-critical, high),
+        "p_value": (min(1, 2 * min(above, below)), above, below)[side],
+    }
+
+
+def _hall(t: Any, skew: Any) -> Any:
+    """Hall's (1992) monotone cubic."""
+    return t + skew * t**2 / 3 + skew**2 * t**3 / 27 + skew / 6
+
+
+def _inverse_hall(target: float, skew: float) -> float:
+    if abs(skew) < 1e-8:
+        return target
+    return float(3 / skew * (np.cbrt(1 + skew * (target - skew / 6)) - 1))
+
+
+def welch(treated: Array, control: Array, level: float, side: int) -> Figures:
+    """Welch's (1947) test, by SciPy."""
+    from scipy.stats import ttest_ind
+
+    arms = treated - control[0], control - control[0]
+    test = ttest_ind(*arms, equal_var=False)
+    lower, upper = test.confidence_interval(level)
+    p = ttest_ind(*arms, equal_var=False, alternative=("", "greater", "less")[side]).pvalue if side else test.pvalue
+    return {"df": test.df, "lower": lower, "upper": upper, "p_value": p}
+
+
+def newcombe(treated: Array, control: Array, level: float, side: int) -> Figures:
+    """Newcombe's (1998) hybrid score interval and the pooled z-test, by statsmodels."""
+    from statsmodels.stats.proportion import confint_proportions_2indep, proportions_ztest
+
+    counts, sizes = np.array([treated.sum(), control.sum()]), np.array([len(treated), len(control)])
+    limits = confint_proportions_2indep(counts[0], sizes[0], counts[1], sizes[1], method="newcomb", alpha=1 - level)
+    figures = {"estimate": treated.mean() - control.mean(), "lower": limits[0], "upper": limits[1]}
+    if 0 < counts.sum() < sizes.sum():
+        figures["p_value"] = proportions_ztest(counts, sizes, alternative=("two-sided", "larger", "smaller")[side])[1]
+    return figures
+
+
+def hc3(outcome: Array, arm: Array) -> Fit:
+    """The difference in means with MacKinnon and White's (1985) HC3 error, by statsmodels."""
+    from statsmodels.regression.linear_model import OLS
+
+    fit = OLS(outcome - outcome[0], np.column_stack([np.ones(len(arm)), arm]), hasconst=True).fit(cov_type="HC3")
+    return Fit(fit.params[1], fit.bse[1], np.inf)
+
+
+def equal_effects(levels: Sequence[Fit], method: str, shared_clusters: bool) -> float | None:
+    """The p-value that all levels have one effect. None where the fits lack what the test needs."""
+    effects, errors, dfs = np.array([(it.estimate, it.se, it.df) for it in levels]).T
+    q = len(levels) - 1
+    if shared_clusters:
+        scores = [it.scores for it in levels if it.scores is not None]
+        if len(scores) < len(levels):
+            return None
+        padded = np.array([np.pad(it, (0, max(map(len, scores)) - len(it))) for it in scores])
+        # Hotelling's approximation, on the harmonic mean of the levels' degrees of freedom.
+        eta = 1 / np.mean(1 / dfs)
+        return float(special.fdtrc(q, eta - q + 1, _wald(effects, padded @ padded.T) * (eta - q + 1) / (eta * q)))
+    if method == "hc3":
+        return float(special.chdtrc(q, _wald(effects, np.diag(errors**2))))
+    skews = [it.skews for it in levels if it.skews is not None]
+    return _welch_anova(effects, errors, dfs, np.array(skews)) if len(skews) == len(levels) else None
+
+
+def _wald(effects: Array, covariance: Array) -> float:
+    contrasts = np.diff(np.eye(len(effects)), axis=0)
+    gaps = contrasts @ effects
+    return float(gaps @ np.linalg.lstsq(contrasts @ covariance @ contrasts.T, gaps, rcond=0)[0])
+
+
+def _welch_anova(effects: Array, errors: Array, dfs: Array, skews: Array) -> float:
+    """Welch's (1951) F by statsmodels, with the least sum of skew-corrected t² in place of the plain one."""
+    from scipy.optimize import minimize_scalar
+    from statsmodels.stats.oneway import anova_generic
+
+    def distance(common: Array) -> Array:
+        t = (effects - np.asarray(common)[..., None]) / errors
+        return np.asarray((_hall(t, skews[:, 0]).clip(min=0) ** 2 + _hall(t, skews[:, 1]).clip(max=0) ** 2).sum(-1))
+
+    grid = np.unique(effects + errors * np.linspace(-10, 10, 2_000 // len(effects) + 3)[:, None])
+    best = int(distance(grid).argmin())
+    low, high = grid[max(best - 1, 0)], grid[min(best + 1, len(grid) - 1)]
+    least = minimize_scalar(lambda at: distance(low + at * (high - low)), bounds=(0, 1), options={"xatol": 1e-9})
+    plain = (((effects - np.average(effects, weights=errors**-2)) / errors) ** 2).sum()
+    test = anova_generic(effects, errors**2 * (dfs + 1), dfs + 1, use_var="unequal")
+    return float(special.fdtrc(*test.df, test.statistic * least.fun / plain)) if plain else 1.0

@@ -1,0 +1,69 @@
+"""Block-weighted means with no covariates, and the design's own variance of them. Neyman (1923)."""
+
+from functools import cached_property
+
+import numpy as np
+
+from readout.analysis.crosscheck.delta_method import Estimator, Fit, Statistic, satterthwaite
+from readout.analysis.crosscheck.sample import Sample
+from readout.analysis.crosscheck.sandwich import Sandwich
+from readout.analysis.crosscheck.variables import Array
+
+SIGNS = np.array([-1, 1])
+
+
+class Neyman(Estimator):
+    def __init__(self, sample: Sample) -> None:
+        self.sample = sample
+        # By cell, a row's weight in the difference. A lone block has no variance within it to go by.
+        self._weights = np.where(sample.lone, 0, sample.shares)[:, None] * SIGNS / np.maximum(sample.n, 1)
+
+    def _arm_means(self, values: Array) -> Array:
+        return np.asarray(self.sample.shares @ self.sample.cell_means(values))
+
+    def _fit(self, statistic: Statistic, variables: list[Array]) -> Fit:
+        """The statistic errs as the difference in means of its linear part does."""
+        sample, skews, scores = self.sample, (0.0, 0.0), None
+        linear = np.sum([(g * SIGNS)[sample.arm] * y for g, y in zip(statistic.gradient.T, variables, strict=True)], 0)
+        means = sample.cell_means(linear)
+        residuals = linear - means.take(sample.cell)
+        if sample.cluster is None:
+            squares = sample.totals(residuals**2)
+            dfs = np.maximum(sample.n - 1, 1)
+            variances = self._weights**2 * sample.n * squares / dfs
+            skews = self._skews(squares, sample.totals(residuals**2 * residuals))
+        else:
+            weights, df = self._cr2
+            scores = np.bincount(sample.cluster, weights * residuals)
+            variances, dfs = np.array([scores @ scores]), np.array([df])
+        if sample.lone.any():
+            variance, df = self._between_blocks(means @ SIGNS)
+            variances, dfs, scores = np.append(variances, variance), np.append(dfs, df), None
+        return Fit(statistic.value, *satterthwaite(variances, dfs), skews, scores)
+
+    @cached_property
+    def _cr2(self) -> tuple[Array, float]:
+        """Each row's corrected weight in the regression on cells, and Bell and McCaffrey's degrees of freedom."""
+        sample = self.sample
+        sandwich = Sandwich(sample.cell, np.empty((len(sample.cell), 0)), sample.cluster)
+        weights = sandwich.corrected(self._weights.take(sample.cell))
+        return weights, sandwich.bell_mccaffrey(weights)
+
+    def _between_blocks(self, effects: Array) -> tuple[float, float]:
+        """The matched-pairs variance of the lone blocks, and its degrees of freedom."""
+        shares, lone = self.sample.shares, self.sample.lone
+        unbiasing = np.minimum(1 - shares, 1 - 2 * shares + shares @ shares)
+        variance = ((shares * (effects - shares @ effects)) ** 2 / unbiasing)[lone].sum()
+        return variance, max((shares[lone] ** 2).sum() ** 2 / (shares[lone] ** 4).sum() - 1, 1)
+
+    def _skews(self, squares: Array, cubes: Array) -> tuple[float, float]:
+        """From a shape pooled over each block's arms. The limit that skew pulls in gets no more than each arm's own."""
+        n, weights = self.sample.n, self._weights
+
+        def skewness(second: Array, third: Array) -> float:
+            variance = (weights**2 * second).sum()
+            return float((weights**3 * third).sum() / variance**1.5) if variance else 0.0
+
+        pooled = skewness(*(it.sum(1, keepdims=True) * n / n.sum(1, keepdims=True) for it in (squares, cubes)))
+        agreed = sorted([0, skewness(squares, cubes), pooled])[1]
+        return min(pooled, agreed), max(pooled, agreed)

@@ -1,0 +1,69 @@
+"""The rows of the two arms that are compared, with their blocks and clusters."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from readout.analysis.crosscheck.variables import Array
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """Wherever an axis is by arm, the treatment is second. A cell is one arm of one block."""
+
+    positions: Array
+    """In the table of units."""
+    arm: Array
+    block: Array
+    cluster: Array | None
+    """Numbered over the whole study, so that segments can be matched by cluster."""
+    population: Array
+    """By block, the units that it stands for."""
+
+    @classmethod
+    def of(cls, among: Array, arm: Array, pair: list[int], block: Array, cluster: Array | None, all_arms: bool) -> Self:
+        """Of the units at the positions `among`. With `all_arms` a block stands for its units in any arm."""
+        arms = arm[among]
+        positions = among[(arms == pair[0]) | (arms == pair[1])]
+        numbered, blocks = pd.factorize(block[positions])
+        population = np.bincount(block[among])[blocks] if all_arms else np.bincount(numbered)
+        clusters = None if cluster is None else cluster[positions]
+        return cls(positions, (arm[positions] == pair[1]).astype(int), numbered, clusters, population)
+
+    @cached_property
+    def cell(self) -> Array:
+        return np.asarray(2 * self.block + self.arm)
+
+    def totals(self, values: Array | None = None) -> Array:
+        """By block and arm."""
+        return np.bincount(self.cell, values, 2 * len(self.population)).reshape(-1, 2)
+
+    @cached_property
+    def n(self) -> Array:
+        return self.totals()
+
+    def cell_means(self, values: Array) -> Array:
+        return np.asarray(self.totals(values) / np.maximum(self.n, 1))
+
+    @cached_property
+    def complete(self) -> Array:
+        """The blocks that hold both arms."""
+        return np.asarray(self.n.min(1) > 0)
+
+    @cached_property
+    def lone(self) -> Array:
+        """The blocks that hold both arms, and a single unit or cluster of one."""
+        draws = self.n
+        if self.cluster is not None:
+            cells = pd.unique(self.cluster * self.n.size + self.cell) % self.n.size
+            draws = np.bincount(cells, minlength=self.n.size).reshape(-1, 2)
+        return np.asarray(draws.min(1) == 1)
+
+    @cached_property
+    def shares(self) -> Array:
+        """Each block's share of the population, among those that hold both arms."""
+        sizes = self.population * self.complete
+        return np.asarray(sizes / sizes.sum())

@@ -1,0 +1,43 @@
+"""The rows of a study's source tables, as parsed: all of them, or those of a seeded sample of its ids."""
+
+from functools import partial
+
+import narwhals as nw
+import pandas as pd
+
+from readout.data.assembly import Tables
+from readout.data.files import HOLDOUT_TABLE
+from readout.stats.hashing import seeded_hash
+
+MOST_UNITS = 200_000
+# Of any one table, since a unit may have many events, and exclusions may leave few of many rows.
+MOST_ROWS = 2_000_000
+
+
+def sample_size(tables: Tables, units: int) -> int:
+    """How many of the study's units to recompute."""
+    largest = max(table.rows for table in tables.identity.tables.values())
+    return min(units, MOST_UNITS, max(units * MOST_ROWS // max(largest, 1), 1))
+
+
+def source_rows(tables: Tables, sampled: nw.Expr | None) -> dict[str, pd.DataFrame]:
+    """Each table by its section, indexed by row position. A holdout's own file follows the rows of [data].
+
+    `sampled` is `Units.sampled`. It tests a hash of the id, so an id keeps all of its rows and events, or none.
+    """
+    plan, engine, found = tables.plan, tables.engine, {}
+    hashed = {"_subsample": partial(seeded_hash, seed=plan.seed, purpose="subsample")}
+    for section, table in tables.tables.items():
+        frame = table.frame
+        if section == HOLDOUT_TABLE:
+            frame = frame.with_columns(nw.col("_row") + tables.identity.tables["data"].rows)
+            frame = frame if plan.data.unit else frame.with_columns(_key=nw.col("_row"))
+        if sampled is not None:
+            # Chosen first and then joined, or DuckDB would parse every column of every row before it filters.
+            chosen = engine.with_native(frame.select("_row", "_key"), "_key", hashed).filter(sampled)
+            frame = frame.join(chosen.select("_row"), on="_row", how="semi")
+        rows = engine.collect(frame.drop("_key")).to_pandas(split_blocks=True, self_destruct=True).set_index("_row")
+        found[section] = rows.rename(columns={alias: name for name, alias in table.columns.aliases.items()})
+    if HOLDOUT_TABLE in found:
+        found["data"] = pd.concat([found["data"], found.pop(HOLDOUT_TABLE)])
+    return found

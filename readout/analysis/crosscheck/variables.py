@@ -1,0 +1,61 @@
+"""The numbers that estimators take, from the table of units: outcomes, covariate terms and segment levels."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from pandas.api.types import is_datetime64_any_dtype, is_numeric_dtype
+
+from readout.plan.inference import Metric
+
+Array: TypeAlias = NDArray[Any]
+MISSING_LEVEL = "(missing)"
+
+
+def outcomes(units: pd.DataFrame, metric: Metric) -> list[Array]:
+    """The metric's column, or its numerator and denominator, before any cap. NaN marks a unit to leave out."""
+    columns = [units[name].fillna(0) if metric.missing == "zero" else units[name] for name in metric.columns]
+    return [column.to_numpy(float) for column in columns]
+
+
+def capped(values: Array, metric: Metric) -> Array:
+    """Winsorized at `cap`, or at the `cap_quantile` of the non-zero values in all arms."""
+    cap = metric.cap
+    if metric.cap_quantile is not None and (nonzero := values[np.abs(values) > 0]).size:
+        cap = float(np.quantile(nonzero, metric.cap_quantile))
+    return values if cap is None else np.minimum(values, cap)
+
+
+def mean_imputed(units: pd.DataFrame, name: str) -> Array:
+    column = units[name].astype(float)
+    return column.fillna(column.mean()).fillna(0).to_numpy()
+
+
+def covariate_terms(units: pd.DataFrame, names: Sequence[str]) -> list[Array]:
+    """A number, mean-imputed, with an indicator of its being missing; or an indicator for each level of a category."""
+    terms = []
+    for name in names:
+        column = units[name]
+        if is_numeric_dtype(column):
+            terms.append(mean_imputed(units, name))
+            terms += [column.isna().to_numpy(float)] if column.hasnans else []
+        else:
+            terms += list(pd.get_dummies(column, dummy_na=column.hasnans).to_numpy(float).T)
+    return terms
+
+
+def levels(units: pd.DataFrame, name: str) -> Callable[[str], Array]:
+    """From a segment's label to the positions of its units. Engines spell numbers differently, so labels are parsed."""
+    column = units[name]
+    parse = float if is_numeric_dtype(column) else pd.Timestamp if is_datetime64_any_dtype(column) else str
+    codes, values = pd.factorize(column.mask(column == MISSING_LEVEL))
+    positions = pd.Series(codes).groupby(codes).indices
+    by_value = {value: positions[code] for code, value in enumerate(values)}
+
+    def level(label: str) -> Array:
+        found = positions.get(-1) if label == MISSING_LEVEL else by_value.get(parse(label))
+        return np.asarray([] if found is None else found, int)
+
+    return level
