@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from simulations import decisions, designs, families, gates, targeting, two_arms
+from simulations import combinations, decisions, designs, families, gates, targeting, two_arms
 
 TABLES = Path(__file__).parent / "tables"
 DEEP = 10
@@ -20,6 +20,9 @@ SIMULATIONS = {
         designs.covariates,
         designs.ratios,
         designs.compliers,
+        combinations.combinations,
+        combinations.adjusted_segments,
+        combinations.stratified_resampling,
         families.corrections,
         families.interactions,
         families.segment_effects,

@@ -3,13 +3,13 @@
 import numpy as np
 
 from fixtures import studies
+from fixtures.estimators import of_moments
 from fixtures.outcomes import TwoArms
-from readout.analysis.contrasts import Contrast, difference
 from readout.analysis.decision import decide
+from readout.analysis.questions import Question
 from readout.results.effects import Effect, Effects
-from readout.stats.designs import Layout
 from simulations.marks import ALPHA, APPROXIMATE, Case, stream
-from simulations.two_arms import MEAN, normal, revenue
+from simulations.two_arms import normal, revenue
 
 EXACT, NEARLY = {"least": ALPHA / 2, "most": ALPHA / 2}, {"most": APPROXIMATE * ALPHA / 2}
 GUARDRAIL = {
@@ -41,10 +41,10 @@ WORLDS = {
 def decisions(depth):
     for name, (world, tables, counted, claim) in WORLDS.items():
         plan, replications = studies.plan_of(**tables), 2_000 * depth
-        fit = difference(MEAN, "skew-corrected", world.cells(stream(name, "decision"), replications), Layout())
-        contrast = Contrast(plan, "H1", "y", "offer", "control", plan.hypotheses["H1"].role, plan.alpha, plan.level)
+        fit = of_moments(world.cells(stream(name, "decision"), replications), "skew-corrected").fit
+        question = Question(plan, "H1", "y", "offer", "control", plan.hypotheses["H1"].role, plan.alpha, plan.level)
         verdicts = []
         for at in range(replications):
-            effect = Effect(hypothesis="H1", main=contrast.estimate(fit[at], "skew-corrected"), rejected=False)
+            effect = Effect(hypothesis="H1", main=question.estimate(fit[at], "skew-corrected"), rejected=False)
             verdicts.append(decide(plan, Effects(hypotheses=[effect], arms=[], caps={}), None).recommendation.verdict)
         yield Case(name, "decision").rate(counted, np.array(verdicts) == counted, **claim)

@@ -1,20 +1,14 @@
 """Blocks, clusters, covariates, ratios and non-compliance."""
 
-import numpy as np
 from scipy import stats
 
+from fixtures.estimators import MEAN, RATIO, estimated, of_moments
 from fixtures.outcomes import Lognormal, Outcome
 from fixtures.trials import Design, Trial, partly_taken, per_visit, predictable, shifted
-from readout.analysis.contrasts import by_method, difference
-from readout.plan.inference import Metric
-from readout.stats import statistics
-from readout.stats.designs import Layout
-from readout.stats.lifts import lift_of
-from readout.stats.lin import Regression
+from readout.analysis.adjustments import Cuped, Lin
+from readout.analysis.methods import Delta
 from simulations.marks import CURVED, LOOSE, Case, stream
-from simulations.two_arms import MEAN
 
-RATIO = Metric(kind="ratio", numerator="y", denominator="d")
 REPLICATIONS = 4_000
 TEN_CLUSTERS = Design.of_clusters([3, 5, 8, 14, 30], [4, 6, 7, 12, 25], 0.2)
 SIXTY_CLUSTERS = Design.of_clusters([2, 4, 9] * 10, [2, 4, 9] * 10, 0.2)
@@ -45,35 +39,20 @@ def blocks_and_clusters(depth):
     for name, (design, varying, method, claim) in worlds.items():
         trial = shifted(design, stream(name), REPLICATIONS * depth, 0.6, varying)
         cells = design.cells(*trial.variables)
-        fit = difference(MEAN, method, cells, design.layout)
-        yield from Case(name, method).fit(fit, trial.effect, trial.error, **claim)
+        found = of_moments(cells, method, design=design.strata)
+        yield from Case(name, method).fit(found.fit, trial.effect, trial.error, **claim)
         if design is TEN_CLUSTERS:
-            lift, named = lift_of(design.layout, cells, statistics.mean, fit, method)
+            lift, named = found.lift()
             yield from Case(name, named).fit(lift, trial.lift, bias=CURVED, **claim)
-            naive = difference(MEAN, "welch", cells.pooled(-2, keep=True), Layout())
+            naive = of_moments(cells.pooled(-2, keep=True), "welch").fit
             yield from Case(f"{name}, ignored", "welch").fit(naive, trial.effect, trial.error, fails="above")
 
 
-def cuped(design, trial):
-    cells = design.cells(*trial.variables[:2])
-    arms = cells.pooled(-2)
-    theta = statistics.cuped_theta(arms.pooled(-1))[:, None, None]
-    level = statistics.adjusted(theta, arms.n / arms.n.sum(-1, keepdims=True))
-    return design.layout.fit(cells, statistics.difference(level))
-
-
-def lin(design, trial):
-    """The fit, and what its lift needs. A study takes the second pass's sums in its engine; here they are NumPy's."""
-    cells = design.cells(*trial.variables)
-    regression = Regression.of(cells.pooled(-2))
-    residuals, variances = [], []
-    for arm, members in enumerate((design.treated, ~design.treated)):
-        outcome, *covariates = (values[:, members].T for values in trial.variables)
-        residual, part = regression.terms(arm, outcome, covariates)
-        residuals.append(residual.T)
-        variances.append(part.sum(0))
-    fit = regression.fit(design.cells(np.hstack(residuals))[:, 0], np.stack(variances, -1))
-    return fit, cells, statistics.adjusted(regression.slopes, regression.shares)
+def adjusted(design, trial, adjustment, method):
+    """For all of the trial's covariates."""
+    names = tuple(f"x{at}" for at in range(1, len(trial.variables)))
+    sample = design.sample(**dict(zip(("y", *names), trial.variables, strict=True)))
+    return estimated(sample, method, MEAN, adjustment(names))
 
 
 def _skewed_spend(design, rng, replications):
@@ -96,15 +75,12 @@ def covariates(depth):
         trial = (
             predictable(design, rng, replications, 0.25, slopes) if slopes else _skewed_spend(design, rng, replications)
         )
-        regressed, cells, level = lin(design, trial)
-        fits = {"lin": regressed} | ({"cuped": cuped(design, trial)} if len(trial.variables) == 2 else {})
-        for kind, fit in fits.items():
-            for method in T_BASED if slopes == [0.8] else T_BASED[:1]:
-                yield from Case(name, f"{kind} {method}").fit(
-                    by_method(fit, method), trial.effect, trial.error, **claim
-                )
-        for method in T_BASED if slopes == [0.8] else T_BASED[:1]:
-            lift, named = lift_of(Layout(), cells, level, by_method(regressed, method), method)
+        methods = T_BASED if slopes == [0.8] else T_BASED[:1]
+        for adjustment in (Lin, Cuped) if len(trial.variables) == 2 else (Lin,):
+            for found in (adjusted(design, trial, adjustment, method) for method in methods):
+                yield from Case(name, found.name).fit(found.fit, trial.effect, trial.error, **claim)
+        for method in methods:
+            lift, named = adjusted(design, trial, Lin, method).lift()
             yield from Case(f"{name}, after Lin", named).fit(lift, trial.lift, **claim | {"bias": CURVED})
     # Theta is fitted over both arms, so it takes up a little of a real effect. Among ten clusters that shows.
     for name, design, effect, method, claim in [
@@ -114,7 +90,9 @@ def covariates(depth):
         ("10 blocks", Design([(4, 4), (9, 9)] * 5, shared=0.5), 0.25, "skew-corrected", {}),
     ]:
         trial = predictable(design, stream(name, "cuped"), replications, effect, [0.8])
-        yield from Case(name, f"cuped {method}").fit(cuped(design, trial), trial.effect, trial.error, **claim)
+        yield from Case(name, f"cuped {method}").fit(
+            adjusted(design, trial, Cuped, method).fit, trial.effect, trial.error, **claim
+        )
 
 
 def ratios(depth):
@@ -124,10 +102,9 @@ def ratios(depth):
         ("takings per visit, 10 unequal clusters", TEN_CLUSTERS, "cr2", {"widest": LOOSE}),
     ]:
         trial = per_visit(design, stream(name), REPLICATIONS * depth, 0.4)
-        cells = design.cells(*trial.variables)
-        fit = difference(RATIO, method, cells, design.layout)
-        yield from Case(name, method).fit(fit, trial.effect, trial.error, bias=CURVED, **claim)
-        lift, named = lift_of(design.layout, cells, statistics.ratio, fit, method)
+        found = of_moments(design.cells(*trial.variables), method, RATIO, design.strata)
+        yield from Case(name, method).fit(found.fit, trial.effect, trial.error, bias=CURVED, **claim)
+        lift, named = found.lift()
         yield from Case(name, named).fit(lift, trial.lift, bias=CURVED, **claim)
 
 
@@ -138,12 +115,12 @@ def compliers(depth):
         ("two-sided non-compliance, 60 clusters", SIXTY_CLUSTERS, ("cr2",)),
     ]:
         trial = partly_taken(design, stream(name), REPLICATIONS * depth, 0.8)
-        cells = design.cells(*trial.variables)
+        cells, metric = design.cells(*trial.variables), MEAN.among_compliers("took")
         for method in methods:
-            fit = by_method(design.layout.fit(cells, statistics.complier_effect), method)
+            fit = of_moments(cells, method, metric, design.strata).fit
             yield from Case(name, f"wald {method}").fit(fit, trial.effect, bias=CURVED)
         # Uptake in the control is rare, and so skewed. CR2 has no correction for that.
-        first = design.layout.fit(cells, statistics.first_stage).plain()
+        first = of_moments(cells, Delta(), metric.first_stage(), design.strata).fit
         yield from Case(f"{name}, first stage", "delta").fit(
             first, uptake, fails=None if design.blocks is None else "above"
         )

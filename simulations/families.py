@@ -3,16 +3,14 @@
 import numpy as np
 from scipy import special
 
+from fixtures.estimators import of_moments
 from fixtures.outcomes import TwoArms
-from readout.analysis import segments
-from readout.analysis.contrasts import difference
 from readout.stats import multiplicity, sequential
-from readout.stats.designs import Layout
 from readout.stats.fits import p_value
 from readout.stats.interaction import equal_effects
 from readout.stats.moments import Moments
 from simulations.marks import ALPHA, APPROXIMATE, Case, stream
-from simulations.two_arms import MEAN, conversion, normal, revenue
+from simulations.two_arms import conversion, normal, revenue
 
 REPLICATIONS = 4_000
 NEARLY_ALPHA = APPROXIMATE * ALPHA
@@ -27,7 +25,7 @@ def corrections(depth):
     for name, effects in {"6 arms, no effect": [0] * 6, "6 arms, 3 with an effect": [0, 0, 0, 0.8, 0.9, 1]}.items():
         cells = _stacked([TwoArms((normal(it), normal(0)), (30, 30)) for it in effects], stream(name), 10_000 * depth)
         cells.sums[..., 1, :] = cells.sums[:, :1, :, 1, :]  # they share one control
-        p, real = p_value(difference(MEAN, "welch", cells, Layout())), np.array(effects) != 0
+        p, real = p_value(of_moments(cells, "welch").fit), np.array(effects) != 0
         yield Case(name, "uncorrected").rate("false alarm", (p[:, ~real] <= ALPHA).any(1), most=ALPHA, fails=True)
         for method, correct in multiplicity.CORRECTIONS.items():
             case, rejected = Case(name, method), correct(p) <= ALPHA
@@ -66,7 +64,7 @@ def interactions(depth):
     for name, (levels, large_sample_fails) in equal.items():
         cells = _stacked(levels, stream(name), REPLICATIONS * depth)
         for method in ("skew-corrected", "hc3"):
-            alarms = equal_effects(segments.fits(MEAN, method, cells))[2] <= ALPHA
+            alarms = equal_effects(of_moments(cells, method).fit)[2] <= ALPHA
             fails = large_sample_fails and method == "hc3"
             yield Case(name, f"{method} interaction").rate(
                 "false alarm", alarms, most=ALPHA if fails else NEARLY_ALPHA, fails=fails
@@ -78,7 +76,7 @@ def interactions(depth):
     # With known variances, the chi-square would have this noncentrality. A tenth of it is allowed for estimating them.
     power = 1 - special.chndtr(special.chdtri(2, ALPHA), 2, 0.9 * 2 * 0.4**2 / levels[0].error ** 2)
     for method in ("skew-corrected", "hc3"):
-        fit = segments.fits(MEAN, method, cells)
+        fit = of_moments(cells, method).fit
         yield Case(name, f"{method} interaction").rate("detection", equal_effects(fit)[2] <= ALPHA, least=power)
 
 
@@ -89,7 +87,7 @@ def segment_effects(depth):
     ]:
         cells = level.cells(stream(name), REPLICATIONS * depth)
         for method, claim in {"skew-corrected": {}, "hc3": large_sample}.items():
-            yield from Case(name, method).fit(segments.fits(MEAN, method, cells), level.effect, level.error, **claim)
+            yield from Case(name, method).fit(of_moments(cells, method).fit, level.effect, level.error, **claim)
 
 
 def looks(depth):
@@ -104,7 +102,7 @@ def looks(depth):
         "20 looks, normal, an effect of 4 standard errors": TwoArms((normal(0.4), normal(0)), (10, 10)),
     }.items():
         stages = _stacked([stage] * 20, stream(name), REPLICATIONS * depth)
-        fit = difference(MEAN, "skew-corrected", Moments(stages.sums.cumsum(1), stages.origin), Layout())
+        fit = of_moments(Moments(stages.sums.cumsum(1), stages.origin), "skew-corrected").fit
         # An interval leaves zero out where the p-value is below its level, and p is far quicker to find.
         p = p_value(fit)
         if not stage.effect:

@@ -93,5 +93,5 @@ def balance(depth):
         covariates = [design.noise(rng, count) + shift * design.treated, design.noise(rng, count)]
         rare = design.cell == rng.integers(0, len(design.counts), (count, 1))
         cells = design.cells(*covariates, rare.astype(float) if "rare" in name else design.noise(rng, count))
-        p = np.array([_joint(cells[at], design.layout, 0)[2] for at in range(count)])
+        p = np.array([_joint(cells[at], design.strata, 0)[2] for at in range(count)])
         yield _judged(Case(name, "joint balance"), p < level, level, not shift)

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from readout.data.split import Split
-from readout.stats import designs, multiplicity
+from readout.stats import multiplicity, variance
 from readout.stats.moments import Moments
 from readout.targeting.value import Evidence
 from simulations import battery
@@ -19,13 +19,13 @@ def missed(name, method, figure):
 
 
 def test_a_pooled_variance_in_place_of_welchs_is_caught(monkeypatch):
-    sound = designs._units_spread
+    sound = variance.neyman_variance
 
     def pooled(cells, weights):
-        variance = cells.square.sum(-1, keepdims=True) / (cells.n.sum(-1, keepdims=True) - 2)
-        return sound(replace(cells, square=variance * (cells.n - 1)), weights)
+        shared = cells.square.sum(-1, keepdims=True) / (cells.n.sum(-1, keepdims=True) - 2)
+        return sound(replace(cells, square=shared * (cells.n - 1)), weights)
 
-    monkeypatch.setattr(designs, "_units_spread", pooled)
+    monkeypatch.setattr(variance, "neyman_variance", pooled)
     assert missed("means", "welch", "above")
 
 

@@ -1,22 +1,23 @@
 """Units assigned one by one to two arms: means, proportions, lifts, quantiles and resampling methods."""
 
+from dataclasses import replace
+
 import numpy as np
 from scipy import stats
 
+from fixtures.estimators import MEAN, RATIO, estimated, of_moments
 from fixtures.outcomes import Lognormal, Normal, Outcome, Poisson, TwoArms
 from fixtures.trials import Design, per_visit, shifted
-from readout.analysis.contrasts import difference
-from readout.plan.inference import Metric
-from readout.stats import statistics
-from readout.stats.bootstrap import Percentiles, resampled_means
-from readout.stats.designs import Layout
+from readout.analysis.adjustments import UNADJUSTED
+from readout.analysis.bootstrap import Bootstrap
+from readout.analysis.methods import RandomizationInference
+from readout.analysis.metrics import Metric
+from readout.plan.metrics import KINDS
+from readout.stats import designs
+from readout.stats.bootstrap import Percentiles
 from readout.stats.hashing import seeded_hash
-from readout.stats.lifts import lift_of
-from readout.stats.quantiles import Quantiles
-from readout.stats.randomization import Randomization
 from simulations.marks import CURVED, LOOSE, Case, stream
 
-MEAN = Metric(kind="mean", column="y")
 MANY = 10_000
 
 
@@ -74,9 +75,7 @@ def means(depth):
     for name, (world, *claims) in MEANS.items():
         cells = world.cells(stream(name), MANY * depth)
         for method, claim in zip(("skew-corrected", "welch"), claims, strict=True):
-            yield from Case(name, method).fit(
-                difference(MEAN, method, cells, Layout()), world.effect, world.error, **claim
-            )
+            yield from Case(name, method).fit(of_moments(cells, method).fit, world.effect, world.error, **claim)
 
 
 CONVERSIONS = {
@@ -90,7 +89,7 @@ CONVERSIONS = {
 
 def proportions(depth):
     for name, world in CONVERSIONS.items():
-        fit = difference(MEAN, "newcombe", world.cells(stream(name), MANY * depth), Layout())
+        fit = of_moments(world.cells(stream(name), MANY * depth), "newcombe").fit
         yield from Case(name, "newcombe").fit(fit, world.effect, world.error)
 
 
@@ -121,7 +120,7 @@ def lifts(depth):
     runs += [("1%, no effect, 40,000:4,000", CONVERSIONS["1%, no effect, 40,000:4,000"], "newcombe", {})]
     for name, world, method, claim in runs:
         cells = world.cells(stream(name), MANY * depth)
-        fit, named = lift_of(Layout(), cells, statistics.mean, difference(MEAN, method, cells, Layout()), method)
+        fit, named = of_moments(cells, method).lift()
         yield from Case(name, named).fit(fit, world.lift, bias=CURVED, **claim)
 
 
@@ -149,55 +148,43 @@ def quantiles(depth):
         ),
     }
     for name, (world, share, truth, claim) in worlds.items():
-        fit = Quantiles(tuple(map(np.sort, world.values(stream(name), 4_000 * depth))), share)
+        sample = Design([world.sizes]).sample(y=np.hstack(world.values(stream(name), 4_000 * depth)))
+        fit = estimated(sample, "order-statistic", Metric(KINDS["quantile"], ("y",), share)).fit
         yield from Case(name, "order-statistic").fit(fit, truth, **{"widest": LOOSE, "bias": CURVED} | claim)
 
 
-def _bootstrapped(arms, sizes, rng):
-    """`arms` yields each replication's rows in the two arms. Two columns are a ratio's."""
-
-    def level(means):
-        return means[..., 0] / means[..., 1] if means.shape[-1] == 2 else means[..., 0]
-
-    estimates, draws = [], []
-    for rows in arms:
-        pair = list(zip(rows, sizes, strict=True))
-        estimates.append(np.subtract(*(level(values.sum(0) / n) for values, n in pair)))
-        draws.append(np.subtract(*(level(resampled_means(values, n, 500, rng)) for values, n in pair)))
-    return Percentiles(np.array(estimates), np.array(draws))
+def bootstrapped(sample, metric=MEAN, adjustment=UNADJUSTED, by_arm=True):
+    """Each replication's own bootstrap, seeded by its number."""
+    fits, needed = [], metric.variables + adjustment.covariates
+    for at in range(len(sample.columns[needed[0]])):
+        one = replace(sample, columns={name: sample.columns[name][at] for name in needed})
+        fits.append(estimated(one, Bootstrap(500, at, by_arm=by_arm), metric, adjustment).fit)
+    return Percentiles(np.array([it.estimate for it in fits]), np.array([it.replicates for it in fits]))
 
 
 def resampling(depth):
     replications = 1_000 * depth
     name, world = "revenue, 1,000:1,000", TwoArms((revenue(0.12), revenue(0.08)), (1_000, 1_000))
-    rng = stream(name)
-    buyers = ([arm[arm != 0, None] for arm in pair] for pair in zip(*world.values(rng, replications), strict=True))
-    yield from Case(name, "bootstrap").fit(_bootstrapped(buyers, world.sizes, rng), world.effect, world.error)
+    sample = Design([world.sizes]).sample(y=np.hstack(world.values(stream(name), replications)))
+    yield from Case(name, "bootstrap").fit(bootstrapped(sample), world.effect, world.error)
 
     name, world = "revenue, 2,000:2,000 in 200 buckets", TwoArms((revenue(0.12), revenue(0.08)), (2_000, 2_000))
-    rng, keys = stream(name), np.arange(4_000).reshape(2, -1)
-    buckets = seeded_hash(keys, 0, "bootstrap") % 200
-    sums = (
-        [
-            np.column_stack([np.bincount(of, arm, 200), np.bincount(of, None, 200)])
-            for of, arm in zip(buckets, pair, strict=True)
-        ]
-        for pair in zip(*world.values(rng, replications), strict=True)
+    sample = Design([world.sizes]).sample(y=np.hstack(world.values(stream(name), replications)))
+    buckets = replace(
+        sample, design=designs.Design.of_clusters(), cell=seeded_hash(np.arange(4_000), 0, "bootstrap") % 200
     )
-    yield from Case(name, "bucketed bootstrap").fit(_bootstrapped(sums, (200, 200), rng), world.effect, world.error)
+    yield from Case(name, "bucketed bootstrap").fit(bootstrapped(buckets), world.effect, world.error)
 
     name, design = "ratio, 60:60", Design([(60, 60)])
-    trial = per_visit(design, rng := stream(name), replications, 0.5)
-    rows = np.stack(trial.variables, -1)
-    fit = _bootstrapped(zip(rows[:, :60], rows[:, 60:], strict=True), (60, 60), rng)
-    yield from Case(name, "bootstrap").fit(fit, trial.effect, trial.error)
+    trial = per_visit(design, stream(name), replications, 0.5)
+    sample = design.sample(y=trial.variables[0], d=trial.variables[1])
+    yield from Case(name, "bootstrap").fit(bootstrapped(sample, RATIO), trial.effect, trial.error)
 
     for count, claim in ((40, {}), (5, {"fails": "above"})):
         sizes = [2, 4, 6, 10, 25] * (count // 5)
         name, design = f"{2 * count} unequal clusters", Design.of_clusters(sizes, sizes, 0.3)
-        trial = shifted(design, rng := stream(name), replications, 0.5)
-        totals = design.cells(*trial.variables).pooled(-1).sums[..., [1, 0]]
-        fit = _bootstrapped(zip(totals[:, :count], totals[:, count:], strict=True), (count, count), rng)
+        trial = shifted(design, stream(name), replications, 0.5)
+        fit = bootstrapped(design.sample(y=trial.variables[0]))
         yield from Case(name, "bootstrap").fit(fit, trial.effect, trial.error, **claim)
 
     for name, design, outcome, claim in [
@@ -206,5 +193,5 @@ def resampling(depth):
         ("normal, 8 pairs", Design([(1, 1)] * 8), normal(0), {"widest": LOOSE}),
     ]:
         values = outcome.values(stream(name), len(design.cell), 4_000 * depth) + 1.5 * design.treated + design.cell
-        fit = Randomization.of(values, design.treated, design.cell, resamples=1_000, seed=0)
+        fit = estimated(design.sample(y=values), RandomizationInference(resamples=1_000, seed=0)).fit
         yield from Case(name, "randomization").fit(fit, 1.5, design.error(np.sqrt(outcome.variance), 0), **claim)

@@ -1,1 +1,1 @@
-"""One module a section: plan and data in, typed results out."""
+"""From a study's units to its gates, estimates and decision. Every effect comes from `estimate.estimate`."""

@@ -1,213 +1,195 @@
-"""Each hypothesis's estimate, the estimates that stand beside it, and its family's correction."""
+"""Each hypothesis's average treatment effect, the sensitivity estimates beside it, and its family's correction."""
 
 from collections.abc import Sequence
-from dataclasses import replace
-from functools import cache
+from dataclasses import dataclass, replace
 from typing import Any
 
-import narwhals as nw
 import numpy as np
 
 from readout import progress
-from readout.analysis import adjustment, rules
-from readout.analysis.contrasts import Contrast, by_method, difference, finite, level_of
-from readout.analysis.outcomes import Metrics, Outcomes
+from readout.analysis import rules
+from readout.analysis.adjustments import UNADJUSTED, Adjustment, Cuped, Lin
+from readout.analysis.arms import described
+from readout.analysis.bootstrap import Bootstrap
+from readout.analysis.contrasts import Contrast
+from readout.analysis.estimate import Estimation, estimate
+from readout.analysis.methods import Delta, Method, Newcombe, Welch, method_named
+from readout.analysis.metrics import Metric
+from readout.analysis.planned import MOST_TERMS, Planned
+from readout.analysis.questions import Question, finite, nominal_alpha
+from readout.analysis.samples import Sample
+from readout.analysis.study_sample import StudySample
 from readout.data import variables
-from readout.data.summing import Group
 from readout.data.units import Units
 from readout.plan.inference import Hypothesis
 from readout.plan.schema import Plan
-from readout.results.effects import Agreement, Cuped, Effect, Effects, Look
-from readout.results.estimates import Attempt, Estimate
+from readout.results import effects as results
+from readout.results.effects import Agreement, Effect, Effects, Look
+from readout.results.estimates import Estimate, MaybeEstimate
 from readout.results.gates import Difference
-from readout.stats import sequential, statistics
-from readout.stats.bootstrap import Percentiles
-from readout.stats.fits import Fit, Studentized
-from readout.stats.lifts import lift_of
-from readout.stats.lin import Regression
+from readout.stats.delta_method import gradient
+from readout.stats.fits import Studentized
+from readout.stats.moments import divide
 from readout.stats.multiplicity import CORRECTIONS
-from readout.stats.quantiles import Quantiles
-from readout.stats.randomization import Randomization
+from readout.stats.statistics import cuped_theta
 
-SIDES = {"two-sided": 0, "better": 1, "worse": -1}
-nominal_alpha = cache(sequential.nominal_alpha)
+WEAK_INSTRUMENT_F = 10
 
 
-def effects(units: Units, imbalance: Sequence[Difference] = (), shares: tuple[float, ...] = ()) -> Effects:
-    """`imbalance` is what the balance gate flagged; `shares` is the planned sample's share at each look so far."""
-    plan, metrics = units.plan, Metrics(units)
-    covariates = cache(lambda columns: adjustment.covariate_terms(units, columns))
-    groups = {name: _groups(units, metrics, it, covariates, imbalance) for name, it in plan.hypotheses.items()}
-    outcomes = Outcomes(units, metrics, [group for needed in groups.values() for group in needed.values()])
-    problems = [(groups[name][part], _pair(plan, name)) for name in groups for part in _by_lin(plan, groups[name])]
-    regressions, found = adjustment.lin(units, outcomes.moments, problems), {}
-    with progress.task("Estimating effects", len(groups)) as task:
-        for name, needed in groups.items():
-            fits = {part: regressions[needed[part], _pair(plan, name)] for part in _by_lin(plan, needed)}
-            found[name] = _Hypothesis(outcomes, name, needed, fits, shares).effect()
+@dataclass(frozen=True)
+class _Analysis:
+    metric: Metric
+    adjustment: Adjustment
+    method: Method
+
+
+def effects(units: Units, imbalance: Sequence[Difference] = (), fractions: tuple[float, ...] = ()) -> Effects:
+    """`imbalance` is what the balance gate flagged, and `fractions` is the information fraction at each look so far."""
+    plan, planned, design = units.plan, Planned(units), units.plan.design
+    buckets = None if design.cluster_errors else plan.bootstrap.buckets
+    bootstrap = Bootstrap(plan.bootstrap.resamples, plan.seed, buckets, not (design.block or design.cluster_errors))
+    metrics = {name: planned.metric(name) for name in plan.metrics}
+    analyses = {
+        name: _analyses(planned, it, metrics[it.metric], bootstrap, imbalance) for name, it in plan.hypotheses.items()
+    }
+    groups = [it.metric.variables + it.adjustment.covariates for parts in analyses.values() for it in parts.values()]
+    sample = StudySample.of(units, list(dict.fromkeys([*(it.variables for it in metrics.values()), *groups])))
+    hypotheses = [_Hypothesis(plan, name, sample, parts, fractions) for name, parts in analyses.items()]
+    found = {}
+    with progress.task("Estimating effects", len(hypotheses)) as task:
+        while hypotheses:
+            effect = hypotheses.pop(0).effect()
+            found[effect.hypothesis] = effect
             task.advance()
     for family in plan.families:
         found |= _corrected(plan, family, found)
     look = None
     if plan.looks:
-        alpha = nominal_alpha(plan.looks.method, shares, plan.alpha)
-        look = Look(number=len(shares), shares=list(shares), nominal_alpha=alpha, final=shares[-1] >= 1)
-    arms = [outcomes.described(name, arm) for name in plan.metrics for arm in range(len(plan.design.arms))]
-    return Effects(hypotheses=list(found.values()), arms=arms, caps=metrics.caps, look=look)
+        alpha = nominal_alpha(plan.looks.method, fractions, plan.alpha)
+        look = Look(number=len(fractions), shares=list(fractions), nominal_alpha=alpha, final=fractions[-1] >= 1)
+    arms = [described(plan, sample, name, it, arm) for name, it in metrics.items() for arm in range(len(design.arms))]
+    caps = {name: cap for name in plan.metrics if (cap := planned.cap(name)) is not None}
+    return Effects(hypotheses=list(found.values()), arms=arms, caps=caps, look=look)
 
 
-def _groups(
-    units: Units, metrics: Metrics, it: Hypothesis, covariates: Any, imbalance: Sequence[Difference]
-) -> dict[str, Group]:
-    """The variables that each of a hypothesis's estimates needs together."""
-    plan, metric, outcome = units.plan, units.plan.metrics[it.metric], metrics.groups[it.metric]
-    groups = {"plain": outcome}
-    if it.adjust:
-        groups["lin"] = outcome + covariates(tuple(it.adjust))
+def _analyses(
+    planned: Planned, it: Hypothesis, metric: Metric, bootstrap: Bootstrap, imbalance: Sequence[Difference]
+) -> dict[str, _Analysis]:
+    """A hypothesis's main analysis and those beside it, by their fields in `Effect`."""
+    plan, method, adjustment = planned.plan, method_named(it.method, planned.plan), planned.adjustment(it)
+    found = {"main": _Analysis(metric, adjustment, method)}
+    if it.regressed:
+        found["unadjusted"] = _Analysis(metric, UNADJUSTED, method)
+    elif rebalancing := _rebalancing(planned, it, imbalance):
+        found["adjusted"] = _Analysis(metric, rebalancing, method.t_based)
+    if it.bootstrap:
+        found["bootstrap"] = _Analysis(metric, adjustment, bootstrap)
     if it.cuped:
-        groups["cuped"] = (*outcome, variables.mean_filled(units, it.cuped))
+        found["cuped"] = _Analysis(metric, planned.with_cuped(it), method.t_based)
+    if plan.metrics[it.metric].capped:
+        found["uncapped"] = _Analysis(planned.metric(it.metric, capped=False), UNADJUSTED, method)
     if it.received:
-        groups["cace"] = (*outcome, units.variable(it.received))
-    if metric.capped:
-        groups["uncapped"] = variables.outcome(units, metric)
+        compliers = planned.among_compliers(metric, it.received)
+        covariates = UNADJUSTED if plan.defaults == "0.1" else adjustment
+        found["cace"] = _Analysis(compliers, covariates, method.t_based)
+        found["first_stage"] = _Analysis(compliers.first_stage(), covariates, Delta())
+    return found
+
+
+def _rebalancing(planned: Planned, it: Hypothesis, imbalance: Sequence[Difference]) -> Adjustment | None:
+    """For what the balance gate flagged: Lin's regression, or in blocks or clusters CUPED on the worst."""
+    plan = planned.plan
     flags = [flag for flag in imbalance if flag.treatment in (it.treatment, it.versus)]
-    if flags and it.role == "primary" and metric.kind in ("mean", "proportion") and not it.adjust:
-        flags.sort(key=lambda flag: -abs(flag.smd or 0))
-        terms = variables.terms(units, list(dict.fromkeys(flag.column for flag in flags)))
-        by_name = {(term.column, term.level): term.variable for term in terms}
-        flagged = list(dict.fromkeys(by_name[flag.column, flag.level] for flag in flags))
-        # Lin's errors are for units assigned one by one. Other designs get CUPED on the worst difference.
-        most = 1 if plan.design.block or plan.design.error_groups else adjustment.MOST_TERMS
-        groups["adjusted"] = (*outcome, *flagged[:most])
-    return groups
-
-
-def _by_lin(plan: Plan, groups: dict[str, Group]) -> list[str]:
-    one_by_one = not (plan.design.block or plan.design.error_groups)
-    return [part for part in groups if part == "lin" or (part == "adjusted" and one_by_one)]
-
-
-def _pair(plan: Plan, name: str) -> tuple[int, int]:
-    it = plan.hypotheses[name]
-    return plan.design.arms.index(it.treatment), plan.design.arms.index(it.versus)
-
-
-def contrast_of(plan: Plan, name: str, alpha: float, shares: tuple[float, ...]) -> Contrast:
-    it = plan.hypotheses[name]
-    side = SIDES[it.alternative] * plan.metrics[it.metric].direction
-    # A one-sided test at alpha reads one end of the interval that misses by alpha at each end.
-    missing = min(alpha * (1 + abs(side)), 0.99)
-    now = nominal_alpha(plan.looks.method, shares, missing) if plan.looks else missing
-    return Contrast(plan, name, it.metric, it.treatment, it.versus, it.role, now, 1 - missing, side)
+    if not (flags and it.role == "primary" and plan.metrics[it.metric].definition.unit_average):
+        return None
+    flags.sort(key=lambda flag: -abs(flag.smd or 0))
+    terms = variables.terms(planned.units, list(dict.fromkeys(flag.column for flag in flags)))
+    by_name = {(term.column, term.level): term.variable for term in terms}
+    flagged = tuple(dict.fromkeys(by_name[flag.column, flag.level] for flag in flags))
+    return Cuped(flagged[:1]) if plan.design.block or plan.design.error_groups else Lin(flagged[:MOST_TERMS])
 
 
 class _Hypothesis:
     def __init__(
-        self,
-        outcomes: Outcomes,
-        name: str,
-        groups: dict[str, Group],
-        regressions: dict[str, tuple[Studentized, Regression]],
-        shares: tuple[float, ...],
+        self, plan: Plan, name: str, sample: Sample, analyses: dict[str, _Analysis], fractions: tuple[float, ...]
     ) -> None:
-        self.outcomes, self.groups, self.shares, self.layout = outcomes, groups, shares, outcomes.layout
-        self.plan = plan = outcomes.plan
-        self.regressions = regressions
-        self.name, self.it = name, plan.hypotheses[name]
-        self.metric = plan.metrics[self.it.metric]
-        self.pair = list(_pair(plan, name))
-        self.cells = {part: outcomes.moments[group][:, self.pair] for part, group in groups.items()}
-        if plan.design.block_allocation:
-            self.layout = self.layout.over(outcomes.moments[groups["plain"]])
-        self.contrast = contrast_of(plan, name, plan.alpha, shares)
-        # The t-based method for what is not a plain difference.
-        self.smooth = self.it.method if self.it.method in ("welch", "cr2") else "skew-corrected"
+        self.plan, self.name, self.it, self.fractions = plan, name, plan.hypotheses[name], fractions
+        self.sample, self.analyses = sample, analyses
+        self.question = Question.of(plan, name, plan.alpha, fractions)
+        self.contrast = Contrast.of(plan.design, self.it.treatment, self.it.versus)
+        # Regressions are made at once, so that they can share their second scans.
+        self._made = {
+            part: self._estimated(it) for part, it in analyses.items() if self.it.regressed or part == "adjusted"
+        }
+
+    def _estimated(self, it: _Analysis) -> Estimation:
+        found = estimate(self.sample, it.metric, self.contrast, it.adjustment, it.method)
+        # With no block that holds both arms there is nothing to rank or resample. A t-test comes out as undefined.
+        comparable = np.isfinite(found.model.design.block_weights(found.model.cells)).all()
+        return found if comparable else Estimation(found.model, Welch())
+
+    def _estimation(self, part: str) -> Estimation:
+        if part not in self._made:
+            self._made[part] = self._estimated(self.analyses[part])
+        return self._made[part]
+
+    def _sensitivity(self, part: str, **words: Any) -> MaybeEstimate:
+        return self.question.sensitivity(part).answer(self._estimation(part), **words)
 
     def effect(self) -> Effect:
-        it, contrast = self.it, self.contrast
-        parts: dict[str, Any] = {}
-        fit, method = self._unadjusted("plain"), str(it.method)
-        level, basis = level_of(self.metric), self.cells["plain"]
-        if self._unvarying_rate(fit):
-            fit, method = difference(self.metric, "newcombe", basis, self.layout), "newcombe"
-        if it.adjust:
-            parts["unadjusted"] = contrast.beside("unadjusted").estimate(fit, method)
-            fit, regression = self._lin("lin")
-            level, basis = statistics.adjusted(regression.slopes, regression.shares), self.cells["lin"]
-            method = f"lin {method}"
-        main = contrast.estimate(fit, method)
-        if (family := rules.sharing_limits(self.plan, self.name)) > 1:
-            parts["simultaneous"] = (
-                contrast_of(self.plan, self.name, self.plan.alpha / family, self.shares)
-                .beside("simultaneous")
-                .estimate(fit, method)
-            )
-        if self.metric.kind != "quantile":
-            parts["lift"] = self._lift(level, basis, fit)
+        it, found = self.it, self._main()
+        main = self.question.answer(found)
+        parts: dict[str, Any] = {
+            part: self._sensitivity(part) for part in ("unadjusted", "adjusted") if part in self.analyses
+        }
+        if (family := rules.family_size(self.plan, self.name)) > 1:
+            question = Question.of(self.plan, self.name, self.plan.alpha / family, self.fractions)
+            parts["simultaneous"] = question.sensitivity("simultaneous").answer(found)
+        if not found.model.metric.kind.order_statistic:
+            parts["lift"] = self._lift(found)
         if it.bootstrap:
-            parts |= self._bootstrap(fit, main)
+            parts |= self._bootstrap(main)
         if it.cuped:
             parts |= self._cuped(main)
-        if "adjusted" in self.groups:
-            parts["adjusted"] = self._rebalanced()
-        if self.metric.capped:
-            uncapped = contrast.beside("uncapped")
-            parts["uncapped"] = uncapped.estimate(
-                self._unadjusted("uncapped"), it.method, metric=f"uncapped {it.metric}"
-            )
+        if "uncapped" in self.analyses:
+            parts["uncapped"] = self._sensitivity("uncapped", metric=f"uncapped {it.metric}")
         if it.received:
             parts |= self._compliers()
         if self.plan.design.block:
-            sizes = self.layout.by_block(self.cells["plain"].n)
+            sizes = found.model.design.by_block(found.model.cells.n)
             parts["blocks_left_out"] = int(((sizes.min(-1) == 0) & (sizes.max(-1) > 0)).sum())
         return Effect(hypothesis=self.name, main=main, rejected=self._rejects(parts.get("simultaneous", main)), **parts)
 
-    def _unvarying_rate(self, fit: Fit) -> bool:
+    def _main(self) -> Estimation:
         """Where no unit of a blocked study converts, or all do, blocks tell nothing, and the counts give limits."""
-        plain = self.metric.kind == "proportion" and not (self.plan.design.error_groups or self.it.adjust)
-        return plain and isinstance(fit, Studentized) and bool(fit.se == 0 and fit.estimate == 0)
+        found = self._estimation("main")
+        model, fit = found.model, found.fit
+        plain = model.metric.kind.binary and not (model.design.clustered or model.regression)
+        unvarying = isinstance(fit, Studentized) and fit.se == 0 and fit.estimate == 0
+        return Estimation(model, Newcombe()) if plain and unvarying else found
 
-    def _rejects(self, found: Attempt) -> bool:
+    def _rejects(self, found: MaybeEstimate) -> bool:
         if not isinstance(found, Estimate):
             return False
         if self.plan.looks:
-            return bool(rules.clear_of_zero(found.lower, found.upper, self.contrast.side))
+            return bool(rules.clear_of_zero(found.lower, found.upper, self.question.side))
         return found.p_value is not None and found.p_value <= self.plan.alpha
 
-    def _unadjusted(self, part: str) -> Fit:
-        it, plan, cells = self.it, self.plan, self.cells[part]
-        if not (self.layout.by_block(cells.n).min(-1) > 0).any():
-            return difference(self.metric, "welch", cells, self.layout)
-        if it.method == "order-statistic":
-            first, second = (self.outcomes.ranks(it.metric, arm) for arm in self.pair)
-            return Quantiles((first, second), self.metric.quantile or 0)
-        if it.method == "randomization":
-            units, values = self.outcomes.units, self.groups[part][0].values
-            block = units.columns[plan.design.block] if plan.design.block else nw.lit(0)
-            compared = units.where(units.arm.is_in([it.treatment, it.versus]) & ~values.is_null())
-            rows = compared.rows({"outcome": values, "treated": units.arm == it.treatment, "block": block})
-            return Randomization.of(**rows, resamples=plan.bootstrap.resamples, seed=plan.seed)
-        return difference(self.metric, it.method, cells, self.layout)
-
-    def _lin(self, part: str) -> tuple[Fit, Regression]:
-        fit, regression = self.regressions[part]
-        return by_method(fit, self.smooth), regression
-
-    def _lift(self, level: statistics.Level, cells: Any, difference: Fit) -> Attempt:
-        contrast = self.contrast.beside("lift")
-        base = self.layout.fit(cells, statistics.baseline(level)).plain()
-        reach = np.nan_to_num(base.limits(contrast.alpha)[1] - base.estimate)
+    def _lift(self, found: Estimation) -> MaybeEstimate:
+        question = self.question.sensitivity("lift")
+        base = found.model.delta_method(found.model.metric.baseline).plain()
+        reach = np.nan_to_num(base.limits(question.alpha)[1] - base.estimate)
         if not abs(base.estimate) > reach:
-            return contrast.impossible("the baseline's interval includes zero")
-        fit, method = lift_of(self.layout, cells, level, difference, self.it.method)
-        lift = contrast.estimate(fit, method, fraction=True, unit="as a share of the baseline")
+            return question.impossible("the baseline's interval includes zero")
+        lift = question.estimate(*found.lift(), fraction=True, unit="as a share of the baseline")
         # The test is the difference's: a second p-value for the same null would only invite a choice.
         return lift.model_copy(update={"p_value": None}) if isinstance(lift, Estimate) else lift
 
-    def _bootstrap(self, fit: Fit, main: Attempt) -> dict[str, Any]:
-        first, second = (self.outcomes.draws(self.it.metric, arm) for arm in self.pair)
-        method = "bucketed bootstrap" if self.plan.bootstrap.buckets else "bootstrap"
-        found = self.contrast.beside("bootstrap").estimate(Percentiles(fit.estimate, first - second), method)
+    def _bootstrap(self, main: MaybeEstimate) -> dict[str, Any]:
+        resampled = self._estimation("bootstrap")
+        found = self.question.sensitivity("bootstrap").estimate(
+            resampled.fit, resampled.method.name_for(resampled.model)
+        )
         if not (isinstance(found, Estimate) and isinstance(main, Estimate)):
             return {"bootstrap": found}
         ratio, same = (found.upper - found.lower) / (main.upper - main.lower), found.sign == main.sign
@@ -215,37 +197,30 @@ class _Hypothesis:
         agreement = Agreement(same_sign=same, width_ratio=ratio, holds=same and low <= ratio <= high)
         return {"bootstrap": found, "agreement": agreement}
 
-    def _cuped_estimate(self, part: str) -> tuple[Attempt, float, list[float]]:
-        level, theta, reductions = adjustment.cuped(self.outcomes.moments[self.groups[part]], self.pair)
-        fit = by_method(self.layout.fit(self.cells[part], statistics.difference(level)), self.smooth)
-        return self.contrast.beside(part).estimate(fit, f"cuped {self.smooth}"), theta, reductions
-
-    def _cuped(self, main: Attempt) -> dict[str, Any]:
-        found, theta, reductions = self._cuped_estimate("cuped")
+    def _cuped(self, main: MaybeEstimate) -> dict[str, Any]:
+        found, model = self._sensitivity("cuped"), self._estimation("cuped").model
         opposed = isinstance(found, Estimate) and isinstance(main, Estimate) and found.estimate * main.estimate < 0
-        by_arm = {arm: cut for arm, cut in zip(self.plan.design.arms, reductions, strict=True) if np.isfinite(cut)}
-        fit = Cuped(covariate=self.it.cuped or "", theta=theta, variance_reduction=by_arm, same_sign=not opposed)
+        fit = results.Cuped(covariate=self.it.cuped or "", variance_reduction={}, same_sign=not opposed)
+        if not model.regression:
+            arms = self.sample.moments(model.variables).pooled(0)
+            theta, means = cuped_theta(arms.pooled(0)), np.tile(arms.pooled(0).offset[:-1], (2, 1))
+            linear = gradient(model.metric.effect, means, arms.origin[:-1])[0]
+            with_it, without = (arms.along(np.append(linear, slope)).square for slope in (-(linear * theta).sum(), 0))
+            cuts = zip(self.plan.design.arms, (1 - divide(with_it, without)).tolist(), strict=True)
+            by_arm = {arm: cut for arm, cut in cuts if np.isfinite(cut)}
+            fit = fit.model_copy(update={"theta": float(theta[0]), "variance_reduction": by_arm})
         return {"cuped": found, "cuped_fit": fit}
 
-    def _rebalanced(self) -> Attempt:
-        if "adjusted" not in self.regressions:
-            return self._cuped_estimate("adjusted")[0]
-        return self.contrast.beside("adjusted").estimate(self._lin("adjusted")[0], f"lin {self.smooth}")
-
     def _compliers(self) -> dict[str, Any]:
-        cells, received = self.cells["cace"], self.it.received or ""
-        uptake = self.layout.fit(cells, statistics.first_stage).plain()
-        first = replace(self.contrast.beside("first_stage"), side=0).estimate(
-            uptake, "delta", fraction=True, metric=received
-        )
+        received, stage = self.it.received or "", self._estimation("first_stage")
+        first = replace(self.question.sensitivity("first_stage"), side=0).answer(stage, fraction=True, metric=received)
+        uptake = stage.model.studentized()
         strength = finite(np.float64(uptake.estimate) ** 2 / uptake.se**2) if uptake.se > 0 else None
-        contrast = self.contrast.beside("cace")
-        if uptake.estimate == 0 or (strength is not None and strength < 10):
-            cace: Attempt = contrast.impossible(f'assignment barely moves "{received}": its F statistic is under 10')
+        if uptake.estimate == 0 or (strength is not None and strength < WEAK_INSTRUMENT_F):
+            reason = f'assignment barely moves "{received}": its F statistic is under {WEAK_INSTRUMENT_F}'
+            cace: MaybeEstimate = self.question.sensitivity("cace").impossible(reason)
         else:
-            fit = by_method(self.layout.fit(cells, statistics.complier_effect), self.smooth)
-            compliers = f"{self.plan.display.units} who take it up only if assigned"
-            cace = contrast.estimate(fit, f"wald {self.smooth}", population=compliers)
+            cace = self._sensitivity("cace", population=f"{self.plan.display.units} who take it up only if assigned")
         return {"cace": cace, "first_stage": first, "first_stage_f": strength}
 
 

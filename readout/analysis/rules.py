@@ -14,7 +14,7 @@ Gain = tuple[float, float, float]
 PREFERENCE: tuple[Verdict, ...] = ("send", "ship", "continue", "promising", "withheld", "do not send", "do not ship")
 
 
-def sharing_limits(plan: Plan, name: str) -> int:
+def family_size(plan: Plan, name: str) -> int:
     """How many hypotheses this one's simultaneous limits hold for at once. 1 where it gets none."""
     family = len(plan.family(plan.hypotheses[name].family))
     return family if family > 1 and (plan.looks or name in plan.deciding.values()) else 1

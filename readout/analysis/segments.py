@@ -1,90 +1,109 @@
-"""Effects within the levels of a column, and the test that they differ."""
+"""Subgroup analysis: the effect within each level of a column, and the interaction test that those effects differ."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
-from readout.analysis.contrasts import Contrast, finite, level_of
-from readout.data import variables
-from readout.data.units import Units, in_level_order
-from readout.plan.inference import Metric
+from readout.analysis.contrasts import Contrast
+from readout.analysis.estimate import Estimation, estimate
+from readout.analysis.methods import method_named
+from readout.analysis.planned import Planned
+from readout.analysis.questions import Question, finite, nominal_alpha
+from readout.analysis.study_sample import StudySample, refuse_too_many_sums
+from readout.data.summing import Group
+from readout.data.units import Cells, Units, in_level_order
 from readout.plan.inference import Segments as Cuts
 from readout.results.effects import Interaction, Segment, Segments
-from readout.results.estimates import Attempt, Role
-from readout.stats import sequential, statistics
-from readout.stats.designs import Layout
+from readout.results.estimates import MaybeEstimate, Role
 from readout.stats.fits import Studentized
 from readout.stats.floors import withheld
-from readout.stats.interaction import equal_effects
-from readout.stats.moments import Moments, divide
+from readout.stats.interaction import equal_effects, score_correlations
+from readout.stats.moments import Array, Moments, sum_by
 from readout.stats.multiplicity import holm
 
 
-def fits(metric: Metric, method: str, cells: Moments, layout: Layout | None = None) -> Studentized:
-    """By (..., level), from moments by (..., level, block, arm)."""
-    fit = (layout or Layout()).fit(cells, statistics.difference(level_of(metric)))
-    if method != "hc3":
-        return fit
-    # In a saturated model, HC3 gives a cell's mean the variance s² / (n - 1).
-    arms = cells.pooled(-2)
-    return replace(fit.normal(), se=np.sqrt(divide(arms.along(np.ones(1)).square, (arms.n - 1) ** 2).sum(-1)))
+def segments(units: Units, cuts: Cuts, fractions: tuple[float, ...] = ()) -> Segments:
+    plan, design, planned = units.plan, units.plan.design, Planned(units)
+    metrics, adjustment = {name: planned.metric(name) for name in cuts.metrics}, planned.with_cuped(cuts)
+    groups = [it.variables + adjustment.covariates for it in metrics.values()]
+    refuse_too_many_sums(units, groups)
+    scan, method = units.by_segment(groups), method_named(cuts.method, plan)
+    alpha = nominal_alpha(plan.looks.method, fractions, plan.alpha) if plan.looks else plan.alpha
+    found = {}
+    for at, dimension in enumerate(cuts.columns):
+        role: Role = "exploratory" if dimension in cuts.exploratory else "secondary"
+        levels = dict(_levels(units, scan, groups, dimension, scan.keys[at], scan.keys[len(cuts.columns) :]))
+        estimations = {
+            (name, treatment): {
+                level: estimate(sample, metric, Contrast.of(design, treatment, design.control), adjustment, method)
+                for level, (sample, _) in levels.items()
+            }
+            for name, metric in metrics.items()
+            for treatment in design.treatments
+        }
+        labels = [it for _, it in levels.values()]
+        for (name, treatment), by_level in estimations.items():
+            stem = ".".join(["segment", *([name] if len(metrics) > 1 else []), treatment, dimension])
+            question = Question(plan, stem, name, treatment, design.control, role, alpha, plan.level)
+            found[name, treatment, dimension] = _interaction(question, dimension, by_level, labels)
+    ordered = [found[name, arm, column] for name in metrics for arm in design.treatments for column in cuts.columns]
+    family = [at for at, it in enumerate(ordered) if not it.exploratory]
+    for at, p in zip(family, holm(np.array([ordered[at].p_value for at in family], dtype=float)), strict=True):
+        ordered[at] = ordered[at].model_copy(update={"p_adjusted": finite(p), "rejected": bool(p <= alpha)})
+    return Segments(interactions=ordered)
 
 
-def segments(units: Units, cuts: Cuts, shares: tuple[float, ...] = ()) -> Segments:
-    plan, design, metric = units.plan, units.plan.design, units.plan.metrics[cuts.metric]
-    group = variables.outcome(units, metric, variables.cap_of(units, metric))
-    dimensions = cuts.dimensions + cuts.exploratory
-    scan = units.by_segment([group])
-    levels = {name: in_level_order(name, labels) for name, labels in zip(dimensions, scan.keys, strict=False)}
-    finest = scan.moments[group]
-    block = np.unique(scan.keys[-1], return_inverse=True)[1] if design.block else np.zeros(len(finest.n), int)
-    alpha = sequential.nominal_alpha(plan.looks.method, shares, plan.alpha) if plan.looks else plan.alpha
-    by_level = {}
-    for name, labels in zip(dimensions, scan.keys, strict=False):
-        position = {level: at for at, level in enumerate(levels[name])}
-        sums = np.zeros((len(position), block.max() + 1, *finest.sums.shape[1:]))
-        np.add.at(sums, (np.array([position[label] for label in labels]), block), finest.sums)
-        by_level[name] = Moments(sums, finest.origin)
-    found = []
-    for treatment in design.treatments:
-        for name, cells in by_level.items():
-            role: Role = "exploratory" if name in cuts.exploratory else "secondary"
-            contrast = Contrast(plan, "", cuts.metric, treatment, design.control, role, alpha, plan.level)
-            found.append(_interaction(contrast, cuts.method, name, levels[name], cells))
-    family = [at for at, it in enumerate(found) if not it.exploratory]
-    for at, p in zip(family, holm(np.array([found[at].p_value for at in family], dtype=float)), strict=True):
-        found[at] = found[at].model_copy(update={"p_adjusted": finite(p), "rejected": bool(p <= alpha)})
-    return Segments(interactions=found)
+def _levels(
+    units: Units, scan: Cells, groups: list[Group], dimension: str, labels: Array, design_keys: list[Array]
+) -> Iterator[tuple[str, tuple[StudySample, Array]]]:
+    """Each level as a sample of its own, with only the blocks and clusters that it has units in.
+
+    Beside it are the numbers by which other levels know its clusters and then its blocks, as its scores come.
+    """
+    names, level = np.unique(labels, return_inverse=True)
+    codes = [np.unique(key, return_inverse=True)[1] for key in design_keys]
+    cells, first, cell = np.unique(np.column_stack([level, *codes]), axis=0, return_index=True, return_inverse=True)
+    sums = {group: sum_by(cell.ravel(), scan.moments[group].sums, 0) for group in groups}
+    edges = np.searchsorted(cells[:, 0], np.arange(len(names) + 1))
+    spans = {name: slice(start, end) for name, start, end in zip(names.tolist(), edges, edges[1:], strict=False)}
+    for name in in_level_order(dimension, spans):
+        span = spans[name]
+        moments = {group: Moments(sums[group][span], scan.moments[group].origin) for group in groups}
+        sample = StudySample(
+            units, Cells([key[first[span]] for key in design_keys], moments), units.level(dimension) == name
+        )
+        blocks = np.unique(cells[span, 1]) if units.plan.design.block else np.zeros(1, int)
+        yield name, (sample, np.concatenate([cells[span, -1], -1 - blocks]))
 
 
-def _interaction(contrast: Contrast, method: str, dimension: str, levels: list[str], cells: Moments) -> Interaction:
-    """From moments by (level, block, arm)."""
-    plan = contrast.plan
+def _interaction(question: Question, dimension: str, levels: dict[str, Estimation], labels: list[Array]) -> Interaction:
+    plan = question.plan
     floor = plan.targeting.floor if plan.targeting else 0
-    hidden = withheld(cells.n.sum(1), floor)
-    layout = Layout().over(cells) if plan.design.block_allocation else None
-    cells = cells[:, :, [plan.design.arms.index(arm) for arm in (contrast.treatment, contrast.versus)]]
-    fit = fits(plan.metrics[contrast.metric], method, cells, layout)
+    sizes = np.array([it.model.sample.moments(it.model.variables).n.sum(0) for it in levels.values()])
     found = []
-    for at, level in enumerate(levels):
-        treated, controls = (int(n) for n in cells.n[at].sum(0))
+    for (level, estimation), hidden in zip(levels.items(), withheld(sizes, floor), strict=True):
+        treated, controls = (int(n) for n in estimation.model.cells.n.sum(0))
         population = f"{plan.display.units} whose {dimension} is {level}"
-        within = replace(contrast, id=f"segment.{contrast.treatment}.{dimension}.{level}", population=population)
-        if hidden[at]:
+        within = replace(question, id=f"{question.id}.{level}", population=population)
+        if hidden:
             reason = f"it is under the privacy floor of {floor:,}, or would give away a segment that is"
             found.append(Segment(level=level, effect=within.impossible(reason)))
             continue
         if min(treated, controls) < 2:
-            effect: Attempt = within.impossible("an arm has fewer than two units in this segment")
+            effect: MaybeEstimate = within.impossible("an arm has fewer than two units in this segment")
         else:
-            effect = within.estimate(fit[at], method)
+            effect = within.answer(estimation)
         if treated or controls:
             found.append(Segment(level=level, treated=treated, controls=controls, effect=effect))
-    chi2, df, p = equal_effects(fit)
+    fits = [it.fit for it in levels.values() if isinstance(it.fit, Studentized)]
+    scores = [it.scores for it in fits if it.scores is not None]
+    chi2, df, p = equal_effects(Studentized.stacked(fits), score_correlations(scores, labels) if scores else None)
     return Interaction(
-        treatment=contrast.treatment,
+        metric=question.metric,
+        treatment=question.treatment,
         dimension=dimension,
-        exploratory=contrast.role == "exploratory",
+        exploratory=question.role == "exploratory",
         segments=found,
         df=max(int(df), 0),
         chi2=finite(chi2) if df > 0 else None,

@@ -13,13 +13,13 @@ from readout.workflow.runner import Runner
 def commitments(runner: Runner) -> Iterator[Commitment]:
     if not (cuts := runner.plan.segments):
         return
-    for name in cuts.dimensions + cuts.exploratory:
+    for name in cuts.columns:
         label = "" if name in cuts.dimensions else "exploratory: "
-        sentence = f"{label}every level of {name} has its effect on {cuts.metric}, with an interval"
+        sentence = f"{label}every level of {name} has its effect on {' and '.join(cuts.metrics)}, with an interval"
         yield Commitment(f"segment:{name}", "segments", sentence, partial(_estimable, runner, name))
     sentence = "segments and their interaction tests agree with a second computation"
     yield Commitment("segments-second", "segments", sentence, partial(_second, runner))
-    if (tests := len(cuts.dimensions) * len(runner.plan.design.treatments)) > 1:
+    if (tests := len(cuts.metrics) * len(cuts.dimensions) * len(runner.plan.design.treatments)) > 1:
         sentence = f"the {tests} planned interaction tests are corrected by Holm as one family"
         yield Commitment("segments-family", "segments", sentence, partial(_family, runner))
     if runner.record:

@@ -166,7 +166,7 @@ class Split:
     @cached_property
     def _reader(self) -> Reader:
         units, design = self._units, self._plan.design
-        covariates = {name: f"x{at}" for at, name in enumerate(self._targeting.covariates(self._plan))}
+        covariates = {name: f"x{at}" for at, name in enumerate(self._targeting.covariates)}
         blocks: list[str] = list(design.block_allocation)
         counts = {}
         if design.shares() is None:

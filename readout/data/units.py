@@ -18,7 +18,6 @@ from readout.errors import DataError
 from readout.plan import roles
 from readout.plan.base import MOST_LEVELS, natural_order
 from readout.plan.schema import Plan
-from readout.stats.designs import Layout
 from readout.stats.hashing import PRIME, seeded_hash
 from readout.stats.moments import Array, Moments
 
@@ -80,9 +79,20 @@ class Units:
 
     def holding(self, values: Sequence[nw.Expr]) -> tuple["Units", list[nw.Expr]]:
         """With these values as columns, so that expressions which use them often stay small."""
+        if not values:
+            return self, []
         named = {f"_held{at}": it for at, it in enumerate(values, len(self.frame.columns))}
         wider = replace(self, frame=self.frame.with_columns(**named), most=self.most or self.size)
         return wider, [nw.col(name) for name in named]
+
+    def by_value_of(self, column: str, keys: Array, tables: Sequence[Array]) -> tuple["Units", list[nw.Expr]]:
+        """With each table as a column, in which a unit finds the entry at its own value's place among `keys`."""
+        alias = self.columns.aliases[column]
+        named = {f"_held{at}": it for at, it in enumerate(tables, len(self.frame.columns))}
+        joined = self.frame.join(
+            self.engine.uploaded(pa.table({alias: pa.array(keys, pa.string()), **named})), on=alias
+        )
+        return replace(self, frame=joined, most=self.most or self.size), [nw.col(name) for name in named]
 
     def hashed(self, purpose: Purpose) -> nw.Expr:
         """A seeded number below PRIME that the units of a cluster share."""
@@ -230,28 +240,25 @@ class Units:
     def design_keys(self) -> list[nw.Expr]:
         return [self.columns[name] for name in (self.plan.design.block, self.plan.design.error_groups) if name]
 
-    def by_design(self, groups: Sequence[Group]) -> tuple[Cells, Layout]:
+    def by_design(self, groups: Sequence[Group]) -> Cells:
         """Moments by the design's own cells: its blocks, its clusters, or the whole sample."""
         design = self.plan.design
-        if self.plan.segments and not design.block and any(groups) and len(groups) <= MOST_GROUPS_BY_SEGMENT:
+        if self.plan.segments and not self.design_keys and any(groups) and len(groups) <= MOST_GROUPS_BY_SEGMENT:
             finest = self.by_segment(groups).moments
-            return Cells([], {group: finest[group].pooled(0, keep=True) for group in groups}), Layout()
-        cells = (
+            return Cells([], {group: finest[group].pooled(0, keep=True) for group in groups})
+        return (
             self.moments(groups, *self.design_keys) if any(groups) else self.census(design.block, design.error_groups)
         )
-        if not design.error_groups:
-            return cells, Layout()
-        return cells, Layout.of_clusters(cells.keys[0] if design.block else None)
 
     @cached_property
     def _segment_scans(self) -> list[Cells]:
         return []
 
     def by_segment(self, groups: Sequence[Group]) -> Cells:
-        """Moments by all of the plan's cuts at once, and then by block. One such scan serves effects and segments."""
+        """Moments by all segments at once, and then by the design's cells. One scan serves effects and segments."""
         if done := next((it for it in self._segment_scans if it.moments.keys() >= set(groups)), None):
             return done
-        cuts = self.plan.segments.dimensions + self.plan.segments.exploratory if self.plan.segments else []
+        cuts = self.plan.segments.columns if self.plan.segments else []
         # Refuses a column of ids or amounts before it makes a cell of every unit.
         first = self.frame.select(**{f"k{at}": self.level(name) for at, name in enumerate(cuts)}).head(20 * MOST_LEVELS)
         for name, cells in zip(cuts, self.engine.collect(first).columns, strict=True):

@@ -10,7 +10,7 @@ from readout.data.ranks import Ranks
 from readout.data.summing import Group, Variable
 from readout.data.units import Units
 from readout.errors import DataError
-from readout.plan.inference import Metric
+from readout.plan.metrics import Metric
 from readout.stats.quantiles import Ordered, quantile
 
 
@@ -54,6 +54,13 @@ def outcome(units: Units, metric: Metric, cap: float | None = None) -> Group:
         values = nw.when(units.columns.holds(metric.among)).then(first.values)
         first = replace(first, name=f"{first.name} among {metric.among}", values=values, complete=False)
     return (first, *group[1:])
+
+
+def where_one(variable: Variable, mark: Variable) -> Variable:
+    """The variable times a 0/1 mark."""
+    low, high = min(variable.low, 0), max(variable.high, 0)
+    name, values = f"{variable.name} where {mark.name}", variable.values * mark.values
+    return Variable(name, values, low, high, variable.binary, variable.complete)
 
 
 def mean_filled(units: Units, name: str) -> Variable:

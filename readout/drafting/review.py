@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 from readout import commitments
 from readout.plan.columns import Derived, EventColumn, in_words, spelled
-from readout.plan.inference import Metric
 from readout.plan.locked_files import own_tests
+from readout.plan.metrics import Metric
 from readout.plan.outline import outline, section_of, sentence_of
 from readout.plan.schema import Plan
 from readout.workflow.runner import Runner

@@ -18,7 +18,7 @@ MOST_PLAN_BYTES = 1_000_000
 
 
 class Table(BaseModel):
-    """A default never changes within a format, and an option added later defaults to the earlier behaviour."""
+    """An option added later defaults to the earlier behaviour, and a default changes only with `Plan.defaults`."""
 
     model_config = ConfigDict(
         frozen=True,

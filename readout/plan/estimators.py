@@ -14,7 +14,7 @@ def _choices(table: type[Table], key: str) -> tuple[str, ...]:
     return get_args(table.model_fields[key].annotation)
 
 
-_T_BASED = ("skew-corrected", "welch")
+_T_BASED, _REGRESSIONS = ("skew-corrected", "welch", "cr2"), _choices(Hypothesis, "adjustment")
 _VALUES, _SCALINGS = _choices(Targeting, "value"), _choices(Targeting, "qini")
 _ON_THE_HOLDOUT = [
     *(f"{kind}{method}" for kind in ("", "paired ") for method in (*_VALUES, "difference in means")),
@@ -26,8 +26,8 @@ ESTIMATORS = frozenset(
     [
         *_choices(Hypothesis, "method"),
         *_choices(Segments, "method"),
-        *(f"lin {method}" for method in _T_BASED),
-        *(f"{kind} {method}" for kind in ("cuped", "wald") for method in (*_T_BASED, "cr2")),
+        *(f"{kind} {method}" for kind in (*_REGRESSIONS, "cuped", "wald") for method in _T_BASED),
+        *(f"{kind} {method}" for kind in _REGRESSIONS for method in ("delta", *(f"wald {it}" for it in _T_BASED))),
         *("delta", "fieller", "mover", "bootstrap", "bucketed bootstrap"),
         *(f"{resampled}{method}" for resampled in ("", "bucketed ") for method in _ON_THE_HOLDOUT),
     ]

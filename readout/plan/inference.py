@@ -1,17 +1,17 @@
-"""The plan's tables about inference: design, metrics, hypotheses, segments, looks and the decision."""
+"""The plan's tables about inference: design, hypotheses, segments, looks and the decision."""
 
 from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from readout.plan.base import MOST_ARMS, Label, Name, Named, Resamples, Share, Table, as_list
-from readout.plan.columns import Conditions
+from readout.plan.base import MOST_ARMS, Label, Name, Named, Resamples, Table, as_list
+from readout.plan.methods import MethodName, SegmentMethodName
 
 Weight = Annotated[float, Field(gt=0)]
 Money = Annotated[float, Field(ge=0)]
 Names = Annotated[list[Name], BeforeValidator(as_list, json_schema_input_type=str | list[str])]
-Method = Literal["skew-corrected", "welch", "newcombe", "cr2", "order-statistic", "randomization"]
 MOST_COSTS = 1_000
+MOST_SEGMENT_METRICS = 100
 
 
 class Design(Table):
@@ -27,7 +27,7 @@ class Design(Table):
     cluster_errors: Name | None = None
     """The column of groups to cluster the errors by, where units were assigned one by one."""
     block: Name | None = None
-    """The column of blocks, pairs or ramp stages within which units were assigned."""
+    """The column of blocks (strata), pairs or ramp stages within which units were assigned."""
     block_allocation: Named[Named[Weight]] = Field(default_factory=dict)
     """The planned weights of each block that differs from `allocation`."""
 
@@ -55,68 +55,35 @@ class Design(Table):
         return {arm: weights[arm] / total for arm in self.arms}
 
 
-class Metric(Table):
-    kind: Literal["mean", "proportion", "ratio", "quantile"]
-    column: Name | None = None
-    numerator: Name | None = None
-    denominator: Name | None = None
-    quantile: Share | None = None
-    missing: Literal["halt", "drop", "zero"] = "halt"
-    """What to do with a unit whose outcome is empty."""
-    better: Literal["higher", "lower"] = "higher"
-    cap: float | None = None
-    """Count any larger value as this. The uncapped result is reported beside the capped one."""
-    cap_quantile: Share | None = None
-    """Cap at this quantile of the non-zero values, pooled over the arms."""
-    among: Conditions | None = None
-    """Describe the metric among these units alone. It is then descriptive, and no hypothesis may use it."""
-    money: bool = False
-    """Whether to show the metric in the plan's currency."""
+class Adjustable(Table):
+    """The keys for covariate adjustment."""
 
-    @model_validator(mode="after")
-    def _fits_its_kind(self) -> Self:
-        needed = {"ratio": {"numerator", "denominator"}, "quantile": {"column", "quantile"}}.get(self.kind, {"column"})
-        given = {key for key in ("column", "numerator", "denominator", "quantile") if getattr(self, key) is not None}
-        if given != needed:
-            found = " and ".join(sorted(given)) or "none of them"
-            raise ValueError(f"expected {' and '.join(sorted(needed))} for a {self.kind}, found {found}.")
-        if self.capped and (self.kind != "mean" or None not in (self.cap, self.cap_quantile)):
-            raise ValueError('expected at most one of `cap` and `cap_quantile`, and only where kind = "mean".')
-        if self.among and self.kind not in ("mean", "proportion"):
-            raise ValueError("expected `among` only on a mean or a proportion.")
-        return self
+    adjust: Names = Field(default_factory=list)
+    """Covariates for a regression adjustment, which becomes the estimate."""
+    adjustment: Literal["lin", "additive"] = "lin"
+    """A slope for each arm (Lin), or ANCOVA with common slopes and block fixed effects."""
+    cuped: Name | None = None
+    """A covariate for CUPED. A hypothesis gets that estimate beside its own, and segments are estimated by it."""
 
     @property
-    def columns(self) -> list[str]:
-        return [name for name in (self.column, self.numerator, self.denominator) if name]
-
-    @property
-    def capped(self) -> bool:
-        return self.cap is not None or self.cap_quantile is not None
-
-    @property
-    def direction(self) -> int:
-        return 1 if self.better == "higher" else -1
+    def regressed(self) -> bool:
+        return bool(self.adjust) or self.adjustment == "additive"
 
 
-class Hypothesis(Table):
+class Hypothesis(Adjustable):
     metric: Name
     treatment: Label
     versus: Label = ""
     """The arm to compare with. The control by default."""
     family: Name = "primary"
     """Hypotheses of one family share one error rate. "none" stands outside every family."""
-    method: Method = "skew-corrected"
+    method: MethodName = "skew-corrected"
     """By default "cr2" with clusters, "newcombe" for a plain proportion and "order-statistic" for a quantile."""
     if_miscalibrated: Literal["withhold", "flag"] = "withhold"
     """What follows if the interval cannot hold its level on this study. "flag" where the plan names the method."""
     alternative: Literal["two-sided", "better", "worse"] = "two-sided"
     harm_margin: Annotated[float, Field(ge=0)] | None = None
-    """Makes this a guardrail: the largest harm, in the metric's unit, that still counts as safe."""
-    adjust: Names = Field(default_factory=list)
-    """Covariates for Lin's adjustment, which becomes the estimate."""
-    cuped: Name | None = None
-    """A covariate for a CUPED estimate beside the unadjusted one."""
+    """Makes this a guardrail. It is the non-inferiority margin: the largest safe harm, in the metric's unit."""
     bootstrap: bool = False
     """Whether to add a percentile bootstrap interval, and check that it agrees."""
     received: Name | None = None
@@ -141,14 +108,23 @@ class Bootstrap(Table):
     """Flag a bootstrap interval whose width, over the analytic one's, is outside these limits."""
 
 
-class Segments(Table):
-    metric: Name
+class Segments(Adjustable):
+    metric: Name | Annotated[list[Name], Field(min_length=1, max_length=MOST_SEGMENT_METRICS)]
+    """One metric, or several."""
     dimensions: list[Name] = Field(default_factory=list)
     """Columns whose interaction with each arm is tested, as one Holm family."""
     exploratory: list[Name] = Field(default_factory=list)
     """Further cuts. They are labelled, stand outside the family, and never reach the decision."""
-    method: Literal["skew-corrected", "hc3"] = "skew-corrected"
-    """"hc3" is the large-sample recipe: HC3 errors, normal limits and a chi-square Wald test."""
+    method: SegmentMethodName = "skew-corrected"
+    """"cr2" with clusters. "hc3" is the large-sample recipe: HC3 errors, normal limits and a chi-square Wald test."""
+
+    @property
+    def metrics(self) -> list[str]:
+        return [self.metric] if isinstance(self.metric, str) else self.metric
+
+    @property
+    def columns(self) -> list[str]:
+        return self.dimensions + self.exploratory
 
 
 class Looks(Table):
@@ -156,7 +132,7 @@ class Looks(Table):
     units: Annotated[int, Field(gt=0)]
     """The planned final sample."""
     at: Annotated[list[Annotated[float, Field(gt=0, le=1)]], Field(max_length=50)] = Field(default_factory=list)
-    """The shares of that sample at which a look is due, ending in 1. "anytime" needs none."""
+    """The information fractions, or shares of that sample, at which to look, ending in 1. "anytime" needs none."""
 
     @model_validator(mode="after")
     def _rises_to_one(self) -> Self:

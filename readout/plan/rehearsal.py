@@ -1,16 +1,11 @@
 """The plan's [rehearsal] table: what it assumes of data that does not exist yet."""
 
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, Annotated, Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from readout.errors import listed, nearest
-from readout.plan.base import Mistake, Name, Named, Table
+from readout.plan.base import Name, Named, Table
 from readout.plan.inference import Weight
-
-if TYPE_CHECKING:
-    from readout.plan.schema import Plan
 
 MOST_UNITS = 10**10
 MOST_BLOCKS = 1_000_000
@@ -90,60 +85,3 @@ class Rehearsal(Table):
     """The share of each column's variance, among the units or clusters assigned, that lies between blocks."""
     looks: Annotated[int, Field(ge=1, le=50)] = 10
     """How many evenly spaced looks to rehearse, where the plan may look at any time."""
-
-    def mistakes(self, plan: "Plan") -> Iterator[Mistake]:
-        for place, message in self._design_mistakes(plan):
-            yield ("rehearsal", *place), message
-        for name, assumed in self.columns.items():
-            for keys, message in _column_mistakes(plan, name, assumed):
-                yield ("rehearsal", "columns", name, *keys), message
-
-    def _design_mistakes(self, plan: "Plan") -> Iterator[Mistake]:
-        design = plan.design
-        needs = {
-            "clusters": ("`cluster` or `cluster_errors` under [design]", design.error_groups),
-            "icc": ("`cluster` under [design]", design.cluster),
-            "cluster_size_cv": ("`cluster` under [design]", design.cluster),
-            "blocks": ("`block` under [design]", design.block),
-            "block_size": ("`block` under [design]", design.block),
-            "between_blocks": ("`block` under [design]", design.block),
-            "allocation": ('allocation = "unknown" under [design]', design.allocation == "unknown"),
-            "looks": ('method = "anytime" under [looks]', plan.looks and plan.looks.method == "anytime"),
-        }
-        for key, (need, present) in needs.items():
-            if not present and getattr(self, key) != Rehearsal.model_fields[key].get_default(call_default_factory=True):
-                yield (key,), f"expected it only with {need}. Remove it."
-        if self.blocks and self.block_size:
-            yield ("block_size",), "expected either `blocks` or `block_size`, found both. Keep one."
-        if self.block_size and design.block_allocation:
-            yield ("block_size",), "blocks with allocations of their own have names. Give `blocks` instead."
-        if self.allocation and set(self.allocation) != set(design.arms):
-            found = listed(self.allocation)
-            yield ("allocation",), f"expected a weight for each of {listed(design.arms)}, found {found}."
-
-
-def _column_mistakes(plan: "Plan", name: str, assumed: Assumed) -> Iterator[Mistake]:
-    from readout.plan import roles
-
-    types = roles.to_read(plan)
-    made = [name for name, rule in plan.derived.items() if not (rule.cross or rule.cases)]
-    numeric = [name for name, kind in types.items() if kind in ("number", "auto")] + made + roles.event_columns(plan)
-    if name not in numeric:
-        hint = f'It is a metric: name its column, "{plan.metrics[name].columns[0]}".' if name in plan.metrics else ""
-        yield (), f'expected a numeric column that the plan reads, found "{name}". {hint or nearest(name, numeric)}'
-        return
-    for other in assumed.correlation:
-        if other == name or other not in numeric:
-            advice = nearest(other, [column for column in numeric if column != name])
-            yield ("correlation",), f'expected another numeric column that the plan reads, found "{other}". {advice}'
-    if assumed.mean is not None and name in roles.binary(plan):
-        yield ("mean",), f'"{name}" is 0 or 1. Give `rate` in place of `mean` and `sd`.'
-    if assumed.missing and name in roles.required(plan):
-        yield ("missing",), f'an empty cell in "{name}" halts this plan. Give its metric `missing`, or remove this.'
-    for key in ("effect", "lift"):
-        given = getattr(assumed, key)
-        if given is not None and name not in roles.outcomes(plan):
-            yield (key,), f'"{name}" is fixed before assignment, so no treatment can change it. Remove this.'
-        for arm in given if isinstance(given, dict) else ():
-            if arm not in (treatments := plan.design.treatments):
-                yield (key,), f'expected one of the plan\'s treatments, found "{arm}". {nearest(arm, treatments)}'

@@ -62,10 +62,13 @@ def covariates(plan: Plan) -> Iterator[tuple[Place, str]]:
         if hypothesis.cuped:
             yield ("hypotheses", name, "cuped"), hypothesis.cuped
     if plan.segments:
+        yield from ((("segments", "adjust"), column) for column in plan.segments.adjust)
+        if plan.segments.cuped:
+            yield ("segments", "cuped"), plan.segments.cuped
         yield from ((("segments", "dimensions"), column) for column in plan.segments.dimensions)
         yield from ((("segments", "exploratory"), column) for column in plan.segments.exploratory)
     if plan.targeting:
-        yield from ((("targeting", "features"), column) for column in plan.targeting.covariates(plan))
+        yield from ((("targeting", "features"), column) for column in plan.targeting.covariates)
 
 
 def design_columns(plan: Plan) -> list[str]:
@@ -88,7 +91,7 @@ def required(plan: Plan) -> list[str]:
 
 def binary(plan: Plan) -> list[str]:
     """Columns that may hold only 0 and 1."""
-    names = [metric.column for metric in plan.metrics.values() if metric.kind == "proportion"]
+    names = [metric.column for metric in plan.metrics.values() if metric.definition.binary]
     names += [hypothesis.received for hypothesis in plan.hypotheses.values()]
     names += [plan.targeting.holdout.column] if plan.targeting else []
     return sorted({name for name in names if name})
@@ -116,7 +119,7 @@ def uses(plan: Plan) -> Iterator[tuple[str, ColumnType]]:
         yield plan.data.assigned_at, "time"
     yield from ((name, "number") for metric in plan.metrics.values() for name in metric.columns)
     yield from ((name, "number") for name in binary(plan))
-    yield from ((it.cuped, "number") for it in plan.hypotheses.values() if it.cuped)
+    yield from ((it.cuped, "number") for it in (*plan.hypotheses.values(), plan.segments) if it and it.cuped)
     for name, column in plan.columns.items():
         yield name, column.type
         if column.min is not None or column.max is not None:

@@ -3,13 +3,15 @@
 import datetime
 from collections.abc import Mapping
 from functools import cached_property
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import Field, PrivateAttr, model_validator
 
 from readout.plan.base import Name, Named, Table
 from readout.plan.columns import Column, Data, Derived, Events, Exclusion, Gates
-from readout.plan.inference import Bootstrap, Decision, Design, Family, Hypothesis, Looks, Metric, Segments
+from readout.plan.inference import Bootstrap, Decision, Design, Family, Hypothesis, Looks, Segments
+from readout.plan.methods import MethodName, Situation, default_method
+from readout.plan.metrics import Metric
 from readout.plan.rehearsal import Rehearsal
 from readout.plan.targeting import Targeting
 from readout.results.estimates import Estimand
@@ -56,6 +58,8 @@ class Plan(Table):
     title: Name
     seed: Annotated[int, Field(ge=0, lt=2**32)]
     alpha: Annotated[float, Field(ge=1e-6, le=0.5)] = 0.05
+    defaults: Literal["0.1", "0.2"] = "0.2"
+    """The release whose default methods apply. A lock fixes it, so that a later release changes no number."""
     question: str = ""
     retrospective: bool = False
     """Whether the results were known before this plan was locked."""
@@ -107,20 +111,33 @@ class Plan(Table):
                 "decision": self.decision.model_copy(update={"metric": self.decision.metric or deciding.metric}),
             }
         )
-        return plan.model_copy(update={"targeting": plan.targeting and plan.targeting.filled(plan)})
+        segments, targeting = plan.segments, plan.targeting
+        if segments and self.design.error_groups and "method" not in segments.model_fields_set:
+            segments = segments.model_copy(update={"method": "cr2"})
+        if targeting:
+            metric = plan.metrics.get(targeting.metric)
+            targeting = targeting.filled(plan.design, metric, segments.dimensions if segments else None)
+        return plan.model_copy(update={"segments": segments, "targeting": targeting})
+
+    def situation(self, metric: str, *, adjusted: bool) -> Situation:
+        design = self.design
+        return Situation(
+            kind=self.metrics[metric].definition,
+            blocked=bool(design.block),
+            clustered=bool(design.error_groups),
+            adjusted=adjusted,
+            sequential=bool(self.looks),
+            unequal_blocks_of_many_arms=bool(design.block_allocation) and len(design.arms) > 2,
+        )
 
     def _filled_hypothesis(self, hypothesis: Hypothesis) -> Hypothesis:
         given = hypothesis.model_fields_set
         defaults: dict[str, Any] = {"versus": self.design.control}
         if "method" in given:
             defaults["if_miscalibrated"] = "flag"
-        kind = self.metrics[hypothesis.metric].kind if hypothesis.metric in self.metrics else None
-        if kind == "quantile":
-            defaults["method"] = "order-statistic"
-        elif self.design.error_groups:
-            defaults["method"] = "cr2"
-        elif kind == "proportion" and not (hypothesis.adjust or self.design.block):
-            defaults["method"] = "newcombe"
+        if hypothesis.metric in self.metrics:
+            situation = self.situation(hypothesis.metric, adjusted=hypothesis.regressed)
+            defaults["method"] = default_method(get_args(MethodName), situation)
         if hypothesis.harm_margin is not None:
             defaults["family"] = "none"
             # Calibration counts misses of zero, which with few events says little of a margin far from it.

@@ -2,17 +2,14 @@
 
 from collections.abc import Iterator
 from math import prod
-from typing import TYPE_CHECKING, Annotated, Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, model_validator
 
-from readout.errors import nearest
 from readout.plan.audience import Audience, Card
-from readout.plan.base import Label, Mistake, Name, Named, Resamples, Share, Table, as_list, natural_order
-from readout.plan.inference import Names, Weight
-
-if TYPE_CHECKING:
-    from readout.plan.schema import Plan
+from readout.plan.base import Label, Name, Named, Resamples, Share, Table, as_list, natural_order
+from readout.plan.inference import Design, Names, Weight
+from readout.plan.metrics import Metric
 
 Percent = Annotated[int, Field(ge=1, le=100)]
 Percents = Annotated[
@@ -198,25 +195,29 @@ class Targeting(Table):
     card: Card | None = None
     audience: Audience | None = None
 
-    def filled(self, plan: "Plan") -> "Targeting":
+    def filled(self, design: Design, metric: Metric | None, dimensions: list[str] | None) -> "Targeting":
+        """`dimensions` are those of the plan's [segments]."""
         rankings = {name: ranking.filled() for name, ranking in (self.rankings or self._default_rankings()).items()}
         shared = next((it for it in rankings.values() if it.method in ("two-model", *TWO_STAGE_METHODS)), Model())
-        metric = plan.metrics.get(self.metric)
         update = {
             "rankings": rankings,
-            "policies": self._filled_policies(plan, rankings),
+            "policies": self._filled_policies(design.treatments, dimensions, rankings),
             "outcome_model": (self.outcome_model or shared).filled_model() if self.features else None,
-            "per": self.per or (1000 if metric and metric.kind == "proportion" else 1),
+            "per": self.per or (1000 if metric and metric.definition.binary else 1),
         }
-        return self.model_copy(update=update | {"card": self.card and self.card.filled(plan, rankings)})
+        models = [name for name, it in rankings.items() if it.learned or it.column]
+        first = min(models, key=lambda name: not rankings[name].predicts_uplift, default=None)
+        card = self.card and self.card.filled(first, next(iter(design.treatments), None))
+        return self.model_copy(update=update | {"card": card})
 
     def _default_rankings(self) -> dict[str, Ranking]:
         oracle = {"oracle": Ranking(method="oracle")} if self.truth else {}
         methods: dict[str, Method] = {"propensity": "propensity", "random": "random", "uplift": "two-model"}
         return oracle | {name: Ranking(method=method) for name, method in methods.items()}
 
-    def _filled_policies(self, plan: "Plan", rankings: dict[str, Ranking]) -> dict[str, Policy]:
-        treatments = plan.design.treatments
+    def _filled_policies(
+        self, treatments: list[str], dimensions: list[str] | None, rankings: dict[str, Ranking]
+    ) -> dict[str, Policy]:
         uplift = next((name for name, it in rankings.items() if it.predicts_uplift), None)
         given_scores = next((name for name, it in rankings.items() if it.method in ("column", "propensity")), None)
         suffixes = {arm: f"-{arm}" if len(treatments) > 1 else "" for arm in treatments}
@@ -228,7 +229,7 @@ class Targeting(Table):
             "arm": treatments[0] if len(treatments) == 1 else None,
             "ranking": uplift or given_scores,
             "k": self.sweep,
-            "dimensions": plan.segments.dimensions if plan.segments else None,
+            "dimensions": dimensions,
         }
         policies = {
             name: it.model_copy(update={key: defaults[key] for key in RULE_KEYS[it.rule] if getattr(it, key) is None})
@@ -242,11 +243,12 @@ class Targeting(Table):
                 policies[name] = policy
         return {name: policies[name] for name in sorted(policies, key=natural_order)}
 
-    def covariates(self, plan: "Plan") -> list[str]:
+    @property
+    def covariates(self) -> list[str]:
         """Every column, besides the outcome, that targeting reads. None may be an outcome."""
-        return list(dict.fromkeys(column for _, column in self._columns()))
+        return list(dict.fromkeys(column for _, column in self.columns()))
 
-    def _columns(self) -> Iterator[tuple[tuple[str, ...], str]]:
+    def columns(self) -> Iterator[tuple[tuple[str, ...], str]]:
         yield from ((("features",), column) for column in self.features)
         yield from ((("rankings", name, "column"), it.column) for name, it in self.rankings.items() if it.column)
         for name, policy in self.policies.items():
@@ -257,66 +259,3 @@ class Targeting(Table):
         """Every `module:attribute` that targeting runs."""
         models = [self.outcome_model, *self.rankings.values(), *(it.effect for it in self.rankings.values())]
         return sorted({model.learner for model in models if model and model.learner})
-
-    def mistakes(self, plan: "Plan") -> Iterator[Mistake]:
-        for place, message in (*self._table_mistakes(plan), *self._column_mistakes(plan)):
-            yield ("targeting", *place), message
-        for key, table in (("card", self.card), ("audience", self.audience)):
-            yield from ((("targeting", key, *at), it) for at, it in (table.mistakes(plan, self) if table else ()))
-        for name, policy in self.policies.items():
-            for key, message in self._policy_mistakes(policy, plan):
-                yield ("targeting", "policies", name, key), message
-
-    def _table_mistakes(self, plan: "Plan") -> Iterator[Mistake]:
-        metric = plan.metrics.get(self.metric)
-        if metric is None:
-            yield ("metric",), f'there is no metric "{self.metric}". {nearest(self.metric, plan.metrics)}'
-        elif metric.kind not in ("mean", "proportion") or metric.among:
-            found = "one with `among`" if metric.among else f"a {metric.kind}"
-            yield ("metric",), f"expected a mean or a proportion over all units, found {found}. Name another metric."
-        elif self.metric != plan.decision.metric:
-            message = f'expected "{plan.decision.metric}", the metric that decides and that costs are set against'
-            yield ("metric",), f'{message}, found "{self.metric}". Name the same metric here and under [decision].'
-        if plan.looks:
-            yield (), "a holdout is opened once, so [targeting] cannot be combined with [looks]. Remove one of them."
-        if self.truth and len(plan.design.treatments) > 1:
-            yield ("truth",), "one column of true effects can describe one treatment only. Remove `truth`."
-        if self.budget and not plan.decision.cost:
-            yield ("budget",), "a budget needs a cost. Add `cost` under [decision]."
-        if not self.features and (self.outcome_model or any(it.learned for it in self.rankings.values())):
-            yield ("features",), "a learner needs features. List columns that were measured before assignment."
-        for name, ranking in self.rankings.items():
-            if ranking.method == "oracle" and not self.truth:
-                yield ("rankings", name, "method"), "the oracle needs a simulated world. Add [targeting.truth]."
-
-    def _column_mistakes(self, plan: "Plan") -> Iterator[Mistake]:
-        refused = {plan.design.arm: "the arm", self.holdout.column: "the holdout's mark"}
-        if self.truth:
-            refused |= dict.fromkeys((self.truth.effect, self.truth.type), "the world's truth")
-        for place, column in self._columns():
-            if column in refused:
-                yield place, f'"{column}" is {refused[column]}, which no model or rule may see. Remove it.'
-        for key, columns in (("features", self.features), ("lines", self.lines)):
-            for column in sorted({column for column in columns if columns.count(column) > 1}):
-                yield (key,), f'"{column}" is listed twice. Remove one.'
-
-    def _policy_mistakes(self, policy: Policy, plan: "Plan") -> Iterator[tuple[str, str]]:
-        treatments = plan.design.treatments
-        for key in RULE_KEYS[policy.rule]:
-            if not getattr(policy, key):
-                yield "rule", f'expected `{key}` where rule = "{policy.rule}". Add it.'
-        if policy.arm and policy.arm not in treatments:
-            yield "arm", f'there is no treatment "{policy.arm}". {nearest(policy.arm, treatments)}'
-        elif policy.arm and policy.k and self.budget:
-            cost = plan.decision.cost
-            each = cost.get(policy.arm, 0.0) if isinstance(cost, dict) else cost or 0.0
-            if not self.budget.allows(each * policy.k[0] / 100):
-                yield "k", f"the budget does not cover even the top {policy.k[0]}%. Add a smaller k."
-        if policy.ranking:
-            ranking = self.rankings.get(policy.ranking)
-            if ranking is None:
-                yield "ranking", f'there is no ranking "{policy.ranking}". {nearest(policy.ranking, self.rankings)}'
-            elif ranking.method == "oracle":
-                yield "ranking", "the oracle reads the truth, so no policy can follow it. Name another ranking."
-            elif policy.rule == "best-arm" and not ranking.predicts_uplift:
-                yield "ranking", f'"best-arm" needs predicted uplift, which "{ranking.method}" lacks. Use rule = "top".'

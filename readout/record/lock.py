@@ -49,10 +49,15 @@ class Lock(Result):
         return json_bytes(self.model_dump())
 
     @property
+    def defaults(self) -> str:
+        """The release whose default methods the study keeps. The first one's locks do not say."""
+        return str(self.plan.get("defaults", "0.1"))
+
+    @property
     def locked_plan(self) -> Plan:
         """Read by this release, which fills in any option that is newer than the lock."""
         try:
-            return Plan.of(self.plan)
+            return Plan.of({"defaults": self.defaults} | self.plan)
         except ValidationError as error:
             found = f"one that it cannot, at {'.'.join(map(str, error.errors()[0]['loc']))}"
             raise RecordError.at(LOCK, expected="a plan that this release reads", found=found, remedy=UPGRADE) from None

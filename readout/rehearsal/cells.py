@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from readout.stats.designs import Layout
+from readout.stats.designs import Design
 from readout.stats.moments import Array
 from readout.worlds.allotment import Allotment, apportioned
 
@@ -45,7 +45,7 @@ class Cells:
         draws = np.floor(np.array(looks)[:, None, None] * counts + turn[:, None]).astype(np.int64)
         return cls(draws, blocks, bool(design.error_groups))
 
-    def holding(self, pair: list[int]) -> tuple[Array, Layout]:
-        """The cells that hold either arm, and their layout."""
+    def holding(self, pair: list[int]) -> tuple[Array, Design]:
+        """The cells that hold either arm, and their design."""
         used = np.flatnonzero(self.draws[-1][:, pair].any(-1))
-        return used, Layout.of_clusters(self.blocks[used]) if self.clustered else Layout()
+        return used, Design.of_clusters(self.blocks[used]) if self.clustered else Design()

@@ -7,7 +7,7 @@ import numpy as np
 from readout import progress
 from readout.analysis import rules
 from readout.analysis.calibration import judged
-from readout.analysis.effects import contrast_of
+from readout.analysis.questions import Question
 from readout.rehearsal import deciding, wording
 from readout.rehearsal.searching import Search, chance
 from readout.rehearsal.trials import Readings, Trials
@@ -58,7 +58,7 @@ def _withheld(trials: Trials, name: str, no_effect: Readings) -> bool:
     if plan.hypotheses[name].method == "randomization":
         return False
     misses = np.array([(no_effect.lower > 0).any(0).sum(), (no_effect.upper < 0).any(0).sum()])
-    due = (1 - contrast_of(plan, name, plan.alpha, tuple(trials.looks)).level) / 2
+    due = (1 - Question.of(plan, name, plan.alpha, tuple(trials.looks)).level) / 2
     found = judged(name, misses, due, replications=count)
     return rules.withheld(plan, Calibration(replications=count, intervals=[found]), name)
 

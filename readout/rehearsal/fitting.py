@@ -6,16 +6,20 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.random import Generator
 
-from readout.analysis.contrasts import by_method, difference
+from readout.analysis.adjustments import UNADJUSTED, Lin
+from readout.analysis.contrasts import Contrast
+from readout.analysis.estimate import Estimation, estimate
+from readout.analysis.methods import method_named
+from readout.analysis.metrics import Metric
+from readout.analysis.model import Model
+from readout.analysis.samples import ArraySample, Sample, SummarySample
 from readout.plan.inference import Hypothesis
 from readout.rehearsal.cells import Cells
 from readout.rehearsal.pools import Pool
 from readout.rehearsal.sampling import FEW, KNOTS, OrderStatistics, picks
-from readout.stats import statistics
-from readout.stats.designs import Layout
+from readout.stats.designs import Design
 from readout.stats.fits import Fit, Studentized
-from readout.stats.lin import Regression
-from readout.stats.moments import Array, Moments, monomials
+from readout.stats.moments import Array, Moments
 from readout.stats.quantiles import Ordered, Quantiles
 from readout.stats.randomization import Randomization
 
@@ -52,27 +56,34 @@ class Replications:
         for look, added in enumerate(np.diff(self.cells.draws[..., arm], axis=0, prepend=0)):
             yield added, np.random.default_rng([self.pools[0].population.plan.seed, 6, arm, look, self.chunk])
 
+    def _estimated(self, sample: Sample, terms: int = 0) -> Estimation:
+        """The sample's variables are numbered: the metric's, and then the covariates."""
+        stated, name = self.pools[0].metric, "skew-corrected" if self.it.method == "randomization" else self.it.method
+        outcomes = len(stated.columns)
+        adjustment = Lin(tuple(range(outcomes, outcomes + terms))) if terms else UNADJUSTED
+        method = method_named(name, self.pools[0].population.plan)
+        return estimate(sample, Metric(stated.definition, tuple(range(outcomes))), Contrast(), adjustment, method)
+
     def _from_moments(self) -> Iterator[Fit]:
-        (used, layout), sums = self.cells.holding(self._pair), np.zeros(1)
-        method = "skew-corrected" if self.it.method == "randomization" else self.it.method
+        (used, design), sums = self.cells.holding(self._pair), np.zeros(1)
         for steps in zip(*map(self._steps, self._pair), strict=True):
             added = [
                 pool.bundles.sums(n[used], self.count, rng) for pool, (n, rng) in zip(self.pools, steps, strict=True)
             ]
             sums = sums + np.stack(added, -2)
-            cells = Moments(sums, self.pools[0].origin)
-            if self.terms is None:
-                yield difference(self.pools[0].metric, method, cells, layout)
-            else:
-                yield by_method(self._lin_on_prediction(cells, layout, self.terms.shape[1]), method)
+            sample = SummarySample(design, Moments(sums, self.pools[0].origin))
+            yield (
+                self._estimated(sample).fit
+                if self.terms is None
+                else self._lin_on_prediction(sample, self.terms.shape[1])
+            )
 
-    def _lin_on_prediction(self, cells: Moments, layout: Layout, terms: int) -> Studentized:
+    def _lin_on_prediction(self, sample: SummarySample, terms: int) -> Studentized:
         """In a large sample, many covariates adjust as their best prediction does, but for noise in their slopes."""
-        regression = Regression.of(cells.pooled(-2))
-        fit = layout.fit(cells, statistics.difference(statistics.adjusted(regression.slopes, regression.shares)))
-        size = regression.arms.n.min(-1)
+        model = Model(sample, Metric(self.pools[0].metric.definition, (0,)), Contrast(), Lin((1,)))
+        fit, size = model.delta_method(model.metric.effect), sample.cells.n.sum(-2).min(-1)
         free = np.where(size > terms + 2, size - terms - 2, np.nan)
-        return self._widened(fit, (size - 3) / free, terms)
+        return self._widened(fit if self.it.method == "skew-corrected" else fit.plain(), (size - 3) / free, terms)
 
     def _widened(self, fit: Studentized, by: Array | float, terms: int) -> Studentized:
         """Covariates also fit an earlier file of few units better than they will fit new ones."""
@@ -89,15 +100,13 @@ class Replications:
             yield so_far
 
     def _lin_on_rows(self, terms: Array) -> Iterator[Fit]:
-        origin = np.concatenate([self.pools[0].origin[:1], terms.mean(0)])
         for rows in zip(*map(self._rows, self.pools, self._pair), strict=True):
-            arms = [[pool.values[at.T, 0], *terms.T[:, at.T]] for pool, at in zip(self.pools, rows, strict=True)]
-            regression = Regression.of(Moments(np.stack([_sums(arm, origin) for arm in arms], -2), origin))
-            with np.errstate(all="ignore"):
-                parts = [regression.terms(side, arm[0], arm[1:]) for side, arm in enumerate(arms)]
-                residuals = Moments(np.stack([_sums([it], np.zeros(1)) for it, _ in parts], -2), np.zeros(1))
-                fit = regression.fit(residuals, np.stack([part.sum(0) for _, part in parts], -1))
-            yield by_method(self._widened(fit, 1.0, terms.shape[1]), self.it.method)
+            outcome = np.concatenate([pool.values[at, 0] for pool, at in zip(self.pools, rows, strict=True)], -1)
+            columns = dict(enumerate([outcome, *terms.T[:, np.concatenate(rows, -1)]]))
+            arm = np.repeat([0, 1], [at.shape[-1] for at in rows])
+            fit = self._estimated(ArraySample(Design(), np.zeros_like(arm), arm, columns), terms.shape[1]).fit
+            assert isinstance(fit, Studentized)
+            yield self._widened(fit, 1.0, terms.shape[1])
 
     def _randomized(self) -> Iterator[Fit]:
         plan, outcomes, blocks = self.pools[0].population.plan, [], []
@@ -123,12 +132,3 @@ class Replications:
         for size, added, (_, rng) in zip(sizes, np.diff(sizes, prepend=0), self._steps(arm), strict=True):
             walk = walk + np.sqrt(added) * rng.normal(size=walk.shape)
             yield OrderStatistics.of(pool.ascending, int(size), share, int(sizes[0]), walk / np.sqrt(size))
-
-
-def _sums(variables: list[Array], origin: Array) -> Array:
-    """By (replication, monomial), of variables by (unit, replication)."""
-    factors = [np.ones_like(variables[0]), *(values - at for values, at in zip(variables, origin, strict=True))]
-    products = (
-        np.einsum(",".join(["ur"] * len(it)) + "->r", *(factors[at] for at in it)) for it in monomials(len(variables))
-    )
-    return np.stack(list(products), -1)

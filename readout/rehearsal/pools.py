@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from readout.analysis.adjustment import MOST_TERMS
+from readout.analysis.planned import MOST_TERMS
 from readout.errors import PlanError, listed
-from readout.plan.inference import Metric
+from readout.plan.metrics import Metric
 from readout.plan.rehearsal import Assumed
 from readout.rehearsal.sampling import Bundles, totals
 from readout.stats.moments import Array, Moments

@@ -6,7 +6,7 @@ from functools import cache, lru_cache
 import numpy as np
 
 from readout.analysis import rules
-from readout.analysis.effects import contrast_of
+from readout.analysis.questions import Question
 from readout.plan.schema import Plan
 from readout.rehearsal.cells import Cells
 from readout.rehearsal.fitting import Replications
@@ -46,7 +46,7 @@ class Trials:
         self.rivals = {name: families.get(it.family) or (name,) for name, it in plan.hypotheses.items()}
         self.groups = sorted(dict.fromkeys(self.rivals.values()), key=lambda names: self._read_by(names[0]))
         self._terms = cache(lambda columns: covariate_terms(population, list(columns)) if columns else None)
-        self._sharing = cache(lambda name: rules.sharing_limits(plan, name))
+        self._sharing = cache(lambda name: rules.family_size(plan, name))
         self._cells = lru_cache(8)(lambda units: Cells.of(self._at(units), self.looks))
         self._pools = lru_cache(max(len(set(map(self._read_by, it))) for it in self.groups))(self._make_pools)
         self.assumed = lru_cache(max(map(len, self.groups)) + 1)(self._as_assumed)
@@ -95,7 +95,7 @@ class Trials:
                 Replications(it, pools, self._terms(tuple(it.adjust)), cells, count, chunk).fits()
             ):
                 shares = tuple(self.looks[: look + 1])
-                own, shared = (contrast_of(plan, name, plan.alpha / by, shares) for by in (1, joint))
+                own, shared = (Question.of(plan, name, plan.alpha / by, shares) for by in (1, joint))
                 limits = fit.limits(own.alpha)
                 p = np.full(count, np.nan) if plan.looks else self._p_values(name, fit, own.side)
                 p = np.where(np.isfinite(limits).all(0), p, np.nan)
@@ -110,12 +110,12 @@ class Trials:
         count, p = len(self.rivals[name]), np.ones_like(fit.estimate)
         shares = {share for rank in range(1, count + 1) for share in (1 / rank, rank / count)}
         for level in self.plan.alpha * np.array(sorted(shares, reverse=True)):
-            limits = fit.limits(contrast_of(self.plan, name, level, ()).alpha)
+            limits = fit.limits(Question.of(self.plan, name, level, ()).alpha)
             p = np.where(rules.clear_of_zero(*limits, side), level * (1 - 1e-9), p)
         return p
 
     def side(self, name: str) -> int:
-        return contrast_of(self.plan, name, self.plan.alpha, tuple(self.looks)).side
+        return Question.of(self.plan, name, self.plan.alpha, tuple(self.looks)).side
 
     def _corrected(self, names: Rivals, p: Array) -> Array:
         """Whether each is rejected, from p-values by (replication, rival)."""

@@ -56,7 +56,7 @@ class Voice:
 
     def metric_format(self, metric: str, *, difference: bool = True) -> Format:
         it = self.plan.metrics.get(metric)
-        if it and it.kind == "proportion":
+        if it and it.definition.binary:
             return POINTS if difference else PERCENT
         return self.money if it and it.money else PLAIN
 

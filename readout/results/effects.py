@@ -1,8 +1,9 @@
 """Effects on the whole sample and within segments."""
 
 from functools import cached_property
+from typing import Annotated
 
-from readout.results.estimates import Attempt, Descriptive, NotEstimable, Result
+from readout.results.estimates import Descriptive, MaybeEstimate, NotEstimable, Result, Since
 
 
 class Agreement(Result):
@@ -15,7 +16,8 @@ class Agreement(Result):
 
 class Cuped(Result):
     covariate: str
-    theta: float
+    theta: float | None = None
+    """The outcome's slope, or the numerator's. None where the covariate is one term of a regression."""
     variance_reduction: dict[str, float]
     """By arm, where the outcome varies in it."""
     same_sign: bool
@@ -25,22 +27,22 @@ class Effect(Result):
     """A hypothesis's estimate, and those that stand beside it. Each has the id `hypothesis.field`."""
 
     hypothesis: str
-    main: Attempt
+    main: MaybeEstimate
     rejected: bool
     """Whether no effect is ruled out, after the family's correction."""
-    simultaneous: Attempt | None = None
+    simultaneous: MaybeEstimate | None = None
     """The main estimate with limits that hold for its whole family at once."""
-    lift: Attempt | None = None
-    bootstrap: Attempt | None = None
+    lift: MaybeEstimate | None = None
+    bootstrap: MaybeEstimate | None = None
     agreement: Agreement | None = None
-    cuped: Attempt | None = None
+    cuped: MaybeEstimate | None = None
     cuped_fit: Cuped | None = None
-    unadjusted: Attempt | None = None
-    adjusted: Attempt | None = None
+    unadjusted: MaybeEstimate | None = None
+    adjusted: MaybeEstimate | None = None
     """Adjusted for the covariates that the balance gate flagged."""
-    uncapped: Attempt | None = None
-    cace: Attempt | None = None
-    first_stage: Attempt | None = None
+    uncapped: MaybeEstimate | None = None
+    cace: MaybeEstimate | None = None
+    first_stage: MaybeEstimate | None = None
     first_stage_f: float | None = None
     blocks_left_out: int | None = None
     """Blocks that lack one of the two arms."""
@@ -49,7 +51,7 @@ class Effect(Result):
 class Look(Result):
     number: int
     shares: list[float]
-    """Of the planned sample, at each look so far."""
+    """The information fraction at each look so far."""
     nominal_alpha: float
     final: bool
 
@@ -74,12 +76,13 @@ class Segment(Result):
     treated: int | None = None
     controls: int | None = None
     """Both None where the privacy floor withholds them."""
-    effect: Attempt
+    effect: MaybeEstimate
 
 
 class Interaction(Result):
     """Whether one treatment's effect differs over the levels of one column."""
 
+    metric: Annotated[str | None, Since("0.2.0.dev0")] = None
     treatment: str
     dimension: str
     exploratory: bool

@@ -134,7 +134,7 @@ class NotEstimable(Figure):
     reason: Annotated[str, WORDING]
 
 
-Attempt = Estimate | NotEstimable
+MaybeEstimate = Estimate | NotEstimable
 
 
 class Descriptive(Figure):

@@ -32,7 +32,8 @@ class Sections(Result):
         if self.effects:
             found |= {f"{it.hypothesis} is rejected": it.rejected for it in self.effects.hypotheses}
         for test in self.segments.interactions if self.segments else []:
-            found[f"{test.treatment} interacts with {test.dimension}"] = test.rejected
+            metric = test.segments[0].effect.metric if test.segments else ""
+            found[f"{test.treatment} interacts with {test.dimension} on {metric}"] = test.rejected
         if self.holdout:
             found["the winning policy"] = self.holdout.winner.policy
         if self.card:

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import JsonValue
 
-from readout.results.estimates import DIGEST, Attempt, Curve, Descriptive, Estimate, NotEstimable, Result
+from readout.results.estimates import DIGEST, Curve, Descriptive, Estimate, MaybeEstimate, NotEstimable, Result
 
 RuleName = Literal["nothing", "everyone", "segment", "top", "best-arm"]
 Branch = Literal[
@@ -71,8 +71,8 @@ class Qini(Result):
     ranking: str
     arm: str
     scaling: Literal["all-units", "treated-count"]
-    coefficient: Attempt
-    auuc: Attempt
+    coefficient: MaybeEstimate
+    auuc: MaybeEstimate
     curve: Curve
     """Over the percentage targeted, from 0 to 100."""
 
@@ -98,7 +98,7 @@ class Line(Result):
     level: str
     units: int | None = None
     """None where the privacy floor withholds the line."""
-    uplift: Attempt
+    uplift: MaybeEstimate
 
 
 class TypeShare(Result):
@@ -125,7 +125,7 @@ class RankingReadout(Result):
     k: int
     units: int
     """How many of those units are in the top k%."""
-    top: Attempt
+    top: MaybeEstimate
     by_k: Curve
     qini: Qini
     response: Response | None = None
@@ -140,11 +140,11 @@ class Comparison(Result):
     other: str | None = None
     """None for broad targeting."""
     arm: str
-    per_unit: Attempt
+    per_unit: MaybeEstimate
     """Per unit targeted."""
-    total: Attempt
+    total: MaybeEstimate
     """Summed over the units that each would target in the whole holdout."""
-    qini: Attempt | None = None
+    qini: MaybeEstimate | None = None
 
 
 class PolicyValue(Result):

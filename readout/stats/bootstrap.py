@@ -114,10 +114,10 @@ def binomial(n: int, chance: float, uniform: Array) -> Array:
 @dataclass(frozen=True)
 class Percentiles:
     estimate: Array
-    draws: Array
+    replicates: Array
 
     def limits(self, alpha: float) -> tuple[Array, Array]:
-        lower, upper = np.quantile(self.draws, [alpha / 2, 1 - alpha / 2], axis=-1)
+        lower, upper = np.quantile(self.replicates, [alpha / 2, 1 - alpha / 2], axis=-1)
         return np.where(upper > lower, lower, np.nan), upper
 
     def tails(self) -> tuple[Array, Array]:

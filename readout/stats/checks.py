@@ -3,9 +3,9 @@
 import numpy as np
 from scipy import special
 
-from readout.stats.lin import whitener
 from readout.stats.moments import Array, Moments, divide
 from readout.stats.randomization import Assignments
+from readout.stats.whitening import whitener
 
 # The prior weight, in units, that the anytime test gives to the planned shares.
 ANYTIME_PRIOR = 1_000

@@ -1,6 +1,7 @@
-"""From an estimate to its limits and p-value. Every method is vectorised over any leading axes."""
+"""From an estimate to its confidence interval and p-value. Every method is vectorised over any leading axes."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
 
 import numpy as np
@@ -55,6 +56,14 @@ class Studentized:
     """The estimate's skewness if the arms share one shape."""
     own_skew: Array
     """The same from each arm's own shape: too noisy to lead, but it shows where the arms' shapes differ."""
+    scores: Array | None = field(default=None, kw_only=True)
+    """With clusters, the terms whose squares sum to the variance, as `Variance` has them."""
+
+    @classmethod
+    def stacked(cls, fits: Sequence["Studentized"]) -> "Studentized":
+        """On a new last axis."""
+        names = ("estimate", "se", "df", "skew", "own_skew")
+        return cls(*(np.stack([getattr(fit, name) for fit in fits], -1) for name in names))
 
     def __getitem__(self, at: Any) -> "Studentized":
         return Studentized(self.estimate[at], self.se[at], self.df[at], self.skew[at], self.own_skew[at])

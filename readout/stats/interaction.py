@@ -1,22 +1,28 @@
-"""The test that segments share one effect."""
+"""The interaction test: that segments (subgroups) share one treatment effect."""
+
+from collections.abc import Sequence
 
 import numpy as np
 from scipy import special
 
 from readout.stats.fits import Studentized, hall
-from readout.stats.moments import Array, divide
+from readout.stats.moments import Array, divide, sum_by
+from readout.stats.whitening import product, whitener
 
 # The common effect is sought on a grid that closes in on its best point, eight-fold each round.
 GRID = np.linspace(-1, 1, 17)
 ROUNDS = 14
 
 
-def equal_effects(levels: Studentized) -> tuple[Array, Array, Array]:
-    """The chi-square that independent effects, on the last axis, are equal; its degrees of freedom; its p-value.
+def equal_effects(levels: Studentized, correlations: Array | None = None) -> tuple[Array, Array, Array]:
+    """The chi-square that the effects, on the last axis, are equal; its degrees of freedom; its p-value.
 
     It is Wald's, with each level's distance from the common effect corrected for skew as its interval is. The p-value
     has Welch's (1951) small-sample correction, which vanishes where the effects are on normal limits.
+    `correlations` is for effects that share clusters.
     """
+    if correlations is not None and np.triu(correlations, 1).any():
+        return _correlated(levels, correlations)
     weights = np.nan_to_num(divide(1, levels.se * levels.se))
     effects = np.where(weights > 0, levels.estimate, 0)
     shares = divide(weights, weights.sum(-1, keepdims=True))
@@ -27,6 +33,44 @@ def equal_effects(levels: Studentized) -> tuple[Array, Array, Array]:
     scaled = divide(chi2, df * (1 + 2 * (df - 1) * divide(doubt, df * (df + 2))))
     corrected = special.fdtrc(df, divide(df * (df + 2), 3 * doubt), scaled)
     return chi2, df, np.where(df > 0, np.where(doubt > 0, corrected, special.chdtrc(df, chi2)), np.nan)
+
+
+def score_correlations(scores: Sequence[Array], labels: Sequence[Array]) -> Array:
+    """By (..., level, level), from each level's scores by (..., cluster) and their labels across levels."""
+    count = len(scores)
+    found = np.zeros((*scores[0].shape[:-1], count, count))
+    places = np.unique(np.concatenate(labels))
+    positions = [np.searchsorted(places, it) for it in labels]
+    scores = [np.nan_to_num(divide(it, np.sqrt((it * it).sum(-1, keepdims=True)))) for it in scores]
+    for first in range(count):
+        spread = np.zeros((*found.shape[:-2], len(places)))
+        spread[..., np.unique(positions[first])] = sum_by(positions[first], scores[first], -1)
+        for second in range(first + 1):
+            found[..., first, second] = found[..., second, first] = (
+                spread[..., positions[second]] * scores[second]
+            ).sum(-1)
+    return found
+
+
+def _correlated(levels: Studentized, correlations: Array) -> tuple[Array, Array, Array]:
+    """Wald's test on Hotelling's T² distribution, after Tipton and Pustejovsky (2015).
+
+    Its degrees of freedom are the harmonic mean of the levels' own.
+    """
+    usable = levels.se > 0
+    se, effects = np.where(usable, levels.se, 0), np.where(usable, levels.estimate, 0)
+    count = se.shape[-1]
+    # Each usable level less the first that is usable.
+    contrasts = (np.eye(count) - (np.arange(count) == usable.argmax(-1)[..., None])[..., None, :]) * usable[..., None]
+    covariance = product(
+        product(contrasts, se[..., None] * correlations * se[..., None, :]), contrasts.swapaxes(-1, -2)
+    )
+    whitening = whitener(covariance)
+    chi2 = (product(whitening, product(contrasts, effects[..., None])) ** 2).sum((-1, -2))
+    df = whitening.any(-1).sum(-1)
+    eta = divide(usable.sum(-1), np.where(usable, divide(1, levels.df), 0).sum(-1))
+    left = np.where((df > 0) & (eta > df - 1), eta - df + 1, np.nan)
+    return chi2, df, special.fdtrc(df, left, divide(chi2 * left, eta * df))
 
 
 def _least_distance(levels: Studentized, gaps: Array, weights: Array) -> Array:

@@ -1,23 +1,14 @@
 """Relative lift. By default its interval leaves out zero exactly when the difference's does."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
 from readout.stats import statistics
-from readout.stats.designs import Layout
 from readout.stats.fits import Fit, Proportions, Studentized, wilson
-from readout.stats.moments import Array, Moments, divide
-
-
-def lift_of(layout: Layout, cells: Moments, level: statistics.Level, difference: Fit, method: str) -> tuple[Fit, str]:
-    """The lift that goes with a difference found by this method, and the name of its own."""
-    if isinstance(difference, Proportions):
-        return RateLift(difference), "mover"
-    if method == "welch":
-        fit = layout.fit(cells, statistics.lift(level))
-        return fit.normal() if cells.n.shape[-2] == 1 else fit.plain(), "delta"
-    return Fieller.of(layout, cells, level, difference), "fieller"
+from readout.stats.moments import Array, divide
+from readout.stats.statistics import Statistic
 
 
 @dataclass(frozen=True)
@@ -29,13 +20,16 @@ class Fieller(Studentized):
     covariance: Array
     """Of the lift with the baseline, over the baseline."""
     inflation: Array
-    """The difference's standard error, over what the moments alone give it. Lin's allows for fitted slopes."""
+    """The difference's standard error, over what the moments alone give it. A regression's allows for fitted slopes."""
 
     @classmethod
-    def of(cls, layout: Layout, cells: Moments, level: statistics.Level, difference: Fit) -> "Fieller":
-        lift, baseline = statistics.lift(level), statistics.baseline(level)
-        delta, base, gap = (layout.fit(cells, it) for it in (lift, baseline, statistics.difference(level)))
-        both = layout.fit(cells, lambda means, origin: lift(means, origin) + baseline(means, origin) / base.estimate)
+    def of(
+        cls, fitted: Callable[[Statistic], Studentized], effect: Statistic, baseline: Statistic, difference: Fit
+    ) -> "Fieller":
+        """`fitted` is the delta method on the two arms, and `difference` is the effect as its own method has it."""
+        lift = statistics.lift(effect, baseline)
+        delta, base, gap = map(fitted, (lift, baseline, effect))
+        both = fitted(lambda means, origin: lift(means, origin) + baseline(means, origin) / base.estimate)
         noise = divide(base.se, base.estimate) ** 2
         test = difference if isinstance(difference, Studentized) else gap
         covariance = (both.se**2 - delta.se**2 - noise) / 2
@@ -44,10 +38,10 @@ class Fieller(Studentized):
 
     def limits(self, alpha: float) -> tuple[Array, Array]:
         def limit(critical: Array) -> Array:
-            room, pull = 1 - critical * critical * self.noise, critical * self.covariance
+            room, lean = 1 - critical * critical * self.noise, critical * self.covariance
             # Where the baseline may be zero by the same test, no lift is ruled out.
             room = np.where((room > 0) & (self.se > 0), room, np.nan)
-            return np.asarray(self.estimate - critical * (pull + np.sqrt(pull * pull + room * self.se**2)) / room)
+            return np.asarray(self.estimate - critical * (lean + np.sqrt(lean * lean + room * self.se**2)) / room)
 
         low, high = self.critical(alpha)
         return limit(low * self.inflation), limit(high * self.inflation)

@@ -14,8 +14,8 @@ Array = NDArray[Any]
 
 
 def order_of(variables: int) -> int:
-    """Third powers give skewness. They are kept for up to two variables, since their number grows with the cube."""
-    return 3 if variables <= 2 else 2
+    """Third powers give skewness. They are kept for up to three variables, since their number grows with the cube."""
+    return 3 if variables <= 3 else 2
 
 
 @cache
@@ -35,6 +35,17 @@ def divide(top: Any, bottom: Any) -> Array:
     """A quotient that is quietly NaN where it does not exist. The analysis turns NaN into a reason."""
     with np.errstate(divide="ignore", invalid="ignore"):
         return np.where(bottom != 0, np.divide(top, bottom), np.nan)
+
+
+def sum_by(keys: Array, values: Array, axis: int) -> Array:
+    """Along an axis, the sums of the values that share a key, in the keys' ascending order."""
+    if not len(keys):
+        return values
+    if (np.diff(keys) < 0).any():
+        order = np.argsort(keys, kind="stable")
+        keys, values = keys[order], values.take(order, axis)
+    starts = np.flatnonzero(np.diff(keys, prepend=keys[0] - 1))
+    return values if len(starts) == len(keys) else np.add.reduceat(values, starts, axis=axis)
 
 
 @dataclass(frozen=True)

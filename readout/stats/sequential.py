@@ -1,4 +1,4 @@
-"""How much of the error rate each look may use."""
+"""Group sequential tests: how much of the type I error each interim look may spend."""
 
 from collections.abc import Sequence
 
@@ -11,24 +11,24 @@ from readout.stats.moments import Array
 PAIRS_A_STEP, MOST_PAIRS = 10, 1_000
 
 
-def spent(method: str, share: float, alpha: float) -> float:
-    """Lan and DeMets' (1983) two-sided error spent by this share of the planned sample."""
+def spent(method: str, fraction: float, alpha: float) -> float:
+    """Lan and DeMets' (1983) two-sided error spent by this information fraction."""
     if method == "pocock":
-        return float(alpha * np.log1p((np.e - 1) * share))
-    return float(4 * special.ndtr(special.ndtri(alpha / 4) / np.sqrt(share)))
+        return float(alpha * np.log1p((np.e - 1) * fraction))
+    return float(4 * special.ndtr(special.ndtri(alpha / 4) / np.sqrt(fraction)))
 
 
-def boundaries(method: str, shares: Sequence[float], alpha: float) -> list[float]:
+def boundaries(method: str, fractions: Sequence[float], alpha: float) -> list[float]:
     """The z that each look must pass, by integrating over the paths that no earlier look stopped."""
     points, mass = np.zeros(1), np.ones(1)
-    steps = np.sqrt(np.diff(shares, prepend=0.0))
-    allowed = np.diff([spent(method, min(share, 1), alpha) for share in shares], prepend=0.0)
+    steps = np.sqrt(np.diff(fractions, prepend=0.0))
+    allowed = np.diff([spent(method, min(fraction, 1), alpha) for fraction in fractions], prepend=0.0)
     found: list[float] = []
-    for look, share in enumerate(shares):
+    for look, fraction in enumerate(fractions):
         if look:
-            reach = min(found[-1], 10) * np.sqrt(shares[look - 1])
+            reach = min(found[-1], 10) * np.sqrt(fractions[look - 1])
             points, mass = _carried(points, mass, steps[look - 1], reach, steps[look - 1 : look + 1].min())
-        found.append(_boundary(points, mass, steps[look], np.sqrt(share), allowed[look]))
+        found.append(_boundary(points, mass, steps[look], np.sqrt(fraction), allowed[look]))
     # Six places are about the integral's own accuracy, and the same on every processor.
     return [round(z, 6) for z in found]
 
@@ -51,13 +51,13 @@ def _boundary(points: Array, mass: Array, step: float, scale: float, allowed: fl
     return float(optimize.brentq(excess, 0, 30, xtol=1e-10)) if excess(30) < 0 else 30.0
 
 
-def anytime_boundary(share: Array | float, alpha: float) -> Array:
+def anytime_boundary(fraction: Array | float, alpha: float) -> Array:
     """The z of Robbins' normal-mixture confidence sequence, tuned to be near its tightest at the planned sample."""
-    tuned = share * (-2 * np.log(alpha) + np.log(1 - 2 * np.log(alpha)))
+    tuned = fraction * (-2 * np.log(alpha) + np.log(1 - 2 * np.log(alpha)))
     return np.asarray(np.sqrt((1 + 1 / tuned) * np.log((1 + tuned) / alpha**2)))
 
 
-def nominal_alpha(method: str, shares: Sequence[float], alpha: float) -> float:
+def nominal_alpha(method: str, fractions: Sequence[float], alpha: float) -> float:
     """The two-sided level at which to read the last of these looks."""
-    z = anytime_boundary(shares[-1], alpha) if method == "anytime" else boundaries(method, shares, alpha)[-1]
+    z = anytime_boundary(fractions[-1], alpha) if method == "anytime" else boundaries(method, fractions, alpha)[-1]
     return float(2 * special.ndtr(-min(float(z), 30.0)))

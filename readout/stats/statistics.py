@@ -1,44 +1,51 @@
-"""What is compared between two arms, as functions of their means. `Layout.fit` gives each its variance.
+"""What is compared between two arms, as functions of their means. The delta method gives each its variance.
 
 Means come as offsets by (..., arm, variable) and one origin a variable: a difference of offsets keeps every digit.
 """
 
 from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 
-from readout.stats.designs import Statistic
 from readout.stats.moments import Array, Moments, divide
 
+Statistic = Callable[[Array, Array], Array]
 # A metric's value in each arm, as an offset by (..., arm) and an origin.
 Level = Callable[[Array, Array], tuple[Array, Array | float]]
 
 
-def mean(offsets: Array, origin: Array) -> tuple[Array, Array | float]:
-    return offsets[..., 0], origin[0]
+@dataclass(frozen=True)
+class Standardization:
+    """Covariate adjustment at given slopes: each arm's means are moved to the same covariate means."""
 
+    slopes: Array
+    """By (..., arm, outcome, covariate). The means' variables are the outcomes and then the covariates."""
+    shares: Array
+    """By (..., arm), the weights by which the arms' covariate means are pooled."""
+    shift: Array | float = 0.0
+    """From those pooled means to where the arms are read."""
 
-def ratio(offsets: Array, origin: Array) -> tuple[Array, Array | float]:
-    return (offsets[..., 0] + origin[0]) / (offsets[..., 1] + origin[1]), 0.0
+    def means(self, offsets: Array) -> Array:
+        outcomes = self.slopes.shape[-2]
+        covariates = offsets[..., outcomes:]
+        gap = covariates - (self.shares[..., None] * covariates).sum(-2, keepdims=True) - self.shift
+        return np.asarray(offsets[..., :outcomes] - (self.slopes * gap[..., None, :]).sum(-1))
 
-
-def adjusted(slopes: Array, shares: Array) -> Level:
-    """Each arm's mean, moved along its `slopes` to the covariate means of the arms pooled by their `shares`."""
-
-    def level(offsets: Array, origin: Array) -> tuple[Array, Array | float]:
-        covariates = offsets[..., 1:]
-        gap = covariates - (shares[..., None] * covariates).sum(-2, keepdims=True)
-        return offsets[..., 0] - (slopes * gap).sum(-1), origin[0]
-
-    return level
+    def applied(self, statistic: Statistic) -> Statistic:
+        """The statistic of the adjusted means."""
+        return lambda offsets, origin: statistic(self.means(offsets), origin[: self.slopes.shape[-2]])
 
 
 def cuped_theta(pooled: Moments) -> Array:
-    """The slope of the outcome on the covariate. A covariate that does not vary adjusts nothing."""
-    return np.nan_to_num(divide(pooled.scatter[..., 0, 1], pooled.along(np.array([0.0, 1.0])).square))
+    """By (..., outcome), the slope on the last variable (Deng et al. 2013). Zero if that never varies."""
+    covariate = np.eye(len(pooled.origin))[-1]
+    return np.nan_to_num(divide(pooled.scatter[..., :-1, -1], pooled.along(covariate).square[..., None]))
 
 
 def difference(level: Level) -> Statistic:
+    """The average treatment effect (ATE) on a metric."""
+
     def statistic(offsets: Array, origin: Array) -> Array:
         values, _ = level(offsets, origin)
         return np.asarray(values[..., 0] - values[..., 1])
@@ -47,6 +54,8 @@ def difference(level: Level) -> Statistic:
 
 
 def baseline(level: Level) -> Statistic:
+    """The metric in the arm that the treatment is compared with."""
+
     def statistic(offsets: Array, origin: Array) -> Array:
         values, shift = level(offsets, origin)
         return np.asarray(values[..., 1] + shift)
@@ -54,20 +63,38 @@ def baseline(level: Level) -> Statistic:
     return statistic
 
 
-def lift(level: Level) -> Statistic:
-    """The difference over the baseline's size, so that it keeps the difference's sign."""
+def lift(effect: Statistic, base: Statistic) -> Statistic:
+    """The effect over the baseline's size, so that it keeps the effect's sign."""
 
     def statistic(offsets: Array, origin: Array) -> Array:
-        base = baseline(level)(offsets, origin)
-        return np.asarray(difference(level)(offsets, origin) / (base * np.sign(base.real)))
+        value = base(offsets, origin)
+        return np.asarray(effect(offsets, origin) / (value * np.sign(value.real)))
 
     return statistic
 
 
 def first_stage(offsets: Array, _origin: Array) -> Array:
-    return np.asarray(offsets[..., 0, 1] - offsets[..., 1, 1])
+    """The effect of assignment on uptake, which is the last variable."""
+    return np.asarray(offsets[..., 0, -1] - offsets[..., 1, -1])
 
 
-def complier_effect(offsets: Array, origin: Array) -> Array:
-    """Wald's ratio, of the moments of (outcome, received)."""
-    return np.asarray(difference(mean)(offsets, origin) / first_stage(offsets, origin))
+def wald_ratio(offsets: Array, origin: Array) -> Array:
+    """The complier average causal effect (CACE, or LATE) on a mean, of (outcome, uptake).
+
+    Angrist, Imbens and Rubin (1996).
+    """
+    return np.asarray((offsets[..., 0, 0] - offsets[..., 1, 0]) / first_stage(offsets, origin))
+
+
+def among_compliers(level: Level) -> Statistic:
+    """The complier effect on any function of means, from the compliers' own means in each arm (Abadie 2003).
+
+    The variables are the metric's, the same times uptake, and then uptake.
+    """
+
+    def statistic(offsets: Array, origin: Array) -> Array:
+        moved = (offsets[..., 0, :-1] - offsets[..., 1, :-1]) / first_stage(offsets, origin)[..., None]
+        whole, treated = np.split(moved, 2, -1)
+        return difference(level)(np.stack([treated, treated - whole], -2), np.zeros(whole.shape[-1]))
+
+    return statistic

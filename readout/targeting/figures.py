@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from readout.plan.estimators import registered
-from readout.results.estimates import Attempt, Curve, Estimand, Estimate, NotEstimable, Role, Scale
+from readout.results.estimates import Curve, Estimand, Estimate, MaybeEstimate, NotEstimable, Role, Scale
 from readout.stats.resampling import Drawn, Floats
 from readout.targeting.setting import Setting
 
@@ -79,7 +79,7 @@ class Question:
 
     def attempt(
         self, name: str, method: str, drawn: Drawn, truth: Floats | None, *, may_be_exact: bool = False
-    ) -> Attempt:
+    ) -> MaybeEstimate:
         lower, upper = drawn.limits(self.setting.plan.level)
         if np.isnan(lower):
             return self.not_estimable(name, ONE_ARM_ONLY)

@@ -54,7 +54,7 @@ class Computation:
     def second(self) -> "Crosscheck":
         from readout.analysis.crosscheck.comparison import Crosscheck
 
-        return Crosscheck(self.tables, self.units, self._shares)
+        return Crosscheck(self.tables, self.units, self._fractions)
 
     def assignment(self, frozen: "targeting.Frozen", policy: str) -> Frame:
         """Whom a policy treats among all the units, as `Frozen.treated` gives it."""
@@ -64,7 +64,7 @@ class Computation:
         return self._assignments[policy]
 
     @property
-    def _shares(self) -> tuple[float, ...]:
+    def _fractions(self) -> tuple[float, ...]:
         looks = self.plan.looks
         return tuple(size / looks.units for size in (*self.earlier_looks, self.units.size)) if looks else ()
 
@@ -100,9 +100,9 @@ class Computation:
                 selection, self.frozen = targeting.select(plan, self.folder, split.training(), split.training_rows)
                 return selection
             case "effects" if done.gates:
-                return effects(self.units, [it for it in done.gates.balance or [] if it.flagged], self._shares)
+                return effects(self.units, [it for it in done.gates.balance or [] if it.flagged], self._fractions)
             case "segments" if plan.segments:
-                return segments(self.units, plan.segments, self._shares)
+                return segments(self.units, plan.segments, self._fractions)
             case "holdout" if done.effects and self.frozen:
                 accepted = decision.accepted(plan, decision.decide(plan, done.effects, done.calibration).options)
                 return targeting.evaluate(plan, self.frozen, self.split.holdout(), accepted)

@@ -11,6 +11,7 @@ from readout.plan.settings import data_folders
 from readout.record.canonical import result_bytes
 from readout.record.corrections import Correction
 from readout.record.layout import file_of
+from readout.record.lock import LOCK
 from readout.record.store import Record
 from readout.results.audit import Audit
 from readout.results.decision import Decision
@@ -27,6 +28,8 @@ def open_study(path: Path, **options: Any) -> "Runner":
     plan = load.load(file)
     record = Record(file.parent / plan.record)
     integrity.check_home(file.parent, record)
+    if record.intact(LOCK) and (lock := record.lock) and lock.defaults != plan.defaults:
+        plan = load.from_tables({"defaults": lock.defaults} | plan.as_written)
     options.setdefault("data_folders", data_folders(file.parent))
     return Runner(plan, file.parent, record, **options)
 

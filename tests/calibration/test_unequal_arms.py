@@ -5,10 +5,9 @@ import pandas as pd
 import pytest
 
 from fixtures import public_data, studies
+from fixtures.estimators import of_moments
 from fixtures.outcomes import Outcome, Resampled, TwoArms
 from readout.analysis.calibration import calibration
-from readout.analysis.contrasts import difference
-from readout.stats.designs import Layout
 
 SOUND = [(21_300, 21_300), (180_000, 20_000), (60_000, 4_000), (20_000, 1_000)]
 THREE_BUYERS = (10_000, 300)
@@ -23,7 +22,7 @@ def spend():
 def worse_tail(spend, sizes, method=None):
     plan = studies.plan_of()
     cells = TwoArms((spend, spend), sizes).cells(np.random.default_rng(sizes), 20_000)
-    lower, upper = difference(plan.metrics["y"], method or plan.hypotheses["H1"].method, cells, Layout()).limits(0.05)
+    lower, upper = of_moments(cells, method or plan.hypotheses["H1"].method).fit.limits(0.05)
     assert np.isfinite(lower + upper).all()
     return max(np.mean(lower > 0), np.mean(upper < 0))
 

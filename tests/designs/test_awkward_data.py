@@ -129,10 +129,10 @@ def test_a_subsample_keeps_every_one_of_a_few_huge_clusters(run, monkeypatch):
 
 
 def test_wrong_degrees_of_freedom_break_the_second_computation(run, monkeypatch):
-    from readout.stats.designs import Layout
+    from readout.analysis import model
 
-    fit = Layout.fit
-    monkeypatch.setattr(Layout, "fit", lambda *given: replace(it := fit(*given), df=it.df * 0 + 1e6))
+    fit = model.delta_method
+    monkeypatch.setattr(model, "delta_method", lambda *given: replace(it := fit(*given), df=it.df * 0 + 1e6))
     (outcome,) = second_computation(run(designs.trial(assign=designs.by_store), 'design.cluster = "store"'))
     assert (outcome.status, "H1.df" in outcome.note) == ("broken", True)
 

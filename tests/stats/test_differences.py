@@ -9,15 +9,13 @@ from scipy import optimize, stats
 from statsmodels.stats.proportion import proportion_confint, proportions_ztest
 
 from fixtures import public_data
-from readout.stats import statistics
-from readout.stats.designs import Layout
+from fixtures.estimators import RATIO, of_moments
 from readout.stats.fits import Proportions, Studentized, p_value, wilson
-from readout.stats.lifts import RateLift, lift_of
+from readout.stats.lifts import RateLift
 from readout.stats.moments import Moments
 
 quick = settings(derandomize=True, max_examples=40, deadline=None, database=None)
 seeds, sizes = st.integers(0, 2**32), st.integers(3, 60)
-DIFFERENCE = statistics.difference(statistics.mean)
 
 
 def cells_of(treated, control, origin=(0.0,)):
@@ -41,7 +39,7 @@ def test_a_weighted_sums_moments_are_those_of_its_values(seed, n):
 
 def test_a_huge_mean_costs_no_digits():
     treated, control = np.array([1.0, 2, 4, 8]), np.array([0.0, 1, 1, 3, 5])
-    near, far = (Layout().fit(cells_of(treated + at, control + at, (at,)), DIFFERENCE) for at in (0.0, 1e14))
+    near, far = (of_moments(cells_of(treated + at, control + at, (at,)), "skew-corrected").fit for at in (0.0, 1e14))
     assert far.limits(0.05) == near.limits(0.05)
 
 
@@ -49,7 +47,7 @@ def test_a_huge_mean_costs_no_digits():
 @given(seeds, sizes, sizes)
 def test_welch_agrees_with_scipy(seed, first, second):
     arms = skewed(seed, first, second)
-    fit, expected = Layout().fit(cells_of(*arms), DIFFERENCE).plain(), stats.ttest_ind(*arms, equal_var=False)
+    fit, expected = of_moments(cells_of(*arms), "skew-corrected").fit.plain(), stats.ttest_ind(*arms, equal_var=False)
     assert (*fit.limits(0.1), fit.df) == pytest.approx((*expected.confidence_interval(0.9), expected.df))
     assert p_value(fit) == pytest.approx(expected.pvalue)
     assert p_value(fit, -1) == pytest.approx(stats.ttest_ind(*arms, equal_var=False, alternative="less").pvalue)
@@ -61,22 +59,26 @@ def test_the_pooled_skew_has_its_closed_form(seed, first, second):
     arms = skewed(seed, first, second)
     shape = stats.skew(np.concatenate([arm - arm.mean() for arm in arms]))
     expected = shape * (first**-2.0 - second**-2.0) / (1 / first + 1 / second) ** 1.5
-    assert Layout().fit(cells_of(*arms), DIFFERENCE).skew == pytest.approx(expected, abs=1e-9)
+    assert of_moments(cells_of(*arms), "skew-corrected").fit.skew == pytest.approx(expected, abs=1e-9)
 
 
 @quick
 @given(seeds, sizes, sizes)
 def test_a_corrected_limit_is_the_effect_whose_test_is_on_the_line(seed, first, second):
     treated, control = skewed(seed, first, second)
-    for side, limit in zip((1, -1), Layout().fit(cells_of(treated, control), DIFFERENCE).limits(0.05), strict=True):
-        assert p_value(Layout().fit(cells_of(treated - limit, control), DIFFERENCE), side) == pytest.approx(0.025)
+    for side, limit in zip(
+        (1, -1), of_moments(cells_of(treated, control), "skew-corrected").fit.limits(0.05), strict=True
+    ):
+        assert p_value(of_moments(cells_of(treated - limit, control), "skew-corrected").fit, side) == pytest.approx(
+            0.025
+        )
 
 
 @quick
 @given(seeds, sizes, sizes)
 def test_swapping_the_arms_mirrors_the_corrected_interval(seed, first, second):
     arms = skewed(seed, first, second)
-    forward, backward = (Layout().fit(cells_of(*it), DIFFERENCE).limits(0.05) for it in (arms, arms[::-1]))
+    forward, backward = (of_moments(cells_of(*it), "skew-corrected").fit.limits(0.05) for it in (arms, arms[::-1]))
     assert forward == pytest.approx((-backward[1], -backward[0]))
 
 
@@ -92,7 +94,7 @@ def test_a_limit_is_pulled_in_only_as_far_as_the_arms_own_shapes_agree(own, pull
 def test_an_exactly_proportional_ratio_has_no_variance_and_no_interval():
     visits = np.array([1.0, 3, 7, 2])
     cells = cells_of([0.3 * visits, visits], [0.1 * visits, visits], (0.0, 0.0))
-    fit = Layout().fit(cells, statistics.difference(statistics.ratio))
+    fit = of_moments(cells, "skew-corrected", RATIO).fit
     assert (fit.estimate, fit.se) == (pytest.approx(0.2), 0)
     assert np.isnan(fit.limits(0.05)).all()
 
@@ -123,8 +125,8 @@ def test_a_rates_lift_ends_where_newcombes_interval_for_that_multiple_meets_zero
 
 def lift(treated, control, method):
     cells = cells_of(treated, control)
-    difference = Layout().fit(cells, DIFFERENCE)
-    return difference, lift_of(Layout(), cells, statistics.mean, difference, method)[0]
+    difference = of_moments(cells, "skew-corrected").fit
+    return difference, of_moments(cells, method).lift()[0]
 
 
 @quick

@@ -1,4 +1,4 @@
-"""The registry is exactly what studies record, and the battery's own glue gives what a study gives."""
+"""The registry is exactly what studies record, and the battery's arrays give what a study gives."""
 
 import numpy as np
 import pandas as pd
@@ -6,9 +6,10 @@ import pytest
 
 from fixtures import studies
 from fixtures.trials import Design, predictable
+from readout.analysis.adjustments import Cuped, Lin
 from readout.plan.estimators import ESTIMATORS, registered
 from readout.results.estimates import Estimate
-from simulations.designs import cuped, lin
+from simulations.designs import adjusted
 
 METRICS = {
     "y": {"kind": "mean", "column": "y"},
@@ -16,6 +17,7 @@ METRICS = {
     "median": {"kind": "quantile", "column": "y", "quantile": 0.5},
 }
 BESIDE = {"cuped": "x", "received": "took", "bootstrap": True}
+REGRESSED = [{"adjust": "x", "adjustment": model, "received": "took"} for model in ("lin", "additive")]
 
 
 def hypotheses(*each):
@@ -32,11 +34,11 @@ def test_studies_record_every_registered_estimator_and_no_other():
     frame = pd.DataFrame({"arm": np.where(offered, "offer", "control"), "store": np.arange(400) % 40})
     frame = frame.assign(x=rng.normal(size=400), y=rng.normal(9, 1, 400), took=offered * rng.integers(0, 2, 400))
     frame = frame.assign(bought=rng.integers(0, 2, 400), side=rng.choice(["left", "right"], 400))
-    by_unit = [it | method for it in (BESIDE, {"adjust": "x"}) for method in ({}, {"method": "welch"})]
+    by_unit = [it | method for it in (BESIDE, *REGRESSED) for method in ({}, {"method": "welch"})]
     by_unit += [{"metric": "bought"}, {"metric": "median"}, {"method": "randomization"}]
     plans = [
         {"hypotheses": hypotheses(*by_unit), "segments": {"metric": "y", "dimensions": ["side"], "method": "hc3"}},
-        {"hypotheses": hypotheses(BESIDE), "design": {"cluster": "store"}},
+        {"hypotheses": hypotheses(BESIDE, *REGRESSED), "design": {"cluster": "store"}},
         {"hypotheses": hypotheses({"bootstrap": True}), "bootstrap": {"resamples": 200, "buckets": 200}},
         targeting("doubly-robust", "all-units"),
         targeting("nominal", "treated-count"),
@@ -61,5 +63,6 @@ def test_the_batterys_adjusted_estimates_are_a_studys():
     (y,), (x,) = trial.variables
     frame = pd.DataFrame({"arm": np.where(design.treated, "offer", "control"), "y": y, "x": x})
     effects = studies.computed(studies.plan_of(hypotheses=hypotheses({"adjust": "x"}, {"cuped": "x"})), frame).effects
-    for recorded, fit in ((effects["H0"].main, lin(design, trial)[0]), (effects["H1"].cuped, cuped(design, trial))):
+    for recorded, adjustment in ((effects["H0"].main, Lin), (effects["H1"].cuped, Cuped)):
+        fit = adjusted(design, trial, adjustment, "skew-corrected").fit
         assert (recorded.lower, recorded.upper) == pytest.approx(fit[0].limits(0.05))

@@ -5,11 +5,14 @@ import pytest
 from scipy import linalg, stats
 from statsmodels.regression.linear_model import OLS
 
+from fixtures.estimators import MEAN, estimated
 from fixtures.trials import Design, Trial
-from readout.stats import statistics
-from simulations.designs import cuped, lin
+from readout.analysis.adjustments import Cuped, Lin
+from simulations.designs import adjusted
 
-DIFFERENCE = statistics.difference(statistics.mean)
+
+def difference(design, y):
+    return estimated(design.sample(y=y), "skew-corrected").fit[0]
 
 
 def drawn(design, seed=0):
@@ -42,7 +45,7 @@ def test_cr2_agrees_with_explicit_matrices(design):
     y, block = drawn(design), np.array(design.blocks)[design.cell]
     x = np.eye(2 * block.max() + 2)[2 * block + design.treated]
     expected = cr2_by_matrices(y[0], x, design.cell, np.kron(np.bincount(block) / len(block), [-1, 1]))
-    fit = design.layout.fit(design.cells(y), DIFFERENCE)[0]
+    fit = difference(design, y)
     assert (fit.estimate, fit.se, fit.df) == pytest.approx(expected)
 
 
@@ -51,7 +54,7 @@ def test_blocks_agree_with_hc2_on_the_saturated_model():
     y = drawn(design)
     model = OLS(y[0], np.eye(6)[2 * design.cell + design.treated]).fit(cov_type="HC2")
     expected = model.t_test(np.kron(np.bincount(design.cell) / y.size, [-1, 1]))
-    fit = design.layout.fit(design.cells(y), DIFFERENCE)[0]
+    fit = difference(design, y)
     assert (fit.estimate, fit.se) == pytest.approx((expected.effect.item(), expected.sd.item()))
 
 
@@ -59,13 +62,13 @@ def test_pairs_agree_with_the_paired_t_test():
     design = Design([(1, 1)] * 9, shared=0.6)
     y = drawn(design)
     expected = stats.ttest_rel(y[0, ::2], y[0, 1::2]).confidence_interval()
-    assert design.layout.fit(design.cells(y), DIFFERENCE)[0].limits(0.05) == pytest.approx(tuple(expected))
+    assert difference(design, y).limits(0.05) == pytest.approx(tuple(expected))
 
 
 def test_a_block_that_lacks_an_arm_changes_nothing():
     whole, more = Design([(3, 4), (5, 5)]), Design([(3, 4), (5, 5), (6, 0)])
     y = drawn(more)
-    first, second = (it.layout.fit(it.cells(y[:, : len(it.cell)]), DIFFERENCE)[0] for it in (whole, more))
+    first, second = (difference(it, y[:, : len(it.cell)]) for it in (whole, more))
     assert first.limits(0.05) == pytest.approx(second.limits(0.05))
 
 
@@ -74,7 +77,7 @@ def test_lin_agrees_with_the_interacted_regression_and_ignores_a_copied_covariat
     y, first, second = (drawn(design, seed) for seed in range(3))
     x, treated = np.vstack([first - first.mean(), second - second.mean()]).T, design.treated[:, None]
     expected = OLS(y[0], np.hstack([treated, np.ones((65, 1)), x, x * treated])).fit(cov_type="HC2")
-    fit = lin(design, Trial((y, first, second, 2 * first - second), 0, 1))[0][0]
+    fit = adjusted(design, Trial((y, first, second, 2 * first - second), 0, 1), Lin, "welch").fit[0]
     assert (fit.estimate, fit.se) == pytest.approx((expected.params[0], expected.bse[0]))
 
 
@@ -82,9 +85,9 @@ def test_cuped_is_welch_on_the_adjusted_outcome():
     design = Design([(25, 40)])
     x = drawn(design)
     y = x + drawn(design, 1)
-    adjusted = (y - stats.linregress(x[0], y[0]).slope * x)[0]
-    expected = stats.ttest_ind(adjusted[:25], adjusted[25:], equal_var=False).confidence_interval()
-    assert cuped(design, Trial((y, x), 0, 1))[0].plain().limits(0.05) == pytest.approx(tuple(expected))
+    left = (y - stats.linregress(x[0], y[0]).slope * x)[0]
+    expected = stats.ttest_ind(left[:25], left[25:], equal_var=False).confidence_interval()
+    assert adjusted(design, Trial((y, x), 0, 1), Cuped, "welch").fit[0].limits(0.05) == pytest.approx(tuple(expected))
 
 
 def test_the_complier_effect_agrees_with_two_stage_least_squares():
@@ -95,5 +98,5 @@ def test_the_complier_effect_agrees_with_two_stage_least_squares():
     solver = np.linalg.solve(instruments.T @ x, instruments.T)
     # With equal arms, HC2 is HC0 times n / (n - 1) in each.
     error = np.linalg.norm(solver[1] * (y[0] - x @ solver @ y[0])) * np.sqrt(50 / 49)
-    fit = design.layout.fit(design.cells(y, took), statistics.complier_effect)[0]
+    fit = estimated(design.sample(y=y, took=took), "welch", MEAN.among_compliers("took")).fit[0]
     assert (fit.estimate, fit.se) == pytest.approx((solver[1] @ y[0], error))

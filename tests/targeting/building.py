@@ -44,7 +44,7 @@ def world(effects, units=3000, seed=0, noise=1.0):
 def rows_of(plan, frame, truth=False):
     arms = len(plan.design.arms)
     return Rows(
-        covariates=frame[plan.targeting.covariates(plan)].reset_index(drop=True),
+        covariates=frame[plan.targeting.covariates].reset_index(drop=True),
         key=frame.index.to_numpy(),
         cluster=frame["cluster"].to_numpy() if "cluster" in frame else None,
         arm=frame["arm"].to_numpy(),

@@ -31,7 +31,7 @@ def test_the_order_of_keys_does_not_matter():
 def test_every_column_and_learner_is_declared():
     policies = {"rule": {"rule": "segment", "dimensions": ["side", "w"]}}
     plan = plan_of({"features": ["w"], "rankings": BY_SCORE | {"it": LINEAR}, "policies": policies, "lines": "line"})
-    assert plan.targeting.covariates(plan) == ["w", "x", "side", "line"]
+    assert plan.targeting.covariates == ["w", "x", "side", "line"]
     assert plan.targeting.code() == [LINEAR["learner"]]
 
 

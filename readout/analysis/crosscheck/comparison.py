@@ -16,7 +16,7 @@ from readout.data.assembly import Tables
 from readout.data.units import Units
 from readout.plan import inference as planned
 from readout.results.effects import Effects, Interaction, Segments
-from readout.results.estimates import Attempt, Estimate
+from readout.results.estimates import Estimate, MaybeEstimate
 
 TOLERANCE = 1e-6
 
@@ -83,7 +83,7 @@ class Crosscheck:
             if p is not None:
                 yield Comparison(name.removesuffix(f".{segment.level}"), "p_value", first.p_value, p, 1)
 
-    def _compared(self, first: Attempt | None, second: inference.Figures) -> Iterator[Comparison]:
+    def _compared(self, first: MaybeEstimate | None, second: inference.Figures) -> Iterator[Comparison]:
         """Under planned looks the limits are wider than their level says, so they are not compared."""
         if not isinstance(first, Estimate):
             return

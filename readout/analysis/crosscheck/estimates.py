@@ -14,10 +14,11 @@ from readout.analysis.crosscheck.neyman import Neyman
 from readout.analysis.crosscheck.regression import NearlyCollinearError, Regression
 from readout.analysis.crosscheck.sample import Sample
 from readout.analysis.crosscheck.variables import Array
-from readout.plan.inference import Hypothesis, Metric, Segments
+from readout.plan.inference import Hypothesis, Segments
+from readout.plan.metrics import Metric
 from readout.plan.schema import Plan
 from readout.results.effects import Effect
-from readout.results.estimates import Attempt, Estimate
+from readout.results.estimates import Estimate, MaybeEstimate
 
 SIDES = {"two-sided": 0, "better": 1, "worse": -1}
 
@@ -60,7 +61,7 @@ class Estimates:
     def _adjusted(self, sample: Sample, it: Hypothesis, *more: str) -> Estimator:
         return self._estimator(sample, (*it.adjust, *more), False)
 
-    def of_hypothesis(self, name: str, effect: Effect) -> Iterator[tuple[Attempt | None, Figures]]:
+    def of_hypothesis(self, name: str, effect: Effect) -> Iterator[tuple[MaybeEstimate | None, Figures]]:
         """Each of the first computation's estimates with its figures again. `effect` gives only their methods."""
         it = self._plan.hypotheses[name]
         metric = self._plan.metrics[it.metric]

@@ -8,7 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from pandas.api.types import is_datetime64_any_dtype, is_numeric_dtype
 
-from readout.plan.inference import Metric
+from readout.plan.metrics import Metric
 
 Array: TypeAlias = NDArray[Any]
 MISSING_LEVEL = "(missing)"

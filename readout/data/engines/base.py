@@ -81,6 +81,10 @@ class Engine(ABC):
         """Computed once, for work that every later scan would repeat."""
 
     @abstractmethod
+    def uploaded(self, table: pa.Table) -> Frame:
+        """A small table of readout's own, to join to the data."""
+
+    @abstractmethod
     def collect(self, frame: Frame) -> pa.Table: ...
 
     @abstractmethod

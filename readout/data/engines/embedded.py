@@ -68,6 +68,9 @@ class Embedded(Engine):
         frame.to_native().create(name)
         return nw.from_native(self._connection.table(name))
 
+    def uploaded(self, table: pa.Table) -> Frame:
+        return nw.from_native(self._connection.from_arrow(table))
+
     @resource_errors()
     def collect(self, frame: Frame) -> pa.Table:
         return frame.to_native().to_arrow_table()

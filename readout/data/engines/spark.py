@@ -61,6 +61,11 @@ class Spark(Remote):
             kept: Frame = nw.from_native(frame.to_native().localCheckpoint())
         return kept
 
+    def uploaded(self, table: pa.Table) -> Frame:
+        with self._plain_errors():
+            sent: Frame = nw.from_native(self._session.createDataFrame(table))
+        return sent
+
     def _arrow(self, native: Any) -> pa.Table:
         return native.toArrow()
 

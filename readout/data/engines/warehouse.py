@@ -99,6 +99,10 @@ class Warehouse(Remote):
         kept: Frame = nw.from_native(table)
         return kept
 
+    def uploaded(self, table: pa.Table) -> Frame:
+        sent: Frame = nw.from_native(self._ibis.memtable(table))
+        return sent
+
     def _arrow(self, native: Any) -> pa.Table:
         return native.to_pyarrow()
 

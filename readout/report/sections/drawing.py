@@ -9,13 +9,13 @@ from readout.report.charts import Axis, Intervals, Plot, Row
 from readout.report.numbers import PLAIN, Format
 from readout.report.phrases import Tag, Text, counted, joined, say
 from readout.report.voice import Voice
-from readout.results.estimates import Attempt, Curve, Estimate
+from readout.results.estimates import Curve, Estimate, MaybeEstimate
 
 MOST_VALUES = 11
 
 
 def row(
-    voice: Voice, label: Text, figure: Attempt, aside: Text = "", style: str = "", mark: float | None = None
+    voice: Voice, label: Text, figure: MaybeEstimate, aside: Text = "", style: str = "", mark: float | None = None
 ) -> Row:
     if not isinstance(figure, Estimate):
         return Row(label, voice.interval(figure), style=f"{style} absent")
@@ -24,7 +24,9 @@ def row(
     return Row(label, value, aside, [figure.estimate], (figure.lower, figure.upper), figure.truth, mark, style)
 
 
-def forest(voice: Voice, title: Text, rows: Sequence[Row], figures: Iterable[Attempt], note: Text = "") -> Intervals:
+def forest(
+    voice: Voice, title: Text, rows: Sequence[Row], figures: Iterable[MaybeEstimate], note: Text = ""
+) -> Intervals:
     """The first of the figures that could be estimated gives the unit, the level and the label."""
     estimates = [it for it in figures if isinstance(it, Estimate)]
     if not estimates:
@@ -87,7 +89,7 @@ def left_out(count: int, what: str, file: str) -> list[Block]:
     return [Paragraph(say("{} more {} are in {}.", counted(count), what, file), "note")] if count > 0 else []
 
 
-def confidence(figure: Attempt) -> Text:
+def confidence(figure: MaybeEstimate) -> Text:
     return f"{figure.confidence} confidence" if isinstance(figure, Estimate) else ""
 
 

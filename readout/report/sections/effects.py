@@ -77,12 +77,10 @@ def _finding(voice: Voice, effects: list[Effect]) -> Text:
 
 def _of_metric(voice: Voice, effects: Effects, metric: str, found: list[Effect]) -> Iterator[Block]:
     it, notes = voice.plan.metrics[metric], list[Text]()
-    if it.kind == "quantile":
+    if it.quantile:
         notes.append(say("At the {} quantile.", voice.number(it, "quantile", form=PERCENT.exact)))
-    if it.kind == "ratio":
-        notes.append(say("The ratio of {} to {}.", it.numerator or "", it.denominator or ""))
-    if it.kind == "proportion":
-        notes.append("pp is percentage points.")
+    if it.note:
+        notes.append(it.note)
     if metric in effects.caps:
         notes.append(say("Capped at {}.", voice.number(effects, "caps", metric, form=voice.metric_format(metric))))
     if it.better == "lower":
@@ -132,8 +130,12 @@ def _remarks(voice: Voice, effects: list[Effect]) -> Iterator[Text]:
         remarks: dict[Text, object] = {
             f"the interval cannot hold its level on outcomes like these, so {outcome}": doubt,
             say("the estimate is adjusted for {}", listed(planned.adjust)): planned.adjust,
+            "the estimate is a regression’s with block fixed effects": planned.adjustment == "additive"
+            and voice.plan.design.block,
             "the bootstrap and analytic intervals disagree": effect.agreement and not effect.agreement.holds,
-            say("CUPED is on {}, and its cut in variance is the treated arm’s", planned.cuped or ""): effect.cuped_fit,
+            say("CUPED is on {}, and its cut in variance is the treated arm’s", planned.cuped or ""): _cut(
+                voice, effect
+            ),
         }
         for remark in (it for it, holds in remarks.items() if holds):
             names.setdefault(remark, []).append(effect.hypothesis)

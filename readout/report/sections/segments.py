@@ -10,7 +10,7 @@ from readout.report.sections import drawing
 from readout.report.voice import Voice
 from readout.results.effects import Interaction
 
-MOST_LEVELS, MOST_SEGMENTS, MOST_OPEN_ARMS = 30, 300, 4
+MOST_LEVELS, MOST_SEGMENTS, MOST_OPEN_PANELS = 30, 300, 4
 
 
 def section(voice: Voice) -> Section | None:
@@ -18,26 +18,30 @@ def section(voice: Voice) -> Section | None:
         return None
     options = story.ranked(voice, voice.shown.decision) if voice.shown.decision else []
     rank = {it.treatment: at for at, it in enumerate(options)}
-    by_arm: dict[str, list[Interaction]] = {}
+    metrics = voice.plan.segments.metrics if voice.plan.segments else []
+    by_panel: dict[tuple[str, str], list[Interaction]] = {}
     drawn = 0
     for it in sorted(interactions, key=lambda it: (it.exploratory, not it.rejected, rank.get(it.treatment, len(rank)))):
         if drawn < MOST_SEGMENTS:
-            by_arm.setdefault(it.treatment, []).append(it)
+            by_panel.setdefault((it.metric or metrics[0], it.treatment), []).append(it)
             drawn += len(it.segments[:MOST_LEVELS])
-    charts = {arm: _chart(voice, arm, by_arm[arm]) for arm in voice.plan.design.treatments if arm in by_arm}
-    reach = [limit for chart in charts.values() for row in chart.rows for limit in row.span or ()]
-    reach = [min(reach, default=0), max(reach, default=0)]
-    # Among many arms, those that differ and those that rank highest come first.
-    first = list(by_arm)[: MOST_OPEN_ARMS if len(by_arm) <= MOST_OPEN_ARMS else 2]
+    # Among many, those that differ and those that rank highest come first.
+    first = list(by_panel)[: MOST_OPEN_PANELS if len(by_panel) <= MOST_OPEN_PANELS else 2]
     opened, folded = list[Block](), list[Block]()
-    for arm, chart in charts.items():
-        shown = arm in first or any(it.rejected for it in by_arm[arm])
-        (opened if shown else folded).append(replace(chart, reach=reach, style="compact narrow"))
+    for metric in metrics:
+        panels = [(metric, arm) for arm in voice.plan.design.treatments if (metric, arm) in by_panel]
+        charts = {panel: _chart(voice, *panel, by_panel[panel]) for panel in panels}
+        reach = [limit for chart in charts.values() for row in chart.rows for limit in row.span or ()]
+        reach = [min(reach, default=0), max(reach, default=0)]
+        for panel, chart in charts.items():
+            shown = panel in first or any(it.rejected for it in by_panel[panel])
+            (opened if shown else folded).append(replace(chart, reach=reach, style="compact narrow"))
     advice = "Segments always differ a little by chance. The test beside each column says whether they differ by more."
     blocks: list[Block] = [
         Paragraph(advice),
         Panels(opened),
-        *[Fold(counted(len(folded), "more treatment"), [Panels(folded)])] * bool(folded),
+        *[Fold(counted(len(folded), "more treatment" if len(metrics) == 1 else "more chart"), [Panels(folded)])]
+        * bool(folded),
         *drawing.left_out(sum(len(it.segments) for it in interactions) - drawn, "segments", "estimates.csv"),
     ]
     return Section("segments", "Segments", _finding(voice, interactions), blocks)
@@ -47,14 +51,19 @@ def _finding(voice: Voice, interactions: list[Interaction]) -> Text:
     planned = [it for it in interactions if not it.exploratory]
     if not planned:
         return "These cuts are exploratory, and cannot reach the decision"
-    if found := [say("{} by {}", voice.arm(it.treatment), it.dimension) for it in planned if it.rejected]:
+    several = len({it.metric for it in planned}) > 1
+    if found := [
+        say("{} by {}", voice.arm(it.treatment), f"{it.dimension} on {it.metric}" if several else it.dimension)
+        for it in planned
+        if it.rejected
+    ]:
         return say("The effect differs between segments: {}", listed(found))
     if all(it.p_value is None for it in planned):
         return "The segments are too small to compare"
     return "No planned segment is shown to respond differently"
 
 
-def _chart(voice: Voice, arm: str, interactions: list[Interaction]) -> Intervals:
+def _chart(voice: Voice, metric: str, arm: str, interactions: list[Interaction]) -> Intervals:
     rows = []
     for it in interactions:
         marks = [Tag("exploratory") if it.exploratory else "", Tag("differs", "status") if it.rejected else ""]
@@ -63,5 +72,4 @@ def _chart(voice: Voice, arm: str, interactions: list[Interaction]) -> Intervals
             drawing.row(voice, voice.level(it.dimension, cell.level), cell.effect) for cell in it.segments[:MOST_LEVELS]
         ]
     figures = [cell.effect for it in interactions for cell in it.segments]
-    metric = voice.plan.segments.metric if voice.plan.segments else ""
     return drawing.forest(voice, say("{}: effect on {}", voice.arm(arm), metric), rows, figures)

@@ -1,22 +1,23 @@
-"""The pooled units, dealt to the arms again and again by the study's own design. No arm's outcomes are read.
+"""The permutation distribution: the pooled units, re-randomized by the study's design. No arm's outcomes are read.
 
-A large study is dealt in buckets of units, which keeps every arm's size and the outcome's shape at a cost that does
-not grow with the data.
+A large study is re-randomized in buckets of units, which keeps every arm's size and the outcome's shape at a cost
+that does not grow with the data.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import narwhals as nw
 import numpy as np
 from scipy import sparse, special
 
+from readout.analysis.study_sample import design_of
 from readout.data.summing import Group
 from readout.data.units import Units
-from readout.stats.designs import Layout
+from readout.stats.designs import Design
 from readout.stats.moments import Array, Moments
 
-# Enough pieces that the smallest arm is dealt this many, within these limits.
+# Enough pieces that the smallest arm gets this many, within these limits.
 PIECES_AN_ARM, FEWEST_PIECES, MOST_PIECES = 100, 1_000, 10_000
 # With fewer pieces, rounding would change an arm's size.
 FEWEST_AN_ARM = 10
@@ -26,22 +27,26 @@ CHUNK = 2**19
 
 
 @dataclass(frozen=True)
-class Pack:
-    """The pieces to deal: units, clusters, or buckets of them. They lie in order of block."""
+class Rerandomization:
+    """The pieces to assign: units, clusters, or buckets of them. They lie in order of block."""
 
-    layout: Layout
+    design: Design
     pieces: dict[Group, Moments]
     cell: Array
-    """Each piece's cell of the layout."""
-    hands: Array
-    """By block and arm, the number of pieces that it is dealt."""
+    """Each piece's cell of the design."""
+    counts: Array
+    """By block and arm, the number of pieces that it gets."""
 
     @classmethod
-    def of(cls, units: Units, groups: list[Group]) -> "Pack":
+    def of(cls, units: Units, groups: list[Group]) -> "Rerandomization":
         design = units.plan.design
-        census, census_layout = units.by_design([()])
+        if design.block and design.cluster_errors:
+            # Few clusters are the danger, and pieces cannot lie in order of both.
+            design = design.model_copy(update={"block": None, "block_allocation": {}})
+            units = replace(units, plan=units.plan.model_copy(update={"design": design}))
+        census = units.by_design([()])
         sizes = census.moments[()].n
-        assigned = census_layout.by_block((sizes > 0).astype(float)) if design.cluster else sizes
+        assigned = design_of(units, census.keys).by_block((sizes > 0).astype(float)) if design.cluster else sizes
         few = len(assigned) <= MOST_CELLS
         blocked = bool(design.block) and few and min(_needed(assigned), assigned.sum()) <= MOST_PIECES
         error_cells = bool(design.cluster_errors) and few
@@ -58,38 +63,42 @@ class Pack:
         cell = np.unique(pieces.keys[0], return_inverse=True)[1] if outer else np.zeros(len(pieces.keys[0]), int)
         block = cell if blocked else np.zeros_like(cell)
         ends = np.rint(assigned.cumsum(1) / assigned.sum(1, keepdims=True) * np.bincount(block)[:, None])
-        hands = np.diff(ends.astype(int), prepend=0)
+        counts = np.diff(ends.astype(int), prepend=0)
         if design.cluster:
-            return cls(Layout.of_clusters(block), pieces.moments, np.arange(len(cell)), hands)
-        return cls(Layout.of_clusters() if error_cells else Layout(), pieces.moments, cell, hands)
+            return cls(Design.of_clusters(block), pieces.moments, np.arange(len(cell)), counts)
+        return cls(Design.of_clusters() if error_cells else Design(), pieces.moments, cell, counts)
 
-    def chance_of_a_deal(self, pair: list[int]) -> float:
+    def chance_of_an_assignment(self, pair: list[int]) -> float:
         """Of any one way to fill these two arms."""
-        size, hands = self.hands.sum(1), self.hands[:, pair]
-        ways = special.gammaln(size + 1) - special.gammaln(hands + 1).sum(1) - special.gammaln(size - hands.sum(1) + 1)
+        size, counts = self.counts.sum(1), self.counts[:, pair]
+        ways = (
+            special.gammaln(size + 1) - special.gammaln(counts + 1).sum(1) - special.gammaln(size - counts.sum(1) + 1)
+        )
         return round(float(np.exp(-ways.sum())), 4)
 
-    def deals(self, replications: int, seed: int) -> Iterator[dict[Group, Moments]]:
+    def replications(self, total: int, seed: int) -> Iterator[dict[Group, Moments]]:
         """Chunks of replications: each group's moments by (replication, cell, arm)."""
-        arms, cells, count = self.hands.shape[1], int(self.cell.max()) + 1, len(self.cell)
+        arms, cells, count = self.counts.shape[1], int(self.cell.max()) + 1, len(self.cell)
         sums = np.concatenate([moments.sums[:, 0] for moments in self.pieces.values()], axis=1)
         edges = np.cumsum([moments.sums.shape[-1] for moments in self.pieces.values()])[:-1]
-        rng, step = np.random.default_rng([seed, len(self.hands)]), max(1, CHUNK // max(count, 4 * cells * arms))
-        decks = [np.repeat(np.arange(arms, dtype=np.int32), hand) for hand in self.hands]
-        for done in range(0, replications, step):
-            size = min(step, replications - done)
-            if len(decks) == 1 and self.hands.min() >= PIECES_AN_ARM:
+        rng, step = np.random.default_rng([seed, len(self.counts)]), max(1, CHUNK // max(count, 4 * cells * arms))
+        assignments = [np.repeat(np.arange(arms, dtype=np.int32), count) for count in self.counts]
+        for done in range(0, total, step):
+            size = min(step, total - done)
+            if len(assignments) == 1 and self.counts.min() >= PIECES_AN_ARM:
                 # With this many in each arm, drawing each piece's arm alone moves no tail, and is far quicker.
-                rows = decks[0].take(rng.integers(0, count, (count, size), dtype=np.int32))
+                rows = assignments[0].take(rng.integers(0, count, (count, size), dtype=np.int32))
             else:
-                rows = np.hstack([rng.permuted(np.tile(deck, (size, 1)), axis=1) for deck in decks]).T.copy()
+                rows = np.hstack(
+                    [rng.permuted(np.tile(assigned, (size, 1)), axis=1) for assigned in assignments]
+                ).T.copy()
             rows += np.arange(size, dtype=np.int32) * np.int32(cells * arms)
             rows += self.cell.astype(np.int32)[:, None] * np.int32(arms)
             columns = np.arange(count + 1, dtype=np.int32) * np.int32(size)
-            dealer = sparse.csc_array((np.ones(rows.size), rows.ravel(), columns), (size * cells * arms, count))
-            dealt = np.split((dealer @ sums).reshape(size, cells, arms, -1), edges, axis=-1)
+            indicator = sparse.csc_array((np.ones(rows.size), rows.ravel(), columns), (size * cells * arms, count))
+            summed = np.split((indicator @ sums).reshape(size, cells, arms, -1), edges, axis=-1)
             yield {
-                group: Moments(part, self.pieces[group].origin) for group, part in zip(self.pieces, dealt, strict=True)
+                group: Moments(part, self.pieces[group].origin) for group, part in zip(self.pieces, summed, strict=True)
             }
 
 

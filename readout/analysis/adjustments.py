@@ -1,0 +1,63 @@
+"""Covariate adjustment: which covariates an estimate uses, and how they enter."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from readout.analysis.contrasts import Contrast
+from readout.analysis.metrics import Variables
+from readout.stats.designs import Design
+from readout.stats.moments import Moments, divide
+from readout.stats.regression import Regression
+from readout.stats.statistics import Standardization, cuped_theta
+
+
+@dataclass(frozen=True)
+class Adjustment:
+    """None at all. Moments come by (..., cell, arm), of a metric's variables and then the covariates."""
+
+    covariates: Variables = ()
+    name: ClassVar[str] = ""
+
+    def regression(self, design: Design, cells: Moments) -> Regression | None:
+        """The regression of the two arms whose leverages enter the variance, if there is one."""
+        return None
+
+    def standardization(self, all_arms: Moments, contrast: Contrast) -> Standardization | None:
+        """Slopes that need no regression, and that the variance takes as known."""
+        return None
+
+
+class Cuped(Adjustment):
+    """One pre-experiment covariate, with a slope from all arms together (Deng, Xu, Kohavi and Walker 2013)."""
+
+    name = "cuped"
+
+    def standardization(self, all_arms: Moments, contrast: Contrast) -> Standardization:
+        arms = all_arms.pooled(-2)
+        theta, n = cuped_theta(arms.pooled(-1)), arms.n[..., contrast.arms]
+        slopes = np.repeat(theta[..., None, :, None], 2, axis=-3)
+        return Standardization(slopes, divide(n, n.sum(-1, keepdims=True)))
+
+
+class Lin(Adjustment):
+    """A slope for each arm, read at the pooled covariate means (Lin 2013)."""
+
+    name = "lin"
+
+    def regression(self, design: Design, cells: Moments) -> Regression:
+        return Regression.of(design, cells, len(cells.origin) - len(self.covariates))
+
+
+class Additive(Adjustment):
+    """ANCOVA: the treatment's coefficient beside the covariates and block fixed effects."""
+
+    name = "additive"
+
+    def regression(self, design: Design, cells: Moments) -> Regression:
+        return Regression.of(design, cells, len(cells.origin) - len(self.covariates), additive=True)
+
+
+UNADJUSTED = Adjustment()
+REGRESSIONS: dict[str, type[Adjustment]] = {it.name: it for it in (Lin, Additive)}

@@ -1,0 +1,148 @@
+"""Methods of inference: how a fitted model becomes a confidence interval and a p-value.
+
+plan/methods.py says where a plan may ask for each.
+"""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+from typing import ClassVar, Literal
+
+import numpy as np
+
+from readout.analysis.model import Model
+from readout.plan.schema import Plan
+from readout.stats import statistics
+from readout.stats.fits import Fit, Proportions, Studentized
+from readout.stats.lifts import Fieller, RateLift
+from readout.stats.moments import Moments, divide, order_of
+from readout.stats.quantiles import Quantiles
+from readout.stats.randomization import Randomization
+
+
+class Method(ABC):
+    name: ClassVar[str]
+    calibrated_on: ClassVar[Literal["moments", "ranks"] | None] = "moments"
+    """What calibration re-randomizes. None where the method is that very count, and so exact."""
+
+    @abstractmethod
+    def fit(self, model: Model) -> Fit: ...
+
+    def prepare(self, model: Model) -> None:  # noqa: B027
+        """Tell the sample of any scan that `fit` will need."""
+
+    def name_for(self, model: Model) -> str:
+        return self.name
+
+    def lift(self, model: Model, effect: Fit) -> tuple[Fit, str]:
+        metric = model.metric
+        return Fieller.of(model.delta_method, metric.effect, metric.baseline, effect), "fieller"
+
+    @property
+    def t_based(self) -> "Method":
+        """The method for the estimates beside a plain difference, such as CUPED's."""
+        return SkewCorrected()
+
+
+class StudentT(Method):
+    """The estimate ± t standard errors."""
+
+    def prepare(self, model: Model) -> None:
+        model.studentized  # noqa: B018
+
+    def fit(self, model: Model) -> Studentized:
+        return model.studentized().plain()
+
+    @property
+    def t_based(self) -> Method:
+        return self
+
+
+class Welch(StudentT):
+    """Welch's (1947) t-test. Its lift is the delta method's."""
+
+    name = "welch"
+
+    def lift(self, model: Model, effect: Fit) -> tuple[Fit, str]:
+        fit = model.delta_method(statistics.lift(model.metric.effect, model.metric.baseline))
+        return fit.normal() if model.cells.n.shape[-2] == 1 else fit.plain(), "delta"
+
+
+class CR2(StudentT):
+    """Cluster-robust errors, on Bell and McCaffrey's (2002) degrees of freedom."""
+
+    name = "cr2"
+
+
+class Delta(StudentT):
+    """The design's own standard error, for a figure that no plan chooses a method for."""
+
+    name = "delta"
+
+
+class SkewCorrected(StudentT):
+    """Welch's t after Hall's (1992) transformation."""
+
+    name = "skew-corrected"
+
+    def fit(self, model: Model) -> Studentized:
+        return model.studentized()
+
+    def name_for(self, model: Model) -> str:
+        has_third_moments = model.regression or order_of(len(model.variables)) > 2
+        return self.name if has_third_moments else Welch.name
+
+
+class HC3(Method):
+    """The large-sample recipe for a saturated model (MacKinnon and White 1985): s² / (n − 1), and normal limits."""
+
+    name = "hc3"
+
+    def fit(self, model: Model) -> Studentized:
+        arms = model.cells.pooled(-2)
+        variance = divide(arms.along(np.ones(1)).square, (arms.n - 1) ** 2).sum(-1)
+        return replace(model.studentized().normal(), se=np.sqrt(variance))
+
+
+class Newcombe(Method):
+    """Newcombe's (1998) hybrid score interval for two proportions, with MOVER for the lift."""
+
+    name = "newcombe"
+
+    def fit(self, model: Model) -> Proportions:
+        compared = model.design.block_weights(model.cells) > 0
+        arms = Moments(model.cells.sums * compared[..., None, None], model.cells.origin).pooled(-2)
+        return Proportions(np.rint(arms.mean[..., 0] * arms.n), arms.n)
+
+    def lift(self, model: Model, effect: Fit) -> tuple[Fit, str]:
+        return RateLift(self.fit(model)), "mover"
+
+
+class OrderStatistic(Method):
+    """Each arm's distribution-free interval for a quantile, combined by MOVER (Zou and Donner 2008)."""
+
+    name = "order-statistic"
+    calibrated_on = "ranks"
+
+    def fit(self, model: Model) -> Quantiles:
+        treated, other = (model.sample.ordered(model.metric, arm) for arm in model.contrast.arms)
+        return Quantiles((treated, other), model.metric.quantile)
+
+
+@dataclass(frozen=True)
+class RandomizationInference(Method):
+    """Fisher's (1935) permutation test, and the constant effects that it accepts."""
+
+    resamples: int
+    seed: int
+    name = "randomization"
+    calibrated_on = None
+
+    def fit(self, model: Model) -> Randomization:
+        rows = model.sample.rows(model.variables, model.contrast)
+        return Randomization.of(rows.values[..., 0], rows.treated, rows.block, self.resamples, self.seed)
+
+
+def method_named(name: str, plan: Plan) -> Method:
+    randomization = RandomizationInference(plan.bootstrap.resamples, plan.seed)
+    methods = (SkewCorrected(), Welch(), CR2(), HC3(), Newcombe(), OrderStatistic(), randomization)
+    return next(method for method in methods if method.name == name)

@@ -1,0 +1,44 @@
+"""A metric as an estimator sees it: some variables of a sample, and a function of their means."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+from readout.plan.metrics import MetricKind
+from readout.stats import statistics
+from readout.stats.statistics import Statistic
+
+# Whatever a sample knows its variables by.
+Variables = tuple[Any, ...]
+
+
+@dataclass(frozen=True)
+class Metric:
+    kind: MetricKind
+    variables: Variables
+    quantile: float = 0.5
+    """For a kind that is an order statistic."""
+    statistic: Statistic | None = None
+    """What is estimated, where that is not the difference between the arms."""
+    estimator: str = ""
+    """That statistic's word in the method's name."""
+
+    @property
+    def effect(self) -> Statistic:
+        return self.statistic or statistics.difference(self.kind.level)
+
+    @property
+    def baseline(self) -> Statistic:
+        return statistics.baseline(self.kind.level)
+
+    def among_compliers(self, uptake: Any, times_uptake: Variables = ()) -> "Metric":
+        """The complier effect. Any kind but an average over units also needs each variable's product with uptake."""
+        if self.kind.unit_average:
+            return replace(self, variables=(*self.variables, uptake), statistic=statistics.wald_ratio, estimator="wald")
+        variables = (*self.variables, *times_uptake, uptake)
+        return replace(
+            self, variables=variables, statistic=statistics.among_compliers(self.kind.level), estimator="wald"
+        )
+
+    def first_stage(self) -> "Metric":
+        """Of a complier effect: on the same units, the effect on uptake."""
+        return replace(self, statistic=statistics.first_stage, estimator="")

@@ -1,0 +1,106 @@
+"""The question that an estimate answers, and how a fit becomes the `Estimate` that the record holds."""
+
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from readout.analysis.estimate import Estimation
+from readout.plan.estimators import registered
+from readout.plan.schema import Plan
+from readout.results.estimates import Estimate, MaybeEstimate, NotEstimable, Role
+from readout.stats import sequential
+from readout.stats.fits import Fit, Studentized, p_value
+
+SIDES = {"two-sided": 0, "better": 1, "worse": -1}
+PROPER_NAMES = {
+    **{name: name.title() for name in ("fieller", "lin", "newcombe", "pocock", "wald", "welch")},
+    **{name: name.upper() for name in ("cr2", "cuped", "hc3", "mover")},
+    "obrien-fleming": "O'Brien-Fleming",
+}
+
+
+def _in_prose(method: str) -> str:
+    return " ".join(PROPER_NAMES.get(word, word) for word in method.split())
+
+
+nominal_alpha = cache(sequential.nominal_alpha)
+
+
+@dataclass(frozen=True)
+class Question:
+    """What a group of estimates share: their metric, arms and confidence level."""
+
+    plan: Plan
+    id: str
+    metric: str
+    treatment: str
+    versus: str
+    role: Role
+    alpha: float
+    """What the interval may miss by, at this look."""
+    level: float
+    """What the interval holds, over all looks."""
+    side: int = 0
+    population: str | None = None
+
+    @classmethod
+    def of(cls, plan: Plan, hypothesis: str, alpha: float, fractions: tuple[float, ...]) -> "Question":
+        """`fractions` is the information fraction at each look so far."""
+        it = plan.hypotheses[hypothesis]
+        side = SIDES[it.alternative] * plan.metrics[it.metric].direction
+        # A one-sided test at alpha reads one end of the interval that misses by alpha at each end.
+        missing = min(alpha * (1 + abs(side)), 0.99)
+        now = nominal_alpha(plan.looks.method, fractions, missing) if plan.looks else missing
+        return cls(plan, hypothesis, it.metric, it.treatment, it.versus, it.role, now, 1 - missing, side)
+
+    def sensitivity(self, name: str) -> "Question":
+        """For an estimate that stands beside the main one."""
+        return replace(self, id=f"{self.id}.{name}", role="secondary" if self.role == "primary" else self.role)
+
+    @property
+    def _figure(self) -> dict[str, Any]:
+        return {key: getattr(self, key) for key in ("id", "metric", "treatment", "versus", "role")}
+
+    def impossible(self, reason: str) -> NotEstimable:
+        return NotEstimable(**self._figure, reason=reason)
+
+    def answer(self, found: Estimation, *, fraction: bool = False, **estimand: str) -> MaybeEstimate:
+        return self.estimate(found.fit, found.name, fraction=fraction, **estimand)
+
+    def estimate(self, fit: Fit, method: str, *, fraction: bool = False, **estimand: str) -> MaybeEstimate:
+        value, (lower, upper) = float(fit.estimate), map(float, fit.limits(self.alpha))
+        se, df = (float(fit.se), float(fit.df)) if isinstance(fit, Studentized) else (np.nan, np.nan)
+        if se == 0:
+            return self.impossible(f"the difference is {value:.6g}, but its variance is zero, so it has no interval")
+        if not np.isfinite([value, lower, upper]).all():
+            return self.impossible("too few units, or too few distinct values, for an interval")
+        metric = self.plan.metrics[self.metric]
+        if metric.definition.binary and not (fraction or estimand):
+            lower, upper = np.clip([lower, upper], min(-1, value), max(1, value)).tolist()
+        # A p-value read at several looks is not what it claims to be, so there the limits speak alone.
+        p = np.nan if self.plan.looks else float(p_value(fit, self.side))
+        looks = f" {self.plan.looks.method}" if self.plan.looks else ""
+        fields = {"interval": f"{self.level * 100:.4g}% {_in_prose(method + looks)} interval"}
+        fields |= {"population": self.population} if self.population else {}
+        fields |= {"unit": metric.unit} if metric.unit else {}
+        return Estimate(
+            **self._figure,
+            estimand=self.plan.estimand(self.metric, self.treatment, self.versus, method).model_copy(
+                update=fields | estimand
+            ),
+            method=registered(method),
+            scale="fraction" if fraction else "metric",
+            estimate=value,
+            lower=lower,
+            upper=upper,
+            level=self.level,
+            se=finite(se),
+            df=finite(df),
+            p_value=finite(p),
+        )
+
+
+def finite(value: Any) -> float | None:
+    return float(value) if np.isfinite(value) else None

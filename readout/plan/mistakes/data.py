@@ -1,0 +1,127 @@
+"""Mistakes in the tables about data: the roles of columns, conditions, events and engines."""
+
+from collections.abc import Iterable, Iterator
+from graphlib import CycleError
+
+from readout.errors import listed, nearest
+from readout.plan import roles
+from readout.plan.base import Mistake, Place
+from readout.plan.columns import spelled
+from readout.plan.schema import Plan
+from readout.plan.source import ColumnType
+from readout.plan.spellings import cells_equal_to, same_cells, spellings_of_arms
+
+
+def mistakes(plan: Plan) -> Iterator[Mistake]:
+    for check in (_columns, _condition_values, _events, _engine):
+        yield from check(plan)
+
+
+def _columns(plan: Plan) -> Iterator[Mistake]:
+    try:
+        outcomes = roles.outcomes(plan)
+    except CycleError as cycle:
+        circle = cycle.args[1]
+        yield ("derived", circle[0]), f"expected columns that come before it, found a circle: {listed(circle)}."
+        return
+    for place, column in roles.covariates(plan):
+        if column in outcomes or column == plan.design.arm:
+            what = "an outcome" if column in outcomes else "the arm"
+            yield place, f'expected a column fixed before assignment, found "{column}", which is {what}. Remove it.'
+    for key in ("arm", "block", "cluster", "cluster_errors"):
+        if getattr(plan.design, key) in outcomes:
+            yield ("design", key), "expected a column fixed at assignment, found an outcome. Name another column."
+    yield from _selection_on_outcomes(plan, outcomes)
+    made = {name: rule.makes for name, rule in plan.derived.items()}
+    made |= dict.fromkeys(roles.event_columns(plan), "number")
+    for key in (key for key in ("unit", "assigned_at") if getattr(plan.data, key) in made):
+        yield ("data", key), "expected a column of the data, found one that the plan makes. Name another."
+    for column, why in _type_clashes([*roles.uses(plan), *made.items()]):
+        yield _first_mention(plan.as_written, column) or ("columns", column), why
+
+
+def _selection_on_outcomes(plan: Plan, outcomes: set[str]) -> Iterator[Mistake]:
+    """Removing units by their outcome biases the effect, and the count of them by arm would unblind the study."""
+    telling = roles.emptied_by_outcome(plan)
+    for index, exclusion in enumerate(plan.exclusions):
+        if exclusion.repeats and not plan.data.unit:
+            yield ("exclusions", index, "repeats"), "expected `unit` under [data]. Name the column of unit ids."
+        for condition in exclusion.when or []:
+            if condition.column in (outcomes if condition.missing is None else telling):
+                advice = "Excluding on an outcome biases the effect; give the metric a `cap` instead."
+                found = f'found the outcome "{condition.column}"'
+                yield ("exclusions", index, "when"), f"expected a column fixed before assignment, {found}. {advice}"
+    for name, metric in plan.metrics.items():
+        if metric.missing == "drop" and (columns := telling.intersection(metric.columns)):
+            why = f"{listed(sorted(columns))} is empty for some values of its inputs, so dropping would select on them."
+            yield ("metrics", name, "missing"), f'{why} Use kind = "ratio", or exclude units by the inputs themselves.'
+
+
+def _condition_values(plan: Plan) -> Iterator[Mistake]:
+    """An exclusion may name a stray arm or level in order to remove it, so the data judges those."""
+    known = {name: it.levels for name, it in plan.columns.items() if it.levels} | {plan.design.arm: plan.design.arms}
+    removing = [it for rule in plan.exclusions for it in rule.when or [] if it.test[0] in ("is_", "one_of")]
+    for condition in roles.conditions(plan):
+        levels = known.get(condition.column)
+        if not levels or not condition.named_values or any(condition is it for it in removing):
+            continue
+        cells = {cell for level in levels for cell in same_cells(level)}
+        if condition.column == plan.design.arm:
+            cells.update(*spellings_of_arms(levels).values())
+        for value in (it for it in condition.named_values if cells.isdisjoint(cells_equal_to(it))):
+            place = _first_mention(plan.as_written, spelled(value)) or ("columns", condition.column)
+            expected = f'expected a value of "{condition.column}"'
+            yield place, f'{expected}, found "{spelled(value)}". {nearest(spelled(value), levels)}'
+
+
+def _type_clashes(uses: Iterable[tuple[str, ColumnType]]) -> Iterator[tuple[str, str]]:
+    needs: dict[str, set[str]] = {}
+    for column, needed in uses:
+        needs.setdefault(column, set()).update({needed} - {"auto"})
+    for column, types in needs.items():
+        if len(types) > 1:
+            yield column, f'"{column}" is used as {" and as ".join(sorted(types))}. Give it one use.'
+
+
+def _first_mention(node: object, column: str) -> Place | None:
+    entries = node.items() if isinstance(node, dict) else enumerate(node) if isinstance(node, list) else ()
+    for key, value in entries:
+        if (inner := () if value == column else _first_mention(value, column)) is not None:
+            return (key, *inner)
+    return None
+
+
+def _events(plan: Plan) -> Iterator[Mistake]:
+    made = [*plan.derived, *roles.event_columns(plan)]
+    for name, events in plan.events.items():
+        if not plan.data.unit:
+            yield ("events", name), "expected `unit` under [data], by which events find their unit. Add it."
+        yield from ((("events", name), why) for _, why in _type_clashes(roles.uses_of_events(plan, events)))
+        if events.same_day and not (events.time and plan.data.assigned_at):
+            yield ("events", name, "same_day"), "expected `time` beside it, and `assigned_at` under [data]. Add them."
+        for column, rule in events.columns.items():
+            place = ("events", name, "columns", column)
+            if made.count(column) > 1:
+                yield place, f'expected a new column\'s name, found "{column}" made twice. Rename one.'
+            if rule.days and not (events.time and plan.data.assigned_at):
+                yield place, f"a window needs `assigned_at` under [data] and `time` under [events.{name}]. Add them."
+
+
+def _engine(plan: Plan) -> Iterator[Mistake]:
+    engine = plan.data.engine
+    for place, source in [(("data",), plan.data), *((("events", name), it) for name, it in plan.events.items())]:
+        if engine == "duckdb" and (source.table or source.query):
+            yield place, 'a `table` or `query` needs an engine. Add engine = "sql" or "spark" under [data].'
+        parquet = engine == "spark" and (source.path or "").lower().endswith(".parquet")
+        if engine != "duckdb" and not (source.table or source.query or parquet):
+            also = " or a Parquet file" if engine == "spark" else ""
+            yield place, f'expected a `table` or `query`{also} where engine = "{engine}". Name one.'
+    if engine == "duckdb":
+        return
+    if not plan.data.unit:
+        yield ("data", "engine"), "rows have no order in this engine, so it needs `unit`. Name the column of unit ids."
+    if plan.targeting and plan.targeting.holdout.path:
+        yield ("targeting", "holdout"), "a holdout's file needs the embedded engine. Mark the holdout with a `column`."
+    for index, exclusion in enumerate(plan.exclusions):
+        if exclusion.repeats == "keep-first":
+            yield ("exclusions", index, "repeats"), "rows have no order in this engine. Keep the first in a `query`."

@@ -1,0 +1,146 @@
+"""Mistakes in the design, the hypotheses, the segments and the decision."""
+
+import re
+from collections.abc import Collection, Iterator
+from typing import get_args
+
+from readout.errors import listed, nearest
+from readout.plan.base import Mistake, Place
+from readout.plan.inference import Hypothesis
+from readout.plan.methods import THRESHOLD, MethodName, obstacle
+from readout.plan.schema import Plan
+
+# The ids that stand beside a hypothesis's own.
+SUFFIXES = ("bootstrap", "lift", "cuped", "cace", "first_stage", "uncapped", "unadjusted", "adjusted", "simultaneous")
+
+NOT_FOR_QUANTILES = {
+    "adjust": f"A regression adjusts means, and would change which quantile is estimated. {THRESHOLD}",
+    "cuped": f"Quantiles of an outcome less a covariate are not the outcome's own. {THRESHOLD}",
+    "received": f"The compliers' quantile is no ratio of effects on everyone. {THRESHOLD}",
+    "bootstrap": "A resampled quantile fails under ties, and the rank interval is exact already. Remove it.",
+}
+
+
+def mistakes(plan: Plan) -> Iterator[Mistake]:
+    yield from _design(plan)
+    for name, hypothesis in plan.hypotheses.items():
+        yield from _hypothesis(plan, name, hypothesis)
+    yield from _segments(plan)
+    yield from _decision(plan)
+
+
+def _one_of(place: Place, name: str, valid: Collection[str], kind: str) -> Iterator[Mistake]:
+    if name not in valid:
+        yield place, f'expected one of the plan\'s {kind}, found "{name}". {nearest(name, valid)}'
+
+
+def _design(plan: Plan) -> Iterator[Mistake]:
+    design = plan.design
+    if len(set(design.arms)) != len(design.arms) or len(design.arms) < 2:
+        yield ("design", "allocation"), 'expected two or more distinct arms. List them: arms = ["control", "offer"].'
+        return
+    yield from _one_of(("design", "control"), design.control, design.arms, "arms")
+    if isinstance(design.allocation, dict) and design.arms != list(design.allocation):
+        yield ("design", "arms"), "expected no `arms` beside a known allocation, which names them. Remove it."
+    if design.cluster and design.cluster_errors:
+        yield ("design", "cluster_errors"), "expected `cluster` or `cluster_errors`, found both. Keep one."
+    if design.block_allocation and not design.block:
+        yield ("design", "block_allocation"), "expected `block` beside it. Name the column of blocks."
+    for block, weights in design.block_allocation.items():
+        if set(weights) != set(design.arms):
+            place = ("design", "block_allocation", block)
+            yield place, f"expected a weight for each of {listed(design.arms)}, found {listed(weights)}."
+
+
+def _hypothesis(plan: Plan, name: str, it: Hypothesis) -> Iterator[Mistake]:
+    place = ("hypotheses", name)
+    stem, _, suffix = name.rpartition(".")
+    if stem in plan.hypotheses and suffix in SUFFIXES:
+        yield place, f"expected a name of its own, found the id of one of {stem}'s estimates. Rename it."
+    yield from _one_of((*place, "metric"), it.metric, plan.metrics, "metrics")
+    yield from _one_of((*place, "treatment"), it.treatment, plan.design.arms, "arms")
+    if it.versus != plan.design.control:
+        yield from _one_of((*place, "versus"), it.versus, plan.design.arms, "arms")
+    if it.treatment == it.versus:
+        yield (*place, "treatment"), f'expected two arms, found "{it.versus}" against itself. Change one.'
+    if it.harm_margin is not None and (it.versus != plan.design.control or it.alternative == "worse"):
+        yield (*place, "harm_margin"), 'a guardrail is against the control, and its alternative is not "worse".'
+    if not (metric := plan.metrics.get(it.metric)):
+        return
+    if it.harm_margin is not None and "better" not in plan.as_written["metrics"][it.metric]:
+        advice = 'Add better = "lower" or better = "higher", so that a harm is not read as a gain.'
+        yield ("metrics", it.metric), f"expected `better` on a guardrail's metric, found none. {advice}"
+    if metric.definition.binary and (margin := it.harm_margin or 0) >= 1:
+        advice = f"For {margin:g} point{'s' * (margin != 1)}, write {margin / 100:g}."
+        yield (*place, "harm_margin"), f"expected less than 1 on a proportion, found {margin:g}. {advice}"
+    if metric.among:
+        yield (*place, "metric"), f'"{it.metric}" has `among`, so it is descriptive. Test a metric of all units.'
+    situation = plan.situation(it.metric, adjusted=it.regressed)
+    if reason := obstacle(it.method, situation):
+        if methods := [method for method in get_args(MethodName) if not obstacle(method, situation)]:
+            expected = f"expected {listed(methods)} for this metric and design"
+            yield (*place, "method"), f'{expected}, found "{it.method}". {reason}'
+        else:
+            yield (*place, "metric"), f"expected no {metric.kind} in this design. {reason}"
+    if metric.definition.order_statistic:
+        given = {"adjust": it.regressed, "cuped": it.cuped, "received": it.received, "bootstrap": it.bootstrap}
+        for key in (key for key, present in given.items() if present):
+            yield (*place, key), f"expected no `{key}` on a {metric.kind}. {NOT_FOR_QUANTILES[key]}"
+
+
+def _segments(plan: Plan) -> Iterator[Mistake]:
+    if not (segments := plan.segments):
+        return
+    for name in segments.metrics:
+        yield from _one_of(("segments", "metric"), name, plan.metrics, "metrics")
+        if not (metric := plan.metrics.get(name)):
+            continue
+        situation = plan.situation(name, adjusted=segments.regressed or bool(segments.cuped))
+        if metric.among:
+            yield ("segments", "metric"), f'"{name}" has `among`, so it is descriptive. Name a metric of all units.'
+        elif metric.definition.order_statistic:
+            why = "The interaction test needs standard errors, which a quantile's rank interval does not give."
+            yield ("segments", "metric"), f'expected no {metric.kind}, found "{name}". {why} {THRESHOLD}'
+        elif reason := obstacle(segments.method, situation):
+            yield ("segments", "method"), f'expected a method that fits "{name}", found "{segments.method}". {reason}'
+    if len(set(segments.metrics)) < len(segments.metrics):
+        yield ("segments", "metric"), "expected each metric once. Remove the repeat."
+    if not segments.columns or len(set(segments.columns)) < len(segments.columns):
+        yield ("segments",), "expected one or more columns in `dimensions` and `exploratory`, each named once."
+
+
+def _deciding(plan: Plan) -> Iterator[Mistake]:
+    tests = {name: it for name, it in plan.hypotheses.items() if it.role != "guardrail"}
+    if not plan.deciding and (tests or plan.decision.cost is not None):
+        yield ("hypotheses",), f'expected a hypothesis on "{plan.decision.metric}" against the control, to decide on.'
+    for name in plan.deciding.values():
+        if plan.hypotheses[name].alternative == "worse":
+            advice = "A test for harm alone cannot show a gain. Remove it, or make this a guardrail with `harm_margin`."
+            yield ("hypotheses", name, "alternative"), f'expected no "worse" on a hypothesis that decides. {advice}'
+    # The order of keys means nothing, so only numbered names such as H1 and H2 say which hypothesis is first.
+    leading = {name: it for name, it in tests.items() if it.role == "primary"} or tests
+    stems = {re.sub(r"\d+(\D.*)?$", "", name) if re.search(r"\d", name) else name for name in leading}
+    metrics = {it.metric for it in leading.values()}
+    if len(metrics) > 1 and len(stems) > 1 and "metric" not in plan.as_written.get("decision", {}):
+        advice = "Name it as `metric` under [decision], or number the hypotheses H1, H2."
+        yield ("decision", "metric"), f"expected one metric that decides, found {listed(sorted(metrics))}. {advice}"
+
+
+def _decision(plan: Plan) -> Iterator[Mistake]:
+    decision = plan.decision
+    used = {hypothesis.family for hypothesis in plan.hypotheses.values()} - {"none"}
+    for family in plan.families:
+        yield from _one_of(("families", family), family, used, "families")
+    tested = {hypothesis.metric for hypothesis in plan.hypotheses.values()}
+    if "metric" in decision.model_fields_set and decision.metric not in tested:
+        yield from _one_of(("decision", "metric"), decision.metric, tested, "tested metrics")
+    elif all({it.treatment, it.versus} <= set(plan.design.arms) for it in plan.hypotheses.values()):
+        yield from _deciding(plan)
+    if isinstance(decision.cost, dict) and set(decision.cost) != set(plan.design.treatments):
+        expected = listed(plan.design.treatments)
+        yield ("decision", "cost"), f"expected a cost for each of {expected}, found {listed(decision.cost)}."
+    if decision.cost is None and (decision.cost_grid or decision.margin):
+        yield ("decision",), "expected `cost` beside `cost_grid` or `margin`. Add the cost of treating one unit."
+    metric = plan.metrics.get(decision.metric)
+    if decision.cost is not None and metric and not metric.definition.unit_average:
+        yield ("decision", "cost"), f"a cost per unit cannot be set against a {metric.kind}. Decide on a mean."
