@@ -12,7 +12,7 @@ METHODS = ("fit", "predict", "get_params", "set_params")
 
 
 def learner_for(model: Model, folder: Path, seed: int, features: Features) -> Learner:
-    from sklearn.base import ClassifierMixin  # Late, so that the workers can start first.
+    from sklearn.base import ClassifierMixin  # late, since scikit-learn is slow to import
 
     reference = model.learner or ""
     kind = resolve(reference, folder)

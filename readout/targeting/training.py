@@ -16,19 +16,19 @@ from readout.plan.targeting import Model
 from readout.results.targeting import Trial
 from readout.stats.resampling import Floats, Ints, Mask
 from readout.targeting.features import Features
-from readout.targeting.fitting import Fitted, Job, Learner, suits_threads
+from readout.targeting.fitting import Fitted, Job, Learner
 from readout.targeting.learners import learner_for
 from readout.targeting.parts import Part
 from readout.targeting.setting import Setting
 from readout.targeting.value import Evidence
-from readout.targeting.workers import Workers
+from readout.targeting.workers import run_all
 
 MORE_TRAINING_ROWS = "Use fewer `folds` or a smaller holdout under [targeting], or collect more data."
 
 
 def fold_of(units: int, cluster: Ints | None, folds: int, seed: int) -> Ints:
     """Each unit's fold, as scikit-learn's shuffled KFold gives it. A cluster stays whole."""
-    from sklearn.model_selection import KFold  # Late, so that the workers can start first.
+    from sklearn.model_selection import KFold  # late, since scikit-learn is slow to import
 
     member = np.arange(units) if cluster is None else np.unique(cluster, return_inverse=True)[1]
     fold = np.empty(member.max() + 1, dtype=np.int64)
@@ -75,23 +75,20 @@ class Trainer:
                 crossed[source] = crossed.get(source, False) or out_of_fold or part.target == "doubly-robust"
                 if out_of_fold and part.target != "doubly-robust":
                     everywhere.add(source)
-        with Workers() as workers:
-            fits = sum(len(candidates(it.model)) for it in crossed if not suits_threads(it.model.learner or ""))
-            workers.expect(fits * len(self.rows))
-            for part in crossed:
-                self._learner(part)
-            for second_stage in (False, True):
-                if stage := {part: it for part, it in crossed.items() if bool(part.first_stage) == second_stage}:
-                    self._tune(workers, [part for part in stage if len(candidates(part.model)) > 1])
-                    self._fit(workers, stage, everywhere, feeding)
+        for part in crossed:
+            self._learner(part)
+        for second_stage in (False, True):
+            if stage := {part: it for part, it in crossed.items() if bool(part.first_stage) == second_stage}:
+                self._tune([part for part in stage if len(candidates(part.model)) > 1])
+                self._fit(stage, everywhere, feeding)
 
     def best_trial(self, part: Part) -> Trial:
         return min(self.trials[part], key=lambda trial: trial.cv_error)
 
-    def _tune(self, workers: Workers, parts: list[Part]) -> None:
+    def _tune(self, parts: list[Part]) -> None:
         planned = [(part, served, job) for part in parts for served, job in self._tuning_jobs(part)]
         errors: dict[tuple[Part, int], list[float]] = {}
-        results = workers.run("Tuning models", [job for *_, job in planned]) if planned else []
+        results = run_all("Tuning models", [job for *_, job in planned]) if planned else []
         for (part, served, job), done in zip(planned, results, strict=True):
             actual = job.target[job.predict_on]
             for candidate, stage in served:
@@ -120,7 +117,7 @@ class Trainer:
             for settings, served in fits.values():
                 yield served, replace(fold, settings=settings)
 
-    def _fit(self, workers: Workers, stage: Mapping[Part, bool], everywhere: set[Part], feeding: set[Part]) -> None:
+    def _fit(self, stage: Mapping[Part, bool], everywhere: set[Part], feeding: set[Part]) -> None:
         jobs: dict[tuple[Part, int | None], Job] = {}
         for part in stage:
             jobs[part, None] = replace(
@@ -132,7 +129,7 @@ class Trainer:
                 jobs[part, fold] = replace(self._job(part, fold), predict_on=None if part in everywhere else inside)
         # The largest first, so that the cores finish together.
         order = sorted(jobs, key=lambda key: -int(jobs[key].fit_on.sum()))
-        for (part, at), done in zip(order, workers.run("Fitting models", [jobs[key] for key in order]), strict=True):
+        for (part, at), done in zip(order, run_all("Fitting models", [jobs[key] for key in order]), strict=True):
             predicted = done.predictions[0]
             if done.fitted:
                 if part in feeding:

@@ -1,6 +1,7 @@
 import io
 import os
 import pty
+import re
 import time
 
 import pytest
@@ -12,13 +13,12 @@ from readout import progress
 def switched_on(monkeypatch):
     monkeypatch.delenv(progress.SWITCH, raising=False)
     monkeypatch.setenv("TERM", "xterm")
-    monkeypatch.setattr(progress, "_watchers", [])
+    monkeypatch.setattr(progress, "_streams", [])
 
 
-def slow_work(until):
-    with progress.task("Resampling", 4) as task:
+def slow_work(until, label="Resampling"):
+    with progress.task("Computing"), progress.task(label, 4) as task:
         task.advance()
-        task.started -= progress.PATIENCE_SECONDS
         deadline = time.monotonic() + 30
         while not until() and time.monotonic() < deadline:
             time.sleep(0.05)
@@ -32,15 +32,19 @@ def test_a_log_gets_a_plain_line_on_standard_error(capfd):
     assert not any(it.out or "\x1b" in it.err for it in captured)
 
 
-def test_a_terminal_is_drawn_on_and_wiped():
+def test_a_terminal_is_drawn_on_below_the_cursor_and_wiped():
     screen, terminal = pty.openpty()
-    drawn = []
+    drawn = bytearray()
     with os.fdopen(terminal, "w") as stream:
         with progress.shown_on(stream):
-            slow_work(lambda: drawn.append(os.read(screen, 999)) or drawn)
-        assert b"Resampling 1 of 4" in drawn[0]
-        assert os.read(screen, 999).endswith(b"\x1b[K \x1b[2m\x1b[0m\x1b[?7h\x1b8")
+            slow_work(lambda: drawn.extend(os.read(screen, 9_999)) or b"1 of 4" in drawn, "Reading [red]\x07.csv")
+        print("end", end="", file=stream, flush=True)
+        while not drawn.endswith(b"end"):
+            drawn.extend(os.read(screen, 9_999))
     os.close(screen)
+    assert b"Reading [red].csv 1 of 4" in drawn
+    # The cursor is saved before anything is drawn. At the end the line is erased, and the cursor restored.
+    assert re.fullmatch(rb"(\x1b[DM])*\x1b7\r\n.*\x1b\[2K\x1b8end", drawn, re.DOTALL)
 
 
 def test_quick_work_shows_nothing():

@@ -133,11 +133,20 @@ def test_a_second_process_changes_no_score(tmp_path, monkeypatch):
     monkeypatch.setattr(workers, "cpu_count", lambda: 1)
     alone = selected(ranking_plan({"learner": "mine:Noisy"}), FRAME, tmp_path)
     monkeypatch.setattr(workers, "cpu_count", lambda: 2)
-    monkeypatch.setattr(workers, "ROWS_WORTH_A_PROCESS", 0)
+    monkeypatch.setattr(workers, "ROWS_WORTH_PROCESSES", 0)
     shared = selected(ranking_plan({"learner": "mine:Noisy", "settings": {"meet_in": str(meeting)}}), FRAME, tmp_path)
     assert len(list(meeting.iterdir())) == 2
     assert alone[0] == shared[0]
     assert alone[1].score("it", FRAME, KEY)["offer"].tolist() == shared[1].score("it", FRAME, KEY)["offer"].tolist()
+
+
+def test_a_learner_that_cannot_be_pickled_is_fitted_in_this_process(tmp_path, monkeypatch):
+    (tmp_path / "mine.py").write_text(NOISY)
+    (tmp_path / "locked.py").write_text(NOISY.replace("self.mean_ =", "self.rows_ = (it for it in X); self.mean_ ="))
+    plain = selected(ranking_plan({"learner": "mine:Noisy"}), FRAME, tmp_path)[0]
+    monkeypatch.setattr(workers, "cpu_count", lambda: 2)
+    monkeypatch.setattr(workers, "ROWS_WORTH_PROCESSES", 0)
+    assert selected(ranking_plan({"learner": "locked:Noisy"}), FRAME, tmp_path)[0].scores_sha256 == plain.scores_sha256
 
 
 def test_what_is_not_an_estimator_class_is_never_called(tmp_path):
