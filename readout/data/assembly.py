@@ -50,10 +50,12 @@ class Tables:
 
     @cached_property
     def identity(self) -> DataIdentity:
+        """Each table's row count and column digests, to which a recording is bound."""
         return DataIdentity(tables={section: table.identity() for section, table in self.tables.items()})
 
     @cached_property
     def hashes(self) -> dict[str, str]:
+        """Each file's SHA-256, by the name of its section."""
         return {section: files.file_sha256(file) for section, file in self.files.items()}
 
     def assembled(self) -> tuple[Frame, Columns]:
@@ -87,6 +89,7 @@ class Tables:
         return frame, columns
 
     def _repeated(self, columns: Columns, rule: str | None) -> nw.Expr:
+        """Whether a `repeats` exclusion removes the row: any row of a repeated id, or any but its first."""
         data = self.plan.data
         unit = columns.aliases[data.unit or ""]
         remaining = nw.col("_removed").is_null().cast(nw.Int32)

@@ -16,12 +16,15 @@ COMPARISONS = {"above": operator.gt, "at_least": operator.ge, "below": operator.
 
 
 def number_label(values: nw.Expr) -> nw.Expr:
+    """Numbers as text, with no decimal point after a whole one."""
     whole = (values == values.floor()) & (values.abs() < 1e15)
     return nw.when(whole).then(values.cast(nw.Int64).cast(nw.String)).otherwise(values.cast(nw.String))
 
 
 @dataclass
 class Columns:
+    """The plan's name for each column of a frame, with its alias there and its type."""
+
     aliases: dict[str, str] = field(default_factory=dict)
     types: dict[str, ColumnType] = field(default_factory=dict)
 
@@ -39,7 +42,7 @@ class Columns:
         return number_label(self[name]) if self.types[name] == "number" else self[name].cast(nw.String)
 
     def holds(self, conditions: list[Condition]) -> nw.Expr:
-        """Null where an empty cell leaves it open."""
+        """Whether all the conditions hold. It is null where an empty cell leaves that open."""
         return reduce(operator.and_, map(self._holds, conditions))
 
     def _holds(self, condition: Condition) -> nw.Expr:
@@ -79,6 +82,7 @@ class Columns:
         return values.alias(self.aliases[name]) if others else None
 
     def derived(self, rule: Derived) -> tuple[nw.Expr, ColumnType]:
+        """A derived column's values and type."""
         return self._derived(rule), rule.makes
 
     def _derived(self, rule: Derived) -> nw.Expr:

@@ -37,7 +37,7 @@ def connect() -> tuple[duckdb.DuckDBPyConnection, Path]:
 
 @contextmanager
 def resource_errors() -> Iterator[None]:
-    """Running out of memory or of disk is the user's to mend, and so gets a plain error."""
+    """Turn running out of memory or of disk, which is the user's to mend, into a plain error."""
     try:
         yield
     except (duckdb.OutOfMemoryException, OSError, duckdb.IOException) as error:

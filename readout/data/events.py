@@ -73,6 +73,7 @@ def _any(table: Table, frame: Frame) -> bool:
 
 
 def _start(units: Table, assigned_at: str | None, events: Events) -> nw.Expr:
+    """When each unit's window opens."""
     if not assigned_at:
         return nw.lit(0)
     start = units.columns[assigned_at]
@@ -88,6 +89,7 @@ def _through(events: Events, last_event: datetime | None) -> datetime | None:
 
 
 def _counted(log: Table, rule: EventColumn, time: nw.Expr | None) -> nw.Expr:
+    """Whether an event meets the column's conditions and lies in its unit's window."""
     counted = log.columns.holds(rule.where) if rule.where else nw.lit(True)
     if time is None:
         return counted
@@ -96,6 +98,7 @@ def _counted(log: Table, rule: EventColumn, time: nw.Expr | None) -> nw.Expr:
 
 
 def _facts(log: Table, events: Events, where: str) -> dict[str, Any]:
+    """The number of events, the largest size of each amount, and the last time. An event with no time is refused."""
     amounts = [rule.of for rule in events.columns.values() if rule.of]
     asked = {"rows": nw.len()} | {log.columns.aliases[name]: log.columns[name].abs().max() for name in amounts}
     if events.time:

@@ -49,6 +49,7 @@ def absence(plan: Plan, folder: Path, data_folders: Sequence[Path]) -> DataMissi
 
 
 def file_sha256(file: Path) -> str:
+    """The SHA-256 of the file's bytes, in hexadecimal."""
     with file.open("rb") as stream:
         return hashlib.file_digest(stream, "sha256").hexdigest()
 

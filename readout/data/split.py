@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from readout.data import variables
 from readout.data.engines import Frame
-from readout.data.streamed import ID_ORDER, Reader, Streamed
+from readout.data.streamed_rows import ID_ORDER, Reader, Streamed
 from readout.data.units import Units
 from readout.data.views import Rows, Training
 from readout.errors import DataError

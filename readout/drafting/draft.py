@@ -75,14 +75,14 @@ def _gates(choices: Choices) -> Iterator[str]:
 
 
 def _metric(choices: Choices, name: str) -> Iterator[str]:
-    glance = choices.survey.columns[name] if choices.survey else None
+    profile = choices.survey.columns[name] if choices.survey else None
     yield f"[metrics.{toml_key(name)}]"
-    if glance:
-        yield f'kind = "{"proportion" if glance.binary else "mean"}"'
+    if profile:
+        yield f'kind = "{"proportion" if profile.binary else "mean"}"'
     else:
         yield 'kind = "mean"  # or "proportion", for a column of 0 and 1'
     yield f"column = {toml_text(name)}"
     if re.search(r"(?i)churn|unsub|cancel|complain|bounce|refund|error|latency", name):
         yield 'better = "lower"'
-    if glance and glance.empty:
-        yield f'# missing = "drop"  # or "zero": {glance.empty:,} empty cells halt the study until you choose'
+    if profile and profile.empty:
+        yield f'# missing = "drop"  # or "zero": {profile.empty:,} empty cells halt the study until you choose'

@@ -2,8 +2,8 @@
 
 import re
 
-from readout.data.glance import Look
-from readout.data.reading.headers import folded
+from readout.data.profile import FileProfile
+from readout.data.reading.headers import normalized
 from readout.errors import ReadoutError, nearest
 from readout.plan.base import MOST_ARMS, natural_order
 from readout.progress import task
@@ -25,10 +25,10 @@ def _has_word(name: str, pattern: str) -> bool:
     return any(re.fullmatch(pattern, word.lower()) for word in words)
 
 
-class Survey(Look):
+class Survey(FileProfile):
     def named(self, name: str) -> str:
         """The column that the user means, as the file spells it."""
-        alike = [column for column in self.columns if folded(column) == folded(name)]
+        alike = [column for column in self.columns if normalized(column) == normalized(name)]
         if name not in self.columns and len(alike) != 1:
             remedy = nearest(name, self.columns)
             raise ReadoutError.at(self.file.name, expected=f'a column named "{name}"', found="none", remedy=remedy)
@@ -36,15 +36,15 @@ class Survey(Look):
 
     def arms(self, column: str) -> list[str]:
         """In an order that tells nothing of their sizes."""
-        glance = self.columns[column]
-        if len(glance.levels) < 2:
+        profile = self.columns[column]
+        if len(profile.levels) < 2:
             raise ReadoutError.at(
                 f'{self.file.name}, column "{column}"',
                 expected=f"2 to {MOST_ARMS} arms",
-                found=f"{glance.distinct:,}",
+                found=f"{profile.distinct:,}",
                 remedy="Name the column that holds each unit's arm with --arm.",
             )
-        return sorted(glance.levels, key=natural_order)
+        return sorted(profile.levels, key=natural_order)
 
     def could_be_arm(self) -> list[str]:
         few = [name for name, it in self.columns.items() if len(it.levels) >= 2]

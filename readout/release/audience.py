@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 import narwhals as nw
 import pyarrow as pa
 
+from readout.data.audience import AudienceTable
 from readout.data.columns import MISSING_LEVEL
-from readout.data.roster import Roster
 from readout.data.units import Units
 from readout.errors import ReadoutError, nearest
 from readout.plan import roles
@@ -49,7 +49,7 @@ class Request:
 class Audience:
     rule: Rule
     aggregate: str
-    roster: Roster
+    roster: AudienceTable
     sizes: dict[tuple[str, str], int]
     """Of those released, by segment and treatment, counted from the rows."""
     held_back: int
@@ -77,7 +77,7 @@ def drawn(runner: Runner, request: Request, earlier: Sequence[Kept]) -> Audience
         raise ReadoutError.at("--hold-back", expected="a share below 1", found=f"{share:g}", remedy=remedy)
     carried = (name for release in earlier for name in release.suppress_by)
     suppress_by = sorted({name for name in (stated.suppress, request.suppress, *carried) if name})
-    roster = Roster(_described(_units_with(runner, by, suppress_by), by, suppress_by, share))
+    roster = AudienceTable(_described(_units_with(runner, by, suppress_by), by, suppress_by, share))
     segments = _segments(roster.levels(MOST_SEGMENTS + 1), request.merge)
     members_before = (batch for release in earlier for batch in release.members())
     suppressed = roster.draw(_assigned(runner, frozen, policy), segments, members_before)
@@ -129,7 +129,7 @@ def _units_with(runner: Runner, by: str | None, suppress: list[str]) -> Units:
 
 
 def _described(units: Units, by: str | None, suppress: list[str], share: float) -> Iterator[pa.RecordBatch]:
-    """Every unit, as a `Roster` takes it."""
+    """Every unit, as an `AudienceTable` takes it."""
     plan = units.plan
     frame = units.frame.select(
         key=nw.col("_key"),

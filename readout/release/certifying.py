@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import pyarrow as pa
 
 from readout.commitments.plan import deviations
-from readout.data.roster import Flight, Overlap
+from readout.data.audience import Flight, Overlap
 from readout.errors import ReadoutError
 from readout.lifecycle import concluding
 from readout.record import maintenance

@@ -12,7 +12,7 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 
 from readout.data.engines import Frame
-from readout.data.streamed import Streamed
+from readout.data.streamed_rows import Streamed
 from readout.errors import ReadoutError, nearest
 from readout.results.targeting import Rule
 from readout.stats.hashing import PRIME, seeded_hash

@@ -30,7 +30,7 @@ def require_passed(workspace: Workspace, gates: Gates) -> None:
 
 def _require_other_units(variant: Workspace, study: Workspace) -> None:
     """Any holdout that is drawn from the study's own units would evaluate them with no line in its ledger."""
-    from readout.data.overlap import same_experiment
+    from readout.data.linkage import same_experiment
 
     try:
         own = bool(study.plan.targeting) and same_experiment(study.computation.units, variant.computation.units)

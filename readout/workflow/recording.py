@@ -52,7 +52,7 @@ def _write_gates(workspace: Workspace, record: Record, gates: Gates) -> None:
     """They bind the study to its data, and on data that has grown they begin the next look."""
     tables = workspace.computation.tables
     if last := looks.outgrown(workspace.plan, record, tables.identity):
-        from readout.data.growth import changes_since
+        from readout.data.appends import changes_since
 
         record.append("look", archived(record), look=record.look + 1, changes=changes_since(last, tables) or None)
         workspace.grown = False

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from readout.data.earlier import read_earlier
+from readout.data.historical import read_historical
 from readout.errors import PlanError
 from readout.plan import roles
 from readout.plan.rehearsal import Assumed, Rehearsal
@@ -40,7 +40,7 @@ def earlier_rows(plan: Plan, folder: Path, data_folders: Sequence[Path]) -> pd.D
         return None
     ours = {plan.design.arm, plan.data.unit, *(name for name, it in plan.rehearsal.columns.items() if it.described)}
     wanted = {name: kind for name, kind in column_types(plan).items() if name not in ours}
-    rows = read_earlier(plan, plan.rehearsal.earlier, folder, data_folders, wanted)
+    rows = read_historical(plan, plan.rehearsal.earlier, folder, data_folders, wanted)
     moved = [name for name in plan.derived if name in plan.rehearsal.columns and name not in ours]
     ready = [name for name in moved if set(rules.inputs(plan, [name])) <= set(rows)]
     return rows.assign(**{name: rules.column(plan, rows, name) for name in ready})

@@ -163,7 +163,7 @@ def test_targeting_in_buckets_with_a_learner_that_only_this_process_can_import(e
 
 
 def test_cuts_are_found_by_bins_as_in_memory(engine, study_on, monkeypatch):
-    monkeypatch.setattr("readout.data.stored.FEW_ROWS", 200)
+    monkeypatch.setattr("readout.data.stored_sample.FEW_ROWS", 200)
     everyone = study_on(engine, streaming.tables(), streaming.customers(1_000)).computation.split.everyone()
 
     def columns(rows):

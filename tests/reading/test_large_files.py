@@ -11,7 +11,7 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from readout.data.glance import Look
+from readout.data.profile import FileProfile
 from readout.data.reading import conversion, read_frame, read_table, working_copy
 from readout.data.reading.headers import HEAD_ROWS
 from readout.errors import DataError
@@ -108,7 +108,7 @@ def test_a_nan_in_one_column_does_not_become_the_maximum_of_another(connection, 
 def test_a_first_look_sees_past_the_first_rows(tmp_path):
     rows = [f"a,{row // 4},{row // 4},," for row in range(2_000)] + ["b,0,999,7.5,", "c,1,998,8,"]
     (file := tmp_path / "data.csv").write_text("\n".join(["arm,shared,store,late,blank", *rows]))
-    arm, shared, store, late, blank = Look(Source(path=file.name), file).columns.values()
+    arm, shared, store, late, blank = FileProfile(Source(path=file.name), file).columns.values()
     assert arm.levels == ["a", "b", "c"]
     assert (shared.lies_within(arm), store.lies_within(arm), store.distinct) == (False, True, 502)
     assert (late.numeric, late.empty, blank.numeric, blank.levels) == (True, 2_000, False, [])

@@ -9,7 +9,7 @@ import pytest
 
 from fixtures import offers
 from fixtures.project import Project
-from readout.data import roster
+from readout.data import audience as audience_table
 from readout.release import Request, releasing
 from readout.workflow.runner import open_study
 
@@ -158,7 +158,7 @@ def test_a_plan_with_no_ids_card_or_audience_releases_its_winner_by_row(tmp_path
 
 
 def test_a_later_release_keeps_out_those_suppressed_or_held_back_before_in_every_batch(project, monkeypatch):
-    monkeypatch.setattr(roster, "BATCH_ROWS", 300)
+    monkeypatch.setattr(audience_table, "BATCH_ROWS", 300)
     project.save(rows := customers().assign(opted_out=lambda it: (it.customer_id % 10 == 0).astype(int)))
     first, _ = releasing.release(open_study(project.folder), Request("mailer", suppress="opted_out", hold_back=0.2))
     assert len((project.record / ".released/1/members.json").read_text().splitlines()) >= 3

@@ -15,7 +15,7 @@ from fixtures.studies import computation, computed, plan_of
 from readout import targeting
 from readout.data import split
 from readout.data.engines import embedded
-from readout.data.stored import Stored
+from readout.data.stored_sample import StoredSample
 from readout.errors import DataError
 from readout.plan.load import from_tables
 from readout.record.canonical import differences, result_bytes
@@ -30,7 +30,7 @@ quick = settings(max_examples=15, derandomize=True, deadline=None, database=None
 @pytest.fixture(autouse=True)
 def small_batches(monkeypatch):
     monkeypatch.setattr(embedded, "BATCH_ROWS", 256)
-    monkeypatch.setattr("readout.data.stored.FEW_ROWS", 150)
+    monkeypatch.setattr("readout.data.stored_sample.FEW_ROWS", 150)
 
 
 def selected(rows=ROWS, plan=None, **keys):
@@ -75,7 +75,7 @@ def in_engine(columns):
     def look_up(batch):
         return {name: columns[name][batch["c0"].to_numpy().astype(int)] for name in names}
 
-    return Stored.made(engine, frame, look_up, columns)
+    return StoredSample.made(engine, frame, look_up, columns)
 
 
 @quick

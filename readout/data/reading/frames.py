@@ -19,6 +19,7 @@ Values = Any
 
 
 def open_frame(frame: Any, request: Request) -> RawTable:
+    """Open a pandas table, or anything that gives an Arrow stream."""
     header, columns = _columns(frame, request.origin)
     return RawTable(
         header, request.origin, lambda places: cells_of([columns[at] for at in places], request.row, request)

@@ -17,7 +17,7 @@ Row = Sequence[str]
 
 
 @lru_cache(maxsize=4096)
-def folded(name: str) -> str:
+def normalized(name: str) -> str:
     """A name's normal form: the same for "Customer Id" and "customer_id", but not for "q1_2" and "q12"."""
     words = unicodedata.normalize("NFC", name).casefold().strip()
     return re.sub(r"(?<=\D) | (?=\D)", "", re.sub(r"[\s_]+|(?<=\w)-(?=[^\W\d])", " ", words)) or words
@@ -29,12 +29,14 @@ def extent(row: Row) -> int:
 
 
 def names_in(header: Row) -> list[str]:
+    """The filled cells of a header."""
     return [name.strip() for name in header if name.strip()]
 
 
 def count_named(row: Row, wanted: Collection[str]) -> int:
-    present = set(map(folded, row)) if wanted else set()
-    return sum(folded(name) in present for name in wanted)
+    """How many of the wanted names the row holds."""
+    present = set(map(normalized, row)) if wanted else set()
+    return sum(normalized(name) in present for name in wanted)
 
 
 def header_index(rows: Sequence[Row], wanted: Collection[str]) -> int:
@@ -64,9 +66,9 @@ def positions(table: RawTable, wanted: Sequence[str]) -> list[int]:
     exact, loose, found = defaultdict(list), defaultdict(list), dict[int, str]()
     for index, cell in enumerate(table.header):
         exact[cell.strip()].append(index)
-        loose[folded(cell)].append(index)
+        loose[normalized(cell)].append(index)
     for name in wanted:
-        places = exact[name.strip()] or loose[folded(name)]
+        places = exact[name.strip()] or loose[normalized(name)]
         if not places:
             raise _missing(name, table, wanted)
         if len(places) > 1:

@@ -14,6 +14,8 @@ from readout.data.reading.sql import path_literal
 
 
 def open_parquet(file: Path, request: Request) -> RawTable:
+    """Read the header. The selected columns are a query on the file itself."""
+
     @contextmanager
     def reporting_damage() -> Iterator[None]:
         try:

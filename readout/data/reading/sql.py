@@ -11,15 +11,17 @@ KEY_DIGITS = r"0|[1-9]\d{0,17}"
 
 
 def literal(text: str) -> str:
+    """Text as an SQL string."""
     return "('" + text.replace("'", "''").replace("\0", "' || chr(0) || '") + "')"
 
 
 def identifier(name: str) -> str:
+    """A name as an SQL identifier."""
     return '"' + name.replace('"', '""') + '"'
 
 
 def path_literal(file: Path) -> str:
-    """DuckDB takes every path for a pattern."""
+    """A path as an SQL string, escaped because DuckDB takes every path for a pattern."""
     return literal(glob.escape(str(file.absolute())))
 
 
@@ -36,6 +38,7 @@ def trimmed(text: str) -> str:
 
 
 def null_among(value: str, codes: list[str]) -> str:
+    """The value, or NULL where it is one of these SQL constants."""
     return f"CASE WHEN {value} IN ({', '.join(codes)}) THEN NULL ELSE {value} END" if codes else value
 
 

@@ -9,6 +9,7 @@ from readout.data.reading.request import Cells, RawTable, Request
 
 
 def open_stata(file: Path, request: Request) -> RawTable:
+    """Read the whole file as codes. Labels are read only for the columns that are wanted as text."""
     import pandas as pd
 
     def read(kind: str, **options: Any) -> Any:

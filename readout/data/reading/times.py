@@ -18,6 +18,7 @@ _ORDERS = ("day-first", "month-first")
 
 
 def is_iso(text: str) -> str:
+    """SQL for whether a cell is a valid ISO time that DuckDB's own cast reads rightly."""
     return f"({matches(text, _ISO)} AND TRY_CAST({text} AS TIMESTAMP) IS NOT NULL)"
 
 

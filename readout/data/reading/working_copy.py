@@ -38,4 +38,5 @@ def private_file(connection: duckdb.DuckDBPyConnection) -> tuple[Path, Callable[
 
 
 def scan_of(file: Path) -> str:
+    """A query for a Parquet file's rows, and `_row`."""
     return f"SELECT *, file_row_number AS _row FROM read_parquet({path_literal(file)}, hive_partitioning = false)"

@@ -1,4 +1,4 @@
-"""The earlier file that a rehearsal draws its units from."""
+"""Historical data: the plan's `earlier` file, from which a rehearsal resamples its units."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -14,10 +14,10 @@ from readout.plan.schema import Plan
 from readout.plan.source import ColumnType, Source
 
 
-def read_earlier(
+def read_historical(
     plan: Plan, path: str, folder: Path, data_folders: Sequence[Path], wanted: Mapping[str, ColumnType]
 ) -> pd.DataFrame:
-    """Those of the wanted columns that the file has."""
+    """Those of the wanted columns that the file has. The study's own data is refused, so a rehearsal stays blind."""
     source = Source(
         path=path, **plan.data.model_dump(include={"sheet", "header_rows", "missing_values", "decimal", "dates"})
     )

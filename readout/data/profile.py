@@ -1,4 +1,4 @@
-"""A first look at a file that has no plan yet. No outcome is seen by arm."""
+"""Profiles of the columns in a file that has no plan yet. No outcome is seen by arm."""
 
 import re
 from collections import Counter
@@ -24,7 +24,7 @@ _FIGURE = re.compile(rf"(?i){_DRESS}\d[\d.,'’\s]*+(?:e[+-]?\d+)?{_DRESS}|true|
 
 
 @dataclass(frozen=True)
-class Glance:
+class ColumnProfile:
     """One column, as text. Each fact is found when it is first asked for, and from the first rows if they settle it."""
 
     name: str
@@ -36,10 +36,12 @@ class Glance:
 
     @cached_property
     def empty(self) -> int:
+        """The number of empty cells."""
         return _count(self.table) - _count(self._filled())
 
     @cached_property
     def distinct(self) -> int:
+        """The number of distinct values."""
         return _count(self._filled().distinct())
 
     @cached_property
@@ -58,6 +60,7 @@ class Glance:
 
     @property
     def binary(self) -> bool:
+        """Whether every value is a yes or a no, such as 0 and 1."""
         return bool(self.levels) and all(truth_of(level) is not None for level in self.levels)
 
     @property
@@ -65,8 +68,8 @@ class Glance:
         """Whether it begins with fractions that seldom repeat."""
         return len({cell for cell in self.head if cell and "." in cell}) > 0.9 * _HEAD_ROWS and self.numeric
 
-    def lies_within(self, arms: "Glance") -> bool:
-        """Whether none of its values is in two arms."""
+    def lies_within(self, arms: "ColumnProfile") -> bool:
+        """Whether it is nested within the arms, as a cluster is: none of its values is in two."""
         pairs = {(cell, arm) for cell, arm in zip(self.head, arms.head, strict=True) if cell and arm}
         if len(pairs) > len(dict(pairs)):
             return False
@@ -74,7 +77,7 @@ class Glance:
         return not _count(cells.aggregate("min(arm) != max(arm) AS spans", "cell").filter("spans"))
 
 
-class Look:
+class FileProfile:
     """The number of rows in a file, and each column that a plan could name."""
 
     def __init__(self, source: Source, file: Path) -> None:
@@ -91,7 +94,7 @@ class Look:
         table = read_table(self._connection, source, file, file.parent, wanted, lenient=True)
         head = table.limit(_HEAD_ROWS).fetchall()
         self.file, self.rows = file, _count(table)
-        self.columns = {name: Glance(name, table, [row[at] for row in head]) for at, name in enumerate(wanted)}
+        self.columns = {name: ColumnProfile(name, table, [row[at] for row in head]) for at, name in enumerate(wanted)}
 
 
 def _count(rows: duckdb.DuckDBPyRelation) -> int:

@@ -1,4 +1,4 @@
-"""Whether a table that has grown still begins with the rows that it had."""
+"""Checks that rows were only appended between two interim looks."""
 
 from dataclasses import replace
 

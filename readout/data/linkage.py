@@ -1,4 +1,4 @@
-"""Whether two tables of units come from one experiment, whatever was reordered, dropped, rescaled or renumbered."""
+"""Record linkage: whether two tables are of one experiment, with rows reordered, dropped, rescaled or renumbered."""
 
 from math import sqrt
 
@@ -32,6 +32,7 @@ def _rows(units: Units, names: list[str]) -> pd.DataFrame:
 
 
 def _agree(old: pd.DataFrame, new: pd.DataFrame, mark: list[str]) -> bool:
+    """Whether units that these columns link are in the same arm far more often than by chance (Cohen's kappa)."""
     before, after = (rows.drop_duplicates(mark, keep=False)[[*mark, "arm"]] for rows in (old, new))
     both = before.merge(after, on=mark)
     chance = (both["arm_x"].value_counts(normalize=True) * both["arm_y"].value_counts(normalize=True)).sum()

@@ -23,14 +23,16 @@ FEW_ROWS = 100_000
 
 @dataclass(frozen=True)
 class Extent:
-    """What neither a sample nor any part of it goes beyond."""
+    """Bounds on the size and on each column of a sample, which hold for any subset of it too."""
 
     units: int
     ranges: Mapping[str, tuple[float, float]]
 
 
 @dataclass(frozen=True, repr=False)
-class Stored(Sample):
+class StoredSample(Sample):
+    """A `Sample` whose rows are a frame in the engine."""
+
     engine: Engine
     frame: Frame
     aliases: Mapping[str, str]
@@ -41,13 +43,13 @@ class Stored(Sample):
     @classmethod
     def made(
         cls, engine: Engine, frame: Frame, function: Callable[[pa.RecordBatch], Columns], like: Columns
-    ) -> "Stored":
-        """`like` is what the function makes of some units, for its names and types."""
+    ) -> "StoredSample":
+        """Store what a function makes of each batch. `like` is its result for some units, for its names and types."""
         aliases = {name: f"s{at}" for at, name in enumerate(like)}
         schema = pa.schema({aliases[name]: pa.from_numpy_dtype(values.dtype) for name, values in like.items()})
         return cls(engine, engine.mapped(frame, partial(_as_batch, function, schema), schema), aliases, schema)
 
-    def mapped(self, function: Callable[[Columns], Columns]) -> "Stored":
+    def mapped(self, function: Callable[[Columns], Columns]) -> "StoredSample":
         names = list(self.aliases)
         return self.made(self.engine, self.frame, lambda it: function(_as_columns(names, it)), function(self.empty))
 
@@ -76,10 +78,10 @@ class Stored(Sample):
     def empty(self) -> Columns:
         return _as_columns(list(self.aliases), pa.RecordBatch.from_pylist([], self.schema))
 
-    def among(self, column: str, values: Sequence[float]) -> "Stored":
+    def among(self, column: str, values: Sequence[float]) -> "StoredSample":
         return replace(self, frame=self.frame.filter(self[column].is_in(values)), part_of=self._extent)
 
-    def _tied(self, column: str, values: Floats) -> "Stored":
+    def _tied(self, column: str, values: Floats) -> "StoredSample":
         def offset(low: int, high: int) -> nw.Expr:
             if high - low == 1:
                 return nw.lit(low * TIES, nw.Int64())
@@ -115,7 +117,10 @@ class Stored(Sample):
         return {}
 
     def locate(self, column: str, places: Ints, weight: str | None = None) -> Located:
-        """Count by bins of equal width, and sort only the bins that hold a place. Skew costs time, never memory."""
+        """Order statistics, by counting in bins of equal width and sorting only the bins that hold a place.
+
+        Skew costs time, never memory.
+        """
         if self._extent.units <= FEW_ROWS:
             return super().locate(column, places, weight)
         (low, high), count = self._extent.ranges[column], isqrt(USUAL_PLACES * self._extent.units)
@@ -135,7 +140,7 @@ class Stored(Sample):
         return Located(found.value, found.start + skipped, found.end + skipped)
 
     def tallied(self, tallying: Tallying[Key]) -> Mapping[Key, Tallied]:
-        """In one scan. The column "cluster" numbers the buckets from 0."""
+        """Exact sums by cell and bucket, in one scan. The column "cluster" numbers the buckets from 0."""
         cells = {key: tally.cells for key, tally in tallying(self.empty)}
         buckets, bits = int(self._extent.ranges["cluster"][1]) + 1, 53 - self._extent.units.bit_length()
         parts = self.engine.summed(self.frame, partial(_by_bucket, tallying, list(self.aliases), buckets, bits))

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from readout.data.engines import Engine, Frame
-from readout.data.stored import Stored
+from readout.data.stored_sample import StoredSample
 from readout.data.views import Rows
 from readout.plan.base import MOST_LEVELS
 from readout.stats.moments import Array
@@ -24,7 +24,7 @@ ID_ORDER = ["id_length", "id"]
 
 @dataclass(frozen=True, repr=False)
 class Reader:
-    """From the frame's columns to `Rows`. It holds no engine, so it can be sent to another machine."""
+    """Turns a batch of the frame's columns into `Rows`. It holds no engine, so it can be sent to another machine."""
 
     covariates: Mapping[str, str]
     """By name, the column of the frame."""
@@ -34,9 +34,11 @@ class Reader:
     """By block and arm. The last row serves any block that is not listed."""
 
     def arm(self, rows: pa.Table | pa.RecordBatch) -> Array:
+        """Each row's arm, as its position in `arms`."""
         return _positions(rows["arm"], self.arms)
 
     def chance(self, rows: pa.Table | pa.RecordBatch) -> Array:
+        """Each row's assignment probabilities, as (rows, arms)."""
         return np.asarray(
             self.chances[_positions(rows["block"], self.blocks) if self.blocks else np.zeros(len(rows), int)]
         )
@@ -71,7 +73,10 @@ def _values(values: pa.Array | pa.ChunkedArray) -> Any:
 
 @dataclass(frozen=True, repr=False)
 class Streamed:
-    """It answers what `Rows` does of a holdout. The frame has the reader's columns, ID_ORDER, and a seeded "lot"."""
+    """A holdout or training set that stays in the engine, with the interface of `Rows`.
+
+    The frame has the reader's columns, ID_ORDER, and "lot": a seeded hash by which units are sampled.
+    """
 
     engine: Engine
     frame: Frame
@@ -85,17 +90,19 @@ class Streamed:
         return self._size
 
     def rows(self) -> Rows:
+        """Every unit in memory, in id order."""
         return self.reader(self.engine.in_order(self.frame.drop("lot"), ID_ORDER))
 
     def sampled(self, most: int) -> Rows:
-        """The units with the highest lots, and so the same ones in any row order."""
+        """A simple random sample of at most `most` units, which is the same in any row order."""
         if len(self) <= most:
             return self.rows()
-        lots = Stored(self.engine, self.frame, {"lot": "lot"}, pa.schema({"lot": pa.int64()}))
+        lots = StoredSample(self.engine, self.frame, {"lot": "lot"}, pa.schema({"lot": pa.int64()}))
         (first_left_out,) = lots.locate("lot", np.array([most])).value
         return replace(self, frame=self.frame.filter(nw.col("lot") > int(first_left_out))).rows()
 
     def distinct(self, name: str) -> pd.DataFrame:
+        """The distinct values of one covariate."""
         return pd.DataFrame({name: self._distinct(self.reader.covariates[name])})
 
     def true_types(self) -> list[str]:
@@ -105,6 +112,7 @@ class Streamed:
         return _values(self.engine.collect(self.frame.group_by(column).agg(nw.len()).head(MOST_LEVELS + 1))[column])
 
     def assigned(self, *, clusters: bool) -> tuple[Array, Array]:
+        """By arm, the observed and the expected number of units or clusters."""
         cells = ["arm", "block"] if self.reader.blocks else ["arm"]
         things = self.frame.group_by(*cells, "cluster").agg(nw.len()) if clusters else self.frame
         counted = self.engine.in_order(things.group_by(*cells).agg(things=nw.len()), cells)
@@ -112,9 +120,10 @@ class Streamed:
         expected = (self.reader.chance(counted) * counts[:, None]).sum(axis=0)
         return np.bincount(self.reader.arm(counted), counts, len(expected)).astype(np.int64), expected
 
-    def mapped(self, function: Callable[[Rows], Columns]) -> Stored:
+    def mapped(self, function: Callable[[Rows], Columns]) -> StoredSample:
+        """Apply a function to each batch, and store the columns that it returns."""
         frame, of_batch = self.frame.drop("lot", *ID_ORDER), partial(_of_batch, function, self.reader)
-        return Stored.made(self.engine, frame, of_batch, of_batch(self.engine.collect(frame.head(1))))
+        return StoredSample.made(self.engine, frame, of_batch, of_batch(self.engine.collect(frame.head(1))))
 
 
 def _of_batch(function: Callable[[Rows], Columns], reader: Reader, batch: pa.RecordBatch) -> Columns:

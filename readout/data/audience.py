@@ -1,4 +1,4 @@
-"""Lists of unit ids, sorted and set against each other in a scratch database that spills to disk.
+"""Audiences and other lists of unit ids, sorted and set against each other in a scratch database that spills to disk.
 
 Rows arrive and leave in batches, so it serves a study on any engine, and memory does not grow with the study.
 """
@@ -24,6 +24,8 @@ ASSIGNED = {"id": "VARCHAR", "treated": "BOOLEAN"}
 
 
 class _Scratch:
+    """A private DuckDB database, filled from batches."""
+
     def __init__(self) -> None:
         self._connection, _ = connect()
 
@@ -42,7 +44,7 @@ class _Scratch:
         return self._run(query, *values).fetchall()[0][0]
 
 
-class Roster(_Scratch):
+class AudienceTable(_Scratch):
     """An audience: those of the units that a policy chose, and that may be released."""
 
     def __init__(self, units: Batches) -> None:
@@ -50,6 +52,7 @@ class Roster(_Scratch):
         self._load("units", UNIT, units)
 
     def levels(self, most: int) -> list[str]:
+        """Up to `most` distinct levels of the segmenting column."""
         return [level for (level,) in self._run("SELECT DISTINCT level FROM units LIMIT ?", most).fetchall()]
 
     def draw(self, chosen: Batches, segments: Mapping[str, str], earlier: Batches) -> int:
@@ -73,17 +76,18 @@ class Roster(_Scratch):
         return suppressed
 
     def sizes(self) -> dict[tuple[str, str], int]:
-        """Of those released, by segment and treatment."""
+        """The number of units released, by segment and treatment."""
         counts = self._run(
             "SELECT segment, treatment, count(*) FROM audience WHERE NOT held_back GROUP BY ALL"
         ).fetchall()
         return {(segment, treatment): size for segment, treatment, size in sorted(counts)}
 
     def held_back(self) -> int:
+        """The number of units held back as a control group."""
         return int(self._value("SELECT count(*) FROM audience WHERE held_back"))
 
     def smallest_group(self, earlier: Batches) -> int:
-        """Of the groups into which this and an earlier release cut those whom either released, or 0."""
+        """The size of the smallest cell in the cross-table of this release and an earlier one, or 0."""
         self._load("earlier", MEMBER, (batch.filter(pc.invert(batch["held_back"])) for batch in earlier))
         return int(
             self._value("""
@@ -95,7 +99,7 @@ class Roster(_Scratch):
         )
 
     def members(self) -> Iterator[pa.RecordBatch]:
-        """From the top of the ranking down, and else in id order, with whole numbers by value."""
+        """The audience from the top of the ranking down, and else in id order, with whole numbers by value."""
         order = "ORDER BY score DESC, tie, length(id), id"
         self._run(f"CREATE TABLE IF NOT EXISTS members AS SELECT {', '.join(MEMBER)} FROM audience {order}")
         yield from self._connection.table("members").to_arrow_reader(BATCH_ROWS)
@@ -117,7 +121,7 @@ class Flight(_Scratch):
         self.size = int(self._value("SELECT count(*) FROM flight"))
 
     def overlap(self, members: Batches, treatment: str) -> Overlap:
-        """With the members of a release who were to get this treatment, held back or not."""
+        """The overlap with those members of a release who were to get this treatment, held back or not."""
         self._load("members", {name: MEMBER[name] for name in ("id", "treatment")}, members)
         meant = "FROM members WHERE treatment = ?"
         return Overlap(
