@@ -21,7 +21,7 @@ from readout.targeting.learners import learner_for
 from readout.targeting.parts import Part
 from readout.targeting.setting import Setting
 from readout.targeting.value import Evidence
-from readout.targeting.workers import run_all
+from readout.targeting.workers import Workers
 
 MORE_TRAINING_ROWS = "Use fewer `folds` or a smaller holdout under [targeting], or collect more data."
 
@@ -77,18 +77,19 @@ class Trainer:
                     everywhere.add(source)
         for part in crossed:
             self._learner(part)
-        for second_stage in (False, True):
-            if stage := {part: it for part, it in crossed.items() if bool(part.first_stage) == second_stage}:
-                self._tune([part for part in stage if len(candidates(part.model)) > 1])
-                self._fit(stage, everywhere, feeding)
+        with Workers() as workers:
+            for second_stage in (False, True):
+                if stage := {part: it for part, it in crossed.items() if bool(part.first_stage) == second_stage}:
+                    self._tune(workers, [part for part in stage if len(candidates(part.model)) > 1])
+                    self._fit(workers, stage, everywhere, feeding)
 
     def best_trial(self, part: Part) -> Trial:
         return min(self.trials[part], key=lambda trial: trial.cv_error)
 
-    def _tune(self, parts: list[Part]) -> None:
+    def _tune(self, workers: Workers, parts: list[Part]) -> None:
         planned = [(part, served, job) for part in parts for served, job in self._tuning_jobs(part)]
         errors: dict[tuple[Part, int], list[float]] = {}
-        results = run_all("Tuning models", [job for *_, job in planned]) if planned else []
+        results = workers.run("Tuning models", [job for *_, job in planned]) if planned else []
         for (part, served, job), done in zip(planned, results, strict=True):
             actual = job.target[job.predict_on]
             for candidate, stage in served:
@@ -117,7 +118,7 @@ class Trainer:
             for settings, served in fits.values():
                 yield served, replace(fold, settings=settings)
 
-    def _fit(self, stage: Mapping[Part, bool], everywhere: set[Part], feeding: set[Part]) -> None:
+    def _fit(self, workers: Workers, stage: Mapping[Part, bool], everywhere: set[Part], feeding: set[Part]) -> None:
         jobs: dict[tuple[Part, int | None], Job] = {}
         for part in stage:
             jobs[part, None] = replace(
@@ -129,7 +130,7 @@ class Trainer:
                 jobs[part, fold] = replace(self._job(part, fold), predict_on=None if part in everywhere else inside)
         # The largest first, so that the cores finish together.
         order = sorted(jobs, key=lambda key: -int(jobs[key].fit_on.sum()))
-        for (part, at), done in zip(order, run_all("Fitting models", [jobs[key] for key in order]), strict=True):
+        for (part, at), done in zip(order, workers.run("Fitting models", [jobs[key] for key in order]), strict=True):
             predicted = done.predictions[0]
             if done.fitted:
                 if part in feeding:
