@@ -63,8 +63,10 @@ class Rehearsal(Table):
     """Where the assumptions come from. It is shown above them."""
     units: Annotated[int, Field(ge=4, le=MOST_UNITS)] | None = None
     """In all arms, after exclusions. By default the planned size under [looks] or [gates], or the earlier file's."""
+    units_per_day: Annotated[float, Field(ge=0.001, le=MOST_UNITS)] | None = None
+    """How many units enrol a day, in all arms and after exclusions. With it, sample sizes are also given in days."""
     power: Annotated[float, Field(ge=0.5, le=0.99)] = 0.8
-    """The power that detectable effects and sample sizes are for."""
+    """The power that minimum detectable effects and sample sizes are for."""
     replications: Annotated[int, Field(ge=200, le=20_000)] = 2_000
     earlier: Name | None = None
     """A file of earlier units, relative to the plan, to draw from. It is read as [data] is, and needs no arms."""

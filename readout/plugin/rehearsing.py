@@ -9,7 +9,7 @@ from readout.errors import ReadoutError
 from readout.plan import load
 from readout.plan.settings import data_folders
 from readout.plugin.session import Session
-from readout.rehearsal import Rehearsing
+from readout.power import Rehearsing
 from readout.report.run import Run
 from readout.results.audit import Outcome
 from readout.workflow.runner import Runner

@@ -31,11 +31,20 @@ def _amount(voice: Voice, it: Simulated | None, form: Format, absent: str = "out
     return say("{} ± {}", value, error)
 
 
+def _duration(voice: Voice, it: Rehearsal) -> Text:
+    def days(name: str) -> Text:
+        return say("{} day" if getattr(it, name) == 1 else "{} days", voice.number(it, name, form=PLAIN.exact))
+
+    follow_up = say(", and follow-up {} more", days("follow_up_days")) if it.follow_up_days else ""
+    return say("Enrolment takes {}{}. ", days("days"), follow_up) if it.days else ""
+
+
 def summary(voice: Voice, it: Rehearsal) -> Text:
     clusters = say(" in {} clusters", voice.number(it, "clusters")) if it.clusters else ""
-    sentence = "{} simulated studies of {} {}{}, from {}. ± is the simulation’s error."
+    sentence = "{} simulated studies of {} {}{}, from {}. {}± is the simulation’s error."
     source = "the plan’s assumptions" if it.source == "assumptions" else it.source
-    return say(sentence, voice.number(it, "replications"), voice.number(it, "units"), voice.units, clusters, source)
+    sizes = (voice.number(it, name) for name in ("replications", "units"))
+    return say(sentence, *sizes, voice.units, clusters, source, _duration(voice, it))
 
 
 def _chances(voice: Voice, it: BaseModel) -> list[Text]:
@@ -54,14 +63,16 @@ def _power(voice: Voice, rehearsal: Rehearsal) -> Table:
                 voice.number(it, "effect", form=form),
                 chance(voice, it.power),
                 chance(voice, it.false_positive),
-                _amount(voice, it.detectable, form),
-                _amount(voice, it.detectable_among_compliers, form, ""),
+                _amount(voice, it.mde, form),
+                _amount(voice, it.mde_among_compliers, form, ""),
                 _amount(voice, it.units_needed, PLAIN, "out of reach" if it.effect else "no effect to find"),
+                _amount(voice, it.days_needed, PLAIN, ""),
             ]
         )
     wanted = voice.number(rehearsal, "wanted_power", form=PERCENT.exact)
-    head = ["Hypothesis", "Assumed effect", "Power", "False positive", "Detectable", "Among compliers", "Units needed"]
-    return Table(say("Power, and what {} power could detect or would need", wanted), head, rows)
+    title = say("Power, and the minimum detectable effect (MDE) and sample size for {} power", wanted)
+    head = ["Hypothesis", "Assumed effect", "Power", "False positive", "MDE", "Among compliers", "Units needed"]
+    return Table(title, [*head, "Days to enrol"], rows)
 
 
 def _tables(voice: Voice, rehearsal: Rehearsal) -> Iterator[Table]:
@@ -82,11 +93,11 @@ def _tables(voice: Voice, rehearsal: Rehearsal) -> Iterator[Table]:
             voice.number(it, "top", form=TOP.exact),
             voice.number(it, "units"),
             chance(voice, it.power),
-            _amount(voice, it.detectable, voice.metric_format(it.metric)),
+            _amount(voice, it.mde, voice.metric_format(it.metric)),
         ]
         for it in rehearsal.holdout or []
     ]
-    yield Table("What the holdout could detect", ["Arm", "Top", "Units", "Power", "Detectable"], rows)
+    yield Table("What the holdout could detect", ["Arm", "Top", "Units", "Power", "MDE"], rows)
 
 
 def blocks(voice: Voice, rehearsal: Rehearsal) -> list[Block]:

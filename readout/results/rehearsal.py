@@ -9,7 +9,7 @@ from readout.results.estimates import Result, Role
 class Simulated(Result):
     value: float
     error: float
-    """The simulation's standard error."""
+    """The Monte Carlo standard error."""
 
 
 class Power(Result):
@@ -27,11 +27,13 @@ class Power(Result):
     """The chance of finding that effect; for a guardrail, of being shown safe."""
     false_positive: Simulated
     """The chance of rejection where no arm has any effect."""
-    detectable: Simulated | None = None
-    """The smallest effect found with the wanted power; for a guardrail, the tightest margin. None if out of reach."""
-    detectable_among_compliers: Simulated | None = None
+    mde: Simulated | None = None
+    """The minimum detectable effect at the wanted power; for a guardrail, the tightest margin. None if out of reach."""
+    mde_among_compliers: Simulated | None = None
     units_needed: Simulated | None = None
     """In all arms together, for the wanted power. None where there is no effect to find, or it is out of reach."""
+    days_needed: Simulated | None = None
+    """The whole days of enrolment that bring those units, where the plan states `units_per_day`."""
     withheld: bool = False
     """Whether its interval misses its level at these sizes, so that the decision would not use it."""
 
@@ -68,13 +70,17 @@ class HoldoutPower(Result):
     units: int
     power: Simulated
     """At the assumed effect."""
-    detectable: Simulated | None = None
+    mde: Simulated | None = None
 
 
 class Rehearsal(Result):
     source: Literal["assumptions", "earlier data"]
     units: int
     clusters: int | None = None
+    days: int | None = None
+    """The whole days of enrolment that bring the units, where the plan states `units_per_day`."""
+    follow_up_days: float | None = None
+    """Beside `days`, the longest event window: how long the last unit must be followed after enrolment ends."""
     replications: int
     wanted_power: float
     assumptions: list[str]

@@ -1,4 +1,4 @@
-"""A large set of units that follows a plan's assumptions, with what each would do in every arm."""
+"""A population that follows a plan's assumptions, with each unit's potential outcomes under every arm."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,9 +14,9 @@ from readout.plan.rehearsal import Assumed, Rehearsal
 from readout.plan.schema import Plan
 from readout.plan.source import ColumnType
 from readout.stats.moments import Array
-from readout.worlds import rules
-from readout.worlds.invented import with_invented
-from readout.worlds.stated import Stated, shape_of
+from readout.worlds import constraints
+from readout.worlds.assumed_columns import AssumedColumn, shape_of
+from readout.worlds.placeholders import with_placeholders
 
 # Round numbers, so that round rates are met exactly. The larger is for rates and effects too fine for the smaller.
 SIZE, FINE_SIZE = 100_000, 1_000_000
@@ -42,8 +42,8 @@ def earlier_rows(plan: Plan, folder: Path, data_folders: Sequence[Path]) -> pd.D
     wanted = {name: kind for name, kind in column_types(plan).items() if name not in ours}
     rows = read_historical(plan, plan.rehearsal.earlier, folder, data_folders, wanted)
     moved = [name for name in plan.derived if name in plan.rehearsal.columns and name not in ours]
-    ready = [name for name in moved if set(rules.inputs(plan, [name])) <= set(rows)]
-    return rows.assign(**{name: rules.column(plan, rows, name) for name in ready})
+    ready = [name for name in moved if set(constraints.inputs(plan, [name])) <= set(rows)]
+    return rows.assign(**{name: constraints.column(plan, rows, name) for name in ready})
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,8 @@ class Population:
     """Each unit's group in the earlier file, numbered from 0, where that has them."""
     distinct: int
     """How many of the units are not copies."""
-    invented: list[str]
+    placeholders: list[str]
+    """The columns of which nothing is assumed."""
     notes: list[str]
 
     @property
@@ -77,15 +78,15 @@ class Population:
         rest = {name: kind for name, kind in column_types(plan).items() if name not in (*rows, *described)}
         partners = {other for it in stated.columns.values() for other in it.correlation}
         rest |= {name: "number" for name, kind in rest.items() if name in partners}
-        rows = with_invented(plan, rows, rest, rng)
+        rows = with_placeholders(plan, rows, rest, rng)
         for name in _in_order(plan, stated, described, rows):
             linked = {other: it.correlation[name] for other, it in stated.columns.items() if name in it.correlation}
             linked |= stated.columns[name].correlation
-            ready = {other: it for other, it in linked.items() if set(rules.inputs(plan, [other])) <= set(rows)}
-            rows[name] = Stated(plan, name, stated.columns[name]).drawn(rows, ready, rng)
-        luck, like = rng.random(len(rows)), _first_alike(plan, stated)
+            ready = {other: it for other, it in linked.items() if set(constraints.inputs(plan, [other])) <= set(rows)}
+            rows[name] = AssumedColumn(plan, name, stated.columns[name]).drawn(rows, ready, rng)
+        priority, like = rng.random(len(rows)), _first_alike(plan, stated)
         arms = {design.control: rows}
-        arms |= {arm: _treated(plan, stated, rows, arm, luck) for arm in design.treatments if like[arm] == arm}
+        arms |= {arm: _treated(plan, stated, rows, arm, priority) for arm in design.treatments if like[arm] == arm}
         for name, it in stated.columns.items():
             if it.missing:
                 absent = rng.permutation(len(rows)) < it.missing * len(rows)
@@ -131,20 +132,20 @@ def _in_order(plan: Plan, stated: Rehearsal, names: Sequence[str], rows: pd.Data
 def _first_alike(plan: Plan, stated: Rehearsal) -> dict[str, str]:
     """For each arm, the first in which every column is the same. Arms that are alike share their work and memory."""
     design, first = plan.design, dict[tuple[float, ...], str]()
-    read = {it.column for it in roles.conditions(plan)} | set(rules.inputs(plan, plan.derived))
+    read = {it.column for it in roles.conditions(plan)} | set(constraints.inputs(plan, plan.derived))
     if design.arm in read:
         return {arm: arm for arm in design.arms}
     changes = {arm: tuple(it.change(arm, 1) for it in stated.columns.values()) for arm in design.treatments}
     return {design.control: design.control} | {arm: first.setdefault(it, arm) for arm, it in changes.items()}
 
 
-def _treated(plan: Plan, stated: Rehearsal, rows: pd.DataFrame, arm: str, luck: Array) -> pd.DataFrame:
+def _treated(plan: Plan, stated: Rehearsal, rows: pd.DataFrame, arm: str, priority: Array) -> pd.DataFrame:
     rows = rows.assign(**{plan.design.arm: arm})
     moving = [name for name in sorted(roles.outcomes(plan)) if name in rows and rows[name].dtype.kind == "f"]
     known = set(rows.columns) - set(moving)
     for at, name in enumerate(_in_order(plan, stated, moving, rows)):
-        column = Stated(plan, name, stated.columns.get(name, Assumed()))
-        if (moved := column.treated(rows, known, arm, np.roll(luck, at))) is not None:
+        column = AssumedColumn(plan, name, stated.columns.get(name, Assumed()))
+        if (moved := column.treated(rows, known, arm, np.roll(priority, at))) is not None:
             rows[name] = moved
         known.add(name)
     return rows
@@ -153,8 +154,8 @@ def _treated(plan: Plan, stated: Rehearsal, rows: pd.DataFrame, arm: str, luck: 
 def _sound(plan: Plan, arms: dict[str, pd.DataFrame]) -> tuple[Array, list[str]]:
     """The units that no exclusion removes and that pass the gates, in every arm."""
     kept, notes = np.ones(len(arms[plan.design.control]), bool), []
-    for rule in rules.of_plan(plan):
-        lost = kept & np.any([rules.breaking(plan, rows, [rule]) for rows in arms.values()], axis=0)
+    for rule in constraints.of_plan(plan):
+        lost = kept & np.any([constraints.breaking(plan, rows, [rule]) for rows in arms.values()], axis=0)
         kept &= ~lost
         what = rule.words if rule.excludes else f'the gate "{rule.words}"'
         if kept.mean() < 0.02:

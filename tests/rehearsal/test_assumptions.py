@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from fixtures.rehearsals import plan_with, rehearsing
 from readout.errors import ReadoutError
-from readout.rehearsal.sampling import Bundles
+from readout.power.sampling import Bundles
 from readout.worlds.population import Population
 
 Y = "rehearsal.columns.y = { mean = 10, sd = 4 }\n"

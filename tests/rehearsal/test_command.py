@@ -13,6 +13,10 @@ ROOT = Path(__file__).parents[2]
 ASSUMED = "\n[rehearsal]\nunits = 1000\nreplications = 200\ncolumns.spend = { mean = 25, sd = 6, effect = 1 }\n"
 
 
+def words_of(page):
+    return re.sub(r"<[^>]*>", "", page.read_text(encoding="utf-8"))
+
+
 def files_of(folder):
     return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
@@ -23,11 +27,27 @@ def test_a_plan_with_no_data_rehearses_to_a_watermarked_page_that_git_ignores(tm
     project.commit()
     ran = project.pytest("--rehearse").passed()
     assert "simulated" in ran
+    assert "Days" not in ran
     assert str(Path(".rehearsal", "rehearsal.html")) in ran
     page = (tmp_path / ".rehearsal" / "rehearsal.html").read_text(encoding="utf-8")
     assert "<title>Rehearsal: simulated data, not a result" in page
     assert not project.record.exists()
     assert project.run("git", "status", "--porcelain").output == ""
+
+
+def test_the_sample_is_given_in_days_in_the_terminal_and_on_the_page(tmp_path):
+    events = """units_per_day = 300
+        columns.orders.mean = 1
+        [events.log]
+        path = "log.csv"
+        time = "t"
+        columns = { orders = { take = "count", days = 14 }, early = { take = "any", days = 2 } }
+    """
+    plan = offers.PLAN.replace("[data]\n", '[data]\nassigned_at = "at"\n')
+    ran = Project(tmp_path, plan + ASSUMED + events).pytest("--rehearse").passed()
+    for text in (ran.output, " ".join(words_of(tmp_path / ".rehearsal" / "rehearsal.html").split())):
+        assert "Enrolment takes 4 days, and follow-up 14 days more." in text
+        assert "Days to enrol" in text
 
 
 def test_a_recorded_study_rehearses_without_reading_its_data_or_touching_its_record(tmp_path):

@@ -8,7 +8,7 @@ import pytest
 from fixtures import offers
 from fixtures.rehearsals import plan_with
 from readout.plan.rehearsal import Assumed, Rehearsal
-from readout.rehearsal import Rehearsing
+from readout.power import Rehearsing
 
 TEXT = (Path(__file__).parents[2] / "docs" / "rehearsal.md").read_text(encoding="utf-8")
 

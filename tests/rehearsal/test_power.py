@@ -27,22 +27,22 @@ def first(*arguments, **more):
 
 @pytest.mark.parametrize(("units", "effect"), [(24, 4), (400, 1), (10**6, 0.02), (10**9, 0.0006)])
 def test_a_mean_agrees_with_statsmodels_at_any_size(units, effect, monkeypatch):
-    monkeypatch.setattr("readout.rehearsal.scratch.MOST_UNITS", 1_000)
+    monkeypatch.setattr("readout.power.example_study.MOST_UNITS", 1_000)
     found = first("rehearsal.replications = 10_000", units, f"mean = 10, sd = 4, effect = {effect}")
     solver = T if units < 1_000 else Z
     near(found.power, solver.power(effect / 4, units / 2, 0.05))
     near(found.false_positive, 0.05)
     if units < 1_000:
-        near(found.detectable, 4 * T.solve_power(nobs1=units / 2, alpha=0.05, power=0.8))
+        near(found.mde, 4 * T.solve_power(nobs1=units / 2, alpha=0.05, power=0.8))
     else:
-        near(found.detectable, 4 * np.sqrt(4 / units) * stats.norm.ppf([0.975, 0.8]).sum())
+        near(found.mde, 4 * np.sqrt(4 / units) * stats.norm.ppf([0.975, 0.8]).sum())
     each = T.solve_power(effect / 4, alpha=0.05, power=0.8) if units < 1_000 else 2 * (2.8016 * 4 / effect) ** 2
     assert abs(found.units_needed.value - 2 * each) <= 4 * found.units_needed.error + 1  # units come whole
 
 
 @pytest.mark.parametrize(("rate", "lift", "units"), [(0.3, 0.2, 1_500), (0.001, 0.3, 300_000)])
 def test_a_proportion_agrees_with_statsmodels(rate, lift, units, monkeypatch):
-    monkeypatch.setattr("readout.rehearsal.scratch.MOST_UNITS", 1_000)
+    monkeypatch.setattr("readout.power.example_study.MOST_UNITS", 1_000)
     found = first('metrics.y = { kind = "proportion", column = "y" }', units, f"rate = {rate}, lift = {lift}")
 
     def power(effect, units):
@@ -50,8 +50,17 @@ def test_a_proportion_agrees_with_statsmodels(rate, lift, units, monkeypatch):
 
     assert found.effect == pytest.approx(rate * lift)
     near(found.power, power(rate * lift, units))
-    assert power(found.detectable.value, units) == pytest.approx(0.8, abs=0.036)
+    assert power(found.mde.value, units) == pytest.approx(0.8, abs=0.036)
     assert power(rate * lift, found.units_needed.value) == pytest.approx(0.8, abs=0.036)
+
+
+@pytest.mark.parametrize(("units", "per_day", "days"), [(400, 30, 14), (420, 0.7, 600), (400, 5_000, 1)])
+def test_samples_are_given_in_whole_days_of_enrolment(units, per_day, days):
+    found = figures(f"rehearsal.units_per_day = {per_day}\nrehearsal.replications = 200", units)
+    assert (found.days, found.follow_up_days) == (days, None)
+    needed, in_days = found.hypotheses[0].units_needed.value, found.hypotheses[0].days_needed.value
+    assert in_days == round(in_days)
+    assert (in_days - 1) * per_day < needed <= in_days * per_day + 1e-9
 
 
 def test_a_rare_skewed_outcome_errs_at_its_level():
@@ -68,7 +77,7 @@ def test_one_side_where_lower_is_better_with_unequal_arms():
     """
     found = first(lines, 400, "mean = 10, sd = 4, effect = -1")
     near(found.power, T.power(0.25, 100, 0.05, ratio=3, alternative="larger"))
-    near(found.detectable, -4 * T.solve_power(nobs1=100, alpha=0.05, power=0.8, ratio=3, alternative="larger"))
+    near(found.mde, -4 * T.solve_power(nobs1=100, alpha=0.05, power=0.8, ratio=3, alternative="larger"))
     wrong_way = first(lines, 400)
     assert wrong_way.power.value < 0.005
     assert wrong_way.units_needed is None
@@ -76,7 +85,7 @@ def test_one_side_where_lower_is_better_with_unequal_arms():
 
 @pytest.mark.parametrize(("clusters", "size", "effect"), [(20, 30, 1.5), (50_000, 20, 0.04)])
 def test_clusters_have_the_power_of_a_t_test_on_their_means(clusters, size, effect, monkeypatch):
-    monkeypatch.setattr("readout.rehearsal.scratch.MOST_UNITS", 1_000)
+    monkeypatch.setattr("readout.power.example_study.MOST_UNITS", 1_000)
     lines = f'design.cluster = "school"\nrehearsal.clusters = {clusters}\nrehearsal.icc = 0.1'
     found = first(lines, clusters * size, f"mean = 10, sd = 4, effect = {effect}")
     standardized = effect / (4 * np.sqrt(0.1 + 0.9 / size))
@@ -150,8 +159,8 @@ def test_a_family_shares_its_error_and_the_decision_follows_its_simultaneous_lim
 
 
 @pytest.mark.parametrize("effect", [0.45, 3])
-def test_holm_leaves_a_hypothesis_the_level_that_its_rivals_do_not_free(effect):
-    """Two rivals are always rejected and two almost never, so it is tested at a third of the level."""
+def test_holm_leaves_a_hypothesis_the_level_that_its_family_does_not_free(effect):
+    """Two others are always rejected and two almost never, so it is tested at a third of the level."""
     lines = 'decision.metric = "y"\n' + "".join(
         f'metrics.{name} = {{ kind = "mean", column = "{name}" }}\n'
         f'hypotheses.{name} = {{ metric = "{name}", treatment = "offer" }}\n'
@@ -160,7 +169,7 @@ def test_holm_leaves_a_hypothesis_the_level_that_its_rivals_do_not_free(effect):
     )
     found = first(lines, 1_000, f"mean = 10, sd = 4, effect = {effect}")
     near(found.power, Z.power(effect / 4, 500, 0.05 / 3))
-    near(found.detectable, 4 * T.solve_power(nobs1=500, alpha=0.05 / 3, power=0.8))
+    near(found.mde, 4 * T.solve_power(nobs1=500, alpha=0.05 / 3, power=0.8))
     each = T.solve_power(effect / 4, alpha=0.05 / 3, power=0.8)
     assert abs(found.units_needed.value - 2 * each) <= 4 * found.units_needed.error + 1
 
@@ -223,7 +232,7 @@ def test_shipping_needs_both_the_gain_and_the_guardrail():
     found = figures(lines, 600)
     gain, safe = T.power(0.25, 300, 0.025, alternative="larger"), T.power(0.2, 300, 0.025, alternative="larger")
     near(found.hypotheses[1].power, safe)
-    near(found.hypotheses[1].detectable, 0.05 + T.solve_power(nobs1=300, alpha=0.05, power=0.8))
+    near(found.hypotheses[1].mde, 0.05 + T.solve_power(nobs1=300, alpha=0.05, power=0.8))
     near(next(it.assumed for it in found.decisions if it.verdict == "ship"), gain * safe)
 
 
@@ -239,13 +248,13 @@ def test_looks_stop_as_the_published_boundaries_say():
 
 def test_the_complier_effect_that_can_be_detected_grows_as_uptake_falls():
     found = first('hypotheses.H1.received = "took"\nrehearsal.columns.took = { rate = 0.1, effect = 0.4 }', 2_000)
-    near(found.detectable_among_compliers, 4 * T.solve_power(nobs1=1_000, alpha=0.05, power=0.8) / 0.4)
+    near(found.mde_among_compliers, 4 * T.solve_power(nobs1=1_000, alpha=0.05, power=0.8) / 0.4)
 
 
 def test_the_holdout_detects_what_its_share_of_the_units_can():
     whole, top = figures('targeting = { metric = "y", features = ["age"] }', 4_000).holdout
     near(whole.power, T.power(0.25, 600, 0.05))
-    near(top.detectable, 4 * T.solve_power(nobs1=120, alpha=0.05, power=0.8))
+    near(top.mde, 4 * T.solve_power(nobs1=120, alpha=0.05, power=0.8))
 
 
 def test_an_interval_that_cannot_hold_its_level_is_withheld_from_every_decision():

@@ -123,10 +123,10 @@ def test_the_simulated_study_keeps_its_commitments_and_has_figures(name):
     assert not [note for note in rehearsal.figures.notes if "left out" in note]
     (power,) = rehearsal.figures.hypotheses
     assert power.effect > 0
-    assert power.detectable.value > 0
+    assert power.mde.value > 0
     # More units are needed exactly where the assumed effect is too small to detect.
-    if abs(power.effect / power.detectable.value - 1) > 0.2:
-        assert (power.units_needed.value > rehearsal.figures.units) == (power.effect < power.detectable.value)
+    if abs(power.effect / power.mde.value - 1) > 0.2:
+        assert (power.units_needed.value > rehearsal.figures.units) == (power.effect < power.mde.value)
 
 
 def test_simulated_events_add_up_to_the_stated_columns():

@@ -34,8 +34,9 @@ def _evenly(seed: tuple[int, ...], among: int, count: int) -> Array:
 
 
 class Bundles:
-    """Rows, sums of 25 of them, sums of 25 of those, and so on. A sample takes a few from each level.
+    """Sums over samples drawn with replacement.
 
+    It holds the rows, sums of 25 of them, sums of 25 of those, and so on. A sample takes a few from each level.
     Every level has the rows' own mean exactly, or its error would grow with the sample and pass for an effect.
     What is summed is each row's `terms`, which are several times its size and so are not kept.
     """

@@ -1,4 +1,4 @@
-"""A plan's derivations, conditions and gates, applied to a table in memory."""
+"""The constraints that a plan's exclusions, gates and events put on simulated units, and its derived columns."""
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ from readout.stats.moments import Array
 
 
 @dataclass(frozen=True)
-class Rule:
+class Constraint:
     """What no simulated unit may do."""
 
     words: str
@@ -54,19 +54,21 @@ def column(plan: Plan, rows: pd.DataFrame, name: str) -> pd.Series:
     return evaluated(plan, rows, [name], lambda columns: columns[name]) if name in plan.derived else rows[name]
 
 
-def breaking(plan: Plan, rows: pd.DataFrame, rules: Iterable[Rule]) -> Array:
+def breaking(plan: Plan, rows: pd.DataFrame, rules: Iterable[Constraint]) -> Array:
     found = np.zeros(len(rows), bool)
     for rule in rules:
         found |= evaluated(plan, rows, rule.columns, rule.broken).to_numpy(bool, na_value=False)
     return found
 
 
-def implication(if_: list[Condition], then: list[Condition]) -> Rule:
+def implication(if_: list[Condition], then: list[Condition]) -> Constraint:
     words = f"wherever {in_words(if_)}, {in_words(then)}"
-    return Rule(words, [it.column for it in if_ + then], lambda columns: columns.holds(if_) & ~columns.holds(then))
+    return Constraint(
+        words, [it.column for it in if_ + then], lambda columns: columns.holds(if_) & ~columns.holds(then)
+    )
 
 
-def implications(plan: Plan) -> Iterator[Rule]:
+def implications(plan: Plan) -> Iterator[Constraint]:
     """The plan's own, and that a unit with no events has no sum of them."""
     yield from (implication(it.if_, it.then) for it in plan.gates.implications)
     for events in plan.events.values():
@@ -76,7 +78,7 @@ def implications(plan: Plan) -> Iterator[Rule]:
                     yield implication([Condition(column=name, is_not=0)], [Condition(column=other, above=0)])
 
 
-def of_plan(plan: Plan) -> Iterator[Rule]:
+def of_plan(plan: Plan) -> Iterator[Constraint]:
     """The exclusions, and then every gate that one row can break."""
     for exclusion in plan.exclusions:
         if when := exclusion.when:
@@ -95,12 +97,12 @@ def of_plan(plan: Plan) -> Iterator[Rule]:
             yield _only(Condition(column=name, one_of=list(it.levels)))
 
 
-def matching(words: str, when: list[Condition]) -> Rule:
-    return Rule(words, [it.column for it in when], lambda it: it.holds(when), excludes=True)
+def matching(words: str, when: list[Condition]) -> Constraint:
+    return Constraint(words, [it.column for it in when], lambda it: it.holds(when), excludes=True)
 
 
-def _only(condition: Condition) -> Rule:
+def _only(condition: Condition) -> Constraint:
     name = condition.column
     if condition.missing is not None:
-        return Rule(str(condition), [name], lambda columns: ~columns.holds([condition]))
-    return Rule(str(condition), [name], lambda columns: ~columns.holds([condition]) & ~columns[name].is_null())
+        return Constraint(str(condition), [name], lambda columns: ~columns.holds([condition]))
+    return Constraint(str(condition), [name], lambda columns: ~columns.holds([condition]) & ~columns[name].is_null())

@@ -6,7 +6,7 @@ import numpy as np
 
 from readout.stats.designs import Design
 from readout.stats.moments import Array
-from readout.worlds.allotment import Allotment, apportioned
+from readout.worlds.allocation import Allocation, apportioned
 
 # Past these, blocks are pooled and clusters are bundled: the degrees of freedom are then too many to matter.
 MOST_BLOCKS, LARGE_BLOCK, MOST_CLUSTERS = 100, 25, 100
@@ -21,11 +21,11 @@ class Cells:
     clustered: bool
 
     @classmethod
-    def of(cls, allotment: Allotment, looks: list[float]) -> "Cells":
-        design, counts = allotment.plan.design, allotment.counts(MOST_BLOCKS)
+    def of(cls, allocation: Allocation, fractions: list[float]) -> "Cells":
+        design, counts = allocation.plan.design, allocation.counts(MOST_BLOCKS)
         many = bool(design.cluster) and counts.sum(0).max() > MOST_CLUSTERS
         if len(counts) > 1 and (len(counts) > MOST_BLOCKS or counts.min() >= LARGE_BLOCK or many):
-            kind = np.unique(np.broadcast_to(allotment.shares(), counts.shape), axis=0, return_inverse=True)[1]
+            kind = np.unique(np.broadcast_to(allocation.probabilities(), counts.shape), axis=0, return_inverse=True)[1]
             counts = np.array([counts[kind == it].sum(0) for it in range(kind.max() + 1)])
         blocks = np.arange(len(counts))
         # Where a cell is too small to split between looks, it comes in whole, in its turn.
@@ -39,10 +39,10 @@ class Cells:
             ]
             counts, blocks, turn = map(np.array, zip(*cells, strict=True))
         elif design.cluster_errors:
-            parts = min(allotment.clusters, MOST_CLUSTERS)
+            parts = min(allocation.clusters, MOST_CLUSTERS)
             counts, blocks = apportioned(counts[0], np.ones(parts)).T, np.zeros(parts, int)
             turn = (np.arange(parts) + 0.5) / parts
-        draws = np.floor(np.array(looks)[:, None, None] * counts + turn[:, None]).astype(np.int64)
+        draws = np.floor(np.array(fractions)[:, None, None] * counts + turn[:, None]).astype(np.int64)
         return cls(draws, blocks, bool(design.error_groups))
 
     def holding(self, pair: list[int]) -> tuple[Array, Design]:

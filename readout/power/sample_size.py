@@ -1,4 +1,4 @@
-"""The effect and the sample size that give the wanted power, found by simulating at better and better guesses."""
+"""The minimum detectable effect (MDE) and the required sample size, by root-finding on simulated power."""
 
 from collections.abc import Callable
 
@@ -6,7 +6,7 @@ import numpy as np
 from scipy import special
 
 from readout.plan.rehearsal import MOST_UNITS
-from readout.rehearsal.trials import Trials
+from readout.power.simulation import Simulation
 from readout.results.rehearsal import Simulated
 from readout.stats.moments import Array
 
@@ -20,6 +20,7 @@ EFFECT_GRID = 1.04
 
 
 def chance(happened: Array) -> Simulated:
+    """The share of replications, with its binomial Monte Carlo standard error."""
     share = float(happened.mean())
     # Laplace's rule keeps the error above zero where it never happened, or always did.
     hedged = (happened.sum() + 1) / (len(happened) + 2)
@@ -31,13 +32,15 @@ def _score(power: float) -> float:
 
 
 class Search:
-    def __init__(self, trials: Trials, name: str, units: int) -> None:
-        self.trials, self.name, self.units = trials, name, units
-        plan, self.it = trials.plan, trials.plan.hypotheses[name]
+    """For one hypothesis. It takes secant steps on the probit of power, and bisects where those leave the bracket."""
+
+    def __init__(self, simulation: Simulation, name: str, units: int) -> None:
+        self.simulation, self.name, self.units = simulation, name, units
+        plan, self.it = simulation.plan, simulation.plan.hypotheses[name]
         self.direction = plan.metrics[self.it.metric].direction
-        self.wanted = float(special.ndtri(trials.stated.power))
-        self.critical = float(-special.ndtri(min(plan.alpha / (2 - abs(trials.side(name))), 0.25)))
-        estimates = trials.assumed(name, units).estimate[-1]
+        self.wanted = float(special.ndtri(simulation.stated.power))
+        self.critical = float(-special.ndtri(min(plan.alpha / (2 - abs(simulation.side(name))), 0.25)))
+        estimates = simulation.assumed(name, units).estimate[-1]
         self.error = float(np.nanstd(estimates)) if np.isfinite(estimates).any() else 0.0
 
     def _better(self, x: float, score: float, tried: dict[float, float]) -> float:
@@ -50,8 +53,10 @@ class Search:
 
     def _solve(self, attempt: Callable[[float], tuple[float, float]], guess: float) -> Simulated | None:
         """`attempt` gives the nearest x that can be had, and the power there, whose normal score rises about as x."""
-        power, reach = self.trials.stated.power, self.critical + self.wanted
-        noise = np.sqrt(2 * np.pi * power * (1 - power) / self.trials.stated.replications) * np.exp(self.wanted**2 / 2)
+        power, reach = self.simulation.stated.power, self.critical + self.wanted
+        noise = np.sqrt(2 * np.pi * power * (1 - power) / self.simulation.stated.replications) * np.exp(
+            self.wanted**2 / 2
+        )
         low, high, tried = 0.0, np.inf, dict[float, float]()
         for _ in range(MOST_STEPS if guess > 0 else 0):
             x, found = attempt(guess)
@@ -70,59 +75,61 @@ class Search:
         # Power jumps past the wanted one, as it does from one cluster to the next; or it never gets there.
         return Simulated(value=high, error=high * noise / reach) if high < np.inf else None
 
-    def detectable(self) -> Simulated | None:
-        trials, name = self.trials, self.name
+    def minimum_detectable_effect(self) -> Simulated | None:
+        """With the other hypotheses at their assumed effects. For a guardrail, the least non-inferiority margin."""
+        simulation, name = self.simulation, self.name
         if self.it.harm_margin is not None:
             return self._tightest_margin()
-        other = trials.pools(name)[1]
-        sign = trials.side(name) or int(np.sign(trials.effect(name))) or self.direction
+        other = simulation.pools(name)[1]
+        sign = simulation.side(name) or int(np.sign(simulation.effect(name))) or self.direction
 
         def attempt(size: float) -> tuple[float, float]:
             size = size and EFFECT_GRID ** round(np.log(size) / np.log(EFFECT_GRID))
-            moved = trials.moved(other, sign * size)
-            own = trials.read(name, (moved, other), self.units)
-            return abs(moved.level - other.level), float(trials.succeeded(name, self.units, own).mean())
+            moved = simulation.with_effect(other, sign * size)
+            own = simulation.read(name, (moved, other), self.units)
+            return abs(moved.level - other.level), float(simulation.succeeded(name, self.units, own).mean())
 
         found = self._solve(attempt, (self.critical + self.wanted) * self.error)
         return found and Simulated(value=sign * found.value, error=found.error)
 
     def _tightest_margin(self) -> Simulated | None:
-        harm = self.trials.worst_harm(self.name, self.trials.assumed(self.name, self.units))
-        power = self.trials.stated.power
+        harm = self.simulation.worst_harm(self.name, self.simulation.assumed(self.name, self.units))
+        power = self.simulation.stated.power
         step = np.sqrt(power * (1 - power) / len(harm))
         low, margin, high = np.quantile(harm, [power - step, power, power + step], method="higher")
         return Simulated(value=max(margin, 0), error=(high - low) / 2) if np.isfinite(high) else None
 
     def _power_at(self, units: int) -> float:
-        return float(self.trials.succeeded(self.name, units).mean())
+        return float(self.simulation.succeeded(self.name, units).mean())
 
     def _between_sizes(self, units: int) -> float:
         """From the grid's sizes on either side: the power's normal score is nearly straight in the size's root."""
         step = np.floor(np.log(units / self.units) / np.log(GRID))
-        sizes = [self.trials.allotment.at(self.units * GRID**it).units for it in (step, step + 1)]
+        sizes = [self.simulation.allocation.at(self.units * GRID**it).units for it in (step, step + 1)]
         scores = [_score(self._power_at(size)) for size in sizes]
         return float(special.ndtr(np.interp(np.sqrt(units), np.sqrt(sizes), scores)))
 
     def units_needed(self) -> Simulated | None:
-        trials, name, effect = self.trials, self.name, self.trials.effect(self.name)
+        """The sample size, over all arms, that gives the assumed effect the wanted power."""
+        simulation, name, effect = self.simulation, self.name, self.simulation.effect(self.name)
         if self.it.harm_margin is not None:
             distance = effect * self.direction + self.it.harm_margin
         else:
-            distance = effect * trials.side(name) if trials.side(name) else abs(effect)
+            distance = effect * simulation.side(name) if simulation.side(name) else abs(effect)
         if distance <= 0:
             return None
-        allotment = trials.allotment
-        fewest = max(2 / allotment.shares().min(), len(allotment.blocks) / allotment.shares().min(), 4)
-        fewest *= allotment.units / allotment.assigned
+        allocation = simulation.allocation
+        fewest = max(2 / allocation.probabilities().min(), len(allocation.blocks) / allocation.probabilities().min(), 4)
+        fewest *= allocation.units / allocation.assigned
 
         def attempt(root: float) -> tuple[float, float]:
-            size = allotment.at(np.ceil(np.clip(root * root, fewest, MOST_UNITS) - 1e-6))
-            shared = self.it.harm_margin is None and len(trials.rivals[name]) > 1
-            smooth = size.units > GRID * fewest and size.assigned * allotment.shares().min() > GRID_FROM
+            size = allocation.at(np.ceil(np.clip(root * root, fewest, MOST_UNITS) - 1e-6))
+            shared = self.it.harm_margin is None and len(simulation.family_of[name]) > 1
+            smooth = size.units > GRID * fewest and size.assigned * allocation.probabilities().min() > GRID_FROM
             power = self._between_sizes if shared and smooth else self._power_at
             return float(np.sqrt(size.units)), power(size.units)
 
         root = self._solve(attempt, np.sqrt(self.units) * ((self.critical + self.wanted) * self.error / distance or 1))
         if not root:
             return None
-        return Simulated(value=allotment.at(np.ceil(root.value**2 - 1e-6)).units, error=2 * root.value * root.error)
+        return Simulated(value=allocation.at(np.ceil(root.value**2 - 1e-6)).units, error=2 * root.value * root.error)

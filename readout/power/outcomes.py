@@ -11,21 +11,21 @@ from readout.analysis.planned import MOST_TERMS
 from readout.errors import PlanError, listed
 from readout.plan.metrics import Metric
 from readout.plan.rehearsal import Assumed
-from readout.rehearsal.sampling import Bundles, totals
+from readout.power.sampling import Bundles, totals
 from readout.stats.moments import Array, Moments
-from readout.worlds import amounts, rules
-from readout.worlds.allotment import Allotment
+from readout.worlds import constraints, distributions
+from readout.worlds.allocation import Allocation
+from readout.worlds.assumed_columns import support_of
 from readout.worlds.population import Population
-from readout.worlds.stated import support_of
 
 # A level of bundles has this many for each replication, and never fewer than for 2,000.
 BUNDLES_A_REPLICATION = 16
 
 
 @dataclass(frozen=True, eq=False)
-class Pool:
+class Outcomes:
     population: Population
-    allotment: Allotment
+    allocation: Allocation
     metric: Metric
     values: Array
     """By (unit, variable): the outcome, and then a denominator or the covariates' prediction. NaN is missing."""
@@ -33,13 +33,13 @@ class Pool:
 
     @classmethod
     def by_arm(
-        cls, population: Population, allotment: Allotment, metric: Metric, terms: Array | None
-    ) -> dict[str, "Pool"]:
+        cls, population: Population, allocation: Allocation, metric: Metric, terms: Array | None
+    ) -> dict[str, "Outcomes"]:
         """Arms in which the metric is the same share one pool, and so the work of sampling it."""
         plan = population.plan
 
         def outcome(rows: pd.DataFrame) -> Array:
-            columns = [rules.column(plan, rows, name).to_numpy(float) for name in metric.columns]
+            columns = [constraints.column(plan, rows, name).to_numpy(float) for name in metric.columns]
             values = np.column_stack(columns) if metric.denominator else columns[0][:, None]
             return np.nan_to_num(values) if metric.missing == "zero" else values
 
@@ -56,12 +56,12 @@ class Pool:
             centred = terms - terms[present].mean(0)
             slopes = np.linalg.lstsq(centred[present], control[present, 0] - np.nanmean(control))[0]
             origin, prediction = np.append(origin, 0), (centred * slopes).sum(-1)
-        alike: dict[bytes, Pool] = {}
+        alike: dict[bytes, Outcomes] = {}
         pools = {}
         for arm, values in by_arm.items():
             if (key := values.tobytes()) not in alike:
                 both = values if prediction is None else np.column_stack([values, prediction])
-                alike[key] = cls(population, allotment, metric, both, origin)
+                alike[key] = cls(population, allocation, metric, both, origin)
             pools[arm] = alike[key]
         return pools
 
@@ -77,26 +77,26 @@ class Pool:
             return float(np.quantile(values[:, 0], self.metric.quantile))
         return float(values[:, 0].mean() / (values[:, 1].mean() if self.metric.denominator else 1))
 
-    def moved(self, effect: float) -> "Pool":
+    def with_effect(self, effect: float) -> "Outcomes":
         """As another arm would be, if its metric were about this much higher."""
         plan, name = self.population.plan, self.metric.columns[0]
-        it = self.allotment.stated.columns.get(name, Assumed())
+        it = self.allocation.stated.columns.get(name, Assumed())
         values, first = self.values.copy(), np.where(self.present, self.values[:, 0], np.nan)
         scaled, change = it.lift is not None or bool(self.metric.denominator), effect
         if self.metric.denominator:
             change *= values[self.present, 1].mean()
         elif self.metric.quantile and scaled and self.level:
             change *= np.nanmean(first) / self.level
-        luck, support = np.random.default_rng([plan.seed, 2]).random(len(first)), support_of(plan, name, it)
+        priority, support = np.random.default_rng([plan.seed, 2]).random(len(first)), support_of(plan, name, it)
         change = np.copysign(max(abs(change), support.whole / len(first)), change)
         mean = np.nanmean(first) + change
-        values[:, 0] = amounts.planted(first, mean, support, luck, np.zeros(len(first)), scaled=scaled)
+        values[:, 0] = distributions.with_mean(first, mean, support, priority, np.zeros(len(first)), scaled=scaled)
         return replace(self, values=values)
 
     @cached_property
     def within_blocks(self) -> Array:
         """The values less what their blocks explain, which a blocked estimate never sees."""
-        population, share = self.population, self.allotment.stated.between_blocks
+        population, share = self.population, self.allocation.stated.between_blocks
         if not share and population.blocks is None:
             return self.values
         mean = self.values[self.present].mean(0)
@@ -119,18 +119,18 @@ class Pool:
     @cached_property
     def bundles(self) -> Bundles:
         """Of the sums of powers of a unit, or of a cluster where those are assigned."""
-        allotment, plan = self.allotment, self.population.plan
-        width = BUNDLES_A_REPLICATION * max(allotment.stated.replications, 2_000)
+        allocation, plan = self.allocation, self.population.plan
+        width = BUNDLES_A_REPLICATION * max(allocation.stated.replications, 2_000)
         terms, real = partial(_powers, self.origin), self.population.clusters
         units = Bundles(self.within_blocks, width, plan.seed, terms)
         if not plan.design.cluster:
             return units
         sums = terms(self.within_blocks)
-        if real is not None and allotment.stated.icc is None:
+        if real is not None and allocation.stated.icc is None:
             return Bundles(totals(sums, np.argsort(real, kind="stable"), np.bincount(real)), width, plan.seed)
         rng = np.random.default_rng([plan.seed, 3])
-        sizes = allotment.cluster_sizes(width, rng)
-        alike = allotment.independent_units(sizes, rng)
+        sizes = allocation.cluster_sizes(width, rng)
+        alike = allocation.independent_units(sizes, rng)
         clusters = units.sums(alike, 1, rng)[0] * (sizes / alike)[:, None]
         return Bundles(clusters + sizes[:, None] * (sums.mean(0) - clusters.sum(0) / sizes.sum()), width, plan.seed)
 
@@ -146,7 +146,7 @@ def covariate_terms(population: Population, columns: list[str]) -> Array:
     """By (unit, term). As in a study, levels and being missing get indicators, and a missing number is the mean."""
     terms: list[Any] = []
     for name in columns:
-        values = rules.column(population.plan, population.control, name)
+        values = constraints.column(population.plan, population.control, name)
         if values.dtype.kind == "f":
             terms += [values.fillna(values.mean()), *([values.isna()] if values.hasnans else [])]
         else:

@@ -31,7 +31,9 @@ def apportioned(total: Array | int, weights: Array) -> Array:
 
 
 @dataclass(frozen=True)
-class Allotment:
+class Allocation:
+    """A design at one sample size."""
+
     plan: Plan
     stated: Rehearsal
     units: int
@@ -41,7 +43,7 @@ class Allotment:
     """Each one's weight. With a `block_size`, one entry stands for them all."""
 
     @classmethod
-    def of(cls, population: Population, stated: Rehearsal, groups: int | None) -> "Allotment":
+    def of(cls, population: Population, stated: Rehearsal, groups: int | None) -> "Allocation":
         """`groups` is the number of clusters in the earlier file."""
         plan = population.plan
         usual = population.distinct / groups if groups else 1
@@ -74,12 +76,12 @@ class Allotment:
             found, remedy = f"{self.assigned:,} in all", f"Raise `{things}`, or make the blocks larger."
             raise PlanError.at("[rehearsal]", expected=expected, found=found, remedy=remedy)
 
-    def at(self, units: float) -> "Allotment":
+    def at(self, units: float) -> "Allocation":
         """The same design at about another size: more clusters or pairs, not larger ones."""
         step = (self.stated.block_size or 1) * (self.cluster_size if self.plan.design.cluster else 1)
         return replace(self, units=round(max(round(units / step), 1) * step))
 
-    def thinned(self, units: int) -> "Allotment":
+    def thinned(self, units: int) -> "Allocation":
         """With this many units, in as many clusters where those are large."""
         return replace(self, units=units, cluster_size=max(units / self.clusters, min(self.cluster_size, 20)))
 
@@ -95,8 +97,8 @@ class Allotment:
     def block_count(self) -> int:
         return max(self.assigned // self.stated.block_size, 1) if self.stated.block_size else len(self.blocks)
 
-    def shares(self) -> Array:
-        """By (entry of `blocks`, arm)."""
+    def probabilities(self) -> Array:
+        """The assignment probabilities, by (entry of `blocks`, arm)."""
         design = self.plan.design
         fallback = {arm: self.stated.allocation.get(arm, 1.0) for arm in design.arms}
         usual, own = list((design.shares() or fallback).values()), design.block_allocation
@@ -109,7 +111,7 @@ class Allotment:
         else:
             sizes = apportioned(self.assigned, np.array(list(self.blocks.values())))
         # Each block's remainder starts where the last one's ended, so that odd blocks favour no arm.
-        shares = np.broadcast_to(self.shares(), (len(sizes), len(self.plan.design.arms)))
+        shares = np.broadcast_to(self.probabilities(), (len(sizes), len(self.plan.design.arms)))
         ends = np.cumsum(np.cumsum(shares, 1) / shares.sum(1, keepdims=True) * sizes[:, None], 0)
         reached = np.diff(np.floor(ends + 0.5 + 1e-7), axis=0, prepend=0)
         return np.diff(np.maximum.accumulate(reached, 1), prepend=0).astype(np.int64)
@@ -121,7 +123,10 @@ class Allotment:
         return np.asarray(1 + apportioned(round(count * (self.cluster_size - 1)), weights))
 
     def independent_units(self, sizes: Array, rng: Generator) -> Array:
-        """How many independent units would give each cluster's mean its variance. It is right on average."""
+        """Each cluster's effective size: n over the design effect, 1 + (n − 1) ICC (Kish 1965).
+
+        It is rounded at random, so that the variance of the cluster's mean is right on average.
+        """
         effective = sizes / (1 + (sizes - 1) * (self.stated.icc or 0))
         fewer = np.floor(effective + 1e-9)
         chance = (1 / fewer - 1 / effective) * fewer * (fewer + 1)

@@ -12,16 +12,16 @@ from readout.plan import roles
 from readout.plan.columns import EventColumn, Events, in_words
 from readout.plan.schema import Plan
 from readout.stats.moments import Array
-from readout.worlds import rules
-from readout.worlds.allotment import Allotment, apportioned
-from readout.worlds.invented import START, options
+from readout.worlds import constraints
+from readout.worlds.allocation import Allocation, apportioned
+from readout.worlds.placeholders import START, options
 from readout.worlds.population import Population
 
 
-def tables(population: Population, allotment: Allotment) -> dict[str, pd.DataFrame]:
+def tables(population: Population, allocation: Allocation) -> dict[str, pd.DataFrame]:
     """By the name of the plan's section that describes each."""
     plan, rng = population.plan, np.random.default_rng([population.plan.seed, 1])
-    rows = _units(population, allotment, rng)
+    rows = _units(population, allocation, rng)
     found = {f"events.{name}": _log(plan, events, rows) for name, events in plan.events.items()}
     if targeting := plan.targeting:
         holdout, cluster = targeting.holdout, plan.design.cluster
@@ -34,12 +34,12 @@ def tables(population: Population, allotment: Allotment) -> dict[str, pd.DataFra
     return {"data": rows, **found}
 
 
-def _units(population: Population, allotment: Allotment, rng: Generator) -> pd.DataFrame:
+def _units(population: Population, allocation: Allocation, rng: Generator) -> pd.DataFrame:
     plan, design = population.plan, population.plan.design
-    counts = allotment.counts(most=allotment.block_count)
+    counts = allocation.counts(most=allocation.block_count)
     block, arm = np.divmod(np.repeat(np.arange(counts.size), counts.ravel()), counts.shape[1])
     if design.cluster:
-        picks, owner = _clustered(population, allotment, rng)
+        picks, owner = _clustered(population, allocation, rng)
         owner = np.unique(owner, return_inverse=True)[1]
     else:
         picks, owner = _picks(len(population.control), len(arm), rng), np.arange(len(arm))
@@ -47,16 +47,18 @@ def _units(population: Population, allotment: Allotment, rng: Generator) -> pd.D
     owner = owner[np.argsort(arm[owner], kind="stable")]
     rows = pd.concat(parts, ignore_index=True)
     if design.block:
-        named = len(allotment.blocks) == len(counts)
-        rows[design.block] = pd.array(list(allotment.blocks), "str").take(block[owner]) if named else block[owner] + 1
+        named = len(allocation.blocks) == len(counts)
+        rows[design.block] = pd.array(list(allocation.blocks), "str").take(block[owner]) if named else block[owner] + 1
     if design.cluster:
         rows[design.cluster] = owner + 1
     if design.cluster_errors:
-        rows[design.cluster_errors] = rng.permutation(len(rows)) % allotment.clusters + 1
+        rows[design.cluster_errors] = rng.permutation(len(rows)) % allocation.clusters + 1
     if plan.targeting and (truth := plan.targeting.truth):
         name = plan.metrics[plan.targeting.metric].columns[0]
         treated, control = (population.arms[it] for it in (design.treatments[0], design.control))
-        rows[truth.effect] = rules.column(plan, treated, name).mean() - rules.column(plan, control, name).mean()
+        rows[truth.effect] = (
+            constraints.column(plan, treated, name).mean() - constraints.column(plan, control, name).mean()
+        )
     rows = rows.take(rng.permutation(len(rows))).reset_index(drop=True)
     if plan.data.unit:
         rows[plan.data.unit] = np.arange(1, len(rows) + 1)
@@ -68,17 +70,17 @@ def _picks(size: int, count: int, rng: Generator) -> Array:
     return np.concatenate([rng.permutation(size) for _ in range(-(-count // size))])[:count]
 
 
-def _clustered(population: Population, allotment: Allotment, rng: Generator) -> tuple[Array, Array]:
+def _clustered(population: Population, allocation: Allocation, rng: Generator) -> tuple[Array, Array]:
     """Each unit's row of the population, and its cluster. The clusters' sizes add up to the planned units."""
-    count, real = allotment.clusters, population.clusters
-    if real is not None and allotment.stated.icc is None:
+    count, real = allocation.clusters, population.clusters
+    if real is not None and allocation.stated.icc is None:
         members, have = np.argsort(real, kind="stable"), np.bincount(real)
         drawn = _picks(len(have), count, rng)
-        sizes = 1 + apportioned(allotment.units - count, have[drawn] - 1 + 1e-9)
+        sizes = 1 + apportioned(allocation.units - count, have[drawn] - 1 + 1e-9)
         starts, kinds = (np.cumsum(have) - have)[drawn], have[drawn]
     else:
-        sizes = allotment.cluster_sizes(count, rng)
-        kinds = allotment.independent_units(sizes, rng)
+        sizes = allocation.cluster_sizes(count, rng)
+        kinds = allocation.independent_units(sizes, rng)
         members, starts = _picks(len(population.control), int(kinds.sum()), rng), np.cumsum(kinds) - kinds
     owner = np.repeat(np.arange(count), sizes)
     return members[starts[owner] + np.arange(len(owner)) % kinds[owner]], owner
@@ -120,7 +122,7 @@ def _template(plan: Plan, events: Events, types: dict[str, Any], words: str) -> 
     if not wheres:
         return cells
     plain = plan.model_copy(update={"derived": {}})
-    met = {key: rules.breaking(plain, tries, [rules.matching(key, where)]) for key, where in wheres.items()}
+    met = {key: constraints.breaking(plain, tries, [constraints.matching(key, where)]) for key, where in wheres.items()}
     if words and not met[words].any():
         remedy = "Check that its conditions can all hold at once."
         raise PlanError.at("[events]", expected=f"an event where {words}", found="none to simulate", remedy=remedy)

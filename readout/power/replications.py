@@ -14,9 +14,9 @@ from readout.analysis.metrics import Metric
 from readout.analysis.model import Model
 from readout.analysis.samples import ArraySample, Sample, SummarySample
 from readout.plan.inference import Hypothesis
-from readout.rehearsal.cells import Cells
-from readout.rehearsal.pools import Pool
-from readout.rehearsal.sampling import FEW, KNOTS, OrderStatistics, picks
+from readout.power.cells import Cells
+from readout.power.outcomes import Outcomes
+from readout.power.sampling import FEW, KNOTS, OrderStatistics, picks
 from readout.stats.designs import Design
 from readout.stats.fits import Fit, Studentized
 from readout.stats.moments import Array, Moments
@@ -29,7 +29,7 @@ MOST_TERMS_ON_ROWS, MOST_RANDOMIZED, ASSIGNMENTS = 8, 100, 1_000
 @dataclass(frozen=True)
 class Replications:
     it: Hypothesis
-    pools: tuple[Pool, Pool]
+    pools: tuple[Outcomes, Outcomes]
     """The treatment's, and that of the arm that it is compared with."""
     terms: Array | None
     cells: Cells
@@ -91,7 +91,7 @@ class Replications:
         factor = np.sqrt(by * distinct / max(distinct - terms, 1))
         return replace(fit, estimate=truth + (fit.estimate - truth) * factor, se=fit.se * factor)
 
-    def _rows(self, pool: Pool, arm: int) -> Iterator[Array]:
+    def _rows(self, pool: Outcomes, arm: int) -> Iterator[Array]:
         """By (replication, unit), the positions in the pool of the units so far that have a value."""
         present, so_far = np.flatnonzero(pool.present), np.zeros((self.count, 0), int)
         for added, rng in self._steps(arm):
@@ -122,7 +122,7 @@ class Replications:
         for arms in zip(*map(self._ordered, self.pools, self._pair), strict=True):
             yield Quantiles(arms, self.pools[0].metric.quantile or 0)
 
-    def _ordered(self, pool: Pool, arm: int) -> Iterator[Ordered]:
+    def _ordered(self, pool: Outcomes, arm: int) -> Iterator[Ordered]:
         share = pool.metric.quantile or 0
         sizes = np.maximum(np.rint(self.cells.draws[..., arm].sum(-1) * pool.present.mean()).astype(int), 1)
         if sizes[-1] <= FEW and sizes[0] > 1:

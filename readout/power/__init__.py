@@ -1,4 +1,4 @@
-"""A plan on simulated data. Nothing here reads a study's own data, or reads or writes its record."""
+"""Power analysis by simulation: a plan's rehearsal. Nothing here reads a study's own data, or touches its record."""
 
 from collections.abc import Sequence
 from functools import cached_property
@@ -8,18 +8,18 @@ from readout import progress
 from readout.errors import ReadoutError
 from readout.plan.outline import outline
 from readout.plan.schema import Plan
+from readout.power import requirements
+from readout.power.example_study import example_study
+from readout.power.figures import figures
+from readout.power.simulation import Simulation
 from readout.record.contents import Contents
 from readout.record.writing import plain_write_errors, write_atomically
-from readout.rehearsal import needs
-from readout.rehearsal.figures import figures
-from readout.rehearsal.scratch import scratch_study
-from readout.rehearsal.trials import Trials
 from readout.report import page
 from readout.report.rehearsing import PAGE
 from readout.report.run import Run
 from readout.results.audit import Audit, Outcome
 from readout.results.rehearsal import Rehearsal
-from readout.worlds.allotment import Allotment
+from readout.worlds.allocation import Allocation
 from readout.worlds.population import Population, as_simulated, earlier_rows
 
 # A record takes no notice of a folder that begins with a dot, and this one tells git to ignore it.
@@ -27,20 +27,22 @@ FOLDER = ".rehearsal"
 
 
 class Rehearsing:
+    """One plan's rehearsal: `figures` from many replications, and `runner` on one simulated study."""
+
     def __init__(self, plan: Plan, folder: Path, data_folders: Sequence[Path] = ()) -> None:
         with progress.task("Simulating units"):
             earlier = earlier_rows(plan, folder, data_folders)
-            stated = needs.check(plan, earlier)
+            stated = requirements.check(plan, earlier)
             population = Population.of(as_simulated(plan), stated, earlier)
             clusters = plan.design.error_groups
             groups = earlier[clusters].nunique() if earlier is not None and clusters in earlier else None
-            allotment = Allotment.of(population, stated, groups)
-            self.runner, self._notes = scratch_study(population, allotment, folder)
-        self._trials = Trials(plan, population, allotment)
+            allocation = Allocation.of(population, stated, groups)
+            self.runner, self._notes = example_study(population, allocation, folder)
+        self._simulation = Simulation(plan, population, allocation)
 
     @cached_property
     def figures(self) -> Rehearsal:
-        return figures(self._trials, self._notes)
+        return figures(self._simulation, self._notes)
 
     def conclude(self, outcomes: Sequence[Outcome], left_out: int = 0) -> Run:
         """Write the page, and give the run to report."""

@@ -1,4 +1,4 @@
-"""Each replication's estimates, put before the plan's own decision rule."""
+"""The chance of each decision and of stopping at each look, from the plan's decision rule on every replication."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -8,8 +8,8 @@ import numpy as np
 
 from readout.analysis import rules
 from readout.plan.schema import Plan
-from readout.rehearsal.searching import chance
-from readout.rehearsal.trials import Trials
+from readout.power.sample_size import chance
+from readout.power.simulation import Simulation
 from readout.results.decision import Safety, Verdict
 from readout.results.rehearsal import DecisionChance, Stop
 from readout.stats.moments import Array
@@ -24,13 +24,13 @@ class Ending(NamedTuple):
     look: int
 
 
-def endings(trials: Trials, gains: dict[str, Array]) -> list[Ending]:
-    """A replication ends at the first look whose verdict is not to continue. `gains` are as `Trials.gains` gives."""
-    arms, found = rules.candidates(trials.plan), dict[int, Ending]()
-    going = list(range(trials.stated.replications))
-    for look, share in enumerate(trials.looks):
+def endings(simulation: Simulation, gains: dict[str, Array]) -> list[Ending]:
+    """A replication ends at the first look whose verdict is not to continue. `gains` are from `Simulation.gains`."""
+    arms, found = rules.candidates(simulation.plan), dict[int, Ending]()
+    going = list(range(simulation.stated.replications))
+    for look, fraction in enumerate(simulation.fractions):
         now = {name: it[look, going] for name, it in gains.items()}
-        by_arm = [_standings(trials.plan, arm, name, now, interim=share < 1) for arm, name in arms.items()]
+        by_arm = [_standings(simulation.plan, arm, name, now, interim=fraction < 1) for arm, name in arms.items()]
         for replication, *standings in zip(going, *by_arm, strict=True):
             (_, verdict), arm = min(zip(standings, arms, strict=True), key=lambda it: it[0][0])
             found[replication] = Ending(verdict, arm if rules.names_an_arm(verdict) else None, look + 1)
@@ -67,9 +67,11 @@ def decision_chances(assumed: list[Ending], no_effect: list[Ending]) -> list[Dec
     return found
 
 
-def stops(trials: Trials, assumed: list[Ending], no_effect: list[Ending]) -> list[Stop]:
+def stops(simulation: Simulation, assumed: list[Ending], no_effect: list[Ending]) -> list[Stop]:
     found = []
-    for look, share in enumerate(trials.looks, 1):
+    for look, fraction in enumerate(simulation.fractions, 1):
         first, second = (chance(np.array([it.look == look for it in run])) for run in (assumed, no_effect))
-        found.append(Stop(look=look, units=round(share * trials.allotment.units), assumed=first, no_effect=second))
+        found.append(
+            Stop(look=look, units=round(fraction * simulation.allocation.units), assumed=first, no_effect=second)
+        )
     return found

@@ -12,9 +12,9 @@ from readout.plan.columns import Column
 from readout.plan.rehearsal import Assumed
 from readout.plan.schema import Plan
 from readout.stats.moments import Array
-from readout.worlds import amounts, rules
-from readout.worlds.amounts import Support
-from readout.worlds.invented import number
+from readout.worlds import constraints, distributions
+from readout.worlds.distributions import Support
+from readout.worlds.placeholders import number
 
 # How far a simulated figure may lie from the stated one: a share of it, or for a correlation a distance.
 TOLERANCE = 0.05
@@ -43,7 +43,9 @@ def support_of(plan: Plan, name: str, it: Assumed) -> Support:
 
 
 @dataclass(frozen=True)
-class Stated:
+class AssumedColumn:
+    """One column's potential outcomes. Its marginal is fixed, and correlation comes from the order of its values."""
+
     plan: Plan
     name: str
     it: Assumed
@@ -51,15 +53,19 @@ class Stated:
     def _refusal(self, expected: str, found: str, remedy: str) -> Exception:
         return PlanError.at(f"[rehearsal.columns] {self.name}", expected=expected, found=found, remedy=remedy)
 
-    def _implications(self, known: set[str]) -> list[rules.Rule]:
-        needs = [(rule, set(rules.inputs(self.plan, rule.columns))) for rule in rules.implications(self.plan)]
+    def _implications(self, known: set[str]) -> list[constraints.Constraint]:
+        needs = [
+            (rule, set(constraints.inputs(self.plan, rule.columns))) for rule in constraints.implications(self.plan)
+        ]
         return [rule for rule, needed in needs if self.name in needed and needed <= known | {self.name}]
 
-    def _pull(self, rows: pd.DataFrame, known: set[str], typical: float) -> Array:
+    def _forced(self, rows: pd.DataFrame, known: set[str], typical: float) -> Array:
         """1 where the implications on the known columns forbid a zero, and -1 where they allow nothing else."""
         if not (bearing := self._implications(known)):
             return np.zeros(len(rows), np.int8)
-        zero, other = (rules.breaking(self.plan, rows.assign(**{self.name: it}), bearing) for it in (0.0, typical))
+        zero, other = (
+            constraints.breaking(self.plan, rows.assign(**{self.name: it}), bearing) for it in (0.0, typical)
+        )
         return np.asarray(zero.astype(int) - other)
 
     def _limits(self, known: set[str]) -> str:
@@ -69,21 +75,21 @@ class Stated:
     def drawn(self, rows: pd.DataFrame, partners: dict[str, float], rng: Generator) -> Array:
         """In the control, correlated as stated with these earlier columns."""
         it, size, known = self.it, len(rows), set(rows.columns)
-        pull = self._pull(rows, known, 1.0 if it.mean is None else it.mean / (it.rate or 1) or 1.0)
-        count = int((pull >= 0).sum()) if it.rate is None else round(it.rate * size)
-        if not (pull > 0).sum() <= count <= (pull >= 0).sum() or (count == 0 and it.rate != 0):
-            expected = f"a rate from {max((pull > 0).mean(), 1 / size):.4g} to {(pull >= 0).mean():.4g}"
+        forced = self._forced(rows, known, 1.0 if it.mean is None else it.mean / (it.rate or 1) or 1.0)
+        count = int((forced >= 0).sum()) if it.rate is None else round(it.rate * size)
+        if not (forced > 0).sum() <= count <= (forced >= 0).sum() or (count == 0 and it.rate != 0):
+            expected = f"a rate from {max((forced > 0).mean(), 1 / size):.4g} to {(forced >= 0).mean():.4g}"
             raise self._refusal(expected, f"{count / size:.4g}", f"Change it to fit {self._limits(known)}.")
         ordered, noise = self._nonzero(count, size), rng.normal(size=size)
 
         def following(score: Array) -> Array:
             values = np.zeros(size)
-            values[amounts.chosen(count, score, pull)] = ordered
+            values[distributions.chosen(count, score, forced)] = ordered
             return values
 
         if not partners:
             return following(noise)
-        others = np.array([_standardized(rules.column(self.plan, rows, name)) for name in partners])
+        others = np.array([_standardized(constraints.column(self.plan, rows, name)) for name in partners])
         wanted = np.array(list(partners.values()))
         weights = np.linalg.lstsq(np.einsum("iu,ju->ij", others, others) / size, wanted)[0]
         lead, low, high = _standardized(pd.Series((weights[:, None] * others).sum(0))), 0.0, np.pi / 2
@@ -107,7 +113,9 @@ class Stated:
         support = support_of(self.plan, self.name, it)
         if support.whole and it.rate is not None:
             support = Support(max(support.low, 1), support.high, whole=True)
-        ordered = amounts.ascending(count, it.mean / rate, np.sqrt(max(variance, 0)), support, skewed=shape != "normal")
+        ordered = distributions.ascending(
+            count, it.mean / rate, np.sqrt(max(variance, 0)), support, skewed=shape != "normal"
+        )
         mean = ordered.sum() / size
         spread = np.sqrt(ordered.var() * rate + mean * mean * (1 / rate - 1))
         if abs(mean - it.mean) > TOLERANCE * max(abs(it.mean), sd / 10) or abs(spread - sd) > 2 * TOLERANCE * sd:
@@ -116,17 +124,17 @@ class Stated:
             raise self._refusal(expected, found, "Both are over all units, zeros included. Change one.")
         return ordered
 
-    def treated(self, rows: pd.DataFrame, known: set[str], arm: str, luck: Array) -> Array | None:
+    def treated(self, rows: pd.DataFrame, known: set[str], arm: str, priority: Array) -> Array | None:
         """Under a treatment, where the known columns have been moved already. None where it stays as it is."""
         values, it = rows[self.name].to_numpy(float), self.it
         if not (it.change(arm, 1) or self._implications(known)):
             return None
         mean, nonzero = float(np.nanmean(values)), values[np.abs(values) > 0]
-        change, pull = it.change(arm, mean), self._pull(rows, known, nonzero.mean() if len(nonzero) else 1.0)
-        if not change and not np.where(values == 0, pull > 0, pull < 0).any():
+        change, forced = it.change(arm, mean), self._forced(rows, known, nonzero.mean() if len(nonzero) else 1.0)
+        if not change and not np.where(values == 0, forced > 0, forced < 0).any():
             return None
         support = support_of(self.plan, self.name, it)
-        moved = amounts.planted(values, mean + change, support, luck, pull, scaled=it.lift is not None)
+        moved = distributions.with_mean(values, mean + change, support, priority, forced, scaled=it.lift is not None)
         reached = float(np.nanmean(moved)) - mean
         grain = support.whole / len(values) + 1e-12 * float(np.nanmax(np.abs(values)))
         if change and abs(reached - change) > TOLERANCE * abs(change) + grain:

@@ -4,31 +4,31 @@ from collections.abc import Iterator
 
 from readout.errors import listed
 from readout.plan import roles
-from readout.rehearsal.fitting import MOST_RANDOMIZED
-from readout.rehearsal.trials import Trials
-from readout.worlds import rules
-from readout.worlds.stated import shape_of
+from readout.power.replications import MOST_RANDOMIZED
+from readout.power.simulation import Simulation
+from readout.worlds import constraints
+from readout.worlds.assumed_columns import shape_of
 
 
-def assumptions(trials: Trials) -> Iterator[str]:
-    plan, stated, allotment = trials.population.plan, trials.stated, trials.allotment
+def assumptions(simulation: Simulation) -> Iterator[str]:
+    plan, stated, allocation = simulation.population.plan, simulation.stated, simulation.allocation
     if stated.note:
         yield stated.note
     if stated.earlier:
-        yield f"The {plan.display.units} are drawn from the {trials.population.distinct:,} in {stated.earlier}."
+        yield f"The {plan.display.units} are drawn from the {simulation.population.distinct:,} in {stated.earlier}."
     if plan.design.error_groups:
-        size = f"{allotment.clusters:,} clusters of {allotment.cluster_size:,.4g} {plan.display.units} on average"
+        size = f"{allocation.clusters:,} clusters of {allocation.cluster_size:,.4g} {plan.display.units} on average"
         yield size + ("." if stated.icc is None else f", with an intracluster correlation of {stated.icc:g}.")
     if plan.design.block:
-        own = trials.population.blocks is not None and not stated.between_blocks
+        own = simulation.population.blocks is not None and not stated.between_blocks
         share = "as much of the variance as in that file" if own else f"{stated.between_blocks:.0%} of the variance"
-        yield f"{allotment.block_count:,} blocks, which explain {share}."
-    measured = [name for metric in plan.metrics.values() for name in rules.inputs(plan, metric.columns)]
-    yield from (_column(trials, name) for name in dict.fromkeys([*measured, *stated.columns]))
+        yield f"{allocation.block_count:,} blocks, which explain {share}."
+    measured = [name for metric in plan.metrics.values() for name in constraints.inputs(plan, metric.columns)]
+    yield from (_column(simulation, name) for name in dict.fromkeys([*measured, *stated.columns]))
 
 
-def _column(trials: Trials, name: str) -> str:
-    plan, population, it = trials.population.plan, trials.population, trials.stated.columns.get(name)
+def _column(simulation: Simulation, name: str) -> str:
+    plan, population, it = simulation.population.plan, simulation.population, simulation.stated.columns.get(name)
     values = population.control[name]
     if values.dtype.kind != "f":
         return f"{name}: the same in every arm."
@@ -58,18 +58,18 @@ def _figure(value: float) -> str:
     return f"{value:,.0f}" if abs(value) >= 10_000 else f"{round(value, 12) + 0:,.4g}"
 
 
-def notes(trials: Trials) -> Iterator[str]:
-    plan, population = trials.plan, trials.population
+def notes(simulation: Simulation) -> Iterator[str]:
+    plan, population = simulation.plan, simulation.population
     yield from population.notes
     if dropped := sorted(plan.derived.keys() - population.plan.derived.keys()):
         yield f"{listed(dropped)}: simulated directly, and not derived."
-    partners = {other for it in trials.stated.columns.values() for other in it.correlation}
-    adjusted = {name for it in plan.hypotheses.values() for name in rules.inputs(population.plan, it.adjust)}
-    if idle := sorted(adjusted & set(population.invented) - partners):
+    partners = {other for it in simulation.stated.columns.values() for other in it.correlation}
+    adjusted = {name for it in plan.hypotheses.values() for name in constraints.inputs(population.plan, it.adjust)}
+    if idle := sorted(adjusted & set(population.placeholders) - partners):
         yield f"No correlation is stated for {listed(idle)}, so adjusting gains nothing from that here."
     if any(it.cuped for it in plan.hypotheses.values()):
         yield "CUPED stands beside a hypothesis's estimate and does not decide, so it adds no power here."
-    if trials.allotment.units > MOST_RANDOMIZED and any(
+    if simulation.allocation.units > MOST_RANDOMIZED and any(
         it.method == "randomization" for it in plan.hypotheses.values()
     ):
         yield f"Above {MOST_RANDOMIZED} units, the skew-corrected test stands in for the randomization test."

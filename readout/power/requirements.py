@@ -9,10 +9,10 @@ from readout.plan import roles
 from readout.plan.rehearsal import Assumed, Rehearsal
 from readout.plan.schema import Plan
 from readout.plan.spellings import toml_key
-from readout.worlds import rules
-from readout.worlds.allotment import named_blocks, planned_units
+from readout.worlds import constraints
+from readout.worlds.allocation import named_blocks, planned_units
+from readout.worlds.assumed_columns import shape_of
 from readout.worlds.population import as_simulated
-from readout.worlds.stated import shape_of
 
 # What to write, and what it means.
 Line = tuple[str, str]
@@ -59,7 +59,7 @@ def _columns(plan: Plan, stated: Rehearsal, had: set[str]) -> Iterator[Line]:
         binary = shape_of(plan, name, it) == "binary"
         figures = "rate = N" if binary else "mean = N, sd = N"
         link = f", correlation = {{ {toml_key(other)} = N }}" if other else ""
-        if not set(rules.inputs(plan, [name])) <= had:
+        if not set(constraints.inputs(plan, [name])) <= had:
             effect = ", effect = N" if name in outcomes and name not in ratios.values() else ""
             change = ", and the change that treatment makes" if effect else ""
             meaning = "the share of 1s" if binary else "over all units"

@@ -7,9 +7,9 @@ from readout.data.split import MOST_RESAMPLED_UNITS
 from readout.plan.schema import Plan
 from readout.plan.targeting import Model, Ranking, Targeting
 from readout.workflow.runner import Runner
-from readout.worlds.allotment import Allotment
+from readout.worlds.allocation import Allocation
 from readout.worlds.population import Population
-from readout.worlds.sample import tables
+from readout.worlds.tables import tables
 
 # The second is for learners, resampling and many blocks, which would take minutes on the first.
 MOST_UNITS, MOST_UNITS_SLOWLY, MANY_BLOCKS = 1_000_000, 100_000, 10_000
@@ -20,22 +20,22 @@ FAR_FUTURE = "9000-01-01"
 Learner = TypeVar("Learner", bound=Model)
 
 
-def scratch_study(population: Population, planned: Allotment, folder: Path) -> tuple[Runner, list[str]]:
-    """With the ways in which it departs from the plan."""
-    plan, allotment, notes = population.plan, planned, []
+def example_study(population: Population, planned: Allocation, folder: Path) -> tuple[Runner, list[str]]:
+    """Its runner, and notes of where it departs from the plan."""
+    plan, allocation, notes = population.plan, planned, []
     slow = plan.targeting or any(it.bootstrap or it.method == "randomization" for it in plan.hypotheses.values())
     most = MOST_UNITS_SLOWLY if slow or planned.block_count > MANY_BLOCKS else MOST_UNITS
     if planned.units > (most := min(most, round(MOST_CELLS // population.control.shape[1], -3))):
-        allotment = planned.thinned(most)
-        notes.append(f"The one simulated study has {allotment.units:,} {plan.display.units}, to save time.")
-    sizes = {key: allotment.units for key in ("rows", "min_units") if getattr(plan.gates, key)}
+        allocation = planned.thinned(most)
+        notes.append(f"The one simulated study has {allocation.units:,} {plan.display.units}, to save time.")
+    sizes = {key: allocation.units for key in ("rows", "min_units") if getattr(plan.gates, key)}
     if planned.units < (least := plan.gates.min_units or 0):
         notes.append(f"The plan's gates wait for {least:,} {plan.display.units}, which is more than were rehearsed.")
-    if allotment.units >= least:
+    if allocation.units >= least:
         sizes.pop("min_units", None)
     changes = {
         "gates": plan.gates.model_copy(update=sizes),
-        "looks": plan.looks and plan.looks.model_copy(update={"units": allotment.units}),
+        "looks": plan.looks and plan.looks.model_copy(update={"units": allocation.units}),
         "events": {name: it.model_copy(update={"complete_through": FAR_FUTURE}) for name, it in plan.events.items()},
         "targeting": plan.targeting and _untuned(plan.targeting),
     }
@@ -43,8 +43,8 @@ def scratch_study(population: Population, planned: Allotment, folder: Path) -> t
         notes.append(f"A holdout of over {MOST_RESAMPLED_UNITS:,} is refused unless [targeting] names `buckets`.")
     if changes["targeting"] != plan.targeting:
         notes.append("The one simulated study fits fewer models than the plan would, and tunes none.")
-    scratch: Plan = plan.model_copy(update=changes)
-    return Runner(scratch, folder, None, frames=tables(population, allotment)), notes
+    example: Plan = plan.model_copy(update=changes)
+    return Runner(example, folder, None, frames=tables(population, allocation)), notes
 
 
 def _untuned(targeting: Targeting) -> Targeting:

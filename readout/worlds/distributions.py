@@ -1,4 +1,4 @@
-"""A column's values from its stated mean and spread, and the same values with an effect planted in them."""
+"""Marginal distributions with a stated mean and standard deviation, and the same values under a treatment effect."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -79,48 +79,49 @@ def _root(rising: Callable[[float], float], low: float, high: float) -> float:
     return high if rising(high) <= 0 else float(optimize.brentq(rising, low, high, xtol=1e-7, maxiter=500))
 
 
-def chosen(count: int, score: Array, pull: Array) -> Array:
-    """The `count` rows of the highest score, lowest first; but all whose `pull` is 1, and none whose is -1."""
-    free, taken = np.flatnonzero(pull == 0), pull > 0
+def chosen(count: int, score: Array, forced: Array) -> Array:
+    """The `count` rows of the highest score, lowest first; but all whose `forced` is 1, and none whose is -1."""
+    free, taken = np.flatnonzero(forced == 0), forced > 0
     if (wanted := min(count - int(taken.sum()), len(free))) > 0:
         taken[free[np.argpartition(score[free], -wanted)[-wanted:]] if wanted < len(free) else free] = True
     rows = np.flatnonzero(taken)
     return rows[np.argsort(score[rows], kind="stable")]
 
 
-def planted(values: Array, mean: float, support: Support, luck: Array, pull: Array, *, scaled: bool) -> Array:
+def with_mean(values: Array, mean: float, support: Support, priority: Array, forced: Array, *, scaled: bool) -> Array:
     """The values moved to this mean, or as near as they can get. Empty cells stay empty.
 
     A column that is mostly zeros changes in how many are not. Any other is shifted, or scaled where that is asked for
-    or where a shift would cross a limit. `luck`, from 0 to 1, says which rows change first; `pull` is as in `chosen`.
+    or where a shift would cross a limit. `priority`, from 0 to 1, says which rows change first. `forced` is as in
+    `chosen`.
     """
     result, present = values.copy(), ~np.isnan(values)
-    values, luck, pull = values[present], luck[present], pull[present]
+    values, priority, forced = values[present], priority[present], forced[present]
     nonzero = values != 0
     binary = bool((values == nonzero).all()) and not (support.whole and support.high > 1)
     if binary or (values.min() >= 0 and 0 < nonzero.mean() < 0.5):
         count = mean * len(values) / (1 if binary else values[nonzero].mean())
-        rows = chosen(round(count), luck + nonzero, pull)
+        rows = chosen(round(count), priority + nonzero, forced)
         fresh, donors = rows[~nonzero[rows]], np.ones(1) if binary else np.sort(values[nonzero])
         moved = np.zeros_like(values)
         moved[rows] = values[rows]
         moved[fresh] = donors[((np.arange(len(fresh)) + 0.5) * len(donors) / max(len(fresh), 1)).astype(int)]
         values = moved
     else:
-        values = np.where(pull < 0, 0, np.where((pull > 0) & ~nonzero, values[nonzero].mean(), values))
+        values = np.where(forced < 0, 0, np.where((forced > 0) & ~nonzero, values[nonzero].mean(), values))
     if not binary and (change := mean - values.mean()):
-        values = support.on_average(values + change * _shares_of_change(values, change, support, pull, scaled))
+        values = support.on_average(values + change * _shares_of_change(values, change, support, forced, scaled))
     result[present] = values
     return result
 
 
-def _shares_of_change(values: Array, change: float, support: Support, pull: Array, scaled: bool) -> Array:
+def _shares_of_change(values: Array, change: float, support: Support, forced: Array, scaled: bool) -> Array:
     """How much of the change in the mean each row takes: 1 on average."""
     scaled = (scaled and values.mean() > 0) or (values.min() == 0 and (values == 0).mean() > 0.01)
     shares = values if scaled else np.ones_like(values)
     room = support.high - values if change > 0 else values - support.low
     for option in (shares, room):
-        option = np.where(pull < 0, 0, option)
+        option = np.where(forced < 0, 0, option)
         if option.mean() > 0 and (abs(change) * option / option.mean() <= room + 1e-12).all():
             return np.asarray(option / option.mean())
     return np.zeros_like(values)

@@ -12,7 +12,7 @@ from readout.plan.columns import Column, Condition, spelled
 from readout.plan.schema import Plan
 from readout.plan.source import ColumnType
 from readout.plan.spellings import TRUTHS, time_span
-from readout.worlds import rules
+from readout.worlds import constraints
 
 LEVELS = ("a", "b", "c")
 START = np.datetime64("2000-01-01", "us")
@@ -49,7 +49,7 @@ def number(cell: object) -> float:
     return float(pd.to_numeric(TRUTHS.get(spelled(cell).lower(), spelled(cell)), errors="coerce"))
 
 
-def with_invented(plan: Plan, rows: pd.DataFrame, types: dict[str, ColumnType], rng: Generator) -> pd.DataFrame:
+def with_placeholders(plan: Plan, rows: pd.DataFrame, types: dict[str, ColumnType], rng: Generator) -> pd.DataFrame:
     """The rows with these columns too. A row that would be excluded or break a gate is drawn again."""
     choices = {name: _choices(plan, name, kind) for name, kind in types.items()}
 
@@ -57,13 +57,13 @@ def with_invented(plan: Plan, rows: pd.DataFrame, types: dict[str, ColumnType], 
         return choices[name].take(rng.integers(0, len(choices[name]), size))
 
     rows = rows.assign(**{name: drawn(name, len(rows)) for name in choices})
-    needs = [(rule, set(rules.inputs(plan, rule.columns))) for rule in rules.of_plan(plan)]
+    needs = [(rule, set(constraints.inputs(plan, rule.columns))) for rule in constraints.of_plan(plan)]
     ours = [(rule, needed & set(choices)) for rule, needed in needs if needed <= set(rows) and needed & set(choices)]
     left = np.arange(len(rows))
     for _ in range(REDRAWS):
         some, again = rows.iloc[left], np.zeros(len(left), bool)
         for rule, names in ours:
-            broken = rules.breaking(plan, some, [rule])
+            broken = constraints.breaking(plan, some, [rule])
             for name in sorted(names) if broken.any() else ():
                 rows.loc[pd.Index(left[broken]), name] = drawn(name, int(broken.sum()))
             again |= broken

@@ -1,0 +1,126 @@
+"""A design's operating characteristics: power, type I error, family-wise error and the chance of each decision."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from readout import progress
+from readout.analysis import rules
+from readout.analysis.calibration import judged
+from readout.analysis.questions import Question
+from readout.power import decisions, wording
+from readout.power.sample_size import Search, chance
+from readout.power.simulation import Inferences, Simulation
+from readout.results.gates import Calibration
+from readout.results.rehearsal import FamilyError, HoldoutPower, Power, Rehearsal, Simulated
+from readout.stats.moments import Array
+from readout.worlds.constraints import column
+
+
+def figures(simulation: Simulation, notes: list[str]) -> Rehearsal:
+    plan, stated, units = simulation.plan, simulation.stated, simulation.allocation.units
+    powers, false, deciding_ones = dict[str, Power](), dict[str, Array](), set(plan.deciding.values())
+    gains: tuple[dict[str, Array], ...] = ({}, {})
+    with progress.task("Finding power, minimum detectable effects and sample sizes", len(plan.hypotheses)) as task:
+        for names in simulation.families:
+            no_effect = {name: simulation.without_effect(name) for name in names}
+            false |= simulation.rejected(no_effect)
+            for name in names:
+                powers[name] = power = _power(simulation, name, false[name], no_effect[name])
+                if name in deciding_ones or power.role == "guardrail":
+                    for kept, inferences in zip(gains, (simulation.assumed(name, units), no_effect[name]), strict=True):
+                        kept[name] = simulation.gains(name, inferences) * (np.nan if power.withheld else 1)
+                task.advance()
+    endings = [decisions.endings(simulation, it) for it in gains]
+    windows = [it.days for events in plan.events.values() for it in events.columns.values() if it.days]
+    return Rehearsal(
+        source="earlier data" if stated.earlier else "assumptions",
+        units=units,
+        clusters=simulation.allocation.clusters if plan.design.error_groups else None,
+        days=_days(simulation, units) if stated.units_per_day else None,
+        follow_up_days=max(windows) if stated.units_per_day and windows else None,
+        replications=stated.replications,
+        wanted_power=stated.power,
+        assumptions=list(wording.assumptions(simulation)),
+        hypotheses=[powers[name] for name in plan.hypotheses],
+        families=[
+            FamilyError(family=family, any_false_positive=chance(np.any([false[name] for name in members], axis=0)))
+            for family in plan.families
+            if (members := plan.family(family))
+        ],
+        decisions=decisions.decision_chances(*endings),
+        stops=decisions.stops(simulation, *endings) if plan.looks else None,
+        holdout=list(_holdout(simulation)) or None,
+        notes=[*wording.notes(simulation), *notes],
+    )
+
+
+def _days(simulation: Simulation, units: float) -> int:
+    """Whole days of enrolment. The rounding keeps a quotient such as 21 / 0.7 from passing 30."""
+    return math.ceil(round(units / (simulation.stated.units_per_day or 1), 6))
+
+
+def _withheld(simulation: Simulation, name: str, no_effect: Inferences) -> bool:
+    """Whether it exceeds its nominal type I error over all the replications.
+
+    Not by one data set's calibration, since that can go either way near the pass mark.
+    """
+    plan, count = simulation.plan, simulation.stated.replications
+    if plan.hypotheses[name].method == "randomization":
+        return False
+    misses = np.array([(no_effect.lower > 0).any(0).sum(), (no_effect.upper < 0).any(0).sum()])
+    nominal = (1 - Question.of(plan, name, plan.alpha, tuple(simulation.fractions)).level) / 2
+    found = judged(name, misses, nominal, replications=count)
+    return rules.withheld(plan, Calibration(replications=count, intervals=[found]), name)
+
+
+def _power(simulation: Simulation, name: str, false: Array, no_effect: Inferences) -> Power:
+    it, units = simulation.plan.hypotheses[name], simulation.allocation.units
+    search = Search(simulation, name, units)
+    mde, among_compliers = search.minimum_detectable_effect(), None
+    if it.received and mde and it.role != "guardrail":
+        arms = (simulation.population.arms[arm] for arm in (it.treatment, it.versus))
+        treated, other = (float(column(simulation.population.plan, rows, it.received).mean()) for rows in arms)
+        if uptake := treated - other:
+            among_compliers = Simulated(value=mde.value / uptake, error=mde.error / abs(uptake))
+    needed, days_needed = search.units_needed(), None
+    if needed and (per_day := simulation.stated.units_per_day):
+        days_needed = Simulated(value=_days(simulation, needed.value), error=needed.error / per_day)
+    return Power(
+        hypothesis=name,
+        metric=it.metric,
+        treatment=it.treatment,
+        versus=it.versus,
+        role=it.role,
+        baseline=simulation.pools(name)[1].level,
+        effect=simulation.effect(name),
+        power=chance(simulation.succeeded(name, units)),
+        false_positive=chance(false),
+        mde=mde,
+        mde_among_compliers=among_compliers,
+        units_needed=needed,
+        days_needed=days_needed,
+        withheld=_withheld(simulation, name, no_effect),
+    )
+
+
+def _holdout(simulation: Simulation) -> Iterator[HoldoutPower]:
+    """Each deciding comparison alone, unadjusted and two-sided, on the holdout's share of the units."""
+    plan = simulation.plan
+    if not (targeting := plan.targeting):
+        return
+    alone = {"family": "none", "adjust": [], "alternative": "two-sided"}
+    hypotheses = {name: plan.hypotheses[name].model_copy(update=alone) for name in plan.deciding.values()}
+    held = Simulation(plan.model_copy(update={"hypotheses": hypotheses}), simulation.population, simulation.allocation)
+    for name, it in hypotheses.items():
+        for top in dict.fromkeys((100, targeting.top)):
+            units = held.allocation.at(held.allocation.units * targeting.holdout.share * top / 100).units
+            yield HoldoutPower(
+                treatment=it.treatment,
+                metric=it.metric,
+                top=top,
+                units=units,
+                power=chance(held.succeeded(name, units)),
+                mde=Search(held, name, units).minimum_detectable_effect(),
+            )
