@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from functools import partial
-from itertools import groupby
 
 from readout.commitments.commitment import KEPT, Commitment, Finding, broken_if, flagged_if
 from readout.errors import ChangedError, HaltError, NotYetDueError, RecordError
@@ -100,17 +99,25 @@ def _history(runner: Runner, record: Record) -> Finding:
         return Finding("not checked", "there is no git history, so nothing outside the ledger dates the lock")
     if history.shallow:
         return Finding("not checked", "this clone is shallow, so earlier commits were not checked; fetch all of them")
-    changed, _ = deviations(runner, record)
-    for revision, entries in groupby(record.entries, key=lambda entry: entry.revision):
-        lock, *rest = entries
-        if lock.seen in maintenance.RESULTS_SEEN and revision > 1 and lock not in changed:
-            continue  # maintenance fixed nothing that a later result could have shaped
+    for lock, *rest in _analyses(runner, record):
         results = next((entry.hash for entry in rest if entry.stage in UNBLINDING), None)
-        coming = revision == record.revision and any(stage in runner.due for stage in UNBLINDING)
+        coming = record.entries[-1] in (lock, *rest) and any(stage in runner.due for stage in UNBLINDING)
         if (results or coming) and not history.came_first(record.folder, lock.hash, results or "none"):
-            what = "the lock" if revision == 1 else f"amendment {revision - 1}"
+            what = "the lock" if lock.revision == 1 else f"amendment {lock.revision - 1}"
             return Finding("flagged", f"{what} has no commit before its results, so git cannot show that it came first")
     return KEPT
+
+
+def _analyses(runner: Runner, record: Record) -> list[list[Entry]]:
+    """The entries, cut at each change to the analysis. Maintenance continues the one before, even in another ledger."""
+    changed, _ = deviations(runner, record)
+    superseded = [] if record.entries[0] in changed else maintenance.superseded_entries(record)
+    found: list[list[Entry]] = []
+    for entry in (*superseded, *record.entries):
+        if not found or entry in changed or (entry.event == "amendment" and entry in superseded):
+            found.append([])
+        found[-1].append(entry)
+    return found
 
 
 def _unamended(runner: Runner, record: Record) -> Finding:

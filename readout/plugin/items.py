@@ -11,6 +11,7 @@ from readout import commitments
 from readout.commitments.commitment import Commitment
 from readout.errors import ReadoutError
 from readout.plugin import session_of
+from readout.plugin.snapshots import assert_stage
 from readout.results.audit import Outcome
 from readout.workflow.runner import Runner
 
@@ -19,13 +20,11 @@ OUTCOME = pytest.StashKey[Outcome]()
 
 class CommitmentItem(pytest.Function):
     def __init__(self, *, commitment: Commitment, runner: Runner, **arguments: Any) -> None:
-        def check(request: pytest.FixtureRequest) -> None:
+        def check() -> None:
             self.stash[OUTCOME] = outcome = commitment.run(runner)
-            if (stage := commitment.stage or "") in runner.recomputed and self.config.pluginmanager.has_plugin(
-                "syrupy"
-            ):
+            if commitment.stage in runner.recomputed:
                 try:
-                    request.getfixturevalue("snapshot")(name=stage).assert_match(runner.recomputed[stage])
+                    assert_stage(self, runner, commitment.stage)
                 except ReadoutError as error:
                     pytest.fail(str(error), pytrace=False)
             if outcome.status == "broken":

@@ -10,6 +10,7 @@ import pytest
 
 from readout import progress
 from readout.commitments.commitment import Finding, agreed, finding_of
+from readout.console import IN_ASCII
 from readout.errors import DataMissingError, NotYetDueError, ReadoutError
 from readout.lifecycle.concluding import conclude
 from readout.plan.locked_files import own_tests
@@ -31,6 +32,7 @@ REWRITING = {
     "force_regen": "--force-regen",
     "regen_all": "--regen-all",
 }
+FLAG_IS_TAKEN = "This project has its own --record. To record, run `pytest --record-through decision`."
 MARKUP = COLOURS | {"bold": "bold"}
 LETTERS = {"flagged": "!", "blocked": "b", "not yet due": "-"}
 
@@ -61,7 +63,7 @@ class Session:
     def snapshot(self, request: pytest.FixtureRequest, snapshot: Any) -> Any:
         """syrupy's fixture. Beside a plan, its snapshots are recorded, blinded and hashed with the study's results."""
         folder = request.path.parent
-        return study_snapshot(snapshot, self.runner(folder), request) if is_plan(folder / "plan.toml") else snapshot
+        return study_snapshot(snapshot, self.runner(folder)) if is_plan(folder / "plan.toml") else snapshot
 
     def arrange(self, collected: list[pytest.Item], selected: list[pytest.Item]) -> None:
         """Count what each study's run leaves out, and put its tests in the order of its plan."""
@@ -189,18 +191,20 @@ class Session:
 
     @pytest.hookimpl(trylast=True)
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
+        config = self._config
+        flag_is_taken = "--record" in config.invocation_params.args and not recorded_through(config)
         for run in self._runs:
-            terminalreporter.section(" ".join(run.contents.plan.title.split()), bold=True)
-            for text, style in terminal.lines(run, verbose=self._config.get_verbosity() > 0):
-                terminalreporter.line(text, **{MARKUP[style]: True} if style in MARKUP else {})
-            if (
-                run.state != "complete"
-                and "--record" in self._config.invocation_params.args
-                and not recorded_through(self._config)
-            ):
-                terminalreporter.line(
-                    "This project has its own --record. To record, run `pytest --record-through decision`."
-                )
+            terminalreporter.section(_printable(" ".join(run.contents.plan.title.split())), bold=True)
+            for text, style in terminal.lines(run, verbose=config.get_verbosity() > 0):
+                terminalreporter.line(_printable(text), **{MARKUP[style]: True} if style in MARKUP else {})
+            if flag_is_taken and run.state != "complete":
+                terminalreporter.line(FLAG_IS_TAKEN)
+
+
+def _printable(text: str) -> str:
+    """pytest would write a minus sign that the pipe lacks as an escape, in front of the digits."""
+    encoding = sys.stdout.encoding or "utf-8"
+    return text.encode(encoding, IN_ASCII).decode(encoding)
 
 
 def _without_values(item: pytest.Item, error: pytest.ExceptionInfo[BaseException]) -> Any:

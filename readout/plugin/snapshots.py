@@ -10,6 +10,7 @@ import pytest
 from syrupy.assertion import SnapshotAssertion
 from syrupy.data import SnapshotCollections
 from syrupy.extensions.single_file import SingleFileSnapshotExtension
+from syrupy.location import PyTestLocation
 
 from readout.errors import ReadoutError, RecordError
 from readout.record.canonical import result_bytes, sha256
@@ -59,7 +60,9 @@ class RecordExtension(SingleFileSnapshotExtension):
     def serialize(self, data: Any, *, exclude: Any = None, include: Any = None, matcher: Any = None) -> bytes:
         def filtered(value: Any, path: tuple[tuple[Any, type], ...]) -> Any:
             value = matcher(data=value, path=path) if matcher else value
-            if not isinstance(value, dict | list):
+            if not isinstance(value, dict | list | tuple):
+                value = snapshots.plain(self.name, value)
+            if not isinstance(value, dict | list | tuple):
                 return value
             kept = {
                 key: filtered(item, (*path, (key, type(item))))
@@ -68,7 +71,7 @@ class RecordExtension(SingleFileSnapshotExtension):
             }
             return kept if isinstance(value, dict) else list(kept.values())
 
-        return snapshots.snapshot_bytes(self.name, filtered(snapshots.plain(self.name, data), ()))
+        return snapshots.snapshot_bytes(self.name, filtered(data, ()))
 
     def matches(self, *, serialized_data: Any, snapshot_data: Any) -> bool:
         snapshots.check(self.runner, self.name, serialized_data)
@@ -101,6 +104,7 @@ class StageExtension(RecordExtension):
 class StudySnapshot(SnapshotAssertion):
     """syrupy turns any error into a failed comparison. A study's, such as "not yet due", must be raised."""
 
+    # So that `array == snapshot` and `frame == snapshot` come here, and are not compared cell by cell.
     __array_ufunc__ = None
     __pandas_priority__ = 5000
 
@@ -117,12 +121,15 @@ class StudySnapshot(SnapshotAssertion):
         return matched
 
 
-def study_snapshot(plain: SnapshotAssertion, runner: Runner, request: pytest.FixtureRequest) -> StudySnapshot:
-    """In place of syrupy's own fixture. The plan's commitments get the stages, and a study's tests get own/."""
-    extension = StageExtension if request.path.suffix == ".toml" else RecordExtension
-    return StudySnapshot(
-        session=plain.session,
-        extension_class=extension.bound(runner),
-        test_location=plain.test_location,
-        update_snapshots=False,
-    )
+def study_snapshot(plain: object, runner: Runner) -> object:
+    """In place of syrupy's own fixture. Another plugin's fixture of that name is left as it is."""
+    if not isinstance(plain, SnapshotAssertion):
+        return plain
+    return StudySnapshot(plain.session, RecordExtension.bound(runner), plain.test_location, update_snapshots=False)
+
+
+def assert_stage(item: pytest.Item, runner: Runner, stage: str) -> None:
+    """Not through the `snapshot` fixture, which a project's conftest.py may have replaced."""
+    if session := getattr(item.config, "_syrupy", None):
+        snapshot = StudySnapshot(session, StageExtension.bound(runner), PyTestLocation(item), update_snapshots=False)
+        snapshot(name=stage).assert_match(runner.recomputed[stage])

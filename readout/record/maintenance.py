@@ -30,11 +30,11 @@ FIRST_SUPERSEDED = f"{SUPERSEDED}1/"
 # The commitments whose status follows from this module's findings, and so cannot be evidence for them.
 DEPENDENT = ("history", "unamended", "opened-once")
 _SOURCE = "path|function|table|query|sha256|url|sheet|missing_values|decimal|dates|engine|connection"
-# Words for the reader, and where the data is: whether that is the same data is for its digests to say.
-NOT_ANALYTIC = re.compile(
+# Where the data is, and how it is spelled. Whether that is the same data is for its digests to say.
+SOURCE_KEYS = re.compile(rf"(data|events\.[^.]+)\.({_SOURCE})(\[\d+\])?")
+LABEL_KEYS = re.compile(
     r"(title|question|credits|limitations|record|display|rehearsal)\b.*"
-    r"|metrics\..+\.money|exclusions\[\d+\]\.name|targeting\.card\.(approver|assumptions.*)"
-    rf"|(data|events\.[^.]+)\.({_SOURCE})(\[\d+\])?",
+    r"|metrics\..+\.money|exclusions\[\d+\]\.name|targeting\.card\.(approver|assumptions.*)",
     re.DOTALL,
 )
 
@@ -130,13 +130,15 @@ def _kind(entry: Entry, versions: list[_Version]) -> Kind:
     if not before or (entry.supersedes and not before[-1].audit):
         return "deviation"
     old, new = before[-1].lock, after[0].lock
-    if not all(NOT_ANALYTIC.fullmatch(key) for key, _, _ in old.changed_keys(new.locked_plan)):
-        return "deviation"
+    keys = [key for key, _, _ in old.changed_keys(new.locked_plan) if not LABEL_KEYS.fullmatch(key)]
     code_changed = bool(old.changed_files(new.files, new.syntax).keys() - {PROSE_FILE})
-    recorded = [it for it in before if it.audit] or [it for it in before if it.sections.data]
-    if code_changed and not (recorded and recorded[-1].audit):
+    recorded = [it for it in before if it.sections.data]
+    complete = [at for at, it in enumerate(recorded) if it.audit]
+    if not all(map(SOURCE_KEYS.fullmatch, keys)) or (keys and not recorded) or (code_changed and not complete):
         return "deviation"
-    return _by_results(recorded[-1], after, code_changed=code_changed) if recorded else "maintenance"
+    # A recording that stopped part way was seen too.
+    kinds = {_by_results(it, after, code_changed=code_changed) for it in recorded[max(complete, default=0) :]}
+    return "deviation" if "deviation" in kinds else "pending" if "pending" in kinds else "maintenance"
 
 
 def _by_results(old: _Version, after: list[_Version], *, code_changed: bool) -> Kind:
@@ -173,8 +175,11 @@ def _same_results(old: _Version, new: _Version) -> bool:
     for stage, result in new.sections:
         if result and (recorded := getattr(old.sections, stage)):
             found += compare(recorded, result, release, stage)
+    for name in old.snapshots.keys() & new.snapshots.keys():
+        found += compare(old.snapshots[name], new.snapshots[name], release)
     if old.audit and new.audit:
-        found += compare(old.snapshots, new.snapshots, release)
+        if old.snapshots.keys() != new.snapshots.keys():
+            return False
         before, after = ({it.key: it.status for it in audit.outcomes} for audit in (old.audit, new.audit))
         own = {it.key for audit in (old.audit, new.audit) for it in audit.outcomes if it.own}
         # A standard commitment that only one side has came or went with a release.

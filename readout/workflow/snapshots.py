@@ -33,13 +33,22 @@ def plain(name: str, value: object) -> Any:
         return other.tolist()
 
     try:
-        found = to_jsonable_python(value, exclude_none=True, inf_nan_mode="null", fallback=converted)
+        found = to_jsonable_python(_in_order(value), exclude_none=True, inf_nan_mode="null", fallback=converted)
         json_bytes(found)
     except (PydanticSerializationError, AttributeError, ValueError):
         expected, remedy = "finite numbers, text, lists, dicts or a DataFrame", "Convert it first."
         where = f'snapshot "{name}"'
         raise ReadoutError.at(where, expected=expected, found=type(value).__name__, remedy=remedy) from None
     return found
+
+
+def _in_order(value: object) -> object:
+    """A set's own order changes from run to run."""
+    if isinstance(value, set | frozenset):
+        return sorted(map(_in_order, value), key=str)
+    if isinstance(value, dict):
+        return {key: _in_order(item) for key, item in value.items()}
+    return [_in_order(item) for item in value] if isinstance(value, list | tuple) else value
 
 
 def snapshot_bytes(name: str, value: object) -> bytes:

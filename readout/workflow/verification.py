@@ -32,7 +32,7 @@ class Agreement:
     @property
     def note(self) -> str | None:
         if self.corrected:
-            lines = [*map(str, self.corrections), "Every verdict stands. Recorded → corrected:"]
+            lines = [*map(str, self.corrections), "Recorded → corrected:"]
             return "\n".join([*lines, *listing(self.corrected)])
         if self.negligible:
             return "\n".join([f"In another environment ({', '.join(self.moved)}):", *listing(self.negligible, 3)])
