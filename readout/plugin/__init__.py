@@ -25,6 +25,8 @@ FLAGS = {
 
 def pytest_addoption(parser: pytest.Parser) -> None:
     group = parser.getgroup("readout")
+    for flag, text in FLAGS.items():
+        group.addoption(_in_full(flag), action="store_true", help=f"{text}; {flag} for short")
     group.addoption("--record-through", metavar="STAGE", help="record, and stop after this stage")
     parser.addini("readout_data_folders", "more folders in which to look for a plan's data files", type="paths")
     parser.addini(
@@ -34,11 +36,15 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 @pytest.hookimpl(wrapper=True)
 def pytest_load_initial_conftests(parser: pytest.Parser, args: list[str]) -> Generator[None]:
-    """Another plugin or a conftest.py may have a flag of the same name, so these are added last, and only on demand."""
+    """The short flags are never defined, since a plugin or any conftest.py may define its own, now or later."""
     yield
-    for flag, text in FLAGS.items():
-        if {flag, "-h", "--help"} & set(args) and not _defined(parser, flag):
-            parser.getgroup("readout").addoption(flag, action="store_true", dest=f"readout_{flag[2:]}", help=text)
+    for flag in FLAGS:
+        if flag in args and not _defined(parser, flag):
+            args[:] = [_in_full(flag) if it == flag else it for it in args]
+
+
+def _in_full(flag: str) -> str:
+    return flag.replace("--", "--readout-")
 
 
 def _defined(parser: pytest.Parser, flag: str) -> bool:

@@ -29,7 +29,7 @@ RESULTS_SEEN = ("training", "effects", "holdout")
 FIRST_SUPERSEDED = f"{SUPERSEDED}1/"
 # The commitments whose status follows from this module's findings, and so cannot be evidence for them.
 DEPENDENT = ("history", "unamended", "opened-once")
-_SOURCE = "path|function|table|query|sha256|url|sheet|missing_values|decimal|dates|engine|connection"
+_SOURCE = "path|function|table|query|sha256|url|sheet|header_rows|missing_values|decimal|dates|engine|connection"
 # Where the data is, and how it is spelled. Whether that is the same data is for its digests to say.
 SOURCE_KEYS = re.compile(rf"(data|events\.[^.]+)\.({_SOURCE})(\[\d+\])?")
 LABEL_KEYS = re.compile(

@@ -1,4 +1,5 @@
-"""Two studies of simulated rows, frozen with their records in format 1. Every later release must open them whole.
+"""Studies of simulated rows, frozen with their records in format 1. Every later release must open them whole, and
+recompute their numbers, ids, statuses and verdicts. Their wording may change.
 
 If this fails, mend the release and never the sample: somebody's record would fail in the same way.
 
@@ -15,6 +16,9 @@ import pytest
 from fixtures import records
 from fixtures.project import Project
 from readout import Study
+from readout.record.layout import sections_of
+from readout.results.sections import Sections
+from readout.workflow.runner import open_study
 
 FROZEN = Path(__file__).parent
 
@@ -30,7 +34,7 @@ def stored(project):
 
 
 @pytest.mark.parametrize("name", ["offer", "interim"])
-def test_it_recomputes_byte_for_byte_at_every_door_and_stays_as_it_is(copy, name):
+def test_it_verifies_and_reports_at_every_door_and_stays_as_it_is(copy, name):
     project = copy(name)
     before = stored(project)
     found = records.verified(project, "--recompute")
@@ -46,6 +50,25 @@ def test_it_recomputes_byte_for_byte_at_every_door_and_stays_as_it_is(copy, name
     columns = ["estimate", "lower", "upper", "p_value", "p_adjusted"]
     pd.testing.assert_frame_equal(Study(project.folder).estimates()[columns], project.estimates()[columns])
     assert stored(project) == before
+
+
+@pytest.mark.parametrize("name", sorted(plan.parent.name for plan in FROZEN.glob("*/plan.toml")))
+def test_its_effects_and_segments_recompute_to_seven_digits(copy, name):
+    """`verify` lets another release move an estimate by 1% of a standard error. Exact sums need no such room.
+
+    What a learner's scores determine can move with the processor, so `verify` alone holds that.
+    """
+    project = copy(name)
+    runner, table = open_study(project.folder), project.estimates()
+    recorded = sections_of(runner.record)
+    stages = [stage for stage in ("effects", "segments") if stage in runner.order]
+    figures = Sections(**{stage: runner.computed(stage, recorded) for stage in stages}).figures()
+    assert figures.keys() == Sections(effects=recorded.effects, segments=recorded.segments).figures().keys()
+    for column in ("estimate", "lower", "upper", "p_value", "p_adjusted"):
+        expected = table[column][list(figures)].dropna().to_dict()
+        # The table has a descriptive value under "estimate".
+        found = {it: getattr(figures[it], column, getattr(figures[it], "value", None)) for it in expected}
+        assert found == pytest.approx(expected, rel=1e-7, abs=1e-12), column
 
 
 def test_it_can_be_amended_recorded_and_released_again(copy):
