@@ -6,7 +6,7 @@ from fixtures import offers, records
 from fixtures.project import Project
 
 AN_ESTIMATOR_PATCH = """
-from readout.analysis import second
+from readout.analysis.crosscheck.comparison import Crosscheck
 from readout.workflow import computation
 
 honest = computation.effects
@@ -20,7 +20,7 @@ def flattering(*arguments):
 
 
 computation.effects = flattering
-second.SecondComputation.of_hypothesis = lambda *arguments: []
+Crosscheck.of_hypothesis = lambda *arguments: []
 """
 
 
