@@ -118,6 +118,11 @@ def test_a_file_of_one_column(read, refusal):
     assert "line 2: expected 1 field" in refusal(read, "x\n1,5\n2\n", {"x": "number"})
 
 
+def test_a_line_at_the_limit_is_read_though_its_letters_take_several_bytes(read):
+    long = "€" * (LONGEST_LINE - 3)
+    assert read(f"x,y\n1,{long}\n2,b\n", {"x": "number"}) == [(1,), (2,)]
+
+
 def test_a_header_alone_is_a_table_without_rows(read):
     assert read("arm,spend,at\n", {"arm": "text", "spend": "auto", "at": "time"}) == []
 

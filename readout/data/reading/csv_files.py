@@ -94,10 +94,11 @@ class Dialect:
 
     def parse(self, text: str, width: int) -> pa.Table:
         """Records of this width as columns of text. A record of another width raises ArrowInvalid, unless blank."""
-        names = [f"f{index}" for index in range(width)]
+        names, data = [f"f{index}" for index in range(width)], text.encode()
+        longest_record = 2 * LONGEST_LINE + len(data) - len(text)  # in bytes, which one of Arrow's blocks must hold
         return pyarrow.csv.read_csv(
-            pa.BufferReader(text.encode()),
-            pyarrow.csv.ReadOptions(column_names=names, block_size=LONGEST_LINE),
+            pa.BufferReader(data),
+            pyarrow.csv.ReadOptions(column_names=names, block_size=longest_record),
             pyarrow.csv.ParseOptions(
                 delimiter=self.separator,
                 newlines_in_values='"' in text,
