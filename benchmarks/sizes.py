@@ -1,4 +1,4 @@
-"""Whole processes, through each door, from 500 rows up.
+"""Whole processes, through each interface, from 500 rows up.
 
 Usage: python benchmarks/sizes.py [small] [grid] [large]. "large" writes 1 GB to a temporary folder.
 """
@@ -12,7 +12,7 @@ from measure import PYTEST, compare, measure
 from users import FEATURES, write_study
 
 READOUT = (sys.executable, "-m", "readout")
-DOORS = {
+INTERFACES = {
     "pytest": PYTEST,
     "readout verify": (*READOUT, "verify"),
     "readout.Study": (sys.executable, "-c", "import readout; readout.Study().estimates()"),
@@ -51,9 +51,11 @@ def small(scratch):
 def grid(scratch):
     for case in GRID:
         folder = recorded(scratch, *case)
-        doors = {name: partial(measure, *command, folder=folder) for name, command in DOORS.items()}
+        interfaces = {name: partial(measure, *command, folder=folder) for name, command in INTERFACES.items()}
         compare(
-            "{:,} rows of {}, {} arms, {} metrics".format(*case) + (f", {case[-1]}" if case[-1] else ""), 1, **doors
+            "{:,} rows of {}, {} arms, {} metrics".format(*case) + (f", {case[-1]}" if case[-1] else ""),
+            1,
+            **interfaces,
         )
 
 

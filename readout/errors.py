@@ -5,7 +5,7 @@ from difflib import get_close_matches
 
 
 class ReadoutError(Exception):
-    """A fault that the user can mend. The doors print it without a traceback."""
+    """A fault that the user can mend. The command line and the plugin print it without a traceback."""
 
     @classmethod
     def at(cls, where: str, *, expected: str, found: str, remedy: str) -> "ReadoutError":

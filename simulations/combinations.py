@@ -39,7 +39,9 @@ def drawn(design, varying, rng, replications):
 
     Keener units visit more and do better anyway, so that compliers differ from everyone in both parts of the ratio.
     """
-    x, keenness = design.noise(rng, replications), design.noise(rng, replications)
+    x = design.noise(rng, replications)
+    # Blocks are not a sample, so each must have the uptake of the population for that to be the truth.
+    keenness = design.noise(rng, replications) if design.blocks else rng.normal(size=x.shape)
     untreated = BASELINE + 0.7 * x + 0.3 * keenness + 0.6 * design.noise(rng, replications)
     effect = EFFECT + varying * design.by_cell(rng, replications)
     took = 1.0 * (keenness > np.where(design.treated, *KEENNESS))

@@ -6,8 +6,10 @@ from scipy import stats
 from fixtures.trials import Design
 from readout.analysis.balance import _joint
 from readout.plan.columns import Gates
-from readout.stats import checks
+from readout.stats.attrition import equal_rates
+from readout.stats.balance import standardized_differences
 from readout.stats.bootstrap import binomial
+from readout.stats.sample_ratio import anytime_sample_ratio, sample_ratio, sample_ratio_by_block
 from simulations.marks import APPROXIMATE, Case, stream
 
 GATES = Gates()
@@ -35,18 +37,16 @@ def sample_ratios(depth):
         ("20 clusters, 1:9", 20, 0.1, 0.1),
         ("100,000 units, 49.2% for a planned 50%", 100_000, 0.5, 0.492),
     ]:
-        _, p = checks.sample_ratio(
-            _counts(stream(name), n, actual, 50_000 * depth, 1), np.array([[planned, 1 - planned]])
-        )
+        _, p = sample_ratio(_counts(stream(name), n, actual, 50_000 * depth, 1), np.array([[planned, 1 - planned]]))
         yield _judged(Case(name, "sample ratio"), p < level, level, planned == actual)
 
     for name, actual in {"read daily for 100 days": 0.5, "read daily, 49% for a planned 50%": 0.49}.items():
         counts = _counts(stream(name), 1_000, actual, 4_000 * depth, 100, 1).cumsum(1)
         half = np.full((1, 2), 0.5)
-        alarms = (checks.anytime_sample_ratio(counts, half) < level).any(1)
+        alarms = (anytime_sample_ratio(counts, half) < level).any(1)
         yield _judged(Case(name, "anytime sample ratio"), alarms, level, actual == 0.5)
         if actual == 0.5:
-            alarms = (checks.sample_ratio(counts, half)[1] < level).any(1)
+            alarms = (sample_ratio(counts, half)[1] < level).any(1)
             yield Case(name, "sample ratio").rate("false alarm", alarms, most=level, fails=True)
 
     ramp = np.array([0.1, 0.25, 0.5, 0.5])
@@ -56,7 +56,7 @@ def sample_ratios(depth):
     ]:
         rng = stream(name)
         counts = np.stack([_counts(rng, 3_000, share, replications * depth) for share in actual], axis=1)
-        p = np.array([checks.sample_ratio_by_block(it, np.column_stack([ramp, 1 - ramp]))[1] for it in counts])
+        p = np.array([sample_ratio_by_block(it, np.column_stack([ramp, 1 - ramp]))[1] for it in counts])
         yield _judged(Case(name, "sample ratio by block"), p < level, level, actual is ramp)
 
 
@@ -68,7 +68,7 @@ def attrition(depth):
     ]:
         rng = stream(name)
         lost = np.stack([binomial(n, it, rng.random(20_000 * depth)) for n, it in zip(sizes, rates, strict=True)], -1)
-        alarms = checks.equal_rates(lost, np.array(sizes)) < GATES.attrition_p
+        alarms = equal_rates(lost, np.array(sizes)) < GATES.attrition_p
         yield _judged(Case(name, "attrition"), alarms, GATES.attrition_p, rates[0] == rates[1])
 
 
@@ -76,7 +76,7 @@ def balance(depth):
     for name, n, shift in [("200:200", 200, 0), ("1,000:1,000", 1_000, 0), ("1,000:1,000, shifted by 0.2", 1_000, 0.2)]:
         design = Design([(n, n)])
         arms = design.cells(design.noise(stream(name), 2_000 * depth) + shift * design.treated)[:, 0]
-        flags = np.abs(checks.standardized_differences(arms, arms.mean[:, 0] - arms.mean[:, 1])[:, 0]) > GATES.max_smd
+        flags = np.abs(standardized_differences(arms, arms.mean[:, 0] - arms.mean[:, 1])[:, 0]) > GATES.max_smd
         # The threshold ignores the sample's size, so its rate is that of a noncentral t.
         t, reach = stats.nct(2 * n - 2, shift * np.sqrt(n / 2)), GATES.max_smd * np.sqrt(n / 2)
         due = t.sf(reach) + t.cdf(-reach)

@@ -11,7 +11,7 @@ FALSE_FAILURE, MOST_MARKS = 0.01, 2_000
 CHANCE = FALSE_FAILURE / MOST_MARKS
 ALPHA = 0.05
 Z = stats.norm.isf(ALPHA / 2)
-# A large-sample method may err this many times its due: 3.5% in a tail, where 2.5% is due.
+# A large-sample method may err this many times its nominal rate: 3.5% in a tail, for 2.5%.
 APPROXIMATE = 1.4
 # Widths, over that of the normal interval on the true standard error. Few degrees of freedom cost width.
 TIGHT, LOOSE = 1.15, 1.6

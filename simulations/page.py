@@ -21,7 +21,18 @@ def _markdown(header, rows):
     return "".join(f"| {' | '.join(row)} |\n" for row in (header, ["---"] * len(header), *rows))
 
 
+def _worst_cases(figures):
+    """For a simulation that crosses too many worlds to list."""
+    rows = []
+    for method, own in figures.groupby("method"):
+        worst = [_shown(max(own[own.name == name].itertuples(), key=lambda it: abs(it.value))) for name in INTERVAL[:4]]
+        rows.append([f"`{method}`", str(own.world.nunique()), *worst])
+    return _markdown(["Method", "Worlds", "Bias", "Above, %", "Below, %", "Width"], rows)
+
+
 def _tables(names):
+    if names == ["combinations"]:
+        return _worst_cases(battery.recorded("combinations"))
     intervals, rates = [], []
     for (world, method, runs), group in pd.concat(map(battery.recorded, names)).groupby(
         ["world", "method", "replications"], sort=False

@@ -17,7 +17,7 @@ from readout.plan.targeting import ValueEstimator
 from readout.stats.hashing import seeded_hash
 from readout.stats.ranking import Reading, Scaling, Trial, measure
 from readout.stats.resampling import Resampling
-from readout.targeting.value import Evidence, Ladder, value
+from readout.targeting.value import Evidence, NestedPolicies, value
 from readout.targeting.winner import Field, highest_value, simultaneous
 from simulations.marks import ALPHA, APPROXIMATE, Case, stream
 from simulations.two_arms import revenue
@@ -51,7 +51,7 @@ class World:
 
 
 def _figures(world_name, found, truths, buckets):
-    """`found` lists each method's `Drawn` in each replication."""
+    """`found` lists each method's `Replicates` in each replication."""
     for method, truth in truths.items():
         numbers = np.array([(it.point, *it.limits(LEVEL)) for it in found[method]], dtype=float)
         yield from Case(world_name, f"bucketed {method}" if buckets else method).intervals(*numbers.T, truth)
@@ -62,8 +62,8 @@ def _resampling(units, seed, buckets):
 
 
 def _valued(actions, evidence, estimators, seed, buckets=None):
-    ladders = {name: Ladder(np.asarray(it, dtype=np.int64), estimators) for name, it in actions.items()}
-    return value(ladders, evidence, np.zeros(2), _resampling(len(evidence.arm), seed, buckets))
+    sweeps = {name: NestedPolicies(np.asarray(it, dtype=np.int64), estimators) for name, it in actions.items()}
+    return value(sweeps, evidence, np.zeros(2), _resampling(len(evidence.arm), seed, buckets))
 
 
 POLICY_WORLDS = {
@@ -143,7 +143,7 @@ def winners(depth):
             if not world.slope:
                 promoted = np.isin(reached, ["challenger-ahead", "targeted-ahead"])
                 # "highest-value" tests the best of several as if it were the only one. On normal outcomes that
-                # errs about twice its due, which is too near the mark for these replications to show either way.
+                # errs about twice the nominal rate, too near the mark for these replications to show either way.
                 unadjusted = {"most": ALPHA / 2, "fails": True} if world.skewed else {}
                 yield case.rate("false promotion", promoted, **promotion if branch else unadjusted)
             if branch is None:

@@ -5,7 +5,7 @@ import numpy as np
 from readout.data import variables
 from readout.data.units import Units
 from readout.results.gates import Difference, JointBalance
-from readout.stats import checks
+from readout.stats.balance import FEW_CLUSTERS, joint_balance, joint_balance_by_permutation, standardized_differences
 from readout.stats.designs import Design
 from readout.stats.moments import Moments, divide
 
@@ -29,7 +29,7 @@ def balance(units: Units) -> tuple[list[Difference], list[JointBalance] | None]:
         for group in groups:
             moments = cells.moments[group][:, pair]
             offsets = strata.arm_offsets(moments)
-            smds += checks.standardized_differences(moments.pooled(0), offsets[0] - offsets[1]).tolist()
+            smds += standardized_differences(moments.pooled(0), offsets[0] - offsets[1]).tolist()
         for term, smd in zip(terms, smds, strict=True):
             flagged, value = not abs(smd) <= plan.gates.max_smd, None if np.isnan(smd) else smd
             differences.append(
@@ -52,8 +52,8 @@ def _joint(moments: Moments, strata: Design, seed: int) -> tuple[float, int, flo
     weights, offsets, pooled = np.nan_to_num(Design().block_weights(moments)), moments.offset, moments.pooled(1)
     scale = np.nan_to_num(weights * weights * divide(1, moments.n).sum(-1) * divide(1, pooled.n - 1))
     gap = (weights[:, None] * (offsets[:, 0] - offsets[:, 1])).sum(0)
-    chi2, df, p = checks.joint_balance(gap, (scale[:, None, None] * pooled.scatter).sum(0))
-    if strata.block_starts is not None and len(cluster) <= checks.FEW_CLUSTERS:
+    chi2, df, p = joint_balance(gap, (scale[:, None, None] * pooled.scatter).sum(0))
+    if strata.block_starts is not None and len(cluster) <= FEW_CLUSTERS:
         block = np.searchsorted(strata.block_starts, cluster, side="right")
-        p = np.array(checks.joint_balance_by_permutation(cells.offset[cluster, arm], arm == 0, block, seed))
+        p = np.array(joint_balance_by_permutation(cells.offset[cluster, arm], arm == 0, block, seed))
     return float(chi2), int(df), float(p)

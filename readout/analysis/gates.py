@@ -12,7 +12,8 @@ from readout.errors import closest, listed
 from readout.plan import roles
 from readout.plan.spellings import same_cells
 from readout.results.gates import Check, Gates, Removal, SampleRatio
-from readout.stats import checks
+from readout.stats.attrition import design_effect, equal_rates
+from readout.stats.sample_ratio import sample_ratio_by_block
 
 
 def gates(units: Units, needed: int | None) -> Gates:
@@ -129,7 +130,7 @@ def _sample_ratio(units: Units) -> SampleRatio | None:
     counts = np.zeros((len(blocks), len(design.arms)))
     np.add.at(counts, block, sizes > 0 if design.cluster else sizes)
     shares = np.array([list((design.shares(label) or {}).values()) for label in blocks])
-    chi2, p, anytime = checks.sample_ratio_by_block(counts, shares)
+    chi2, p, anytime = sample_ratio_by_block(counts, shares)
     return SampleRatio(
         counts=dict(zip(design.arms, counts.sum(0).astype(int).tolist(), strict=True)),
         expected=dict(zip(design.arms, (counts.sum(1, keepdims=True) * shares).sum(0).tolist(), strict=True)),
@@ -178,8 +179,8 @@ def _removal(
     counts = np.array([list(by_arm.values()), list(among.values())])
     if (cluster := units.plan.design.cluster) and counts[0].any():
         # Units of a cluster tend to leave together, so they count for fewer.
-        counts = counts / checks.design_effect(*units.tally_by(cluster, is_lost))
-    p = float(checks.equal_rates(*counts))
+        counts = counts / design_effect(*units.tally_by(cluster, is_lost))
+    p = float(equal_rates(*counts))
     outside = sum(lost.values()) - sum(by_arm.values())
     flagged = p < units.plan.gates.attrition_p
     return Removal(rule=rule, metric=metric, by_arm=by_arm, outside_arms=outside, p_value=p, flagged=flagged)

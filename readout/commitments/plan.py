@@ -45,10 +45,9 @@ def _locked(runner: Runner, record: Record) -> Finding:
         raise HaltError("the record is damaged")
     try:
         integrity.check_lock(runner)
-    except ChangedError as error:
-        *what, remedy = str(error).splitlines()
-        consequences = diagnosis.of_plan(runner, runner.changes_to_lock)
-        return Finding("broken", "\n".join([*what, "Likely cause: the plan.", *consequences, remedy]))
+    except ChangedError:
+        causes = ["Likely cause: the plan.", *diagnosis.of_plan(runner)]
+        return Finding("broken", integrity.unlike_the_lock(runner.changes_to_lock, *causes))
     if not record.lock:
         raise NotYetDueError(UNLOCKED)
     return KEPT

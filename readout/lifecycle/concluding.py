@@ -74,11 +74,11 @@ def _record(runner: Runner, record: Record, audit: Audit, *, complete: bool) -> 
     if not record.entries or record.faults() or any(outcome.section == "plan" for outcome in broken):
         return audit
     gates = [it for it in broken if it.section == "gates" and not it.own]
-    halted = [f"{it.sentence}: {it.note}".splitlines()[0] for it in gates] if _halts(runner) else []
+    halted = [(it.note or "").partition("\n")[0] for it in gates] if _halts(runner) else []
     # Taking a turn also finishes the moves of a run that was killed.
     with record.writing():
         if halted and not runner.recorded("gates") and record.entries[-1].changes != halted:
-            record.append("halt", {}, changes=halted)
+            record.append("halt", {}, changes=halted, commitments=[it.sentence for it in gates])
     if complete and "decision" in runner.due and not audit.having("broken", "blocked", "not yet due"):
         decision = runner.result("decision")
         with recording.turn(runner, "decision"):

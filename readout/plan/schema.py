@@ -116,7 +116,7 @@ class Plan(Table):
             segments = segments.model_copy(update={"method": "cr2"})
         if targeting:
             metric = plan.metrics.get(targeting.metric)
-            targeting = targeting.filled(plan.design, metric, segments.dimensions if segments else None)
+            targeting = targeting.filled(plan.design, metric, segments.dimensions if segments else None, self.defaults)
         return plan.model_copy(update={"segments": segments, "targeting": targeting})
 
     def situation(self, metric: str, *, adjusted: bool) -> Situation:

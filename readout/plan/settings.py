@@ -1,4 +1,4 @@
-"""Where a study's data and record are, for the doors that pytest does not open."""
+"""Where a study's data and record are, for the command line and `Study`, which run without pytest."""
 
 import configparser
 import os

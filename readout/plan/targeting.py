@@ -26,6 +26,7 @@ UPLIFT_METHODS = ("two-model", "x-learner", "transformed-outcome", "doubly-robus
 TWO_STAGE_METHODS = ("x-learner", "doubly-robust")
 DEFAULT_LEARNER = "sklearn.ensemble:HistGradientBoostingRegressor"
 DEFAULT_SETTINGS: dict[str, JsonValue] = {"learning_rate": 0.05, "max_depth": 3, "min_samples_leaf": 100}
+LOGISTIC = "sklearn.linear_model:LogisticRegression"
 MOST_CANDIDATES = 1_000
 # By rule, the keys that a policy may have.
 RULE_KEYS = {
@@ -75,11 +76,16 @@ class Model(Table):
             raise ValueError(f"expected a grid of at most {MOST_CANDIDATES:,} combinations.")
         return self
 
-    def filled_model(self) -> "Model":
+    def filled_model(self, release: str) -> "Model":
+        """With the default settings of this release."""
         learner = self.learner or DEFAULT_LEARNER
         defaults = {} if self.learner else dict(DEFAULT_SETTINGS)
         if ":HistGradientBoosting" in learner:
             defaults |= {"early_stopping": False, "max_iter": 100}
+        chosen = {"solver", "penalty", "l1_ratio"} & {*self.settings, *self.grid}
+        if learner == LOGISTIC and release != "0.1" and not chosen:
+            # L-BFGS stops short of the optimum, at a point that depends on the processor's BLAS kernel.
+            defaults["solver"] = "newton-cholesky"
         settings = {key: value for key, value in defaults.items() if key not in self.grid} | self.settings
         return Model(learner=learner, settings=settings, grid=self.grid)
 
@@ -109,11 +115,11 @@ class Ranking(Model):
     def learned(self) -> bool:
         return self.predicts_uplift or self.method == "propensity"
 
-    def filled(self) -> "Ranking":
+    def filled(self, release: str) -> "Ranking":
         if not self.learned:
             return self
-        effect = (self.effect or Model()).filled_model() if self.method in TWO_STAGE_METHODS else None
-        return self.model_copy(update=dict(self.filled_model()) | {"effect": effect})
+        effect = (self.effect or Model()).filled_model(release) if self.method in TWO_STAGE_METHODS else None
+        return self.model_copy(update=dict(self.filled_model(release)) | {"effect": effect})
 
 
 class Policy(Table):
@@ -195,14 +201,16 @@ class Targeting(Table):
     card: Card | None = None
     audience: Audience | None = None
 
-    def filled(self, design: Design, metric: Metric | None, dimensions: list[str] | None) -> "Targeting":
-        """`dimensions` are those of the plan's [segments]."""
-        rankings = {name: ranking.filled() for name, ranking in (self.rankings or self._default_rankings()).items()}
+    def filled(self, design: Design, metric: Metric | None, dimensions: list[str] | None, release: str) -> "Targeting":
+        """`dimensions` are those of the plan's [segments], and `release` is its `defaults`."""
+        rankings = {
+            name: ranking.filled(release) for name, ranking in (self.rankings or self._default_rankings()).items()
+        }
         shared = next((it for it in rankings.values() if it.method in ("two-model", *TWO_STAGE_METHODS)), Model())
         update = {
             "rankings": rankings,
             "policies": self._filled_policies(design.treatments, dimensions, rankings),
-            "outcome_model": (self.outcome_model or shared).filled_model() if self.features else None,
+            "outcome_model": (self.outcome_model or shared).filled_model(release) if self.features else None,
             "per": self.per or (1000 if metric and metric.definition.binary else 1),
         }
         models = [name for name, it in rankings.items() if it.learned or it.column]

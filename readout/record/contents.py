@@ -53,6 +53,12 @@ class Contents:
         last = {entry.revision: entry.look for entry in self.entries}
         return [it for it in self.earlier if it.sections.effects and it.look == last[it.revision]]
 
+    def changed_tables(self, amendment: Entry) -> set[str]:
+        """The plan's top-level keys and tables that differ between the locks on either side of it."""
+        plans = {it.revision: it.plan for it in self.earlier} | {self.entries[-1].revision: self.plan}
+        before, after = (plans.get(amendment.revision - back) for back in (1, 0))
+        return {name for name, value in before if value != getattr(after, name)} if before and after else set()
+
     def repeated(self, earlier: Earlier) -> bool:
         """Whether maintenance set these results aside, and the same look was then recorded again."""
         maintained = {it.revision - 1 for it in self.entries if it.number in self.maintenance}

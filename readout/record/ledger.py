@@ -48,7 +48,9 @@ class Entry(Result):
     seen: Seen | None = None
     """The most that had been seen before an amendment, or before a lock that supersedes."""
     changes: list[str] | None = None
-    """An amendment's difference, the commitments that a halt broke, or how a look's old rows differ."""
+    """An amendment's difference, what a halt found, or how a look's old rows differ."""
+    commitments: list[str] | None = None
+    """The sentences of those that a halt broke, one for each finding."""
     supersedes: str | None = None
     """The last hash of the ledger that this one replaces."""
     units: int | None = None

@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 
 from readout.record.layout import Earlier, conclusion
 from readout.report.blocks import Table
+from readout.report.formatting import Formatter
 from readout.report.phrases import Code, Text, joined, listed, say
-from readout.report.voice import Voice
 
 SEEN = {
     "nothing": "before anything was seen",
@@ -57,48 +57,48 @@ class Change:
         return say("{}: {}", self.what, joined([details and say("{}{}", details, stop), say("Why: {}", self.why)]))
 
 
-def logged(voice: Voice) -> list[Change]:
+def logged(fmt: Formatter) -> list[Change]:
     """The ledger's amendments, and its start if that replaced another."""
     found = []
-    for entry in voice.run.contents.entries:
+    for entry in fmt.run.contents.entries:
         if entry.event == "amendment" or entry.supersedes:
             details = [f"it supersedes the ledger {entry.supersedes[:12]}"] if entry.supersedes else entry.changes or []
-            tables = {change.partition(":")[0].partition(".")[0].partition("[")[0] for change in details}
+            tables = fmt.run.contents.changed_tables(entry)
             sections = [section for section, names in SET_BY.items() if tables.intersection(names)]
             kind = SUPERSEDED if entry.supersedes else "Amended"
             change = Change(entry.time[:10], kind, entry.seen or "nothing", entry.why or "", details, sections)
-            if entry.number in voice.run.contents.maintenance:
+            if entry.number in fmt.run.contents.maintenance:
                 change = replace(change, kind="Maintenance", sections=[], maintenance=True)
             found.append(change)
     return found
 
 
-def every(voice: Voice) -> list[Change]:
+def every(fmt: Formatter) -> list[Change]:
     imported = [
         Change(it.date.isoformat(), "Deviation", it.seen, it.why, [it.change], list(it.sections))
-        for it in voice.plan.deviations
+        for it in fmt.plan.deviations
     ]
-    return imported + logged(voice)
+    return imported + logged(fmt)
 
 
-def set_late(voice: Voice) -> list[str]:
+def set_late(fmt: Formatter) -> list[str]:
     """The sections whose rules were set after effects were known."""
-    late = {section for change in every(voice) if change.late for section in change.sections}
+    late = {section for change in every(fmt) if change.late for section in change.sections}
     return [section for section in SET_BY if section in late]
 
 
-def _name(voice: Voice, earlier: Earlier) -> Text:
-    entry = next(it for it in voice.run.contents.entries if (it.revision, it.look) == (earlier.revision, earlier.look))
-    look = say(", look {}", voice.number(entry, "look")) if earlier.plan.looks else ""
-    return say("Revision {}{}", voice.number(entry, "revision"), look)
+def _name(fmt: Formatter, earlier: Earlier) -> Text:
+    entry = next(it for it in fmt.run.contents.entries if (it.revision, it.look) == (earlier.revision, earlier.look))
+    look = say(", look {}", fmt.number(entry, "look")) if earlier.plan.looks else ""
+    return say("Revision {}{}", fmt.number(entry, "revision"), look)
 
 
-def conclusions(voice: Voice) -> list[Text]:
+def conclusions(fmt: Formatter) -> list[Text]:
     """For each revision whose results were set aside, whether the conclusion changed."""
-    contents, now = voice.run.contents, voice.shown.decision
+    contents, now = fmt.run.contents, fmt.shown.decision
     found: list[Text] = []
     for earlier in (it for it in contents.revised if now and not contents.repeated(it)):
-        name, before = _name(voice, earlier), earlier.sections.decision
+        name, before = _name(fmt, earlier), earlier.sections.decision
         if not (before and now):
             found.append(say("{} had shown its effects, but had reached no conclusion.", name))
         elif contents.conclusion_changed(earlier):
@@ -109,21 +109,21 @@ def conclusions(voice: Voice) -> list[Text]:
     return found
 
 
-def _repeated_alike(voice: Voice, earlier: Earlier) -> bool:
+def _repeated_alike(fmt: Formatter, earlier: Earlier) -> bool:
     """Whether maintenance set these results aside, and no estimate reads otherwise since."""
-    now, then = voice.shown.effects, earlier.sections.effects
-    if not (now and then and voice.run.contents.repeated(earlier)):
+    now, then = fmt.shown.effects, earlier.sections.effects
+    if not (now and then and fmt.run.contents.repeated(earlier)):
         return False
-    before, after = ([str(voice.interval(it.main)) for it in side.hypotheses] for side in (then, now))
-    return before == after or earlier.look < voice.run.contents.entries[-1].look
+    before, after = ([str(fmt.interval(it.main)) for it in side.hypotheses] for side in (then, now))
+    return before == after or earlier.look < fmt.run.contents.entries[-1].look
 
 
-def comparison(voice: Voice, earlier: list[Earlier], most: int = MOST_COMPARED) -> Table | None:
+def comparison(fmt: Formatter, earlier: list[Earlier], most: int = MOST_COMPARED) -> Table | None:
     """Earlier estimates beside the present ones, for the hypotheses that decide and those whose estimate moved."""
-    earlier = [it for it in earlier if it.sections.effects and not _repeated_alike(voice, it)]
-    if not (earlier and voice.shown.effects and voice.shown.decision):
+    earlier = [it for it in earlier if it.sections.effects and not _repeated_alike(fmt, it)]
+    if not (earlier and fmt.shown.effects and fmt.shown.decision):
         return None
-    versions = [(_name(voice, it), voice.under(it.plan), it.sections) for it in earlier] + [("Now", voice, voice.shown)]
+    versions = [(_name(fmt, it), fmt.under(it.plan), it.sections) for it in earlier] + [("Now", fmt, fmt.shown)]
     mains = [{it.hypothesis: it.main for it in found.effects.hypotheses} for *_, found in versions if found.effects]
     deciding = [name for _, then, _ in versions for name in then.plan.deciding.values()]
     moved = [name for main in mains for name in main if any(other.get(name) != main[name] for other in mains)]

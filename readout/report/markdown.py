@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 
 from readout.report import auditing, changes, handover, story
 from readout.report.blocks import Block, Bullets, Heading, Paragraph, Table
+from readout.report.formatting import Formatter
 from readout.report.phrases import Code, Number, Phrase, Tag, Text, counted, joined, listed, one_line, say
 from readout.report.run import Run
-from readout.report.voice import Voice
 
 MOST_ROWS = 12
 # What could begin markup, mathematics, an entity, a mention or a link. An underscore within a word cannot.
@@ -17,54 +17,54 @@ OPENER = re.compile(r"^(\d*)((?<!\d)[-+=]|(?<=\d)[.)](?=\s|$))")
 
 
 def render(run: Run) -> str:
-    voice = Voice(run)
-    head = [f"# {_line(voice.plan.title)}", f"**{_line(say('{}: {}', *story.opening(voice)))}**"]
-    return "\n\n".join([*head, *map(_block, _blocks(voice))]) + "\n"
+    fmt = Formatter(run)
+    head = [f"# {_line(fmt.plan.title)}", f"**{_line(say('{}: {}', *story.opening(fmt)))}**"]
+    return "\n\n".join([*head, *map(_block, _blocks(fmt))]) + "\n"
 
 
-def _blocks(voice: Voice) -> Iterator[Block]:
-    run, plan = voice.run, voice.plan
+def _blocks(fmt: Formatter) -> Iterator[Block]:
+    run, plan = fmt.run, fmt.plan
     if plan.question:
         yield Paragraph(say("The question: {}", plan.question))
-    yield from _decision(voice)
-    yield from _sample(voice)
-    yield from _audit(voice)
-    if effects := story.by_importance(voice):
-        yield story.effects_table(voice, effects)
+    yield from _decision(fmt)
+    yield from _sample(fmt)
+    yield from _audit(fmt)
+    if effects := story.by_importance(fmt):
+        yield story.effects_table(fmt, effects)
     for heading, upkeep in (("Changes to the plan", False), ("Maintenance", True)):
-        if found := [it for it in changes.every(voice) if it.maintenance == upkeep]:
+        if found := [it for it in changes.every(fmt) if it.maintenance == upkeep]:
             yield Heading(heading)
             yield Bullets([say("{}. {}", it.date, it.sentence()) for it in reversed(found)])
-    if table := changes.comparison(voice, run.contents.earlier):
+    if table := changes.comparison(fmt, run.contents.earlier):
         yield table
     if plan.limitations:
         yield Heading("Limitations")
         yield Bullets(plan.limitations)
-    if notes := [*voice.spellings(), *plan.credits]:
+    if notes := [*fmt.spellings(), *plan.credits]:
         yield Paragraph(joined(notes))
     if entries := run.contents.entries:
         sentence = "The ledger ends at {}. {} checks this record, and {} builds its full page."
         yield Paragraph(say(sentence, Code(entries[-1].hash[:12]), Code("readout verify"), Code("readout report")))
 
 
-def _decision(voice: Voice) -> Iterator[Block]:
-    if not (decision := voice.shown.decision):
+def _decision(fmt: Formatter) -> Iterator[Block]:
+    if not (decision := fmt.shown.decision):
         return
-    yield Bullets([*story.options(voice, decision)[: story.MOST_IN_FULL], *story.runners_up(voice, decision)])
+    yield Bullets([*story.options(fmt, decision)[: story.MOST_IN_FULL], *story.runners_up(fmt, decision)])
     if decision.guardrails:
         ordered = sorted(decision.guardrails, key=lambda it: it.status == "safe")
-        yield Bullets([story.guardrail(voice, it) for it in ordered])
-    if harms := story.harms(voice):
+        yield Bullets([story.guardrail(fmt, it) for it in ordered])
+    if harms := story.harms(fmt):
         yield Bullets(harms)
-    yield from map(Paragraph, filter(None, [story.winner(voice), story.look(voice)]))
-    yield from map(Paragraph, [*handover.summary(voice), *changes.conclusions(voice)])
+    yield from map(Paragraph, filter(None, [story.winner(fmt), story.look(fmt)]))
+    yield from map(Paragraph, [*handover.summary(fmt), *changes.conclusions(fmt)])
 
 
-def _sample(voice: Voice) -> Iterator[Block]:
-    if not (gates := voice.run.gates):
+def _sample(fmt: Formatter) -> Iterator[Block]:
+    if not (gates := fmt.run.gates):
         return
-    arms = [say("{} in {}", voice.number(gates, "arms", arm), voice.arm(arm)) for arm in gates.arms]
-    rows, excluded = voice.number(gates, "rows"), counted(gates.rows - gates.units)
+    arms = [say("{} in {}", fmt.number(gates, "arms", arm), fmt.arm(arm)) for arm in gates.arms]
+    rows, excluded = fmt.number(gates, "rows"), counted(gates.rows - gates.units)
     dropped = [
         say("{} have no {}, and are left out of it.", counted(sum(it.by_arm.values())), it.metric)
         for it in gates.flow
@@ -75,9 +75,9 @@ def _sample(voice: Voice) -> Iterator[Block]:
     )
 
 
-def _audit(voice: Voice) -> Iterator[Block]:
-    audit = voice.run.audit
-    notes = [*auditing.caveats(voice.run), *[changes.RETROSPECTIVE] * voice.plan.retrospective]
+def _audit(fmt: Formatter) -> Iterator[Block]:
+    audit = fmt.run.audit
+    notes = [*auditing.caveats(fmt.run), *[changes.RETROSPECTIVE] * fmt.plan.retrospective]
     if audit.outcomes or notes:
         yield Heading("Audit")
         yield Paragraph(

@@ -12,12 +12,12 @@ from markupsafe import Markup, escape
 
 from readout.report import changes, handover, rehearsing, story
 from readout.report.blocks import Paragraph, Section
+from readout.report.formatting import Formatter
 from readout.report.phrases import Code, Number, Phrase, Small, Tag, capital, joined
 from readout.report.run import Run
 from readout.report.sections import audit, costs, effects, gates, opening, policies, rankings, segments, tracing
-from readout.report.voice import Voice
 
-SECTIONS: tuple[Callable[[Voice], Section | None], ...] = (
+SECTIONS: tuple[Callable[[Formatter], Section | None], ...] = (
     rehearsing.section,
     gates.section,
     effects.section,
@@ -41,18 +41,18 @@ LATE = Tag("rules set after effects were known", "status")
 
 
 def render(run: Run) -> str:
-    voice = Voice(run)
-    first = opening.opening(voice)
-    footnote = joined(voice.spellings())
+    fmt = Formatter(run)
+    first = opening.opening(fmt)
+    footnote = joined(fmt.spellings())
     script = _joined_files(SCRIPTS)
     return (
         _environment()
         .get_template("page.html")
         .render(
-            plan=voice.plan,
+            plan=fmt.plan,
             opening=first,
             footnote=footnote,
-            sections=list(_sections(voice)),
+            sections=list(_sections(fmt)),
             watermark=story.WATERMARK if run.rehearsal else "",
             style=_joined_files(STYLES),
             script=script,
@@ -61,19 +61,19 @@ def render(run: Run) -> str:
     )
 
 
-def _sections(voice: Voice) -> Iterator[Section]:
-    late = changes.set_late(voice)
+def _sections(fmt: Formatter) -> Iterator[Section]:
+    late = changes.set_late(fmt)
     late += ["policies"] * ("targeting" in late)
     for build in SECTIONS:
-        voice.respelled.clear()
-        if section := build(voice):
+        fmt.respelled.clear()
+        if section := build(fmt):
             labels = [
                 *section.labels,
-                *[rehearsing.REHEARSAL] * bool(voice.run.rehearsal),
+                *[rehearsing.REHEARSAL] * bool(fmt.run.rehearsal),
                 *[LATE] * (section.key in late),
             ]
-            notes = [Paragraph(joined(found), "note")] if (found := voice.spellings()) else []
-            example = voice.run.rehearsal and section.key != "rehearsal"
+            notes = [Paragraph(joined(found), "note")] if (found := fmt.spellings()) else []
+            example = fmt.run.rehearsal and section.key != "rehearsal"
             name = f"{section.name} (example)" if example else section.name
             yield replace(
                 section, name=name, finding=capital(section.finding), labels=labels, blocks=[*section.blocks, *notes]

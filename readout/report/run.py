@@ -37,12 +37,14 @@ class Run:
         sections, last = contents.sections, contents.entries[-1]
         audit, state = contents.audit or Audit(outcomes=[]), _state_of(sections)
         if last.event == "halt":
-            halts = [change.partition(": Found ") for change in last.changes or []]
+            # A halt that does not list its commitments has each one's sentence in its finding.
+            findings = last.changes or []
+            told = (
+                zip(last.commitments, findings, strict=False) if last.commitments else ((it, None) for it in findings)
+            )
             broken = [
-                Outcome(
-                    key=f"halt:{at}", section="gates", sentence=it[0], status="broken", note=it[2] and f"Found {it[2]}"
-                )
-                for at, it in enumerate(halts)
+                Outcome(key=f"halt:{at}", section="gates", sentence=sentence, status="broken", note=note)
+                for at, (sentence, note) in enumerate(told)
             ]
             audit, state = Audit(outcomes=broken), "halted"
         return cls(contents, state, audit, contents.headings, folder, gates=sections.gates)

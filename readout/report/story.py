@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from readout.analysis import rules
 from readout.report import numbers
 from readout.report.blocks import Table
+from readout.report.formatting import Formatter
 from readout.report.numbers import PERCENT, TOP
 from readout.report.phrases import Phrase, Tag, Text, capital, joined, listed, say
 from readout.report.run import Run
-from readout.report.voice import Voice
 from readout.results.decision import Decision, Guardrail, Option, Verdict
 from readout.results.effects import Effect
 from readout.results.estimates import Estimate, NotEstimable
@@ -34,110 +34,109 @@ MOST_IN_FULL = 5
 
 
 def headline(run: Run) -> str:
-    return str(say("{}: {}", *opening(Voice(run))))
+    return str(say("{}: {}", *opening(Formatter(run))))
 
 
-def opening(voice: Voice) -> tuple[str, Text]:
+def opening(fmt: Formatter) -> tuple[str, Text]:
     """The word for the study's state, and the sentence that follows it."""
-    if voice.run.rehearsal and voice.run.state == "complete":
+    if fmt.run.rehearsal and fmt.run.state == "complete":
         return "Rehearsal", "simulated data, not a result."
-    if decision := voice.shown.decision:
-        return "Recommendation", recommendation(voice, decision)
-    if voice.run.state == "halted" and any("Recorded → " in (it.note or "") for it in voice.run.audit.outcomes):
-        return "Halted", "a commitment is broken, so neither the old nor the new figures stand as a result."
-    return STATES.get(voice.run.state, STATES["incomplete"])
+    if decision := fmt.shown.decision:
+        return "Recommendation", recommendation(fmt, decision)
+    if any(it.kind in ("recomputes", "ledger") for it in fmt.run.audit.having("broken")):
+        return "Halted", "a commitment is broken, so no figure, recorded or recomputed, stands as a result."
+    return STATES.get(fmt.run.state, STATES["incomplete"])
 
 
-def recommendation(voice: Voice, decision: Decision) -> Text:
+def recommendation(fmt: Formatter, decision: Decision) -> Text:
     chosen, every = decision.recommendation, decision.options
-    given = listed(map(voice.arm, chosen.treatments))
+    given = listed(map(fmt.arm, chosen.treatments))
     if chosen.verdict == "continue":
         return "continue to the next look, as the evidence does not decide yet."
     if chosen.verdict == "withheld":
         return "withheld, as the estimate that would decide cannot be relied on."
     if chosen.verdict in ("do not send", "do not ship"):
         several = "any of the treatments" if len(every) > 2 else "either treatment"
-        which = given or (voice.arm(every[0].treatment) if len(every) == 1 else several)
+        which = given or (fmt.arm(every[0].treatment) if len(every) == 1 else several)
         return say("{} {}.", chosen.verdict, which)
-    rule = policy_rules(voice).get(chosen.policy or "") if chosen.targeted else None
-    whom = audience(voice, rule) if rule else None
+    rule = policy_rules(fmt).get(chosen.policy or "") if chosen.targeted else None
+    whom = audience(fmt, rule) if rule else None
     if chosen.verdict == "promising":
         return say("promising, but not proven: test {} again before sending it.", joined([given, whom]))
     return say(
-        "{}.", joined([chosen.verdict, given, whom or (chosen.verdict == "send" and f"to every {voice.unit}") or ""])
+        "{}.", joined([chosen.verdict, given, whom or (chosen.verdict == "send" and f"to every {fmt.unit}") or ""])
     )
 
 
-def policy_rules(voice: Voice) -> dict[str, Rule]:
-    return {it.policy: it for it in voice.shown.selection.rules} if voice.shown.selection else {}
+def policy_rules(fmt: Formatter) -> dict[str, Rule]:
+    return {it.policy: it for it in fmt.shown.selection.rules} if fmt.shown.selection else {}
 
 
-def audience(voice: Voice, rule: Rule) -> Text:
+def audience(fmt: Formatter, rule: Rule) -> Text:
     """Whom a policy reaches."""
     if rule.rule == "top" and rule.k is not None:
-        return say("to the top {} by {}", voice.number(rule, "k", form=TOP.exact), rule.ranking or "")
+        return say("to the top {} by {}", fmt.number(rule, "k", form=TOP.exact), rule.ranking or "")
     if rule.rule == "segment":
         return say("by {}", rule.dimension or "segment")
     if rule.rule == "best-arm":
         return say("wherever {} predicts a gain", rule.ranking or "")
-    return f"to every {voice.unit}"
+    return f"to every {fmt.unit}"
 
 
-def ranked(voice: Voice, decision: Decision) -> list[Option]:
+def ranked(fmt: Formatter, decision: Decision) -> list[Option]:
     """The recommended treatments first, and then from the best to the worst."""
 
     def merit(it: Option) -> tuple[bool, tuple[int, float]]:
-        own = rules.merit(it.verdict, gain(voice, it.effect) if it.effect else None, voice.plan.decision.worth, it.cost)
+        own = rules.merit(it.verdict, gain(fmt, it.effect) if it.effect else None, fmt.plan.decision.worth, it.cost)
         return it.treatment not in decision.recommendation.treatments, own
 
     return sorted(decision.options, key=merit)
 
 
-def direction(voice: Voice, estimate: Estimate) -> int:
-    return voice.plan.metrics[estimate.metric].direction if estimate.metric in voice.plan.metrics else 1
+def direction(fmt: Formatter, estimate: Estimate) -> int:
+    return fmt.plan.metrics[estimate.metric].direction if estimate.metric in fmt.plan.metrics else 1
 
 
-def gain(voice: Voice, it: Estimate) -> rules.Gain:
-    return rules.signed(direction(voice, it), it.estimate, it.lower, it.upper)
+def gain(fmt: Formatter, it: Estimate) -> rules.Gain:
+    return rules.signed(direction(fmt, it), it.estimate, it.lower, it.upper)
 
 
-def tone(voice: Voice, estimate: Estimate) -> str:
-    # A net value is signed so that more is better.
-    net = estimate.scale == "money" or estimate.estimand.metric == f"{estimate.metric} avoided"
-    sign = estimate.sign * (1 if net else direction(voice, estimate))
+def tone(fmt: Formatter, estimate: Estimate) -> str:
+    net = estimate.scale == "money" or estimate.is_net_value
+    sign = estimate.sign * (1 if net else direction(fmt, estimate))
     return ("unclear", "gain", "harm")[sign]
 
 
-def finding(voice: Voice, estimate: Estimate) -> Phrase:
+def finding(fmt: Formatter, estimate: Estimate) -> Phrase:
     """Such as "offer raised revenue"."""
     verb = ("had no clear effect on", "raised", "lowered")[estimate.sign]
-    aside = ", which is a harm" if tone(voice, estimate) == "harm" else ""
+    aside = ", which is a harm" if tone(fmt, estimate) == "harm" else ""
     aside = ", which is a gain" if estimate.sign < 0 and not aside else aside
-    return say("{} {} {}{}", voice.arm(estimate.treatment), verb, estimate.metric, aside)
+    return say("{} {} {}{}", fmt.arm(estimate.treatment), verb, estimate.metric, aside)
 
 
-def judged_at(voice: Voice, option: Option) -> float:
+def judged_at(fmt: Formatter, option: Option) -> float:
     """The effect at which the option's verdict turns, so that no limit is rounded onto it."""
-    return (option.cost or 0) / voice.plan.decision.worth * (direction(voice, option.effect) if option.effect else 1)
+    return (option.cost or 0) / fmt.plan.decision.worth * (direction(fmt, option.effect) if option.effect else 1)
 
 
-def size(voice: Voice, estimate: Estimate, line: float = 0) -> Phrase:
-    spread = say("{} interval {}", voice.coverage(estimate), voice.limits(estimate, line))
+def size(fmt: Formatter, estimate: Estimate, line: float = 0) -> Phrase:
+    spread = say("{} interval {}", fmt.coverage(estimate), fmt.limits(estimate, line))
     return say(
-        "{} {} ({})", voice.point(estimate, line), estimate.estimand.unit, joined([spread, voice.truth(estimate)], "; ")
+        "{} {} ({})", fmt.point(estimate, line), estimate.estimand.unit, joined([spread, fmt.truth(estimate)], "; ")
     )
 
 
-def meaning(voice: Voice, option: Option) -> Text:
+def meaning(fmt: Formatter, option: Option) -> Text:
     """Why the option has its verdict."""
     if option.effect is None:
         if option.hypothesis is None:
             return say("Guardrails alone decide: {}.", option.reason or "every one is safe")
         return say("Its estimate is withheld: {}.", option.reason or "")
     if option.net and option.cost is not None:
-        cost = say("its cost of {} per {}", voice.number(option, "cost", form=voice.money.exact), voice.unit)
-        if voice.plan.decision.margin:
-            cost = say("{}, at a margin of {}", cost, voice.number(voice.plan.decision, "margin", form=PERCENT.exact))
+        cost = say("its cost of {} per {}", fmt.number(option, "cost", form=fmt.money.exact), fmt.unit)
+        if fmt.plan.decision.margin:
+            cost = say("{}, at a margin of {}", cost, fmt.number(fmt.plan.decision, "margin", form=PERCENT.exact))
         if option.net.sign > 0:
             why = say("Even the low end of the gain covers {}.", cost)
         elif option.net.estimate > 0:
@@ -152,52 +151,52 @@ def meaning(voice: Voice, option: Option) -> Text:
                 "gain": "The whole interval is a gain.",
                 "unclear": "The interval holds both a gain and a harm, so neither is shown or ruled out.",
                 "harm": "No part of the interval is a gain.",
-            }[tone(voice, option.effect)]
+            }[tone(fmt, option.effect)]
         )
-    adjusted = voice.shown.effects[option.hypothesis].adjusted if voice.shown.effects and option.hypothesis else None
-    rebalanced = say("Adjusted for the flagged imbalance, it is {}.", voice.interval(adjusted)) if adjusted else ""
+    adjusted = fmt.shown.effects[option.hypothesis].adjusted if fmt.shown.effects and option.hypothesis else None
+    rebalanced = say("Adjusted for the flagged imbalance, it is {}.", fmt.interval(adjusted)) if adjusted else ""
     return joined([why, rebalanced, option.reason and say("But {}.", option.reason)])
 
 
-def shows(voice: Voice, effect: Effect) -> str:
+def shows(fmt: Formatter, effect: Effect) -> str:
     """A tone after the family's correction, or "absent". A one-sided test cannot hide a harm on its other side."""
-    if not isinstance(effect.main, Estimate) or doubt(voice, effect.hypothesis) == WITHHELD:
+    if not isinstance(effect.main, Estimate) or doubt(fmt, effect.hypothesis) == WITHHELD:
         return "absent"
-    found, untested = tone(voice, effect.main), voice.plan.hypotheses[effect.hypothesis].alternative == "better"
+    found, untested = tone(fmt, effect.main), fmt.plan.hypotheses[effect.hypothesis].alternative == "better"
     return found if effect.rejected or (untested and found == "harm") else "unclear"
 
 
-def harms(voice: Voice) -> list[Text]:
+def harms(fmt: Formatter) -> list[Text]:
     """Those that the decision's own estimates do not tell of."""
-    deciding = set(voice.plan.deciding.values())
-    mains = [it.main for it in by_importance(voice) if it.hypothesis not in deciding and shows(voice, it) == "harm"]
+    deciding = set(fmt.plan.deciding.values())
+    mains = [it.main for it in by_importance(fmt) if it.hypothesis not in deciding and shows(fmt, it) == "harm"]
     return [
-        say("Against {}, {}: {}.", voice.arm(it.versus or ""), finding(voice, it), size(voice, it))
+        say("Against {}, {}: {}.", fmt.arm(it.versus or ""), finding(fmt, it), size(fmt, it))
         for it in mains
         if isinstance(it, Estimate)
     ]
 
 
-def evidence(voice: Voice, option: Option) -> Text:
+def evidence(fmt: Formatter, option: Option) -> Text:
     if not (effect := option.effect):
-        return say("{}.", voice.arm(option.treatment))
-    return say("{}: {}.", finding(voice, effect), size(voice, effect, judged_at(voice, option)))
+        return say("{}.", fmt.arm(option.treatment))
+    return say("{}: {}.", finding(fmt, effect), size(fmt, effect, judged_at(fmt, option)))
 
 
-def options(voice: Voice, decision: Decision) -> list[Text]:
+def options(fmt: Formatter, decision: Decision) -> list[Text]:
     """Each treatment's verdict and its grounds."""
     whom = "If sent to everyone, " * decision.recommendation.targeted
     return [
-        say("{}: {} {}", capital(whom + it.verdict), evidence(voice, it), meaning(voice, it))
-        for it in ranked(voice, decision)
+        say("{}: {} {}", capital(whom + it.verdict), evidence(fmt, it), meaning(fmt, it))
+        for it in ranked(fmt, decision)
     ]
 
 
-def runners_up(voice: Voice, decision: Decision) -> list[Text]:
+def runners_up(fmt: Formatter, decision: Decision) -> list[Text]:
     """The verdicts of the treatments that rank too low to be told in full."""
     by_verdict: dict[Verdict, list[Text]] = {}
-    for it in ranked(voice, decision)[MOST_IN_FULL:]:
-        by_verdict.setdefault(it.verdict, []).append(voice.arm(it.treatment))
+    for it in ranked(fmt, decision)[MOST_IN_FULL:]:
+        by_verdict.setdefault(it.verdict, []).append(fmt.arm(it.treatment))
     whom = " if sent to everyone" * decision.recommendation.targeted
     return [
         say("Ranked lower, with the verdict “{}”{}: {}.", verdict, whom, listed(arms, len(arms)))
@@ -205,80 +204,78 @@ def runners_up(voice: Voice, decision: Decision) -> list[Text]:
     ]
 
 
-def guardrail(voice: Voice, it: Guardrail) -> Text:
-    metric = voice.plan.hypotheses[it.hypothesis].metric
-    margin = voice.number(it, "harm_margin", form=voice.metric_format(metric).exact)
+def guardrail(fmt: Formatter, it: Guardrail) -> Text:
+    metric = fmt.plan.hypotheses[it.hypothesis].metric
+    margin = fmt.number(it, "harm_margin", form=fmt.metric_format(metric).exact)
     why = {
         "safe": "any harm from {} to {} is smaller than the margin of {}",
         "harmful": "the harm from {} to {} is larger than the margin of {}",
         "not shown safe": "the harm from {} to {} could be larger than the margin of {}",
     }[it.status]
-    return say("Guardrail {} is {}: {}.", it.hypothesis, it.status, say(why, voice.arm(it.treatment), metric, margin))
+    return say("Guardrail {} is {}: {}.", it.hypothesis, it.status, say(why, fmt.arm(it.treatment), metric, margin))
 
 
-def choice(voice: Voice, policy: str) -> Text:
+def choice(fmt: Formatter, policy: str) -> Text:
     """A policy as what it does, such as "sending offer to the top 30% by uplift"."""
-    if not (rule := policy_rules(voice).get(policy)):
+    if not (rule := policy_rules(fmt).get(policy)):
         return say("policy {}", policy)
     if rule.rule == "nothing":
         return "sending nothing"
-    return joined(["sending", voice.arm(rule.arm) if rule.arm else "", audience(voice, rule)])
+    return joined(["sending", fmt.arm(rule.arm) if rule.arm else "", audience(fmt, rule)])
 
 
-def winner(voice: Voice, *, in_figures: bool = True) -> Text:
-    if not voice.shown.holdout:
+def winner(fmt: Formatter, *, in_figures: bool = True) -> Text:
+    if not fmt.shown.holdout:
         return ""
-    it = voice.shown.holdout.winner
-    net = next(policy.net for policy in voice.shown.holdout.policies if policy.policy == it.policy)
-    worth = say("Its {} is {}.", net.estimand.metric, size(voice, net)) if it.targeted and in_figures else ""
+    it = fmt.shown.holdout.winner
+    net = next(policy.net for policy in fmt.shown.holdout.policies if policy.policy == it.policy)
+    worth = say("Its {} is {}.", net.estimand.metric, size(fmt, net)) if it.targeted and in_figures else ""
     named = [it.policy, it.incumbent] if it.branch == "challenger-ahead" else [it.policy]
-    return joined(
-        [say("{}.", say(BRANCHES[it.branch], *(choice(voice, name) for name in named))), worth, voice.label(net)]
-    )
+    return joined([say("{}.", say(BRANCHES[it.branch], *(choice(fmt, name) for name in named))), worth, fmt.label(net)])
 
 
-def look(voice: Voice) -> Text:
-    if not (voice.shown.effects and (it := voice.shown.effects.look)):
+def look(fmt: Formatter) -> Text:
+    if not (fmt.shown.effects and (it := fmt.shown.effects.look)):
         return ""
-    share = voice.number(it, "shares", len(it.shares) - 1, form=numbers.share)
+    share = fmt.number(it, "shares", len(it.shares) - 1, form=numbers.share)
     sentence = "This is look {}, {}, at {} of the planned sample. Its intervals allow for repeated looks."
-    return say(sentence, voice.number(it, "number"), "the last" if it.final else "an interim one", share)
+    return say(sentence, fmt.number(it, "number"), "the last" if it.final else "an interim one", share)
 
 
-def doubt(voice: Voice, hypothesis: str) -> Text:
+def doubt(fmt: Formatter, hypothesis: str) -> Text:
     """A mark for an estimate whose interval failed its calibration."""
-    if not (voice.shown.calibration and voice.shown.calibration.failing(hypothesis)):
+    if not (fmt.shown.calibration and fmt.shown.calibration.failing(hypothesis)):
         return ""
-    return WITHHELD if rules.withheld(voice.plan, voice.shown.calibration, hypothesis) else Tag("miscalibrated")
+    return WITHHELD if rules.withheld(fmt.plan, fmt.shown.calibration, hypothesis) else Tag("miscalibrated")
 
 
-def contrast(voice: Voice, figure: Estimate | NotEstimable) -> Text:
-    return say("{} vs {}", voice.arm(figure.treatment), voice.arm(figure.versus or ""))
+def contrast(fmt: Formatter, figure: Estimate | NotEstimable) -> Text:
+    return say("{} vs {}", fmt.arm(figure.treatment), fmt.arm(figure.versus or ""))
 
 
-def by_importance(voice: Voice) -> list[Effect]:
+def by_importance(fmt: Formatter) -> list[Effect]:
     """Hypotheses that decide come first, and the secondary ones last."""
-    deciding, order = set(voice.plan.deciding.values()), ("primary", "guardrail", "secondary")
-    effects = voice.shown.effects.hypotheses if voice.shown.effects else []
-    roles = {name: order.index(it.role) for name, it in voice.plan.hypotheses.items()}
+    deciding, order = set(fmt.plan.deciding.values()), ("primary", "guardrail", "secondary")
+    effects = fmt.shown.effects.hypotheses if fmt.shown.effects else []
+    roles = {name: order.index(it.role) for name, it in fmt.plan.hypotheses.items()}
     return sorted(effects, key=lambda it: (it.hypothesis not in deciding, roles[it.hypothesis]))
 
 
-def effects_table(voice: Voice, effects: Sequence[Effect]) -> Table:
+def effects_table(fmt: Formatter, effects: Sequence[Effect]) -> Table:
     rows = [
         [
-            joined([it.hypothesis, voice.label(it.main), doubt(voice, it.hypothesis)]),
-            it.main.metric + " (lower is better)" * (voice.plan.metrics[it.main.metric].better == "lower"),
-            contrast(voice, it.main),
-            voice.with_truth(it.main),
-            voice.interval(it.adjusted) if it.adjusted else "",
-            voice.interval(it.cace) if it.cace else "",
-            voice.p_is(it.main),
+            joined([it.hypothesis, fmt.label(it.main), doubt(fmt, it.hypothesis)]),
+            it.main.metric + " (lower is better)" * (fmt.plan.metrics[it.main.metric].better == "lower"),
+            contrast(fmt, it.main),
+            fmt.with_truth(it.main),
+            fmt.interval(it.adjusted) if it.adjusted else "",
+            fmt.interval(it.cace) if it.cace else "",
+            fmt.p_is(it.main),
             it.main.confidence if isinstance(it.main, Estimate) else "",
         ]
         for it in effects
     ]
-    levels = {it.main.level: voice.coverage(it.main) for it in effects if isinstance(it.main, Estimate)}
+    levels = {it.main.level: fmt.coverage(it.main) for it in effects if isinstance(it.main, Estimate)}
     effect = say("Effect ({} interval)", joined(levels.values(), " or ")) if levels else "Effect"
     head: list[Text] = ["Hypothesis", "Metric", "Arms", effect, "Adjusted for imbalance", "Among compliers"]
     return Table("Effects", [*head, "Test", "Confidence"], rows).filled()

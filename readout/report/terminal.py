@@ -7,9 +7,9 @@ from readout.paths import relative
 from readout.record.store import PAGE
 from readout.report import auditing, changes, handover, rehearsing, story
 from readout.report.blocks import Block, Bullets, Table
+from readout.report.formatting import Formatter
 from readout.report.phrases import Text, one_line, say
 from readout.report.run import Run
-from readout.report.voice import Voice
 from readout.results.audit import Outcome
 
 # A line, and the status whose colour it takes, or "bold" or "".
@@ -22,9 +22,9 @@ MOST_OPTIONS, MOST_CHANGES, MOST_ROWS = 3, 2, 7
 
 
 def lines(run: Run, *, verbose: bool, page: bool = True) -> Iterator[Line]:
-    voice = Voice(run)
-    ending = [*(_rehearsal(voice, verbose) if run.rehearsal else _decision(voice, verbose))]
-    ending.append((str(say("{}: {}", *story.opening(voice))), "bold"))
+    fmt = Formatter(run)
+    ending = [*(_rehearsal(fmt, verbose) if run.rehearsal else _decision(fmt, verbose))]
+    ending.append((str(say("{}: {}", *story.opening(fmt))), "bold"))
     if run.unwritten:
         ending.append((f"The page was not written. {run.unwritten}", ""))
     elif page:
@@ -76,41 +76,41 @@ def _shortened(run: Run, room: int) -> list[Line]:
     return [*_commitments(run, shown), *more]
 
 
-def _decision(voice: Voice, verbose: bool) -> Iterator[Line]:
+def _decision(fmt: Formatter, verbose: bool) -> Iterator[Line]:
     def limit(most: int) -> int | None:
         return None if verbose else most
 
     yield "", ""
-    yield from ((str(text), "flagged") for text in auditing.caveats(voice.run))
-    logged = [it for it in reversed(changes.logged(voice)) if verbose or not it.maintenance]
+    yield from ((str(text), "flagged") for text in auditing.caveats(fmt.run))
+    logged = [it for it in reversed(changes.logged(fmt)) if verbose or not it.maintenance]
     amendments = [say("{} {}", it.date, it.sentence(1_000 if verbose else 2)) for it in logged]
     yield from _few(amendments, limit(MOST_CHANGES))
-    yield from _few(changes.conclusions(voice), limit(MOST_CHANGES))
+    yield from _few(changes.conclusions(fmt), limit(MOST_CHANGES))
     # Earlier looks are compared too.
-    contents = voice.run.contents
+    contents = fmt.run.contents
     earlier = [it for it in contents.revised if not contents.repeated(it)] or contents.earlier
-    if table := changes.comparison(voice, earlier if verbose else earlier[:1] + earlier[1:][-1:], 2):
+    if table := changes.comparison(fmt, earlier if verbose else earlier[:1] + earlier[1:][-1:], 2):
         yield from _table(table, None)
-    if not (decision := voice.shown.decision):
+    if not (decision := fmt.shown.decision):
         return
-    if look := story.look(voice):
+    if look := story.look(fmt):
         yield str(look), ""
-    yield from _few(story.options(voice, decision), limit(MOST_OPTIONS))
+    yield from _few(story.options(fmt, decision), limit(MOST_OPTIONS))
     guardrails = sorted(decision.guardrails, key=lambda it: ("harmful", "not shown safe", "safe").index(it.status))
-    yield from _few([story.guardrail(voice, it) for it in guardrails], limit(MOST_CHANGES))
-    yield from _few(story.harms(voice), limit(1))
-    if winner := story.winner(voice):
+    yield from _few([story.guardrail(fmt, it) for it in guardrails], limit(MOST_CHANGES))
+    yield from _few(story.harms(fmt), limit(1))
+    if winner := story.winner(fmt):
         yield str(winner), ""
-    yield from _few(handover.summary(voice), None)
+    yield from _few(handover.summary(fmt), None)
 
 
-def _rehearsal(voice: Voice, verbose: bool) -> Iterator[Line]:
-    if not (rehearsal := voice.run.rehearsal):
+def _rehearsal(fmt: Formatter, verbose: bool) -> Iterator[Line]:
+    if not (rehearsal := fmt.run.rehearsal):
         return
     yield "", ""
-    yield from ((str(text), "flagged") for text in auditing.caveats(voice.run))
-    yield f"{story.WATERMARK}. {rehearsing.summary(voice, rehearsal)}", "flagged"
-    blocks, room = rehearsing.blocks(voice, rehearsal), ROWS - len(voice.run.by_section()) - 8
+    yield from ((str(text), "flagged") for text in auditing.caveats(fmt.run))
+    yield f"{story.WATERMARK}. {rehearsing.summary(fmt, rehearsal)}", "flagged"
+    blocks, room = rehearsing.blocks(fmt, rehearsal), ROWS - len(fmt.run.by_section()) - 8
     for most in range(MOST_ROWS, 0, -1):
         found = [line for block in blocks for line in _block(block, None if verbose else most)]
         if verbose or _height(found) <= room:

@@ -31,6 +31,11 @@ class Outcome(Result):
     negligible: int | None = None
     """How many recomputed numbers differ from the record by no more than another environment may cause."""
 
+    @property
+    def kind(self) -> str:
+        """A standard commitment's key, without its subject."""
+        return self.key.partition(":")[0]
+
 
 class Audit(Result):
     outcomes: list[Outcome]

@@ -86,6 +86,17 @@ class Figure(Result):
     versus: str | None = None
     role: Role
 
+    @property
+    def is_total(self) -> bool:
+        """Whether it is summed over units, and not per unit."""
+        return self.role == "pre-specified exploratory" and self.id.endswith(".total")
+
+    @property
+    def is_net_value(self) -> bool:
+        """Whether it is a policy's net value, which is signed so that more is better whatever the metric."""
+        of_a_policy = self.role == "pre-specified exploratory" and self.id.startswith("policy.")
+        return of_a_policy and not self.id.endswith(".incremental")
+
 
 class Estimate(Figure):
     estimand: Annotated[Estimand, WORDING]

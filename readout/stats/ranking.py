@@ -9,7 +9,7 @@ from typing import Literal
 
 import numpy as np
 
-from readout.stats.resampling import Drawn, Floats, Ints, Mask, Resampling, Tallied, Tally, ratio, resample, total
+from readout.stats.resampling import Floats, Ints, Mask, Replicates, Resampling, Tallied, Tally, ratio, resample, total
 from readout.stats.samples import TIES, Columns, Cuts, InMemory, Sample
 
 Scaling = Literal["all-units", "treated-count"]
@@ -71,7 +71,7 @@ class Measured:
     of the trial. `deciles` is each tenth's mean outcome over the trial's.
     """
 
-    figures: dict[str, Drawn]
+    figures: dict[str, Replicates]
     truth: dict[str, Floats]
     units: int
     """In the top."""

@@ -65,24 +65,26 @@ Tallied = Tally | Bucketed
 
 
 @dataclass(frozen=True)
-class Drawn:
-    """A number or a curve on the sample, and on each resample. NaN marks where it is undefined."""
+class Replicates:
+    """A number or a curve on the sample, and its bootstrap replicates. NaN marks where it is undefined."""
 
     point: Floats
     draws: Floats
 
-    def __sub__(self, other: "Drawn") -> "Drawn":
-        return Drawn(self.point - other.point, self.draws - other.draws)
+    def __sub__(self, other: "Replicates") -> "Replicates":
+        return Replicates(self.point - other.point, self.draws - other.draws)
 
-    def __mul__(self, factor: float | Floats) -> "Drawn":
-        return Drawn(self.point * factor, self.draws * factor)
+    def __mul__(self, factor: float | Floats) -> "Replicates":
+        return Replicates(self.point * factor, self.draws * factor)
 
-    def __getitem__(self, at: int | slice) -> "Drawn":
-        return Drawn(self.point[at], self.draws[:, at])
+    def __getitem__(self, at: int | slice) -> "Replicates":
+        return Replicates(self.point[at], self.draws[:, at])
 
-    def along(self, points: int) -> "Drawn":
+    def along(self, points: int) -> "Replicates":
         """This number as a level curve."""
-        return Drawn(np.full(points, self.point), np.repeat(self.draws[:MOST_CURVE_RESAMPLES, None], points, axis=1))
+        return Replicates(
+            np.full(points, self.point), np.repeat(self.draws[:MOST_CURVE_RESAMPLES, None], points, axis=1)
+        )
 
     def limits(self, level: float) -> tuple[Floats, Floats]:
         """The percentile interval over the resamples in which the figure is defined."""
@@ -116,7 +118,7 @@ def resample(
     tallies: Mapping[Key, Tallied],
     statistic: Callable[[Mapping[Key, Floats]], Mapping[Name, Floats]],
     resampling: Resampling,
-) -> dict[Name, Drawn]:
+) -> dict[Name, Replicates]:
     """Apply `statistic` to the tallies' sums, on the sample and on every resample.
 
     Sums arrive as (resamples, cells). A figure is returned as (resamples,), or as (resamples, points) for a curve,
@@ -135,7 +137,7 @@ def resample(
     drawn = {}
     for name, point in figures(sizes[None]).items():
         kept = resampling.resamples if point.ndim == 1 else min(resampling.resamples, MOST_CURVE_RESAMPLES)
-        drawn[name] = Drawn(point[0], np.empty((kept, *point.shape[1:])))
+        drawn[name] = Replicates(point[0], np.empty((kept, *point.shape[1:])))
     chunk = max(1, CHUNK_NUMBERS // max(matrix.shape))
     starts = range(0, resampling.resamples, chunk)
     counts = [min(chunk, resampling.resamples - start) for start in starts]

@@ -8,7 +8,7 @@ import numpy as np
 
 from readout.plan.estimators import registered
 from readout.results.estimates import Curve, Estimand, Estimate, MaybeEstimate, NotEstimable, Role, Scale
-from readout.stats.resampling import Drawn, Floats
+from readout.stats.resampling import Floats, Replicates
 from readout.targeting.setting import Setting
 
 ONE_ARM_ONLY = "It holds one arm only, or too few units of the other for an interval."
@@ -73,12 +73,12 @@ class Question:
             truth=None if truth is None else float(truth) * self.factor + 0.0,
         )
 
-    def estimate(self, name: str, method: str, drawn: Drawn, truth: float | Floats | None) -> Estimate:
+    def estimate(self, name: str, method: str, drawn: Replicates, truth: float | Floats | None) -> Estimate:
         lower, upper = drawn.limits(self.setting.plan.level)
         return self.between(name, method, (float(drawn.point), float(lower), float(upper)), truth)
 
     def attempt(
-        self, name: str, method: str, drawn: Drawn, truth: Floats | None, *, may_be_exact: bool = False
+        self, name: str, method: str, drawn: Replicates, truth: Floats | None, *, may_be_exact: bool = False
     ) -> MaybeEstimate:
         lower, upper = drawn.limits(self.setting.plan.level)
         if np.isnan(lower):
@@ -90,7 +90,7 @@ class Question:
     def not_estimable(self, name: str, reason: str) -> NotEstimable:
         return NotEstimable(**self.figure(name), role=self.role, reason=reason)
 
-    def curve(self, name: str, x: Sequence[float], drawn: Drawn, truth: Floats | None) -> Curve:
+    def curve(self, name: str, x: Sequence[float], drawn: Replicates, truth: Floats | None) -> Curve:
         lower, upper = drawn.limits(self.setting.plan.level)
         undefined = np.isnan(lower)
 

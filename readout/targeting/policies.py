@@ -8,10 +8,10 @@ import numpy as np
 from readout.plan.targeting import Targeting, ValueEstimator
 from readout.results.estimates import Curve, Scale
 from readout.results.targeting import Challenge, NetByK, PolicyValue, Rule, Winner
-from readout.stats.resampling import Drawn, Floats
+from readout.stats.resampling import Floats, Replicates
 from readout.stats.samples import Sample
 from readout.targeting.figures import Question, ranking_stem
-from readout.targeting.ladders import ESTIMATORS, LadderKey, Ladders
+from readout.targeting.nested_policies import ESTIMATORS, SweepKey, Sweeps
 from readout.targeting.setting import Setting
 from readout.targeting.value import valued
 from readout.targeting.winner import Field, Verdict, highest_value, simultaneous
@@ -24,29 +24,29 @@ class Policies:
 
     def __init__(self, setting: Setting, rules: Mapping[str, Rule], holdout: Sample) -> None:
         self.setting, self.rules, self.units, self.estimator = setting, rules, len(holdout), setting.targeting.value
-        ladders = Ladders.among(setting, rules, holdout)
-        self.grid, self.swept, self.tallied = ladders.grid, list(ladders.by_k), holdout.tallied(ladders.tallies)
+        sweeps = Sweeps.among(setting, rules, holdout)
+        self.grid, self.swept, self.tallied = sweeps.grid, list(sweeps.by_k), holdout.tallied(sweeps.tallies)
         self.order = sorted(rules, key=lambda name: SIMPLEST_FIRST.get(rules[name].rule, 2))
         marks = {name: self.tallied[("policy", name, 0), "marks"].sums().tolist() for name in rules}
         self.original = {name: next(other for other in self.order if marks[other] == marks[name]) for name in rules}
-        shapes = dict(ladders.of(holdout.empty))
+        shapes = dict(sweeps.of(holdout.empty))
         distinct = [*map(self._key, rules), *(key for key in shapes if key[0] != "policy")]
-        self.ladders = {key: shapes[key] for key in distinct}
-        self.valued = valued(self.ladders, self.tallied, setting.costs(), setting.resampling(holdout.cluster))
+        self.sweeps = {key: shapes[key] for key in distinct}
+        self.valued = valued(self.sweeps, self.tallied, setting.costs(), setting.resampling(holdout.cluster))
 
-    def _key(self, name: str) -> LadderKey:
+    def _key(self, name: str) -> SweepKey:
         return "policy", self.original[name], 0
 
-    def _net(self, name: str, estimator: ValueEstimator) -> Drawn:
+    def _net(self, name: str, estimator: ValueEstimator) -> Replicates:
         return self.valued[self._key(name)].net(estimator, self.setting.worth)
 
-    def _true_effect(self, key: LadderKey) -> Floats | None:
+    def _true_effect(self, key: SweepKey) -> Floats | None:
         if (key, "truth") not in self.tallied:
             return None
         by_rung = np.cumsum(self.tallied[key, "truth"].sums()[:-1]) / self.units
-        return by_rung[0] if self.ladders[key].joins is None else by_rung
+        return by_rung[0] if self.sweeps[key].joins is None else by_rung
 
-    def _true_net(self, key: LadderKey) -> Floats | None:
+    def _true_net(self, key: SweepKey) -> Floats | None:
         effect = self._true_effect(key)
         return None if effect is None else effect * self.setting.worth - self.valued[key].spent.point
 
@@ -102,7 +102,7 @@ class Policies:
         )
 
     def _cost_curve(self, name: str) -> Curve:
-        reacts = ("cost", name, 0) in self.ladders
+        reacts = ("cost", name, 0) in self.sweeps
         key = ("cost", name, 0) if reacts else self._key(name)
         effect, sent = (
             it[::-1] if reacts else it.along(len(self.grid))

@@ -8,7 +8,19 @@ import numpy as np
 
 from readout.data.views import Rows
 from readout.plan.targeting import ValueEstimator
-from readout.stats.resampling import Drawn, Floats, Ints, Key, Mask, Resampling, Tallied, Tally, ratio, resample, total
+from readout.stats.resampling import (
+    Floats,
+    Ints,
+    Key,
+    Mask,
+    Replicates,
+    Resampling,
+    Tallied,
+    Tally,
+    ratio,
+    resample,
+    total,
+)
 
 
 @dataclass(frozen=True)
@@ -50,81 +62,81 @@ class Evidence:
 
 
 @dataclass(frozen=True)
-class Ladder:
-    """Policies that each treat whom the one before did, and more. A single policy is a ladder of one rung."""
+class NestedPolicies:
+    """Policies that each treat whom the one before did, and more. A single policy has one step."""
 
     actions: Ints
-    """Each unit's arm on the last rung."""
+    """Each unit's arm on the last step."""
     estimators: Sequence[ValueEstimator]
     joins: Ints | None = None
-    """The rung from which each unit gets that arm, and not the control."""
-    rungs: int = 1
+    """The step from which each unit gets that arm, and not the control."""
+    steps: int = 1
 
 
 @dataclass(frozen=True)
 class Valued:
-    """Per unit, treated or not. Numbers for a single policy, and curves for a ladder that has `joins`."""
+    """Per unit, treated or not. Numbers for a single policy, and curves for nested ones that have `joins`."""
 
-    effect: dict[ValueEstimator, Drawn]
-    share_sent: Drawn
-    spent: Drawn
+    effect: dict[ValueEstimator, Replicates]
+    share_sent: Replicates
+    spent: Replicates
 
-    def net(self, estimator: ValueEstimator, worth: float) -> Drawn:
+    def net(self, estimator: ValueEstimator, worth: float) -> Replicates:
         return self.effect[estimator] * worth - self.spent
 
 
 def value(
-    ladders: Mapping[Key, Ladder], evidence: Evidence, costs: Floats, resampling: Resampling
+    sweeps: Mapping[Key, NestedPolicies], evidence: Evidence, costs: Floats, resampling: Resampling
 ) -> dict[Key, Valued]:
-    """Value every ladder on the same resamples, so that any two can be subtracted. `costs` is by arm."""
-    return valued(ladders, dict(tallies(ladders.items(), evidence)), costs, resampling)
+    """Value all of them on the same resamples, so that any two can be subtracted. `costs` is by arm."""
+    return valued(sweeps, dict(tallies(sweeps.items(), evidence)), costs, resampling)
 
 
 def tallies(
-    ladders: Iterable[tuple[Key, Ladder]], evidence: Evidence
+    sweeps: Iterable[tuple[Key, NestedPolicies]], evidence: Evidence
 ) -> Iterator[tuple[tuple[Key | None, str], Tally]]:
-    """What these units add to the sums that value each ladder."""
+    """What these units add to the sums that value each sweep."""
     units, arms = evidence.chance.shape
     yield (None, "units"), Tally(np.zeros(units, dtype=np.int64), 1, np.ones(units))
     yield (None, "weight"), Tally(evidence.arm, arms, evidence.weight)
-    for key, ladder in ladders:
-        row = 0 if ladder.joins is None else np.minimum(ladder.joins, ladder.rungs - 1) * arms
-        sent = (ladder.actions != evidence.control).astype(np.float64)
-        yield (key, "sent"), Tally(row + ladder.actions, ladder.rungs * arms, sent)
-        for basis in _bases(ladder):
-            yield (key, basis), Tally(row + evidence.arm, ladder.rungs * arms, evidence.effects(ladder.actions, basis))
+    for key, nested in sweeps:
+        row = 0 if nested.joins is None else np.minimum(nested.joins, nested.steps - 1) * arms
+        sent = (nested.actions != evidence.control).astype(np.float64)
+        yield (key, "sent"), Tally(row + nested.actions, nested.steps * arms, sent)
+        for basis in _bases(nested):
+            yield (key, basis), Tally(row + evidence.arm, nested.steps * arms, evidence.effects(nested.actions, basis))
 
 
 def valued(
-    ladders: Mapping[Key, Ladder],
+    sweeps: Mapping[Key, NestedPolicies],
     tallied: Mapping[tuple[Key | None, str], Tallied],
     costs: Floats,
     resampling: Resampling,
 ) -> dict[Key, Valued]:
-    """From the sums of `tallies`. Only the shapes of the ladders are read, so they need hold no units."""
+    """From the sums of `tallies`. Only the shapes of the sweeps are read, so they need hold no units."""
     arms = len(costs)
     needed: list[tuple[Key | None, str]] = [(None, "units"), (None, "weight")]
-    needed += [(key, it) for key, ladder in ladders.items() for it in ("sent", *_bases(ladder))]
+    needed += [(key, it) for key, nested in sweeps.items() for it in ("sent", *_bases(nested))]
 
     def statistic(sums: Mapping[tuple[Key | None, str], Floats]) -> dict[tuple[Key, str], Floats]:
         count, arm_weight = sums[None, "units"][:, None], sums[None, "weight"][:, None]
         found = {}
-        for key, ladder in ladders.items():
-            shape = len(count), ladder.rungs, arms
+        for key, nested in sweeps.items():
+            shape = len(count), nested.steps, arms
             sent = ratio(sums[key, "sent"].reshape(shape), count, 0)
             by_arm = {"share_sent": sent, "spent": sent * costs}
-            for estimator in ladder.estimators:
+            for estimator in nested.estimators:
                 divisor = arm_weight if estimator == "hajek" else count
                 by_arm[estimator] = ratio(sums[key, _basis(estimator)].reshape(shape), divisor, 0)
             for figure, cells in by_arm.items():
                 running = np.cumsum(total(cells), axis=1)
-                found[key, figure] = running[:, 0] if ladder.joins is None else running
+                found[key, figure] = running[:, 0] if nested.joins is None else running
         return found
 
     drawn = resample({key: tallied[key] for key in needed}, statistic, resampling)
     return {
-        key: Valued({it: drawn[key, it] for it in ladder.estimators}, drawn[key, "share_sent"], drawn[key, "spent"])
-        for key, ladder in ladders.items()
+        key: Valued({it: drawn[key, it] for it in nested.estimators}, drawn[key, "share_sent"], drawn[key, "spent"])
+        for key, nested in sweeps.items()
     }
 
 
@@ -133,5 +145,5 @@ def _basis(estimator: ValueEstimator) -> ValueEstimator:
     return "nominal" if estimator == "hajek" else estimator
 
 
-def _bases(ladder: Ladder) -> list[ValueEstimator]:
-    return list(dict.fromkeys(map(_basis, ladder.estimators)))
+def _bases(nested: NestedPolicies) -> list[ValueEstimator]:
+    return list(dict.fromkeys(map(_basis, nested.estimators)))

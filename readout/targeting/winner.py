@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from readout.results.targeting import Branch
-from readout.stats.resampling import Drawn
+from readout.stats.resampling import Replicates
 
 # A difference this small beside the values that it came from is rounding.
 ROUNDING_NOISE = 1e-12
@@ -16,7 +16,7 @@ ROUNDING_NOISE = 1e-12
 class Field:
     """The policies that may win. Ties go to the simplest, and then to the first."""
 
-    net: Mapping[str, Drawn]
+    net: Mapping[str, Replicates]
     nothing: str
     blankets: Sequence[str]
     targeted: Sequence[str]
@@ -24,7 +24,7 @@ class Field:
     def best(self, names: Sequence[str]) -> str:
         return max(names, key=lambda name: float(self.net[name].point))
 
-    def against(self, incumbent: str) -> dict[str, Drawn]:
+    def against(self, incumbent: str) -> dict[str, Replicates]:
         return {name: self.net[name] - self.net[incumbent] for name in self.targeted}
 
 

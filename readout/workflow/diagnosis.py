@@ -69,14 +69,17 @@ def _decision_line(old: Sections, new: Sections) -> list[str]:
     return [f'The decision would stay "{before}".']
 
 
-def of_plan(workspace: Workspace, changes: list[str]) -> list[str]:
+def of_plan(workspace: Workspace) -> list[str]:
     """No row is read under a plan that the ledger does not hold, or plans could be tried until one pleased.
 
     What another [decision] makes of the recorded estimates is shown, since any reader of the record can work it out.
     """
     if not (old := _final(workspace)):
         return []
-    if all(change.startswith("decision.") for change in changes):
+    lock = workspace.lock
+    if lock and not lock.changes_to(
+        workspace.plan.model_copy(update={"decision": lock.locked_plan.decision}), workspace.folder
+    ):
         with suppress(ReadoutError, LookupError):  # the recorded holdout may name what today's rule lacks
             return _decision_line(old, old.model_copy(update={"decision": workspace.computed("decision", old)}))
     return ["Nothing is recomputed until the change is logged. The readout then gives the old results beside the new."]

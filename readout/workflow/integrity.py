@@ -44,12 +44,14 @@ def check_home(folder: Path, record: Record) -> None:
         raise RecordError.at(record.shown(""), expected="this plan's record", found=found, remedy=remedy)
 
 
+def unlike_the_lock(changes: list[str], *diagnosis: str) -> str:
+    return "\n".join(["The plan is not the one that was locked:", *(f"  {it}" for it in changes), *diagnosis, AMEND])
+
+
 def check_lock(workspace: Workspace) -> None:
     lock = workspace.record.lock if workspace.record else None
     if lock and (changes := lock.changes_to(workspace.plan, workspace.folder)):
-        raise ChangedError(
-            "\n".join(["The plan is not the one that was locked:", *(f"  {it}" for it in changes), AMEND])
-        )
+        raise ChangedError(unlike_the_lock(changes))
     if workspace.recording and not lock:
         raise RecordError(UNLOCKED)
 

@@ -8,7 +8,7 @@ import pytest
 from fixtures import designs
 from readout import ReadoutError, commitments
 from readout.analysis.crosscheck import sources
-from readout.stats import checks
+from readout.stats.attrition import design_effect, equal_rates
 
 
 def second_computation(study):
@@ -171,6 +171,6 @@ def test_the_attrition_flag_holds_its_level_when_clusters_lose_units_at_rates_of
     for _ in range(4_000):
         sizes = rng.integers(10, 200, (2, 20))
         lost = rng.binomial(sizes, rng.beta(1, 9, sizes.shape))
-        counts = np.array([lost.sum(1), sizes.sum(1)]) / checks.design_effect(lost.ravel(), sizes.ravel())
-        alarms.append(checks.equal_rates(*counts) < 0.01)
+        counts = np.array([lost.sum(1), sizes.sum(1)]) / design_effect(lost.ravel(), sizes.ravel())
+        alarms.append(equal_rates(*counts) < 0.01)
     assert 0.002 < np.mean(alarms) < 0.015

@@ -28,6 +28,7 @@ def test_every_heading_but_the_last_has_a_recipe():
 
 FEATURES = {
     "adjust": 'hypotheses.H1.adjust = ["history"]',
+    "additive": 'hypotheses.H1.adjustment = "additive"',
     "cuped": 'hypotheses.H1.cuped = "history"',
     "received": 'hypotheses.H1.received = "opened"',
     "bootstrap": "hypotheses.H1.bootstrap = true",
@@ -45,14 +46,9 @@ FEATURES = {
     "cost": "decision.cost = 0.5",
 }
 REFUSED = {
-    "adjust": "ratio quantile cluster cluster_errors block cuped bootstrap randomization",
-    "cuped": "ratio quantile",
-    "received": "ratio quantile",
-    "bootstrap": "quantile block cluster_errors",
-    "quantile": "cluster cluster_errors block randomization cost",
-    "randomization": "ratio cluster cluster_errors looks",
-    "segments": "cluster cluster_errors",
-    "cluster_errors": "block cluster",
+    "quantile": "adjust additive cuped received bootstrap cluster cluster_errors block randomization cost",
+    "randomization": "adjust additive ratio cluster cluster_errors looks",
+    "cluster_errors": "cluster",
     "cost": "ratio",
 }
 KINDS = {"ratio", "quantile", "proportion"}
@@ -64,7 +60,7 @@ def test_any_two_features_agree_with_the_second_computation_or_are_refused_as_th
     rows = designs.trial(600, assign=designs.by_store if "cluster" in (first, second) else None)
     tables = f"{FEATURES[first]}\n{FEATURES[second]}\nbootstrap.resamples = 400"
     if second in REFUSED.get(first, "").split() or first in REFUSED.get(second, "").split():
-        with pytest.raises(ReadoutError, match=r"not supported|expected|cannot be"):
+        with pytest.raises(ReadoutError, match=r"expected|cannot be"):
             run(rows, tables)
         return
     runner = run(rows, tables)._runner

@@ -5,10 +5,11 @@ import re
 import shutil
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 import readout
-from fixtures import records
+from fixtures import public_data, records
 from fixtures.project import Project
 
 FROZEN = Path(__file__).parents[1] / "format_1"
@@ -153,6 +154,29 @@ def test_changed_data_is_red_on_another_machine_however_small_the_change(recorde
     recorded_elsewhere(recorded)
     recorded.save(records.customers().assign(spend=lambda it: it.spend + 1e-7))
     assert "Likely cause: the data" in recorded.readout("verify").failed()
+
+
+def test_a_logistic_ranking_on_the_emails_unscaled_features_verifies_under_another_blas_kernel(tmp_path):
+    """With scikit-learn's own solver, the scores of these rows move by 0.005 between two kernels."""
+    plan = """
+    format = 1
+    title = "Visits"
+    seed = 1
+    data = { path = "customers.csv" }
+    design = { arm = "segment", control = "No E-Mail", allocation = { "No E-Mail" = 1, "Mens E-Mail" = 1 } }
+    metrics.visits = { kind = "proportion", column = "visit" }
+    hypotheses.H1 = { metric = "visits", treatment = "Mens E-Mail" }
+    [targeting]
+    metric = "visits"
+    features = ["recency", "history", "mens", "womens", "zip_code", "newbie", "channel"]
+    rankings.uplift = { learner = "sklearn.linear_model:LogisticRegression" }
+    folds = 2
+    resamples = 200
+    """
+    rows = pd.read_csv(public_data.find("hillstrom.csv")).query("segment != 'Womens E-Mail'")
+    project = Project(tmp_path, plan, rows).recorded()
+    kernel = "Prescott" if "x86" in project.section("manifest")["platform"]["system"] else "ARMV8"
+    project.run("readout", "verify", "--recompute", OPENBLAS_CORETYPE=kernel).passed()
 
 
 def test_a_logistic_ranking_verifies_under_another_blas_kernel(tmp_path):

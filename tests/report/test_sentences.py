@@ -9,7 +9,7 @@ import pytest
 from fixtures import designs, offers, pages
 from fixtures.project import Project
 from readout.report import page, story
-from readout.report.voice import Voice
+from readout.report.formatting import Formatter
 from readout.results.audience import Certificate, Release, ReleasedSegment
 from readout.results.targeting import Branch
 
@@ -96,7 +96,7 @@ def test_a_guardrail(margin, sentence):
 
 def test_a_one_sided_test_does_not_hide_a_harm():
     run = pages.computed(with_difference(-3), 'hypotheses.H1.alternative = "better"')
-    assert story.shows(Voice(run), run.shown.effects["H1"]) == "harm"
+    assert story.shows(Formatter(run), run.shown.effects["H1"]) == "harm"
     assert "after correction" not in sections(run)["effects"]
 
 

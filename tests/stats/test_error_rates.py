@@ -10,10 +10,13 @@ from scipy import integrate, stats
 from statsmodels.stats.multitest import multipletests
 from statsmodels.stats.oneway import anova_generic
 
-from readout.stats import checks, sequential
+from readout.stats import sequential
+from readout.stats.attrition import equal_rates
+from readout.stats.balance import joint_balance, joint_balance_by_permutation
 from readout.stats.fits import Studentized
 from readout.stats.interaction import equal_effects
 from readout.stats.multiplicity import CORRECTIONS, holm
+from readout.stats.sample_ratio import anytime_sample_ratio, sample_ratio
 
 
 @settings(derandomize=True, max_examples=15, deadline=None, database=None)
@@ -60,45 +63,43 @@ def test_the_anytime_boundary_is_where_the_mixture_likelihood_ratio_reaches_one_
 
 def test_the_sample_ratio_agrees_with_scipy():
     counts, shares = np.array([[480.0, 270, 250]]), np.array([[0.5, 0.25, 0.25]])
-    assert checks.sample_ratio(counts, shares) == pytest.approx(tuple(stats.chisquare(counts[0], 1000 * shares[0])))
+    assert sample_ratio(counts, shares) == pytest.approx(tuple(stats.chisquare(counts[0], 1000 * shares[0])))
 
 
 def test_a_small_sample_ratio_uses_the_binomial_tail():
-    _, p = checks.sample_ratio(np.array([[7.0, 13]]), np.array([[0.1, 0.9]]))
+    _, p = sample_ratio(np.array([[7.0, 13]]), np.array([[0.1, 0.9]]))
     assert p == pytest.approx(2 * stats.binom.sf(6, 20, 0.1))
 
 
 def test_the_anytime_sample_ratio_is_a_ratio_of_scipys_likelihoods():
     expected = stats.binom.pmf(5_300, 20_000, 0.25) / stats.betabinom.pmf(5_300, 20_000, 250, 750)
-    assert checks.anytime_sample_ratio(np.array([[5_300, 14_700]]), np.array([[0.25, 0.75]])) == pytest.approx(expected)
+    assert anytime_sample_ratio(np.array([[5_300, 14_700]]), np.array([[0.25, 0.75]])) == pytest.approx(expected)
 
 
 def test_equal_rates_agree_with_scipy():
     lost, n = np.array([50, 80, 45]), np.array([1_000, 1_100, 900])
-    assert checks.equal_rates(lost, n) == pytest.approx(stats.chi2_contingency([lost, n - lost]).pvalue)
+    assert equal_rates(lost, n) == pytest.approx(stats.chi2_contingency([lost, n - lost]).pvalue)
 
 
 @pytest.mark.parametrize(
     ("lost", "n", "p"), [([0, 0], [9, 9], 1), ([9, 9], [9, 9], 1), ([1, 0], [100, 9_900], 0.02), ([2, 0], [5, 0], 1)]
 )
 def test_a_few_lost_units_get_their_exact_chance(lost, n, p):
-    assert checks.equal_rates(np.array(lost), np.array(n)) == pytest.approx(p)
+    assert equal_rates(np.array(lost), np.array(n)) == pytest.approx(p)
 
 
 def test_joint_balance_is_a_mahalanobis_distance_that_ignores_a_copied_covariate():
     values = np.random.default_rng(0).normal(size=(3, 30))
     gap, more = np.array([0.5, -1.0, 2.0]), np.vstack([np.eye(3), [1, 1, 0]])
     expected = gap @ np.linalg.solve(np.cov(values), gap)
-    assert checks.joint_balance(more @ gap, np.cov(more @ values)) == pytest.approx(
-        (expected, 3, stats.chi2.sf(expected, 3))
-    )
+    assert joint_balance(more @ gap, np.cov(more @ values)) == pytest.approx((expected, 3, stats.chi2.sf(expected, 3)))
 
 
 def test_joint_balance_among_few_clusters_counts_every_assignment():
     means = np.random.default_rng(0).normal(size=(9, 2))
     gaps = np.array([means[list(chosen)].mean(0) - means.mean(0) for chosen in combinations(range(9), 4)])
     distances = np.einsum("ai,ij,aj->a", gaps, np.linalg.inv(np.cov(means.T)), gaps)
-    found = checks.joint_balance_by_permutation(means, np.arange(9) < 4, np.zeros(9), 0)
+    found = joint_balance_by_permutation(means, np.arange(9) < 4, np.zeros(9), 0)
     assert found == pytest.approx(np.mean(distances >= distances[0]))
 
 

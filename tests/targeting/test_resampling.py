@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from readout.stats import resampling
-from readout.stats.resampling import Drawn, Resampling, Tally, resample
+from readout.stats.resampling import Replicates, Resampling, Tally, resample
 
 RNG = np.random.default_rng(0)
 SAMPLES = {"distinct": RNG.normal(size=1001), "grouped": (RNG.random(1001) < 0.2) * 1.0}
@@ -47,7 +47,7 @@ def test_copies_within_a_cluster_add_no_precision():
 def test_limits_are_numpys_percentiles_of_the_defined_draws():
     draws = np.random.default_rng(0).normal(size=(200, 3))
     draws[:10, 1] = draws[:100, 2] = np.nan
-    limits = np.array(Drawn(np.zeros(3), draws).limits(0.9))
+    limits = np.array(Replicates(np.zeros(3), draws).limits(0.9))
     assert limits[:, :2] == pytest.approx(np.nanpercentile(draws[:, :2], [5, 95], axis=0))
     assert np.isnan(limits[:, 2]).all()
 

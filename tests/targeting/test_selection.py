@@ -86,7 +86,8 @@ def test_a_propensity_ranking_is_the_classifiers_probability_with_a_column_for_e
     ranking = {"method": "propensity", "learner": "sklearn.linear_model:LogisticRegression"}
     _, frozen = selected(ranking_plan(ranking, ["w", "side"], outcome_model=LINEAR), frame)
     features = pd.get_dummies(frame[["w", "side"]], dtype=float)
-    expected = LogisticRegression().fit(features[~frame.holdout], frame.y[~frame.holdout]).predict_proba(features)
+    model = LogisticRegression(solver="newton-cholesky")
+    expected = model.fit(features[~frame.holdout], frame.y[~frame.holdout]).predict_proba(features)
     assert frozen.score("it", frame, KEY)["offer"] == pytest.approx(expected[:, 1])
 
 

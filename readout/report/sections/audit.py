@@ -3,9 +3,9 @@
 from readout.record.ledger import Entry
 from readout.report import auditing, changes
 from readout.report.blocks import Block, Bullets, Facts, Fold, Paragraph, Section
+from readout.report.formatting import Formatter
 from readout.report.phrases import Code, Small, Tag, Text, counted, joined, listed, say
 from readout.report.sections import drawing
-from readout.report.voice import Voice
 from readout.results.audit import Outcome
 
 MOST_COMMITMENTS, MOST_DETAILS, MOST_ENTRIES = 250, 20, 200
@@ -23,11 +23,11 @@ EVENTS = {
 }
 
 
-def history(voice: Voice) -> Section | None:
-    found, table = changes.every(voice), changes.comparison(voice, voice.run.contents.earlier)
+def history(fmt: Formatter) -> Section | None:
+    found, table = changes.every(fmt), changes.comparison(fmt, fmt.run.contents.earlier)
     if not (found or table):
         return None
-    blocks: list[Block] = [Paragraph(text, "flag") for text in changes.conclusions(voice)]
+    blocks: list[Block] = [Paragraph(text, "flag") for text in changes.conclusions(fmt)]
     blocks += [table] if table else []
     blocks += [Facts([(Code(it.date), _change(it)) for it in found[-MOST_ENTRIES:]], "timeline")] if found else []
     late = sum(it.late for it in found)
@@ -45,10 +45,10 @@ def _change(it: changes.Change) -> Text:
     )
 
 
-def limitations(voice: Voice) -> Section | None:
-    if not voice.plan.limitations:
+def limitations(fmt: Formatter) -> Section | None:
+    if not fmt.plan.limitations:
         return None
-    return Section("limitations", "Limitations", "What this study cannot say", [Bullets(voice.plan.limitations)])
+    return Section("limitations", "Limitations", "What this study cannot say", [Bullets(fmt.plan.limitations)])
 
 
 def _status(outcome: Outcome) -> tuple[Text, Text]:
@@ -56,8 +56,8 @@ def _status(outcome: Outcome) -> tuple[Text, Text]:
     return Tag(outcome.status, "status"), joined([outcome.sentence, Small(note)])
 
 
-def commitments(voice: Voice) -> Section | None:
-    run = voice.run
+def commitments(fmt: Formatter) -> Section | None:
+    run = fmt.run
     if not run.audit.outcomes:
         return None
     blocks: list[Block] = []
@@ -70,22 +70,22 @@ def commitments(voice: Voice) -> Section | None:
     return Section("plan", "The plan", say("Commitments: {}", auditing.tally(run.audit.outcomes)), blocks)
 
 
-def _event(voice: Voice, entry: Entry) -> Text:
+def _event(fmt: Formatter, entry: Entry) -> Text:
     what = joined([EVENTS.get(entry.event, entry.event), entry.stage if entry.event == "recording" else ""], ": ")
-    size = say("{} {}", voice.number(entry, "units"), voice.units) if entry.units else ""
+    size = say("{} {}", fmt.number(entry, "units"), fmt.units) if entry.units else ""
     replaced = say("supersedes {}", Code(entry.supersedes[:12])) if entry.supersedes else ""
     commit = say("commit {}", Code(entry.commit[:8])) if entry.commit else ""
     seen = changes.SEEN[entry.seen] if entry.seen else ""
-    seen = "maintenance" if entry.number in voice.run.contents.maintenance else seen
+    seen = "maintenance" if entry.number in fmt.run.contents.maintenance else seen
     halts = entry.changes or [] if entry.event == "halt" else []
     return joined([joined([what, seen, size, replaced, commit], " · "), entry.why, *halts[:MOST_DETAILS]], "\n")
 
 
-def ledger(voice: Voice) -> Section | None:
-    contents = voice.run.contents
+def ledger(fmt: Formatter) -> Section | None:
+    contents = fmt.run.contents
     if not (entries := contents.entries):
         return None
-    events = [(Code(it.time.replace("T", " ").removesuffix("Z")), _event(voice, it)) for it in entries[-MOST_ENTRIES:]]
+    events = [(Code(it.time.replace("T", " ").removesuffix("Z")), _event(fmt, it)) for it in entries[-MOST_ENTRIES:]]
     blocks: list[Block] = [
         Paragraph("Times are UTC. Each entry holds the hash of the one before it.", "note"),
         *drawing.left_out(len(entries) - MOST_ENTRIES, "entries", "ledger.jsonl"),
@@ -94,8 +94,8 @@ def ledger(voice: Voice) -> Section | None:
     return Section("ledger", "Ledger", "What happened, in order", blocks)
 
 
-def manifest(voice: Voice) -> Section | None:
-    contents = voice.run.contents
+def manifest(fmt: Formatter) -> Section | None:
+    contents = fmt.run.contents
     if not (it := contents.manifest):
         return None
     pairs: list[tuple[Text, Text]] = [
@@ -103,8 +103,8 @@ def manifest(voice: Voice) -> Section | None:
         ("Commit", Code(it.commit) if it.commit else "none"),
         ("Plan", Code(it.plan_sha256)),
         *((say("Data: {}", name), Code(digest)) for name, digest in it.data_sha256.items()),
-        *([("Holdout’s seal", Code(seal.sha256))] if (seal := voice.shown.seal) else []),
-        ("Seed", voice.number(it, "seed", form=str)),
+        *([("Holdout’s seal", Code(seal.sha256))] if (seal := fmt.shown.seal) else []),
+        ("Seed", fmt.number(it, "seed", form=str)),
         ("Versions", joined((say("{} {}", name, Code(version)) for name, version in it.versions.items()), ", ")),
     ]
     return Section("manifest", "Manifest", "Where this record came from", [Facts(pairs)])

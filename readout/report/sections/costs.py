@@ -8,10 +8,10 @@ from typing import Any
 from readout.analysis.rules import PREFERENCE
 from readout.report import numbers, story
 from readout.report.blocks import Block, Heading, Panels, Section, Table
+from readout.report.formatting import Formatter
 from readout.report.numbers import PERCENT
 from readout.report.phrases import Tag, Text, joined, say
 from readout.report.sections import drawing, policies
-from readout.report.voice import Voice
 from readout.results.decision import BreakEven, Decision, Option
 
 MOST_OPTIONS, MOST_CURVES = 20, 8
@@ -27,66 +27,66 @@ class Control(Block):
     rule: dict[str, Any]
 
 
-def section(voice: Voice) -> Section | None:
-    decision = voice.shown.decision
-    if not (decision and (costed := [it for it in story.ranked(voice, decision) if it.net])):
+def section(fmt: Formatter) -> Section | None:
+    decision = fmt.shown.decision
+    if not (decision and (costed := [it for it in story.ranked(fmt, decision) if it.net])):
         return None
     options = costed[:MOST_OPTIONS]
     blocks = [
-        *_break_evens(voice, options),
+        *_break_evens(fmt, options),
         *drawing.left_out(len(costed) - MOST_OPTIONS, "treatments", "decision.json"),
-        _control(voice, decision, options),
-        *_grid(voice, decision, options),
-        *_by_cost(voice),
+        _control(fmt, decision, options),
+        *_grid(fmt, decision, options),
+        *_by_cost(fmt),
     ]
-    return Section("decision", "Costs", _finding(voice, options[0]), blocks)
+    return Section("decision", "Costs", _finding(fmt, options[0]), blocks)
 
 
-def _fine(voice: Voice) -> Callable[[float], str]:
+def _fine(fmt: Formatter) -> Callable[[float], str]:
     """A break-even of $0.485 must not read as $0.49, at which the verdict differs."""
-    return lambda value: voice.money(value, voice.money.interval_decimals(0, value / 5))
+    return lambda value: fmt.money(value, fmt.money.interval_decimals(0, value / 5))
 
 
-def _finding(voice: Voice, option: Option) -> Text:
-    even, arm = option.break_even_cost or BreakEven(), say("Sending {} to everyone", voice.arm(option.treatment))
+def _finding(fmt: Formatter, option: Option) -> Text:
+    even, arm = option.break_even_cost or BreakEven(), say("Sending {} to everyone", fmt.arm(option.treatment))
     if even.at_bound is not None:
-        cost = voice.number(even, "at_bound", form=_fine(voice))
-        return say("{} is shown to cover a cost of up to {} per {}", arm, cost, voice.unit)
+        cost = fmt.number(even, "at_bound", form=_fine(fmt))
+        return say("{} is shown to cover a cost of up to {} per {}", arm, cost, fmt.unit)
     if even.at_estimate is not None:
-        cost = voice.number(even, "at_estimate", form=_fine(voice))
-        return say("{} may cover a cost of up to {} per {}, but is not shown to cover any", arm, cost, voice.unit)
+        cost = fmt.number(even, "at_estimate", form=_fine(fmt))
+        return say("{} may cover a cost of up to {} per {}, but is not shown to cover any", arm, cost, fmt.unit)
     return say("{} is not expected to pay, even if it were free", arm)
 
 
-def _break_evens(voice: Voice, options: list[Option]) -> Iterator[Block]:
+def _break_evens(fmt: Formatter, options: list[Option]) -> Iterator[Block]:
     def pair(even: BreakEven | None, form: Callable[[float], str]) -> list[Text]:
         names = ("at_estimate", "at_bound")
-        return [voice.number(even, it, form=form) if even and getattr(even, it) is not None else "none" for it in names]
+        return [fmt.number(even, it, form=form) if even and getattr(even, it) is not None else "none" for it in names]
 
     rows = [
         [
-            voice.arm(it.treatment),
-            voice.number(it, "cost", form=voice.money.exact),
-            voice.with_truth(it.net) if it.net else "",
-            *pair(it.break_even_cost, _fine(voice)),
+            fmt.arm(it.treatment),
+            fmt.number(it, "cost", form=fmt.money.exact),
+            fmt.with_truth(it.net) if it.net else "",
+            *pair(it.break_even_cost, _fine(fmt)),
         ]
         for it in options
     ]
-    net = "Profit less cost" if voice.plan.decision.margin else "Revenue less cost"
+    net = "Profit less cost" if fmt.plan.decision.margin else "Revenue less cost"
     head = ["Sent to everyone", "Cost", net, "Break-even cost at the estimate", "At the low end"]
-    yield Table(say("Net value and break-even cost, per {}", voice.unit), head, rows)
-    rows = [[voice.arm(it.treatment), *pair(it.break_even_margin, numbers.share)] for it in options]
+    yield Table(say("Net value and break-even cost, per {}", fmt.unit), head, rows)
+    rows = [[fmt.arm(it.treatment), *pair(it.break_even_margin, numbers.share)] for it in options]
     title = joined(["The share of revenue that must be profit, to cover the cost", drawing.SUPPLEMENTARY])
     yield Table(title, ["Sent to everyone", "At the estimate", "At the low end"], rows)
 
 
-def _control(voice: Voice, decision: Decision, options: list[Option]) -> Control:
-    rule, effects = voice.plan.decision, voice.shown.effects
+def _control(fmt: Formatter, decision: Decision, options: list[Option]) -> Control:
+    rule, effects = fmt.plan.decision, fmt.shown.effects
     arms = []
     for option in options:
         assert option.effect
         guardrails = sorted({it.status for it in decision.guardrails if it.treatment == option.treatment})
-        gain = dict(zip(("estimate", "low", "high"), story.gain(voice, option.effect), strict=True))
+        gain = dict(zip(("estimate", "low", "high"), story.gain(fmt, option.effect), strict=True))
         arms.append(gain | {"cost": option.cost, "guardrails": guardrails})
     evens = [it.break_even_cost.at_estimate or 0 for it in options if it.break_even_cost]
     settings = {
@@ -94,17 +94,17 @@ def _control(voice: Voice, decision: Decision, options: list[Option]) -> Control
         "value": rule.value,
         "margin": rule.margin or 1,
         "interim": bool(effects and effects.look and not effects.look.final),
-        "currency": voice.money.prefix,
+        "currency": fmt.money.prefix,
         "reach": 1.25 * max(*evens, *(it.cost or 0 for it in options), *(decision.costs or [0])) or 1,
     }
-    basis = say("at a margin of {}", voice.number(rule, "margin", form=PERCENT.exact)) if rule.margin else "on revenue"
-    registered = say("The registered decision, {}, stays as it is: {}", basis, story.recommendation(voice, decision))
+    basis = say("at a margin of {}", fmt.number(rule, "margin", form=PERCENT.exact)) if rule.margin else "on revenue"
+    registered = say("The registered decision, {}, stays as it is: {}", basis, story.recommendation(fmt, decision))
     return Control(
-        registered, voice.unit, [(voice.arm(it.treatment), Tag(it.verdict, "status")) for it in options], settings
+        registered, fmt.unit, [(fmt.arm(it.treatment), Tag(it.verdict, "status")) for it in options], settings
     )
 
 
-def _grid(voice: Voice, decision: Decision, options: list[Option]) -> Iterator[Block]:
+def _grid(fmt: Formatter, decision: Decision, options: list[Option]) -> Iterator[Block]:
     if not decision.costs:
         return
     verdicts = [it for it in PREFERENCE if any(it in (option.by_cost or []) for option in options)]
@@ -113,26 +113,24 @@ def _grid(voice: Voice, decision: Decision, options: list[Option]) -> Iterator[B
         spans: dict[str, Text] = {}
         for verdict, run in groupby(enumerate(option.by_cost or []), key=lambda it: it[1]):
             places = [at for at, _ in run]
-            ends = (
-                voice.number(decision, "costs", at, form=voice.money.exact) for at in sorted({places[0], places[-1]})
-            )
+            ends = (fmt.number(decision, "costs", at, form=fmt.money.exact) for at in sorted({places[0], places[-1]}))
             spans[verdict] = joined(ends, " to ")
-        rows.append([voice.arm(option.treatment), *(spans.get(it, "at none") for it in verdicts)])
+        rows.append([fmt.arm(option.treatment), *(spans.get(it, "at none") for it in verdicts)])
     title = joined(["The status at each cost of the plan’s grid", drawing.SENSITIVITY])
     yield Table(title, ["Sent to everyone", *(it.capitalize() for it in verdicts)], rows)
 
 
-def _by_cost(voice: Voice) -> Iterator[Block]:
-    if not (holdout := voice.shown.holdout):
+def _by_cost(fmt: Formatter) -> Iterator[Block]:
+    if not (holdout := fmt.shown.holdout):
         return
     distinct = [it for it in policies.drawn(holdout) if it.rule != "nothing" and not it.same_as]
     if not (found := [(it.policy, it.by_cost) for it in distinct if it.by_cost][:MOST_CURVES]):
         return
-    y, cost = drawing.shared_axis(voice, [curve for _, curve in found]), voice.plan.decision.cost
+    y, cost = drawing.shared_axis(fmt, [curve for _, curve in found]), fmt.plan.decision.cost
     mark = cost if isinstance(cost, float) and found[0][1].x[0] <= cost <= found[0][1].x[-1] else None
     yield Heading(joined(["Each policy’s net value by cost", drawing.SENSITIVITY]))
-    how = say("Per {}, on the holdout alone, so less precise than the figures above.", voice.unit)
-    yield drawing.key(voice, found[0][1], joined([how, "The dashed line is the registered cost." * (mark is not None)]))
-    rules = story.policy_rules(voice)
-    titles = {name: say("{}: {}", name, policies.described(voice, rules[name])) for name, _ in found}
-    yield Panels([drawing.plot(voice, titles[name], it, y, voice.money, "Cost", mark=mark) for name, it in found])
+    how = say("Per {}, on the holdout alone, so less precise than the figures above.", fmt.unit)
+    yield drawing.key(fmt, found[0][1], joined([how, "The dashed line is the registered cost." * (mark is not None)]))
+    rules = story.policy_rules(fmt)
+    titles = {name: say("{}: {}", name, policies.described(fmt, rules[name])) for name, _ in found}
+    yield Panels([drawing.plot(fmt, titles[name], it, y, fmt.money, "Cost", mark=mark) for name, it in found])

@@ -9,10 +9,10 @@ from itertools import accumulate
 from readout.report import numbers, story
 from readout.report.blocks import Block, Fold, Paragraph, Section, Table
 from readout.report.charts import Row
+from readout.report.formatting import Formatter
 from readout.report.numbers import PERCENT, PLAIN
 from readout.report.phrases import Small, Tag, Text, capital, counted, joined, listed, say
 from readout.report.sections import drawing
-from readout.report.voice import Voice
 from readout.results.effects import Effect, Effects
 from readout.results.estimates import Estimate
 
@@ -30,24 +30,24 @@ BESIDE = {
 KEY = "A filled dot is a clear gain, a diamond a clear harm, and a hollow dot neither."
 
 
-def section(voice: Voice) -> Section | None:
-    if not (effects := voice.shown.effects):
+def section(fmt: Formatter) -> Section | None:
+    if not (effects := fmt.shown.effects):
         return None
-    ordered = story.by_importance(voice)
-    tones, deciding = {it.hypothesis: story.shows(voice, it) for it in ordered}, set(voice.plan.deciding.values())
+    ordered = story.by_importance(fmt)
+    tones, deciding = {it.hypothesis: story.shows(fmt, it) for it in ordered}, set(fmt.plan.deciding.values())
     urgent = sorted(tones, key=lambda name: (name not in deciding, tones[name] != "harm", tones[name] != "gain"))
     drawn, by_metric = set(urgent[:MOST_HYPOTHESES]), dict[str, list[Effect]]()
     for effect in (it for it in ordered if it.hypothesis in drawn):
         by_metric.setdefault(effect.main.metric, []).append(effect)
-    charts = [list(_of_metric(voice, effects, metric, found)) for metric, found in by_metric.items()]
+    charts = [list(_of_metric(fmt, effects, metric, found)) for metric, found in by_metric.items()]
     folded = _folded([[tones[it.hypothesis] for it in found] for found in by_metric.values()])
     blocks: list[Block] = [Paragraph(KEY, "note")]
     blocks += [block for at, chart in enumerate(charts) if at not in folded for block in chart]
     if folded:
         blocks.append(Fold(counted(len(folded), "more metric"), [block for at in folded for block in charts[at]]))
     blocks += drawing.left_out(len(ordered) - MOST_HYPOTHESES, "hypotheses", "estimates.csv")
-    blocks += _arms(voice, effects, list(by_metric))
-    return Section("effects", "Effects", _finding(voice, ordered), blocks)
+    blocks += _arms(fmt, effects, list(by_metric))
+    return Section("effects", "Effects", _finding(fmt, ordered), blocks)
 
 
 def _folded(tones: list[list[str]]) -> list[int]:
@@ -58,12 +58,12 @@ def _folded(tones: list[list[str]]) -> list[int]:
     return [at for at, found in enumerate(tones) if at not in opened and "harm" not in found]
 
 
-def _finding(voice: Voice, effects: list[Effect]) -> Text:
-    tones = Counter(story.shows(voice, it) for it in effects)
+def _finding(fmt: Formatter, effects: list[Effect]) -> Text:
+    tones = Counter(story.shows(fmt, it) for it in effects)
     if len(effects) == 1:
         main = effects[0].main
         usable = isinstance(main, Estimate) and not tones["absent"]
-        return story.finding(voice, main) if usable and isinstance(main, Estimate) else "No estimate can be relied on"
+        return story.finding(fmt, main) if usable and isinstance(main, Estimate) else "No estimate can be relied on"
     words = {"gain": "a gain", "harm": "a harm", "unclear": "no clear effect", "absent": "no usable estimate"}
     parts = [
         say("{} {} {}", counted(tones[tone]), "shows" if tones[tone] == 1 else "show", text)
@@ -75,67 +75,65 @@ def _finding(voice: Voice, effects: list[Effect]) -> Text:
     return say("Of {} planned comparisons, {}", counted(len(effects)), listed(parts))
 
 
-def _of_metric(voice: Voice, effects: Effects, metric: str, found: list[Effect]) -> Iterator[Block]:
-    it, notes = voice.plan.metrics[metric], list[Text]()
+def _of_metric(fmt: Formatter, effects: Effects, metric: str, found: list[Effect]) -> Iterator[Block]:
+    it, notes = fmt.plan.metrics[metric], list[Text]()
     if it.quantile:
-        notes.append(say("At the {} quantile.", voice.number(it, "quantile", form=PERCENT.exact)))
+        notes.append(say("At the {} quantile.", fmt.number(it, "quantile", form=PERCENT.exact)))
     if it.note:
         notes.append(it.note)
     if metric in effects.caps:
-        notes.append(say("Capped at {}.", voice.number(effects, "caps", metric, form=voice.metric_format(metric))))
+        notes.append(say("Capped at {}.", fmt.number(effects, "caps", metric, form=fmt.metric_format(metric))))
     if it.better == "lower":
         notes.append("Lower is better.")
-    rows = [row for effect in found for row in _rows(voice, effect)]
+    rows = [row for effect in found for row in _rows(fmt, effect)]
     if any(row.mark is not None for row in rows):
         notes.append("The dashed line is the guardrail’s margin.")
-    yield drawing.forest(voice, capital(metric), rows, [effect.main for effect in found], joined(notes))
-    if details := joined([*_remarks(voice, found), *(it for effect in found for it in _details(voice, effect))]):
+    yield drawing.forest(fmt, capital(metric), rows, [effect.main for effect in found], joined(notes))
+    if details := joined([*_remarks(fmt, found), *(it for effect in found for it in _details(fmt, effect))]):
         yield Paragraph(details, "note")
 
 
-def _rows(voice: Voice, effect: Effect) -> Iterator[Row]:
+def _rows(fmt: Formatter, effect: Effect) -> Iterator[Row]:
     name, main = effect.hypothesis, effect.main
-    planned, decision = voice.plan.hypotheses[name], voice.shown.decision
+    planned, decision = fmt.plan.hypotheses[name], fmt.shown.decision
     safety = [Tag(it.status, "status") for it in decision.guardrails if it.hypothesis == name] if decision else []
-    label = joined([story.contrast(voice, main), voice.label(main), *safety, story.doubt(voice, name), Small(name)])
+    label = joined([story.contrast(fmt, main), fmt.label(main), *safety, story.doubt(fmt, name), Small(name)])
     sided = "one-sided" * (planned.alternative != "two-sided")
     uncorrected = isinstance(main, Estimate) and main.sign != 0 and main.p_adjusted is not None
-    lost = "not significant after correction" * (uncorrected and story.shows(voice, effect) == "unclear")
-    aside = joined([joined([sided, voice.p_is(main)]), lost, drawing.confidence(main)], " · ")
-    aside = joined([say("relative lift {}", voice.interval(effect.lift)) if effect.lift else "", Small(aside)])
+    lost = "not significant after correction" * (uncorrected and story.shows(fmt, effect) == "unclear")
+    aside = joined([joined([sided, fmt.p_is(main)]), lost, drawing.confidence(main)], " · ")
+    aside = joined([say("relative lift {}", fmt.interval(effect.lift)) if effect.lift else "", Small(aside)])
     margin = planned.harm_margin
-    mark = None if margin is None else -margin * voice.plan.metrics[main.metric].direction
-    row = drawing.row(voice, label, main, aside, mark=mark)
-    yield replace(row, style="unclear") if row.span and story.shows(voice, effect) in ("unclear", "absent") else row
+    mark = None if margin is None else -margin * fmt.plan.metrics[main.metric].direction
+    row = drawing.row(fmt, label, main, aside, mark=mark)
+    yield replace(row, style="unclear") if row.span and story.shows(fmt, effect) in ("unclear", "absent") else row
     for field, words in BESIDE.items():
         if beside := getattr(effect, field):
-            cut = _cut(voice, effect) if field == "cuped" else ""
-            bucketed = "bucketed " * (field == "bootstrap" and bool(voice.plan.bootstrap.buckets))
-            yield drawing.row(voice, joined([bucketed + words, cut], ", "), beside, style="beside")
+            cut = _cut(fmt, effect) if field == "cuped" else ""
+            bucketed = "bucketed " * (field == "bootstrap" and bool(fmt.plan.bootstrap.buckets))
+            yield drawing.row(fmt, joined([bucketed + words, cut], ", "), beside, style="beside")
 
 
-def _cut(voice: Voice, effect: Effect) -> Text:
+def _cut(fmt: Formatter, effect: Effect) -> Text:
     fit, arm = effect.cuped_fit, effect.main.treatment
     if not (fit and arm in fit.variance_reduction):
         return ""
-    return say("{} less variance", voice.number(fit, "variance_reduction", arm, form=numbers.rate))
+    return say("{} less variance", fmt.number(fit, "variance_reduction", arm, form=numbers.rate))
 
 
-def _remarks(voice: Voice, effects: list[Effect]) -> Iterator[Text]:
+def _remarks(fmt: Formatter, effects: list[Effect]) -> Iterator[Text]:
     """Each said once, of all the hypotheses of which it holds."""
     names: dict[Text, list[str]] = {}
     for effect in effects:
-        planned, doubt = voice.plan.hypotheses[effect.hypothesis], story.doubt(voice, effect.hypothesis)
+        planned, doubt = fmt.plan.hypotheses[effect.hypothesis], story.doubt(fmt, effect.hypothesis)
         outcome = "it is withheld from the decision" if doubt == story.WITHHELD else "it may mislead"
         remarks: dict[Text, object] = {
             f"the interval cannot hold its level on outcomes like these, so {outcome}": doubt,
             say("the estimate is adjusted for {}", listed(planned.adjust)): planned.adjust,
             "the estimate is a regression’s with block fixed effects": planned.adjustment == "additive"
-            and voice.plan.design.block,
+            and fmt.plan.design.block,
             "the bootstrap and analytic intervals disagree": effect.agreement and not effect.agreement.holds,
-            say("CUPED is on {}, and its cut in variance is the treated arm’s", planned.cuped or ""): _cut(
-                voice, effect
-            ),
+            say("CUPED is on {}, and its cut in variance is the treated arm’s", planned.cuped or ""): _cut(fmt, effect),
         }
         for remark in (it for it, holds in remarks.items() if holds):
             names.setdefault(remark, []).append(effect.hypothesis)
@@ -144,42 +142,40 @@ def _remarks(voice: Voice, effects: list[Effect]) -> Iterator[Text]:
         yield say("In {}, {}.", whom, remark)
 
 
-def _details(voice: Voice, effect: Effect) -> Iterator[Text]:
-    name, planned = effect.hypothesis, voice.plan.hypotheses[effect.hypothesis]
+def _details(fmt: Formatter, effect: Effect) -> Iterator[Text]:
+    name, planned = effect.hypothesis, fmt.plan.hypotheses[effect.hypothesis]
     if effect.first_stage:
-        strength = (
-            say(", with F = {}", voice.number(effect, "first_stage_f", form=PLAIN)) if effect.first_stage_f else ""
-        )
+        strength = say(", with F = {}", fmt.number(effect, "first_stage_f", form=PLAIN)) if effect.first_stage_f else ""
         sentence = "{} is by assignment. Compliers take the treatment only if assigned: assignment moved “{}” by {}{}."
-        yield say(sentence, name, planned.received or "", voice.interval(effect.first_stage), strength)
+        yield say(sentence, name, planned.received or "", fmt.interval(effect.first_stage), strength)
     if effect.blocks_left_out:
-        yield say("Blocks left out of {} for lack of an arm: {}.", name, voice.number(effect, "blocks_left_out"))
+        yield say("Blocks left out of {} for lack of an arm: {}.", name, fmt.number(effect, "blocks_left_out"))
 
 
-def _arms(voice: Voice, effects: Effects, charted: list[str]) -> Iterator[Block]:
-    metrics = [*charted, *(name for name in voice.plan.metrics if name not in charted)][:MOST_HYPOTHESES]
-    arms = voice.plan.design.arms
+def _arms(fmt: Formatter, effects: Effects, charted: list[str]) -> Iterator[Block]:
+    metrics = [*charted, *(name for name in fmt.plan.metrics if name not in charted)][:MOST_HYPOTHESES]
+    arms = fmt.plan.design.arms
     metrics = metrics[: max(2 * MOST_HYPOTHESES // len(arms), 1)]
     cells = {(it.metric, it.treatment): it for it in effects.arms}
 
     def name(metric: str) -> Text:
-        among = voice.plan.metrics[metric].among
+        among = fmt.plan.metrics[metric].among
         return say("{}, among those selected by {}", metric, listed(it.column for it in among)) if among else metric
 
     def cell(metric: str, arm: str) -> Text:
-        return voice.interval(cells[metric, arm]) if (metric, arm) in cells else ""
+        return fmt.interval(cells[metric, arm]) if (metric, arm) in cells else ""
 
     title = joined(["Each arm on its own", drawing.DESCRIPTIVE])
     if len(arms) <= max(len(metrics), 3):
         table = Table(
-            title, ["Metric", *map(voice.arm, arms)], [[name(it), *map(partial(cell, it), arms)] for it in metrics]
+            title, ["Metric", *map(fmt.arm, arms)], [[name(it), *map(partial(cell, it), arms)] for it in metrics]
         )
     else:
         table = Table(
-            title, ["Arm", *map(name, metrics)], [[voice.arm(arm), *(cell(it, arm) for it in metrics)] for arm in arms]
+            title, ["Arm", *map(name, metrics)], [[fmt.arm(arm), *(cell(it, arm) for it in metrics)] for arm in arms]
         )
     yield table if len(table.rows) <= 12 else Fold(title, [replace(table, title="")])
-    if any(voice.plan.metrics[it].among for it in metrics):
+    if any(fmt.plan.metrics[it].among for it in metrics):
         yield Paragraph(
             "A metric among selected units compares different units in each arm, so its differences are not effects.",
             "note",

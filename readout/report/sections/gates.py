@@ -5,20 +5,20 @@ from collections.abc import Iterator
 from readout.report import numbers
 from readout.report.blocks import Block, Bullets, Fold, Paragraph, Section, Table
 from readout.report.charts import Intervals, Row
+from readout.report.formatting import Formatter
 from readout.report.numbers import PLAIN
 from readout.report.phrases import Tag, Text, capital, counted, joined, listed, say
 from readout.report.sections import drawing
-from readout.report.voice import Voice
 from readout.results.gates import Difference, Gates
 
 MOST_COVARIATES, MOST_COLUMNS, MOST_INTERVALS, MOST_OPEN_INTERVALS = 24, 4, 100, 12
 FLAG = Tag("flagged", "status")
 
 
-def section(voice: Voice) -> Section | None:
-    if not (gates := voice.run.gates):
+def section(fmt: Formatter) -> Section | None:
+    if not (gates := fmt.run.gates):
         return None
-    blocks = [*_faults(gates), *_flow(voice, gates), *_design(voice), *_balance(voice, gates)]
+    blocks = [*_faults(gates), *_flow(fmt, gates), *_design(fmt), *_balance(fmt, gates)]
     return Section("gates", "Gates", _finding(gates), blocks)
 
 
@@ -42,36 +42,34 @@ def _faults(gates: Gates) -> Iterator[Block]:
         yield Bullets([joined([it.key, it.found], ": ") for it in gates.failed])
 
 
-def _flow(voice: Voice, gates: Gates) -> Iterator[Block]:
+def _flow(fmt: Formatter, gates: Gates) -> Iterator[Block]:
     arms = list(gates.arms)
-    steps: list[tuple[Text, list[Text], Text]] = [
-        ("In the data", [voice.number(gates, "loaded", it) for it in arms], "")
-    ]
+    steps: list[tuple[Text, list[Text], Text]] = [("In the data", [fmt.number(gates, "loaded", it) for it in arms], "")]
     for removal in gates.flow:
         name = joined([say("Without {}", removal.metric) if removal.metric else "Excluded", removal.rule], ": ")
-        outside = say("{} in no arm", voice.number(removal, "outside_arms")) if removal.outside_arms else ""
-        test = joined([voice.p_is(removal), outside, FLAG if removal.flagged else ""], " · ")
-        steps.append((name, [voice.number(removal, "by_arm", arm) for arm in arms], test))
+        outside = say("{} in no arm", fmt.number(removal, "outside_arms")) if removal.outside_arms else ""
+        test = joined([fmt.p_is(removal), outside, FLAG if removal.flagged else ""], " · ")
+        steps.append((name, [fmt.number(removal, "by_arm", arm) for arm in arms], test))
     # A unit that lacks one metric still counts for the others.
     analysed = 1 + sum(it.metric is None for it in gates.flow)
     kept = "After exclusions" if analysed < len(steps) else "Analysed"
-    steps.insert(analysed, (kept, [voice.number(gates, "arms", arm) for arm in arms], ""))
-    if (ratio := gates.sample_ratio) and voice.plan.design.cluster:
-        steps.append(("Clusters", [voice.number(ratio, "counts", arm) for arm in arms], ""))
+    steps.insert(analysed, (kept, [fmt.number(gates, "arms", arm) for arm in arms], ""))
+    if (ratio := gates.sample_ratio) and fmt.plan.design.cluster:
+        steps.append(("Clusters", [fmt.number(ratio, "counts", arm) for arm in arms], ""))
     if ratio:
-        expected = "Clusters expected" if voice.plan.design.cluster else "Expected by the plan"
-        steps.append((expected, [voice.number(ratio, "expected", arm) for arm in arms], voice.p_is(ratio)))
-    title = say("The flow of {}, from {} rows", voice.units, voice.number(gates, "rows"))
+        expected = "Clusters expected" if fmt.plan.design.cluster else "Expected by the plan"
+        steps.append((expected, [fmt.number(ratio, "expected", arm) for arm in arms], fmt.p_is(ratio)))
+    title = say("The flow of {}, from {} rows", fmt.units, fmt.number(gates, "rows"))
     if len(arms) <= MOST_COLUMNS:
         rows = [[name, *cells, test] for name, cells, test in steps]
-        yield Table(title, ["Step", *map(voice.arm, arms), "Test across arms"], rows).filled()
+        yield Table(title, ["Step", *map(fmt.arm, arms), "Test across arms"], rows).filled()
     else:
-        rows = [[voice.arm(arm), *(cells[at] for _, cells, _ in steps)] for at, arm in enumerate(arms)]
+        rows = [[fmt.arm(arm), *(cells[at] for _, cells, _ in steps)] for at, arm in enumerate(arms)]
         yield Table(title, ["Arm", *(it[0] for it in steps)], [*rows, ["Test", *(it[2] for it in steps)]])
 
 
-def _design(voice: Voice) -> Iterator[Block]:
-    design, units = voice.plan.design, capital(voice.units)
+def _design(fmt: Formatter) -> Iterator[Block]:
+    design, units = fmt.plan.design, capital(fmt.units)
     within = say(" within each {}", design.block) if design.block else ""
     how = say("in whole clusters by {}", design.cluster) if design.cluster else "one by one"
     errors = say("Errors are clustered by {}.", design.error_groups) if design.error_groups else ""
@@ -83,47 +81,47 @@ def _size(difference: Difference) -> float:
     return float("inf") if difference.smd is None else abs(difference.smd)
 
 
-def _balance(voice: Voice, gates: Gates) -> Iterator[Block]:
+def _balance(fmt: Formatter, gates: Gates) -> Iterator[Block]:
     if not gates.balance:
         return
     by_covariate: dict[tuple[str, str | None], list[Difference]] = {}
     for it in gates.balance:
         by_covariate.setdefault((it.column, it.level), []).append(it)
     kept = sorted(by_covariate, key=lambda key: -max(map(_size, by_covariate[key])))[:MOST_COVARIATES]
-    several, rows = len(voice.plan.design.treatments) > 1, []
+    several, rows = len(fmt.plan.design.treatments) > 1, []
     for column, level in (key for key in by_covariate if key in kept):
         found = by_covariate[column, level]
         worst = max(found, key=_size)
         size = (
-            "no overlap" if worst.smd is None else voice.number(worst, "smd", form=lambda it: PLAIN(it, 3, signed=True))
+            "no overlap" if worst.smd is None else fmt.number(worst, "smd", form=lambda it: PLAIN(it, 3, signed=True))
         )
-        value = joined([size, FLAG if worst.flagged else "", voice.arm(worst.treatment) * (several and worst.flagged)])
-        label = joined([column, level and voice.level(column, level)], ": ")
+        value = joined([size, FLAG if worst.flagged else "", fmt.arm(worst.treatment) * (several and worst.flagged)])
+        label = joined([column, level and fmt.level(column, level)], ": ")
         points = [it.smd for it in found if it.smd is not None]
         rows.append(Row(label, value, points=points, style="harm" if worst.flagged else "plain"))
-    limit = voice.plan.gates.max_smd
+    limit = fmt.plan.gates.max_smd
     subtitle = say(
         "Standardized mean difference from {}{}. Beyond the dashed lines, at ±{}, it is flagged.",
-        voice.arm(voice.plan.design.control),
+        fmt.arm(fmt.plan.design.control),
         ": a dot for each arm, and the largest in figures" * several,
-        voice.number(voice.plan.gates, "max_smd", form=PLAIN.exact),
+        fmt.number(fmt.plan.gates, "max_smd", form=PLAIN.exact),
     )
     yield Intervals("Balance before treatment", subtitle, rows, PLAIN, [-limit, limit], style="compact")
     yield from drawing.left_out(len(by_covariate) - MOST_COVARIATES, "covariates, all better balanced,", "gates.json")
     if joint := sorted(gates.joint_balance or [], key=lambda it: it.p_value):
-        tests = [joined([voice.arm(it.treatment), voice.p_is(it), FLAG if it.flagged else ""]) for it in joint]
+        tests = [joined([fmt.arm(it.treatment), fmt.p_is(it), FLAG if it.flagged else ""]) for it in joint]
         yield Paragraph(say("All covariates tested together: {}.", listed(tests)), "note")
 
 
-def calibration(voice: Voice) -> Section | None:
-    if not (found := voice.shown.calibration) or not found.intervals:
+def calibration(fmt: Formatter) -> Section | None:
+    if not (found := fmt.shown.calibration) or not found.intervals:
         return None
     failing = [it for it in found.intervals if not it.holds]
     shown = [*failing, *(it for it in found.intervals if it.holds)][:MOST_INTERVALS]
     rows: list[list[Text]] = [
         [
             it.hypothesis,
-            *(voice.number(it, name, form=numbers.rate) for name in ("false_above", "false_below", "nominal", "limit")),
+            *(fmt.number(it, name, form=numbers.rate) for name in ("false_above", "false_below", "nominal", "limit")),
             Tag("holds" if it.holds else "flagged", "status"),
         ]
         for it in shown
@@ -137,7 +135,7 @@ def calibration(voice: Voice) -> Section | None:
     opened = len(rows) if len(rows) <= MOST_OPEN_INTERVALS else len(failing)
     folded = Fold(say("{} that held", counted(len(rows[opened:]), "interval")), [Table("", head, rows[opened:])])
     blocks: list[Block] = [
-        Paragraph(say(how, voice.number(found, "replications"))),
+        Paragraph(say(how, fmt.number(found, "replications"))),
         *[Table("", head, rows[:opened])] * bool(opened),
         *[folded] * bool(rows[opened:]),
         *drawing.left_out(len(found.intervals) - len(shown), "hypotheses", "calibration.json"),

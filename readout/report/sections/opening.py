@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 
 from readout.report import auditing, changes, handover, story
 from readout.report.blocks import Block, Paragraph
+from readout.report.formatting import Formatter
 from readout.report.phrases import Tag, Text, capital, counted, joined, listed, say
 from readout.report.sections import drawing, policies
-from readout.report.voice import Voice
 from readout.results.decision import Decision
 from readout.results.estimates import Estimate
 
@@ -49,84 +49,84 @@ class Opening:
     notices: list[Notice]
 
 
-def opening(voice: Voice) -> Opening:
-    run = voice.run
-    state, sentence = story.opening(voice)
-    decision = None if run.rehearsal else voice.shown.decision
-    blocks = list(_evidence(voice, decision)) if decision else []
+def opening(fmt: Formatter) -> Opening:
+    run = fmt.run
+    state, sentence = story.opening(fmt)
+    decision = None if run.rehearsal else fmt.shown.decision
+    blocks = list(_evidence(fmt, decision)) if decision else []
     if run.state in NEXT_STEPS:
         blocks.append(Paragraph(NEXT_STEPS[run.state]))
-    lead = _lead(voice, decision) if decision else None
+    lead = _lead(fmt, decision) if decision else None
     tone = decision.recommendation.verdict if decision else "rehearsal" if run.rehearsal else run.state
     audit = (
         say("Commitments: {}.", auditing.tally(run.audit.outcomes)) if run.audit.outcomes else "No commitment has run."
     )
-    return Opening(state, capital(sentence), tone, lead, blocks, audit, list(_notices(voice)))
+    return Opening(state, capital(sentence), tone, lead, blocks, audit, list(_notices(fmt)))
 
 
-def _lead(voice: Voice, decision: Decision) -> Lead | None:
-    holdout, chosen = voice.shown.holdout, decision.recommendation
+def _lead(fmt: Formatter, decision: Decision) -> Lead | None:
+    holdout, chosen = fmt.shown.holdout, decision.recommendation
     if holdout and chosen.targeted:
         net = next(it.net for it in holdout.policies if it.policy == chosen.policy)
-        meaning = say("The {} on the holdout, spread over every {}, targeted or not.", net.estimand.metric, voice.unit)
-        return _number(voice, net, joined([meaning, voice.label(net)]))
-    option = story.ranked(voice, decision)[0]
+        meaning = say("The {} on the holdout, spread over every {}, targeted or not.", net.estimand.metric, fmt.unit)
+        return _number(fmt, net, joined([meaning, fmt.label(net)]))
+    option = story.ranked(fmt, decision)[0]
     if not option.effect:
         return None
-    finding = say("{}.", capital(story.finding(voice, option.effect)))
+    finding = say("{}.", capital(story.finding(fmt, option.effect)))
     count = len(decision.options)
     first = say("It ranks first of {}.", counted(count, "treatment")) if count > 2 else ""
-    meaning = joined([finding, story.meaning(voice, option), first, story.doubt(voice, option.hypothesis or "")])
-    return _number(voice, option.effect, meaning, story.judged_at(voice, option))
+    meaning = joined([finding, story.meaning(fmt, option), first, story.doubt(fmt, option.hypothesis or "")])
+    return _number(fmt, option.effect, meaning, story.judged_at(fmt, option))
 
 
-def _number(voice: Voice, it: Estimate, meaning: Text, line: float = 0) -> Lead:
-    limits = say("{} interval {}", voice.coverage(it), voice.limits(it, line))
-    interval = joined([limits, drawing.confidence(it), voice.truth(it)], " · ")
-    return Lead(voice.point(it, line), it.estimand.unit, interval, story.tone(voice, it), meaning, it.estimand.sentence)
+def _number(fmt: Formatter, it: Estimate, meaning: Text, line: float = 0) -> Lead:
+    limits = say("{} interval {}", fmt.coverage(it), fmt.limits(it, line))
+    interval = joined([limits, drawing.confidence(it), fmt.truth(it)], " · ")
+    return Lead(fmt.point(it, line), it.estimand.unit, interval, story.tone(fmt, it), meaning, it.estimand.sentence)
 
 
-def _evidence(voice: Voice, decision: Decision) -> Iterator[Block]:
-    options = story.ranked(voice, decision)[: story.MOST_IN_FULL]
-    if voice.shown.holdout and decision.recommendation.targeted:
-        yield replace(policies.against_blankets(voice, voice.shown.holdout), style="stacked")
+def _evidence(fmt: Formatter, decision: Decision) -> Iterator[Block]:
+    options = story.ranked(fmt, decision)[: story.MOST_IN_FULL]
+    if fmt.shown.holdout and decision.recommendation.targeted:
+        yield replace(policies.against_blankets(fmt, fmt.shown.holdout), style="stacked")
     elif effects := [it.effect for it in options if it.effect]:
         rows = [
             drawing.row(
-                voice,
-                joined([voice.arm(it.treatment), Tag(it.verdict, "status")]),
+                fmt,
+                joined([fmt.arm(it.treatment), Tag(it.verdict, "status")]),
                 it.effect,
-                mark=story.judged_at(voice, it) or None,
+                mark=story.judged_at(fmt, it) or None,
             )
             for it in options
             if it.effect
         ]
-        metric, control = effects[0].metric, voice.arm(voice.plan.design.control)
+        metric, control = effects[0].metric, fmt.arm(fmt.plan.design.control)
         notes = [
-            "Lower is better." * (story.direction(voice, effects[0]) < 0),
+            "Lower is better." * (story.direction(fmt, effects[0]) < 0),
             "The dashed line is where the cost is covered." * any(row.mark for row in rows),
         ]
         title = say("{} against {}", capital(metric), control)
-        yield replace(drawing.forest(voice, title, rows, effects, joined(notes)), style="stacked")
+        yield replace(drawing.forest(fmt, title, rows, effects, joined(notes)), style="stacked")
     for option in options:
         if not option.effect:
-            yield Paragraph(joined([story.evidence(voice, option), story.meaning(voice, option)]))
-    yield from (Paragraph(text, "small") for text in story.runners_up(voice, decision))
+            yield Paragraph(joined([story.evidence(fmt, option), story.meaning(fmt, option)]))
+    yield from (Paragraph(text, "small") for text in story.runners_up(fmt, decision))
     for guardrail in sorted(decision.guardrails, key=lambda it: it.status == "safe")[:MOST_NOTICES]:
-        yield Paragraph(story.guardrail(voice, guardrail), "small")
-    if winner := story.winner(voice, in_figures=False):
+        yield Paragraph(story.guardrail(fmt, guardrail), "small")
+    if winner := story.winner(fmt, in_figures=False):
         yield Paragraph(winner, "small")
-    if look := story.look(voice):
+    if look := story.look(fmt):
         yield Paragraph(look, "small")
-    yield from (Paragraph(text, "small") for text in handover.summary(voice))
+    yield from (Paragraph(text, "small") for text in handover.summary(fmt))
 
 
-def _notices(voice: Voice) -> Iterator[Notice]:
-    run = voice.run
+def _notices(fmt: Formatter) -> Iterator[Notice]:
+    run = fmt.run
     urgent = [*run.audit.having("broken"), *run.audit.having("flagged")]
-    found = [it for it in changes.every(voice) if not it.maintenance]
+    found = [it for it in changes.every(fmt) if not it.maintenance]
     # The notices below say what this flag says, and more.
-    if voice.plan.retrospective or found:
+    if fmt.plan.retrospective or found:
         urgent = [it for it in urgent if (it.key, it.status) != ("unamended", "flagged")]
     told = auditing.alike(urgent)
     for it, others in told[:MOST_NOTICES]:
@@ -134,19 +134,19 @@ def _notices(voice: Voice) -> Iterator[Notice]:
         yield Notice(Tag(it.status, "status"), say("The commitment that {}{}.", it.sentence, others), details)
     if rest := told[MOST_NOTICES:]:
         yield Notice(Tag(rest[0][0].status, "status"), "There are more, listed with the plan.", [])
-    if harms := [] if run.rehearsal else story.harms(voice):
+    if harms := [] if run.rehearsal else story.harms(fmt):
         more = [say("{} more are under Effects.", counted(len(harms) - MOST_NOTICES))] * bool(harms[MOST_NOTICES:])
         yield Notice(Tag("harmful", "status"), harms[0], [*harms[1:MOST_NOTICES], *more])
     for caveat in auditing.caveats(run):
         yield Notice(Tag("this run", "status"), caveat, [])
-    if voice.plan.retrospective:
+    if fmt.plan.retrospective:
         yield Notice(Tag("retrospective", "status"), "The results were known before the plan was locked.", [])
-    for change in changes.logged(voice)[:1]:
+    for change in changes.logged(fmt)[:1]:
         if change.kind == changes.SUPERSEDED:
             yield Notice(Tag("superseded", "status"), change.sentence(), [])
     if found:
-        late, sections = sum(it.late for it in found), changes.set_late(voice)
+        late, sections = sum(it.late for it in found), changes.set_late(fmt)
         when = say("{} made with effects already seen", counted(late)) if late else "made before any effect was seen"
         rules = say("That covers the rules for {}.", listed(sections, 5)) if sections else ""
         text = joined([say("{} to the plan, {}.", counted(len(found), "change"), when), rules])
-        yield Notice(Tag("changed" if late else "noted", "status"), text, changes.conclusions(voice))
+        yield Notice(Tag("changed" if late else "noted", "status"), text, changes.conclusions(fmt))

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from readout.report import numbers, story
 from readout.report.blocks import Block, Fold, Heading, Panels, Paragraph, Section, Table
 from readout.report.charts import Row
+from readout.report.formatting import Formatter
 from readout.report.numbers import TOP
 from readout.report.phrases import Small, Tag, Text, capital, joined, listed, say
 from readout.report.sections import drawing
-from readout.report.voice import Voice
 from readout.results.estimates import Estimate
 from readout.results.targeting import Comparison, Qini, RankingReadout, Selection
 
@@ -16,147 +16,143 @@ MOST_RANKINGS, MOST_COMPARISONS, MOST_LINES = 12, 24, 12
 TARGETED = "Share targeted"
 
 
-def section(voice: Voice) -> Section | None:
-    holdout, selection = voice.shown.holdout, voice.shown.selection
+def section(fmt: Formatter) -> Section | None:
+    holdout, selection = fmt.shown.holdout, fmt.shown.selection
     if not (holdout and selection and holdout.rankings):
         return None
     rankings = holdout.rankings[:MOST_RANKINGS]
     blocks = [
-        *shortcuts(voice, selection),
-        *_tops(voice, rankings),
-        *_comparisons(voice, holdout.comparisons[:MOST_COMPARISONS]),
-        *_qini(voice, [it.qini for it in rankings], selection.out_of_fold[:MOST_RANKINGS]),
-        *_response(voice, rankings),
-        _by_k(voice, rankings),
-        *_models(voice, selection),
+        *shortcuts(fmt, selection),
+        *_tops(fmt, rankings),
+        *_comparisons(fmt, holdout.comparisons[:MOST_COMPARISONS]),
+        *_qini(fmt, [it.qini for it in rankings], selection.out_of_fold[:MOST_RANKINGS]),
+        *_response(fmt, rankings),
+        _by_k(fmt, rankings),
+        *_models(fmt, selection),
         *drawing.left_out(len(holdout.rankings) - MOST_RANKINGS, "rankings", "holdout.json"),
     ]
-    labels = [voice.label(rankings[0].top)]
-    return Section("targeting", "Rankings", _finding(voice, holdout.rankings), blocks, labels)
+    labels = [fmt.label(rankings[0].top)]
+    return Section("targeting", "Rankings", _finding(fmt, holdout.rankings), blocks, labels)
 
 
-def name_of(voice: Voice, ranking: str, arm: str) -> Text:
-    return say("{} for {}", ranking, voice.arm(arm)) if len(voice.plan.design.treatments) > 1 else ranking
+def name_of(fmt: Formatter, ranking: str, arm: str) -> Text:
+    return say("{} for {}", ranking, fmt.arm(arm)) if len(fmt.plan.design.treatments) > 1 else ranking
 
 
-def shortcuts(voice: Voice, selection: Selection) -> Iterator[Block]:
+def shortcuts(fmt: Formatter, selection: Selection) -> Iterator[Block]:
     """What a large study does in place of reading every row."""
-    targeting, found = voice.plan.targeting, list[Text]()
+    targeting, found = fmt.plan.targeting, list[Text]()
     if selection.sampled_from:
-        sizes = (voice.number(selection, name) for name in ("units", "sampled_from"))
+        sizes = (fmt.number(selection, name) for name in ("units", "sampled_from"))
         sentence = "Models were fitted and policies chosen on a seeded sample of {} of the {} training {}."
-        found.append(say(sentence, *sizes, voice.units))
+        found.append(say(sentence, *sizes, fmt.units))
     if targeting and targeting.buckets:
         sentence = "Intervals come from a bucketed bootstrap, which resamples the sums of {} hashed buckets of {}."
-        found.append(say(sentence, voice.number(targeting, "buckets"), voice.units))
+        found.append(say(sentence, fmt.number(targeting, "buckets"), fmt.units))
     if found:
         yield Paragraph(joined(found), "note")
 
 
-def _finding(voice: Voice, rankings: list[RankingReadout]) -> Text:
+def _finding(fmt: Formatter, rankings: list[RankingReadout]) -> Text:
     by_tone: dict[str, list[Text]] = {"gain": [], "harm": [], "unclear": []}
     for it in rankings:
         if it.method not in ("random", "oracle") and isinstance(area := it.qini.coefficient, Estimate):
-            by_tone[story.tone(voice, area)].append(name_of(voice, it.ranking, it.arm))
+            by_tone[story.tone(fmt, area)].append(name_of(fmt, it.ranking, it.arm))
     worse = say("ranking by {} does worse", listed(by_tone["harm"])) if by_tone["harm"] else ""
     if by_tone["gain"]:
         return joined([say("Ranking by {} beats a random order", listed(by_tone["gain"])), worse], "; ")
     return joined(["No ranking is shown to beat a random order", worse], "; ")
 
 
-def _tops(voice: Voice, rankings: list[RankingReadout]) -> Iterator[Block]:
-    rows = [
-        drawing.row(voice, name_of(voice, it.ranking, it.arm), it.top, drawing.confidence(it.top)) for it in rankings
-    ]
-    top = voice.number(rankings[0], "k", form=TOP.exact)
+def _tops(fmt: Formatter, rankings: list[RankingReadout]) -> Iterator[Block]:
+    rows = [drawing.row(fmt, name_of(fmt, it.ranking, it.arm), it.top, drawing.confidence(it.top)) for it in rankings]
+    top = fmt.number(rankings[0], "k", form=TOP.exact)
     title = say("Effect on {} in the top {} of each ranking", rankings[0].top.metric, top)
-    yield drawing.forest(voice, title, rows, [it.top for it in rankings], "On the holdout, which no model saw.")
-    yield from _lines(voice, [it for it in rankings if it.lines], top)
+    yield drawing.forest(fmt, title, rows, [it.top for it in rankings], "On the holdout, which no model saw.")
+    yield from _lines(fmt, [it for it in rankings if it.lines], top)
     if mixed := [it for it in rankings if it.type_mix]:
-        column = (voice.plan.targeting and voice.plan.targeting.truth and voice.plan.targeting.truth.type) or ""
+        column = (fmt.plan.targeting and fmt.plan.targeting.truth and fmt.plan.targeting.truth.type) or ""
         # The privacy floor may pool different types for each ranking.
         kinds = list(dict.fromkeys(part.type for it in mixed for part in it.type_mix or []))
         shares = []
         for it in mixed:
-            known = {part.type: voice.number(part, "share", form=numbers.rate) for part in it.type_mix or []}
-            shares.append([name_of(voice, it.ranking, it.arm), *(known.get(kind, "") for kind in kinds)])
-        types = [voice.level(column, kind) for kind in kinds]
+            known = {part.type: fmt.number(part, "share", form=numbers.rate) for part in it.type_mix or []}
+            shares.append([name_of(fmt, it.ranking, it.arm), *(known.get(kind, "") for kind in kinds)])
+        types = [fmt.level(column, kind) for kind in kinds]
         yield Table(joined([say("Who is truly in the top {}", top), drawing.DESCRIPTIVE]), ["Ranking", *types], shares)
 
 
-def _lines(voice: Voice, rankings: list[RankingReadout], top: Text) -> Iterator[Block]:
+def _lines(fmt: Formatter, rankings: list[RankingReadout], top: Text) -> Iterator[Block]:
     rows = []
     for it in rankings:
-        rows.append(Row(name_of(voice, it.ranking, it.arm), style="group"))
+        rows.append(Row(name_of(fmt, it.ranking, it.arm), style="group"))
         for line in it.lines[:MOST_LINES]:
-            label = joined([voice.level(line.column, line.level), Small(line.column)])
-            rows.append(drawing.row(voice, label, line.uplift))
+            label = joined([fmt.level(line.column, line.level), Small(line.column)])
+            rows.append(drawing.row(fmt, label, line.uplift))
     if rows:
         figures = [line.uplift for it in rankings for line in it.lines]
-        yield drawing.forest(voice, say("Within the top {}, by line", top), rows, figures)
+        yield drawing.forest(fmt, say("Within the top {}, by line", top), rows, figures)
 
 
-def _comparisons(voice: Voice, comparisons: list[Comparison]) -> Iterator[Block]:
+def _comparisons(fmt: Formatter, comparisons: list[Comparison]) -> Iterator[Block]:
     if not comparisons:
         return
-    names = [say("{} vs {}", name_of(voice, it.ranking, it.arm), it.other or "everyone") for it in comparisons]
-    rows = [drawing.row(voice, name, it.per_unit) for name, it in zip(names, comparisons, strict=True)]
+    names = [say("{} vs {}", name_of(fmt, it.ranking, it.arm), it.other or "everyone") for it in comparisons]
+    rows = [drawing.row(fmt, name, it.per_unit) for name, it in zip(names, comparisons, strict=True)]
     note = "Paired on the same holdout. “Everyone” is broad targeting."
-    yield drawing.forest(voice, "One audience against another", rows, [it.per_unit for it in comparisons], note)
+    yield drawing.forest(fmt, "One audience against another", rows, [it.per_unit for it in comparisons], note)
     totals = [
-        [name, *(voice.with_truth(figure) if figure else "" for figure in (it.total, it.qini))]
+        [name, *(fmt.with_truth(figure) if figure else "" for figure in (it.total, it.qini))]
         for name, it in zip(names, comparisons, strict=True)
     ]
     yield Table("", ["Comparison", "Summed over those targeted", "Difference in Qini"], totals).filled()
 
 
-def _qini(voice: Voice, held_out: list[Qini], out_of_fold: list[Qini]) -> Iterator[Block]:
-    y = drawing.shared_axis(voice, [it.curve for it in (*held_out, *out_of_fold)])
+def _qini(fmt: Formatter, held_out: list[Qini], out_of_fold: list[Qini]) -> Iterator[Block]:
+    y = drawing.shared_axis(fmt, [it.curve for it in (*held_out, *out_of_fold)])
 
     def panel(it: Qini, where: str) -> Block:
-        note = say("Qini {}. Area under the curve {}.", voice.with_truth(it.coefficient), voice.interval(it.auuc))
-        title = say("{}, {}", name_of(voice, it.ranking, it.arm), where)
-        return drawing.plot(voice, title, it.curve, y, TOP, TARGETED, note=note, chord=True)
+        note = say("Qini {}. Area under the curve {}.", fmt.with_truth(it.coefficient), fmt.interval(it.auuc))
+        title = say("{}, {}", name_of(fmt, it.ranking, it.arm), where)
+        return drawing.plot(fmt, title, it.curve, y, TOP, TARGETED, note=note, chord=True)
 
     curve = held_out[0].curve
     how = "The {} gained by going down each ranking, {}. A random order would follow the dashed line."
     hopeful = "Out-of-fold curves come from the rows that chose the model, so they flatter it." * bool(out_of_fold)
     yield Heading("Qini curves")
-    yield drawing.key(voice, curve, joined([say(how, curve.estimand.metric, curve.estimand.unit), hopeful]))
+    yield drawing.key(fmt, curve, joined([say(how, curve.estimand.metric, curve.estimand.unit), hopeful]))
     yield Panels([*(panel(it, "on the holdout") for it in held_out), *(panel(it, "out of fold") for it in out_of_fold)])
 
 
-def _by_k(voice: Voice, rankings: list[RankingReadout]) -> Block:
-    y, curve = drawing.shared_axis(voice, [it.by_k for it in rankings]), rankings[0].by_k
-    plots = [drawing.plot(voice, name_of(voice, it.ranking, it.arm), it.by_k, y, TOP, TARGETED) for it in rankings]
-    key = drawing.key(voice, curve, say("The effect on {} {}.", curve.estimand.metric, curve.estimand.unit))
-    return Fold(joined(["The effect at other depths of each ranking", voice.label(curve)]), [key, Panels(plots)])
+def _by_k(fmt: Formatter, rankings: list[RankingReadout]) -> Block:
+    y, curve = drawing.shared_axis(fmt, [it.by_k for it in rankings]), rankings[0].by_k
+    plots = [drawing.plot(fmt, name_of(fmt, it.ranking, it.arm), it.by_k, y, TOP, TARGETED) for it in rankings]
+    key = drawing.key(fmt, curve, say("The effect on {} {}.", curve.estimand.metric, curve.estimand.unit))
+    return Fold(joined(["The effect at other depths of each ranking", fmt.label(curve)]), [key, Panels(plots)])
 
 
-def _response(voice: Voice, rankings: list[RankingReadout]) -> Iterator[Block]:
-    found = [(name_of(voice, it.ranking, it.arm), it.response) for it in rankings if it.response]
+def _response(fmt: Formatter, rankings: list[RankingReadout]) -> Iterator[Block]:
+    found = [(name_of(fmt, it.ranking, it.arm), it.response) for it in rankings if it.response]
     if not found:
         return
     tenths = ["top", "second", "third", "fourth", "fifth", "sixth", "seventh", "eighth", "ninth", "bottom"]
-    rows = [
-        [capital(tenth), *(voice.interval(it.decile_lift[at]) for _, it in found)] for at, tenth in enumerate(tenths)
-    ]
+    rows = [[capital(tenth), *(fmt.interval(it.decile_lift[at]) for _, it in found)] for at, tenth in enumerate(tenths)]
     yield Heading(joined(["Predicting the outcome says nothing about cause", drawing.DESCRIPTIVE]))
     for name, it in found:
-        area = say("Its AUC is {}.", voice.interval(it.auc)) if it.auc else ""
-        lift = say("The lift in the top tenth by {} is {}.", name, voice.interval(it.decile_lift[0]))
+        area = say("Its AUC is {}.", fmt.interval(it.auc)) if it.auc else ""
+        lift = say("The lift in the top tenth by {} is {}.", name, fmt.interval(it.decile_lift[0]))
         yield Paragraph(joined([lift, area]))
     yield Fold("Each tenth’s mean outcome over the holdout’s", [Table("", ["Tenth", *(it for it, _ in found)], rows)])
 
 
-def _models(voice: Voice, selection: Selection) -> Iterator[Block]:
+def _models(fmt: Formatter, selection: Selection) -> Iterator[Block]:
     rows: list[list[Text]] = []
     for it in selection.tuning[: 4 * MOST_RANKINGS]:
-        settings = [say("{} = {}", key, voice.number(it, "chosen", key, form=str)) for key in it.chosen]
-        target = say("{} of {}", capital(it.target), voice.arm(it.arm) if it.arm else "all arms")
-        error = voice.number(it, "cv_error", form=numbers.PLAIN)
+        settings = [say("{} = {}", key, fmt.number(it, "chosen", key, form=str)) for key in it.chosen]
+        target = say("{} of {}", capital(it.target), fmt.arm(it.arm) if it.arm else "all arms")
+        error = fmt.number(it, "cv_error", form=numbers.PLAIN)
         rows.append([target, listed(it.used_by), it.learner.rpartition(":")[2], joined(settings, ", "), error])
     if rows:
         table = Table("", ["Predicts", "Used by", "Learner", "Chosen", "Squared error"], rows).filled()
-        title = say("Models, fitted on {} training {}", voice.number(selection, "units"), voice.units)
+        title = say("Models, fitted on {} training {}", fmt.number(selection, "units"), fmt.units)
         yield Fold(joined([title, Tag("optimistic")]), [table])

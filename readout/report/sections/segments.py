@@ -5,20 +5,20 @@ from dataclasses import replace
 from readout.report import story
 from readout.report.blocks import Block, Fold, Panels, Paragraph, Section
 from readout.report.charts import Intervals, Row
+from readout.report.formatting import Formatter
 from readout.report.phrases import Tag, Text, counted, joined, listed, say
 from readout.report.sections import drawing
-from readout.report.voice import Voice
 from readout.results.effects import Interaction
 
 MOST_LEVELS, MOST_SEGMENTS, MOST_OPEN_PANELS = 30, 300, 4
 
 
-def section(voice: Voice) -> Section | None:
-    if not (voice.shown.segments and (interactions := voice.shown.segments.interactions)):
+def section(fmt: Formatter) -> Section | None:
+    if not (fmt.shown.segments and (interactions := fmt.shown.segments.interactions)):
         return None
-    options = story.ranked(voice, voice.shown.decision) if voice.shown.decision else []
+    options = story.ranked(fmt, fmt.shown.decision) if fmt.shown.decision else []
     rank = {it.treatment: at for at, it in enumerate(options)}
-    metrics = voice.plan.segments.metrics if voice.plan.segments else []
+    metrics = fmt.plan.segments.metrics if fmt.plan.segments else []
     by_panel: dict[tuple[str, str], list[Interaction]] = {}
     drawn = 0
     for it in sorted(interactions, key=lambda it: (it.exploratory, not it.rejected, rank.get(it.treatment, len(rank)))):
@@ -29,8 +29,8 @@ def section(voice: Voice) -> Section | None:
     first = list(by_panel)[: MOST_OPEN_PANELS if len(by_panel) <= MOST_OPEN_PANELS else 2]
     opened, folded = list[Block](), list[Block]()
     for metric in metrics:
-        panels = [(metric, arm) for arm in voice.plan.design.treatments if (metric, arm) in by_panel]
-        charts = {panel: _chart(voice, *panel, by_panel[panel]) for panel in panels}
+        panels = [(metric, arm) for arm in fmt.plan.design.treatments if (metric, arm) in by_panel]
+        charts = {panel: _chart(fmt, *panel, by_panel[panel]) for panel in panels}
         reach = [limit for chart in charts.values() for row in chart.rows for limit in row.span or ()]
         reach = [min(reach, default=0), max(reach, default=0)]
         for panel, chart in charts.items():
@@ -44,16 +44,16 @@ def section(voice: Voice) -> Section | None:
         * bool(folded),
         *drawing.left_out(sum(len(it.segments) for it in interactions) - drawn, "segments", "estimates.csv"),
     ]
-    return Section("segments", "Segments", _finding(voice, interactions), blocks)
+    return Section("segments", "Segments", _finding(fmt, interactions), blocks)
 
 
-def _finding(voice: Voice, interactions: list[Interaction]) -> Text:
+def _finding(fmt: Formatter, interactions: list[Interaction]) -> Text:
     planned = [it for it in interactions if not it.exploratory]
     if not planned:
         return "These cuts are exploratory, and cannot reach the decision"
     several = len({it.metric for it in planned}) > 1
     if found := [
-        say("{} by {}", voice.arm(it.treatment), f"{it.dimension} on {it.metric}" if several else it.dimension)
+        say("{} by {}", fmt.arm(it.treatment), f"{it.dimension} on {it.metric}" if several else it.dimension)
         for it in planned
         if it.rejected
     ]:
@@ -63,13 +63,13 @@ def _finding(voice: Voice, interactions: list[Interaction]) -> Text:
     return "No planned segment is shown to respond differently"
 
 
-def _chart(voice: Voice, metric: str, arm: str, interactions: list[Interaction]) -> Intervals:
+def _chart(fmt: Formatter, metric: str, arm: str, interactions: list[Interaction]) -> Intervals:
     rows = []
     for it in interactions:
         marks = [Tag("exploratory") if it.exploratory else "", Tag("differs", "status") if it.rejected else ""]
-        rows.append(Row(joined([it.dimension, *marks]), voice.p_is(it) or "no test", style="group"))
+        rows.append(Row(joined([it.dimension, *marks]), fmt.p_is(it) or "no test", style="group"))
         rows += [
-            drawing.row(voice, voice.level(it.dimension, cell.level), cell.effect) for cell in it.segments[:MOST_LEVELS]
+            drawing.row(fmt, fmt.level(it.dimension, cell.level), cell.effect) for cell in it.segments[:MOST_LEVELS]
         ]
     figures = [cell.effect for it in interactions for cell in it.segments]
-    return drawing.forest(voice, say("{}: effect on {}", voice.arm(arm), metric), rows, figures)
+    return drawing.forest(fmt, say("{}: effect on {}", fmt.arm(arm), metric), rows, figures)

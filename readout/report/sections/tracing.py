@@ -7,9 +7,9 @@ from readout.record.ledger import LEDGER
 from readout.record.lock import LOCK
 from readout.record.manifest import MANIFEST
 from readout.report.blocks import Block, Facts, Fold, Paragraph, Section
+from readout.report.formatting import Formatter
 from readout.report.phrases import Tag, Text
 from readout.report.sources import Place
-from readout.report.voice import Voice
 from readout.results.estimates import Curve, Estimate
 from readout.results.sections import SECTION_TYPES
 
@@ -51,11 +51,11 @@ class Index(Block):
     """The commitment that checks any other number of each file."""
 
 
-def section(voice: Voice) -> Section | None:
+def section(fmt: Formatter) -> Section | None:
     """Built last, when the other sections have cited their figures."""
-    if not voice.run.contents.entries:
+    if not fmt.run.contents.entries:
         return None
-    audit = voice.run.audit.outcomes
+    audit = fmt.run.audit.outcomes
     sentences = {it.key: f"{it.sentence} ({it.status})" for it in audit}
     files = {file: sentences[key] for file, key in BY_FILE.items() if key in sentences}
 
@@ -71,7 +71,7 @@ def section(voice: Voice) -> Section | None:
             it.estimand.sentence if isinstance(it, Estimate | Curve) else LABELS["descriptive"],
             checked_by(place),
         )
-        for source, (it, place) in voice.sources.cited.items()
+        for source, (it, place) in fmt.sources.cited.items()
     ]
     how = (
         "Point at any number to see its file and field, or click it for its estimand and the commitment that checks "

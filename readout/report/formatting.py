@@ -16,7 +16,7 @@ from readout.results.estimates import Curve, Descriptive, Estimate, Figure, NotE
 UNLABELLED = ("primary", "secondary")
 
 
-class Voice:
+class Formatter:
     def __init__(self, run: Run, plan: Plan | None = None, sources: Sources | None = None) -> None:
         self.run, self.shown = run, run.shown
         self.plan = plan or run.contents.plan
@@ -26,9 +26,9 @@ class Voice:
         self.respelled: dict[tuple[str, str], str] = {}
         """By column and level, the display labels used so far."""
 
-    def under(self, plan: Plan) -> "Voice":
+    def under(self, plan: Plan) -> "Formatter":
         """For results that were recorded under an earlier plan."""
-        other = Voice(self.run, plan, self.sources)
+        other = Formatter(self.run, plan, self.sources)
         other.respelled = self.respelled
         return other
 
@@ -61,13 +61,13 @@ class Voice:
         return self.money if it and it.money else PLAIN
 
     def format_of(self, figure: Estimate | Descriptive | Curve) -> Format:
-        metric = figure.estimand.metric if isinstance(figure, Curve) else figure.metric
+        metric = self.plan.decision.metric if isinstance(figure, Curve) else figure.metric
         if figure.scale == "fraction" and figure.id.endswith(".first_stage"):
             return POINTS
         if figure.scale not in ("metric", "per-1000"):
             return {"money": self.money, "fraction": PERCENT}.get(figure.scale, PLAIN)
         form = self.metric_format(metric, difference=not isinstance(figure, Descriptive))
-        summed = not isinstance(figure, Descriptive) and figure.estimand.unit.startswith("in total")
+        summed = isinstance(figure, Estimate) and figure.is_total
         return form if form.cents or not (summed or figure.scale == "per-1000") else PLAIN
 
     def field(self, figure: Estimate | Descriptive, name: str, *, line: float = 0, signed: bool = False) -> Number:

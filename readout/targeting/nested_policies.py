@@ -1,4 +1,4 @@
-"""Every policy, sweep over k and sweep over cost as a ladder, and what a batch of the holdout adds to their sums."""
+"""Every policy, sweep over k and sweep over cost as nested policies, and the holdout's sums for each."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -14,15 +14,15 @@ from readout.stats.samples import Columns, Cuts, Sample
 from readout.targeting.observing import evidence_of
 from readout.targeting.rules import Applied, best_arm, score_column
 from readout.targeting.setting import Setting
-from readout.targeting.value import Ladder, tallies
+from readout.targeting.value import NestedPolicies, tallies
 
 ESTIMATORS: tuple[ValueEstimator, ...] = get_args(ValueEstimator)
 # "policy" or "cost" with a policy's name and 0; or "k" with a ranking's name and an arm.
-LadderKey = tuple[str, str, int]
+SweepKey = tuple[str, str, int]
 
 
 @dataclass(frozen=True)
-class Ladders:
+class Sweeps:
     setting: Setting
     policies: Mapping[str, Applied]
     by_k: Mapping[tuple[str, int], Cuts]
@@ -44,35 +44,35 @@ class Ladders:
         policies = {name: Applied.among(setting, rule, sample) for name, rule in rules.items()}
         return cls(setting, policies, {it: sample.cuts(score_column(*it), sizes) for it in swept}, by_cost, grid)
 
-    def of(self, units: Columns) -> Iterator[tuple[LadderKey, Ladder]]:
-        setting, rungs = self.setting, len(self.setting.targeting.sweep)
+    def of(self, units: Columns) -> Iterator[tuple[SweepKey, NestedPolicies]]:
+        setting, steps = self.setting, len(self.setting.targeting.sweep)
         for name, policy in self.policies.items():
-            yield ("policy", name, 0), Ladder(policy(units), ESTIMATORS)
+            yield ("policy", name, 0), NestedPolicies(policy(units), ESTIMATORS)
         for (name, arm), cuts in self.by_k.items():
             joins = cuts.passed(units[score_column(name, arm)], units["tie"])
-            actions = np.where(joins < rungs, arm, setting.control)
-            yield ("k", name, arm), Ladder(actions, [setting.targeting.value], joins, rungs)
+            actions = np.where(joins < steps, arm, setting.control)
+            yield ("k", name, arm), NestedPolicies(actions, [setting.targeting.value], joins, steps)
         for name, budget in self.by_cost.items():
             yield ("cost", name, 0), self._by_cost(self.policies[name], budget, units)
 
-    def _by_cost(self, policy: Applied, budget: Cuts | None, units: Columns) -> Ladder:
+    def _by_cost(self, policy: Applied, budget: Cuts | None, units: Columns) -> NestedPolicies:
         """From the highest cost down. Every arm costs the same, so a unit's best arm does not change with it."""
-        setting, rungs = self.setting, len(self.grid)
+        setting, steps = self.setting, len(self.grid)
         chosen, gain = best_arm(setting, policy.rule, units, setting.costs(0))
-        joins = rungs - np.searchsorted(self.grid, gain)
+        joins = steps - np.searchsorted(self.grid, gain)
         if budget:
             joins = np.maximum(joins, budget.passed(policy.score(units), units["tie"]))
-        return Ladder(np.where(joins < rungs, chosen, setting.control), [setting.targeting.value], joins, rungs)
+        return NestedPolicies(np.where(joins < steps, chosen, setting.control), [setting.targeting.value], joins, steps)
 
-    def tallies(self, units: Columns) -> Iterator[tuple[tuple[LadderKey | None, str], Tally]]:
+    def tallies(self, units: Columns) -> Iterator[tuple[tuple[SweepKey | None, str], Tally]]:
         yield from tallies(self.of(units), evidence_of(self.setting, units))
         # Two policies give every unit the same arm only if the units' hashes have the same sums by arm.
         marks = units["tie"].astype(np.float64)
         for name, policy in self.policies.items():
             yield (("policy", name, 0), "marks"), Tally(policy(units), len(self.setting.arms), marks)
-        for key, ladder in self.of(units) if "effect" in units else ():
-            rung = np.zeros_like(ladder.actions) if ladder.joins is None else ladder.joins
+        for key, nested in self.of(units) if "effect" in units else ():
+            step = np.zeros_like(nested.actions) if nested.joins is None else nested.joins
             yield (
                 (key, "truth"),
-                Tally(rung, ladder.rungs + 1, units["effect"] * (ladder.actions != self.setting.control)),
+                Tally(step, nested.steps + 1, units["effect"] * (nested.actions != self.setting.control)),
             )
