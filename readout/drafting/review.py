@@ -13,6 +13,7 @@ from readout.workflow.runner import Runner
 
 EMPTY = {"halt": "halts the study", "drop": "drops the unit from this metric", "zero": "counts as zero"}
 REPEATS = {"keep-first": "every row of an id but its first", "drop-all": "every row of an id that has several"}
+REGRESSIONS = {"lin": "Lin's regression", "additive": "the additive model (ANCOVA)"}
 SIGNS = {"sum": " + ", "product": " × ", "difference": " − ", "quotient": " / ", "cross": " by "}
 
 
@@ -99,7 +100,9 @@ def _metric(metric: Metric) -> str:
 def _hypotheses(plan: Plan) -> Iterator[str]:
     for name, it in plan.hypotheses.items():
         words = [it.method, "two-sided" if it.alternative == "two-sided" else f"one-sided ({it.alternative})"]
+        words += [REGRESSIONS[it.adjustment]] if it.regressed else []
         words += [f"adjusted for {', '.join(it.adjust)}"] if it.adjust else []
+        words += [f"with CUPED on {it.cuped} beside it"] if it.cuped else []
         words += [f"harm margin {it.harm_margin:g}"] if it.harm_margin is not None else []
         if it.family in plan.families:
             words.append(f"{plan.families[it.family].correction} within the {it.family} family")

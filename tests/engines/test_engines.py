@@ -121,6 +121,16 @@ received = "opened"
 """
 
 
+@pytest.mark.parametrize("design", [{"block": "area"}, {"block": "area", "cluster_errors": "store"}])
+def test_a_ratio_with_covariates_blocks_and_segments(engine, study_on, design):
+    plan = tomllib.loads(offers.PLAN)
+    plan["design"] |= design
+    plan["metrics"]["revenue"] = {"kind": "ratio", "numerator": "spend", "denominator": "orders"}
+    plan["hypotheses"]["H1"] |= {"adjust": "history", "bootstrap": True}
+    plan |= {"segments": {"metric": "revenue", "dimensions": ["region"]}, "bootstrap": {"resamples": 200}}
+    assert_same(*(study_on(it, plan, designs.trial()) for it in (engine, "duckdb")), "effects", "segments")
+
+
 def test_events_exclusions_adjustment_and_ids_of_text(engine, study_on, monkeypatch):
     rng = np.random.default_rng(0)
     rows = designs.trial(6_000).assign(start=pd.Timestamp("2026-03-01"), opened=lambda it: it.opened == 1)

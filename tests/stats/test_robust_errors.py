@@ -7,7 +7,7 @@ from statsmodels.regression.linear_model import OLS
 
 from fixtures.estimators import MEAN, estimated
 from fixtures.trials import Design, Trial
-from readout.analysis.adjustments import Cuped, Lin
+from readout.analysis.adjustments import UNADJUSTED, Cuped, Lin
 from simulations.designs import adjusted
 
 
@@ -47,6 +47,15 @@ def test_cr2_agrees_with_explicit_matrices(design):
     expected = cr2_by_matrices(y[0], x, design.cell, np.kron(np.bincount(block) / len(block), [-1, 1]))
     fit = difference(design, y)
     assert (fit.estimate, fit.se, fit.df) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(
+    "design", [Design([(3, 9), (5, 4), (12, 2)]), Design.of_clusters([1, 3, 9], [2, 2, 5, 7], 0.3, blocks=3)]
+)
+def test_the_closed_forms_are_the_regressions_with_no_covariates(design):
+    sample = design.sample(y=drawn(design))
+    closed, regressed = (estimated(sample, "welch", MEAN, it).fit[0] for it in (UNADJUSTED, Lin(())))
+    assert (regressed.estimate, regressed.se) == pytest.approx((closed.estimate, closed.se))
 
 
 def test_blocks_agree_with_hc2_on_the_saturated_model():
