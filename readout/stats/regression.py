@@ -95,6 +95,11 @@ class Regression:
         found += np.einsum("...bai,...baj->...aij", n[..., None] * gaps, gaps)
         squares = np.diagonal(found.sum(-3), axis1=-2, axis2=-1)
         varies = squares > NOISE * (n[..., None] * means * means).sum((-3, -2))
+        # A constant covariate, times the treatment, would pass for the treatment and leave a null direction of noise.
+        whole = self.blocks.pooled(-1).pooled(-1)
+        spreads = np.diagonal(whole.scatter, axis1=-2, axis2=-1)
+        constant = spreads <= NOISE * whole.n[..., None] * whole.offset**2
+        varies &= ~(constant[..., None, :] & self._placement.any(0)).any(-1)
         varies[..., self.terms :] = True
         return np.asarray(found * varies[..., None, :, None] * varies[..., None, None, :])
 
