@@ -1,6 +1,8 @@
 """Columns of the unit table that are made from a table of events."""
 
+import operator
 from datetime import datetime
+from functools import reduce
 from typing import Any
 
 import narwhals as nw
@@ -44,10 +46,12 @@ def with_events(units: Table, plan: Plan, name: str, log: Table) -> Frame:
         alias, counted = units.columns.add(column, "number"), _counted(log, rule, time)
         value = log.columns[rule.of] if rule.of else nw.lit(1.0, nw.Float64())
         bound = facts[log.columns.aliases[rule.of]] or 0 if rule.of else 1
-        high, low = folds(nw.when(counted).then(value), bound, facts["rows"])
+        # With two folds, 9.99 among a million events may total a hair less, and fail `at_least = 9.99`.
+        parts = folds(nw.when(counted).then(value), bound, facts["rows"], 3 if rule.of else 1)
+        parts_by_name = {f"{alias}_{at}": part for at, part in enumerate(parts)}
         blank = nw.when(counted & value.is_null()).then(1)
-        terms |= {f"{alias}_high": high, f"{alias}_low": low, f"{alias}_blank": blank}
-        total = (nw.col(f"{alias}_high") + nw.col(f"{alias}_low")).fill_null(0.0)
+        terms |= parts_by_name | {f"{alias}_blank": blank}
+        total = reduce(operator.add, map(nw.col, reversed(parts_by_name))).fill_null(0.0)
         total = (total > 0).cast(nw.Int32).cast(nw.Float64) if rule.take == "any" else total
         # An event with no amount leaves its unit's total unknown, which the metric's `missing` then governs.
         made.append(nw.when(nw.col(f"{alias}_blank").fill_null(0) == 0).then(total).alias(alias))

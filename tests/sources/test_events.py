@@ -43,6 +43,13 @@ def test_a_window_holds_its_start_and_not_its_end_and_no_events_is_zero(study_of
     assert totals(study) == {"control": 0, "offer": 110}
 
 
+def test_a_total_on_the_limit_of_a_condition_meets_it_beside_far_larger_amounts(study_of):
+    """A huge amount coarsens the grid on which totals are summed, as millions of events do."""
+    orders = [("007", "2026-03-02 12:00", 9.99), ("stranger", "2026-03-02 12:00", 1e18)]
+    more = 'derived.exact.when = { column = "spend", is = 9.99 }\nmetrics.revenue.column = "exact"\n'
+    assert totals(study_of(orders, more=more)) == {"control": 0, "offer": 1}
+
+
 def test_a_zone_is_honoured(study_of):
     orders = [("007", "2026-03-01T12:30:00+01:00", 1), ("007", "2026-03-01T08:00:00-05:00", 2)]
     assert totals(study_of(orders))["offer"] == 2
