@@ -12,6 +12,7 @@ import pytest
 from fixtures import designs, offers, public_data, servers, streaming
 from fixtures.project import Project
 from readout import commitments
+from readout.analysis.crosscheck import sources
 from readout.data import ranks
 from readout.errors import DataError
 from readout.plan.load import from_tables
@@ -146,6 +147,7 @@ def test_events_exclusions_adjustment_and_ids_of_text(engine, study_on, monkeypa
     # The other engine finds its cap as it would among millions of units.
     monkeypatch.setattr(ranks, "SAMPLE", 250)
     monkeypatch.setattr(ranks, "REACH", 3)
+    monkeypatch.setattr(sources, "MOST_UNITS", 3_000)
     assert_same(ours, embedded, "gates", "calibration", "effects")
     assert {it.run(ours).status for it in commitments.of_study(ours) if it.kind == "second"} == {"kept"}
 

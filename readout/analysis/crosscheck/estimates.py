@@ -14,7 +14,7 @@ from readout.analysis.crosscheck.neyman import Neyman
 from readout.analysis.crosscheck.regression import NearlyCollinearError, Regression
 from readout.analysis.crosscheck.sample import Sample
 from readout.analysis.crosscheck.variables import Array
-from readout.plan.inference import Hypothesis, Segments
+from readout.plan.inference import Adjustable, Segments
 from readout.plan.metrics import Metric
 from readout.plan.schema import Plan
 from readout.results.effects import Effect
@@ -34,8 +34,8 @@ class Estimates:
         self._incomplete = {name for name in units if units[name].hasnans}
         # Hypotheses on the same rows share these. Few are kept, since each is as large as the sample.
         self._outcomes, self._present = lru_cache(4)(self._new_outcomes), lru_cache(4)(self._new_present)
-        self._sample = lru_cache(32)(lambda dropped, *arms: self._new_sample(self._present(dropped), *arms))
-        self._estimator = lru_cache(4)(self._new_estimator)
+        self._sample = lru_cache(len(design.arms))(lambda empty, *arms: self._new_sample(self._present(empty), *arms))
+        self._estimator = lru_cache(3 * len(design.treatments))(self._new_estimator)
 
     def _new_outcomes(self, name: str) -> tuple[list[Array], tuple[str, ...]]:
         """A metric's variables, and the columns in which an empty cell leaves a unit out."""
@@ -52,14 +52,18 @@ class Estimates:
         pair = [design.arms.index(versus), design.arms.index(treatment)]
         return Sample.of(among, self._arm, pair, self._block, self._cluster, bool(design.block_allocation))
 
-    def _new_estimator(self, sample: Sample, adjust: tuple[str, ...] = (), additive: bool = False) -> Estimator:
+    def _new_estimator(self, sample: Sample, adjust: tuple[str, ...], additive: bool, cuped: str | None) -> Estimator:
         design = self._plan.design
         if adjust or additive or (design.block and design.cluster_errors):
-            return Regression(sample, self._terms(*adjust), additive)
+            more = [variables.mean_imputed(self._units, cuped)] if cuped and cuped not in adjust else []
+            return Regression(sample, self._terms(*adjust) + more, additive)
         return Neyman(sample)
 
-    def _adjusted(self, sample: Sample, it: Hypothesis, *more: str) -> Estimator:
-        return self._estimator(sample, (*it.adjust, *more), False)
+    def _plain(self, sample: Sample) -> Estimator:
+        return self._estimator(sample, (), False, None)
+
+    def _adjusted(self, sample: Sample, it: Adjustable, cuped: str | None = None) -> Estimator:
+        return self._estimator(sample, tuple(it.adjust), it.adjustment == "additive", cuped)
 
     def of_hypothesis(self, name: str, effect: Effect) -> Iterator[tuple[MaybeEstimate | None, Figures]]:
         """Each of the first computation's estimates with its figures again. `effect` gives only their methods."""
@@ -70,8 +74,8 @@ class Estimates:
         if not sample.complete.any():
             yield effect.main, {"estimate": np.nan}
             return
-        side, plain = SIDES[it.alternative] * metric.direction, self._estimator(sample, (), False)
-        adjusted = bool(it.adjust)
+        side, plain = SIDES[it.alternative] * metric.direction, self._plain(sample)
+        adjusted = it.regressed
         unadjusted = [(effect.unadjusted, outcomes)]
         unadjusted += [(effect.uncapped, variables.outcomes(self._units, metric))] if metric.capped else []
         unadjusted += [] if adjusted else [(effect.main, outcomes), (effect.simultaneous, outcomes)]
@@ -91,8 +95,9 @@ class Estimates:
                 yield effect.lift, {"estimate": lift.value} | ({} if adjusted else {"se": plain.fit(lift, outcomes).se})
             if it.received:
                 received = self._units[it.received].to_numpy(float)
-                yield effect.first_stage, standard_error(_difference(plain, [received]))
-                yield effect.cace, standard_error(_complier_effect(plain, outcomes, received))
+                estimator = plain if self._plan.defaults == "0.1" else estimator
+                yield effect.first_stage, standard_error(_difference(estimator, [received]))
+                yield effect.cace, standard_error(_complier_effect(estimator, outcomes, received))
             if it.cuped:
                 yield effect.cuped, standard_error(self._cuped(sample, it, outcomes, self._present(dropped)))
 
@@ -107,14 +112,18 @@ class Estimates:
             return sample, Fit(np.nan, np.nan, np.nan)
         if cuts.method == "hc3":
             return sample, inference.hc3(outcomes[0][sample.positions], sample.arm)
-        return sample, _difference(self._estimator(sample, (), False), outcomes)
+        with suppress(NearlyCollinearError):
+            if cuts.cuped:
+                return sample, self._cuped(sample, cuts, outcomes, among)
+            return sample, _difference(self._adjusted(sample, cuts), outcomes)
+        return sample, None
 
-    def _cuped(self, sample: Sample, it: Hypothesis, outcomes: list[Array], among: Array) -> Fit:
+    def _cuped(self, sample: Sample, it: Adjustable, outcomes: list[Array], among: Array) -> Fit:
         """CUPED (Deng et al. 2013), with each θ fitted on all arms of `among`; or one more term of a regression."""
         covariate = it.cuped or ""
-        if it.adjust:
+        if it.regressed:
             return _difference(self._adjusted(sample, it, covariate), outcomes)
-        x, estimator = variables.mean_imputed(self._units, covariate), self._estimator(sample, (), False)
+        x, estimator = variables.mean_imputed(self._units, covariate), self._plain(sample)
         *means, before = estimator.means([*outcomes, x])
         centred, moved = x[among] - x[among].mean(), []
         for mean, y in zip(means, outcomes, strict=True):

@@ -75,25 +75,31 @@ def hc3(outcome: Array, arm: Array) -> Fit:
 def equal_effects(levels: Sequence[Fit], method: str, shared_clusters: bool) -> float | None:
     """The p-value that all levels have one effect. None where the fits lack what the test needs."""
     effects, errors, dfs = np.array([(it.estimate, it.se, it.df) for it in levels]).T
-    q = len(levels) - 1
+    if method == "cr2" and any(it.scores is None for it in levels):
+        return None
     if shared_clusters:
-        scores = [it.scores for it in levels if it.scores is not None]
-        if len(scores) < len(levels):
-            return None
-        padded = np.array([np.pad(it, (0, max(map(len, scores)) - len(it))) for it in scores])
-        # Hotelling's approximation, on the harmonic mean of the levels' degrees of freedom.
-        eta = 1 / np.mean(1 / dfs)
-        return float(special.fdtrc(q, eta - q + 1, _wald(effects, padded @ padded.T) * (eta - q + 1) / (eta * q)))
+        return _hotelling(effects, dfs, [it.scores for it in levels])
     if method == "hc3":
-        return float(special.chdtrc(q, _wald(effects, np.diag(errors**2))))
+        return float(special.chdtrc(len(levels) - 1, _wald(effects, np.diag(errors**2))))
     skews = [it.skews for it in levels if it.skews is not None]
     return _welch_anova(effects, errors, dfs, np.array(skews)) if len(skews) == len(levels) else None
+
+
+def _hotelling(effects: Array, dfs: Array, scores: list[Any]) -> float | None:
+    """Wald's test with the covariance of the clusters' scores, on the harmonic mean of the levels' df."""
+    padded = np.array([np.pad(it, (0, max(map(len, scores)) - len(it))) for it in scores])
+    directions = padded / np.linalg.norm(padded, axis=1, keepdims=True)
+    # Fewer clusters than levels leave no test, and shared clusters that carry no weight leave two.
+    if not 1e-6 < np.linalg.eigvalsh(directions @ directions.T)[0] < 1 - 1e-9:
+        return None
+    q, eta = len(effects) - 1, 1 / np.mean(1 / dfs)
+    return float(special.fdtrc(q, eta - q + 1, _wald(effects, padded @ padded.T) * (eta - q + 1) / (eta * q)))
 
 
 def _wald(effects: Array, covariance: Array) -> float:
     contrasts = np.diff(np.eye(len(effects)), axis=0)
     gaps = contrasts @ effects
-    return float(gaps @ np.linalg.lstsq(contrasts @ covariance @ contrasts.T, gaps, rcond=0)[0])
+    return float(gaps @ np.linalg.solve(contrasts @ covariance @ contrasts.T, gaps))
 
 
 def _welch_anova(effects: Array, errors: Array, dfs: Array, skews: Array) -> float:

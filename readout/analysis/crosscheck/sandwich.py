@@ -48,24 +48,27 @@ class Sandwich:
             fitted = np.einsum("ij,ij->i", self._basis, loadings[cluster])
             return np.asarray(fitted + np.bincount(piece, vector)[piece] * self._indicator**2)
 
-        length = np.sqrt(np.bincount(cluster, start**2))
-        vectors, columns, result = [start / np.where(length > 0, length, np.inf)[cluster]], [], 0 * start
-        for step in range(1, MOST_STEPS):
-            following, column = hat(vectors[-1]), []
-            for vector in vectors:
-                column.append(np.bincount(cluster, following * vector))
-                following -= column[-1][cluster] * vector
-            columns.append(column)
-            projected = np.zeros((len(length), step, step))
-            for at, column in enumerate(columns):
-                projected[:, at, : at + 1] = np.transpose(column)
-            values, axes = np.linalg.eigh(projected)
+        def normalized(vector: Array, least: float) -> tuple[Array, Array]:
+            length = np.sqrt(np.bincount(cluster, vector**2))
+            return vector / np.where(length > least, length, np.inf)[cluster], length
+
+        first, length = normalized(start, 0)
+        vectors, tridiagonal, result = [first], np.zeros((len(length), 1, 1)), 0 * start
+        for _ in range(MOST_STEPS):
+            following = hat(vectors[-1])
+            tridiagonal[:, -1, -1] = np.bincount(cluster, following * vectors[-1])
+            values, axes = np.linalg.eigh(tridiagonal)
             parts = np.einsum("gij,gj->ig", axes, _inverse_root(1 - values) * axes[:, 0]) * length
             previous, result = result, (parts[:, cluster] * vectors).sum(0)
-            rest = np.sqrt(np.bincount(cluster, following**2))
-            if rest.max() < SINGULAR or np.abs(result - previous).max() < SINGULAR * np.abs(result).max():
+            # One pass leaves rounding noise along the earlier vectors, which a short remainder would magnify.
+            for vector in vectors * 2:
+                following -= np.bincount(cluster, following * vector)[cluster] * vector
+            following, rest = normalized(following, SINGULAR)
+            if not following.any() or np.abs(result - previous).max() < SINGULAR * np.abs(result).max():
                 break
-            vectors.append(following / np.where(rest < SINGULAR, np.inf, rest)[cluster])
+            vectors.append(following)
+            tridiagonal = np.pad(tridiagonal, ((0, 0), (0, 1), (0, 1)))
+            tridiagonal[:, -1, -2] = rest
         return result
 
     def _by_cluster(self, weights: Array) -> Any:

@@ -1,0 +1,152 @@
+"""A bug in how the first computation prepares its rows breaks the second, on a whole study and on a sample of one."""
+
+import tomllib
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from fixtures import designs
+from readout.analysis.crosscheck import sources
+from readout.data import assembly, events, variables
+from readout.data.columns import Columns
+from readout.data.units import Units
+
+TABLES = """
+data.assigned_at = "start"
+events.orders.path = "orders.csv"
+events.orders.time = "at"
+events.orders.complete_through = 2026-04-01
+events.orders.columns.sales = { take = "sum", of = "amount", days = 7, where = { column = "status", is = "paid" } }
+derived.net = { difference = ["spend", "refund"] }
+derived.tier = { cases = [{ label = "high", when = { column = "history", above = 100 } }], otherwise = "low" }
+exclusions = [
+    { name = "staff", when = { column = "store", at_most = 2 } },
+    { name = "repeats", repeats = "keep-first" },
+]
+segments = { metric = "revenue", dimensions = ["tier"] }
+
+[metrics]
+capped = { kind = "mean", column = "spend", cap = 32 }
+winsorized = { kind = "mean", column = "wait", cap_quantile = 0.9 }
+net = { kind = "mean", column = "net" }
+tips = { kind = "mean", column = "tip", missing = "zero" }
+sales = { kind = "mean", column = "sales" }
+
+[hypotheses]
+capped = { metric = "capped", treatment = "offer", family = "none" }
+winsorized = { metric = "winsorized", treatment = "offer", family = "none" }
+net = { metric = "net", treatment = "offer", family = "none" }
+tips = { metric = "tips", treatment = "offer", family = "none" }
+sales = { metric = "sales", treatment = "offer", family = "none" }
+adjusted = { metric = "revenue", treatment = "offer", family = "none", adjust = ["history", "region"] }
+cuped = { metric = "revenue", treatment = "offer", family = "none", cuped = "history" }
+"""
+EVERY = {"H1", "capped", "winsorized", "net", "tips", "sales", "adjusted", "cuped", "segments-second"}
+
+
+def shop():
+    rng, rows = np.random.default_rng(0), designs.trial(1_000)
+    rows = pd.concat([rows, rows.sample(200, random_state=0).assign(spend=lambda it: it.spend + 9)], ignore_index=True)
+    n = len(rows)
+    rows = rows.assign(
+        start=pd.Timestamp("2026-03-01") + pd.to_timedelta(rng.integers(0, 72, n), "h"),
+        refund=rng.exponential(2, n).round(2),
+        tip=np.where(rng.random(n) < 0.3, np.nan, rng.exponential(3, n).round(2)),
+        history=rows.history.mask(rng.random(n) < 0.1),
+    )
+    orders = pd.DataFrame(
+        {
+            "customer_id": rng.integers(1, 1_100, 3_000),
+            "at": pd.Timestamp("2026-02-28") + pd.to_timedelta(rng.integers(0, 12 * 24, 3_000), "h"),
+            "amount": rng.gamma(2, 10, 3_000).round(2),
+            "status": rng.choice(["paid", "void"], 3_000, p=[0.8, 0.2]),
+        }
+    )
+    return {"data": rows, "events.orders": orders}
+
+
+def changed_rule(**changes):
+    """Derived columns are made by a rule with these fields in place of its own, where it has them."""
+
+    def bug(derived, columns, rule):
+        return derived(columns, rule.model_copy(update={k: v for k, v in changes.items() if getattr(rule, k)}))
+
+    return Columns, "derived", bug
+
+
+# By name: the function to replace, a faulty one that is given the original, and the commitments that must break.
+BUGS = {
+    "a cap that is too low": (
+        variables, "cap_of", lambda cap_of, units, metric: metric.cap - 1 if metric.cap else cap_of(units, metric),
+        {"capped"},
+    ),
+    "a cap at the wrong quantile": (
+        variables, "quantile_cap", lambda cap, values, share: cap(values, share - 0.01), {"winsorized"},
+    ),
+    "a difference the wrong way round": (*changed_rule(difference=["refund", "spend"]), {"net"}),
+    "cases that lose their last label": (*changed_rule(otherwise=None), {"segments-second"}),
+    "missing outcomes dropped and not zeroed": (
+        Units, "variable", lambda variable, units, name, fill=None: variable(units, name, fill or None), {"tips"},
+    ),
+    "a missing covariate taken as zero": (
+        variables, "mean_filled", lambda _, units, name: units.variable(name, 0.0), {"cuped"},
+    ),
+    "a covariate without its indicator of being missing": (
+        variables, "terms", lambda terms, *given: [it for it in terms(*given) if it.level != "(missing)"], {"adjusted"},
+    ),
+    "an exclusion that misses its limit": (
+        Columns, "_compared",
+        lambda compared, it, name, test, limit: compared(it, name, test.replace("at_most", "below"), limit),
+        EVERY,
+    ),
+    "every repeated id dropped, and not its later rows": (
+        assembly.Tables, "_repeated", lambda repeated, it, columns, _: repeated(it, columns, "drop-all"), EVERY,
+    ),
+    "an event window that is an hour too long": (
+        events, "_days_after", lambda after, time, days: after(time, days + 1 / 24), {"sales"},
+    ),
+    "events counted whatever their status": (
+        events, "_counted",
+        lambda counted, log, rule, time: counted(log, rule.model_copy(update={"where": None}), time),
+        {"sales"},
+    ),
+}  # fmt: skip
+
+
+SAMPLED = ["a cap at the wrong quantile", "every repeated id dropped, and not its later rows"]
+
+
+@pytest.fixture
+def sampled(request, monkeypatch):
+    if request.param:
+        monkeypatch.setattr(sources, "MOST_UNITS", 600)
+    return request.param
+
+
+@pytest.mark.parametrize("sampled", [False, True], indirect=True)
+def test_with_no_bug_every_commitment_is_kept(base, crosschecked, sampled):
+    outcomes = crosschecked(base.variant(shop(), tomllib.loads(TABLES)))
+    assert {key.removeprefix("second:"): it.status for key, it in outcomes.items()} == dict.fromkeys(EVERY, "kept")
+    assert ("on a seeded sample" in (outcomes["second:H1"].note or "")) == sampled
+
+
+@pytest.mark.parametrize(
+    ("name", "sampled"), [*((it, False) for it in BUGS), *((it, True) for it in SAMPLED)], indirect=["sampled"]
+)
+def test_a_planted_bug_breaks_just_the_estimates_that_it_touches(base, crosschecked, sampled, monkeypatch, name):
+    owner, function, bug, touched = BUGS[name]
+    sound = getattr(owner, function)
+    monkeypatch.setattr(owner, function, lambda *given: bug(sound, *given))
+    outcomes = crosschecked(base.variant(shop(), tomllib.loads(TABLES)))
+    broken = {key.removeprefix("second:"): it.note for key, it in outcomes.items() if it.status == "broken"}
+    assert broken.keys() == touched
+    assert all("by the second" in note for note in broken.values())
+
+
+def test_many_events_make_the_sample_smaller(base, crosschecked, monkeypatch):
+    """A third of the 3,000 events fit the limit, and so about a third of the 925 or so units are taken."""
+    monkeypatch.setattr(sources, "MOST_ROWS", 1_000)
+    outcome = crosschecked(base.variant(shop(), tomllib.loads(TABLES)))["second:sales"]
+    assert outcome.status == "kept"
+    assert 250 < int(outcome.note.split()[-2]) < 370
