@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
-PYTEST = (sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", "-p", "readout.plugin")
-# As in the environment of `make readout`, which has none of the plugins that the tests use.
+PYTEST = (sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", "-p", "readout.plugin", "-p", "syrupy")
+# As in the environment of `make readout`, which has none of the plugins that only the tests use.
 os.environ["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
 # Every contender gets compiled imports, as it would on an analyst's machine.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)

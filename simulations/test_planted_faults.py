@@ -31,8 +31,19 @@ def test_a_pooled_variance_in_place_of_welchs_is_caught(monkeypatch):
 
 @pytest.mark.parametrize(("name", "method"), [("ratios", "skew-corrected"), ("covariates", "cuped welch")])
 def test_a_dropped_covariance_term_is_caught(monkeypatch, name, method):
-    sound = Moments.scatter.fget
-    monkeypatch.setattr(Moments, "scatter", property(lambda self: sound(self) * np.eye(len(self.origin))))
+    sound = Moments._power
+
+    def squares_alone(self, weights, degree):
+        """Each product of two variables is taken to be the product of their means."""
+        sums, coefficients = sound(self, weights, degree)
+        if degree == 2:
+            first, second = np.triu_indices(len(self.origin))
+            sums = np.where(
+                first == second, sums, self.n[..., None] * self.offset[..., first] * self.offset[..., second]
+            )
+        return sums, coefficients
+
+    monkeypatch.setattr(Moments, "_power", squares_alone)
     assert missed(name, method, "width")
 
 

@@ -90,7 +90,9 @@ def moments_by(
 def _lost_digits(group: Group, cells: Moments, rows: int) -> bool:
     """Whether a variable's usual size, by the median cell, is so far under its largest that the grid blurs it."""
     least = 2.0 ** ((FEWEST_BITS - FOLDS * _fold_bits(rows)) / order_of(len(group)))
-    variances = np.diagonal(cells.scatter, axis1=-2, axis2=-1) / np.maximum(cells.n, 1)[:, None]
+    if not group:
+        return False
+    variances = cells.squares / np.maximum(cells.n, 1)[:, None]
     for variable, squares in zip(group, (np.maximum(variances, 0) + cells.offset**2).T, strict=True):
         sizes = np.sort(squares[squares > 0])
         if len(sizes) and sizes[(len(sizes) - 1) // 2] < (least * variable.reach) ** 2:

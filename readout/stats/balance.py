@@ -14,7 +14,7 @@ PERMUTATIONS = 9_999
 
 def standardized_differences(arms: Moments, gap: Array) -> Array:
     """The gap in each variable over the root of the mean of the two arms' variances (Rosenbaum and Rubin 1985)."""
-    variances = divide(np.diagonal(arms.scatter, axis1=-2, axis2=-1), arms.n[..., None] - 1)
+    variances = divide(arms.squares, arms.n[..., None] - 1)
     return np.where(gap == 0, 0, divide(gap, np.sqrt(np.maximum(variances, 0).mean(-2))))
 
 

@@ -3,8 +3,8 @@
 import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache, reduce
-from itertools import combinations_with_replacement, product
+from functools import cache, cached_property, reduce
+from itertools import combinations_with_replacement, permutations, product
 from typing import Any
 
 import numpy as np
@@ -29,6 +29,15 @@ def _tensor_index(variables: int) -> Array:
     position = {monomial: at for at, monomial in enumerate(monomials(variables))}
     shape = (variables + 1,) * order_of(variables)
     return np.array([position[tuple(sorted(corner))] for corner in product(*map(range, shape))]).reshape(shape)
+
+
+@cache
+def _of_degree(variables: int, degree: int) -> tuple[slice, Array, Array]:
+    """Where the monomials of a degree lie, each one's variables, and its multinomial coefficient."""
+    found = {at: [it - 1 for it in monomial if it] for at, monomial in enumerate(monomials(variables))}
+    found = {at: factors for at, factors in found.items() if len(factors) == degree}
+    multiplicity = [len(set(permutations(factors))) for factors in found.values()]
+    return slice(min(found), max(found) + 1), np.array(list(found.values())), np.array(multiplicity)
 
 
 def divide(top: Any, bottom: Any) -> Array:
@@ -76,7 +85,7 @@ class Moments:
     def n(self) -> Array:
         return self.sums[..., 0]
 
-    @property
+    @cached_property
     def offset(self) -> Array:
         """Each variable's mean less its origin; zero in an empty cell."""
         return self.sums[..., 1 : len(self.origin) + 1] / np.maximum(self.n, 1)[..., None]
@@ -93,20 +102,31 @@ class Moments:
         offset = self.offset
         return np.asarray(raw - self.n[..., None, None] * offset[..., :, None] * offset[..., None, :])
 
+    @property
+    def squares(self) -> Array:
+        """By (..., variable), the diagonal of `scatter`."""
+        span, factors, _ = _of_degree(len(self.origin), 2)
+        raw = self.sums[..., span][..., factors[:, 0] == factors[:, 1]]
+        return np.asarray(raw - self.n[..., None] * self.offset * self.offset)
+
     def along(self, weights: Array) -> "Deviations":
         """The moments of one weighted sum of the variables."""
-        index = _tensor_index(len(self.origin))
-        pair = weights[..., :, None] * weights[..., None, :]
-        terms = self.scatter * pair
-        square = terms.sum((-1, -2))
-        raw = np.abs(self.sums[..., (index[0] if index.ndim == 3 else index)[1:, 1:]] * pair).sum((-1, -2))
+        mean = np.einsum("...i,...i->...", self.offset, weights)
+        sums, coefficients = self._power(weights, 2)
+        square = np.einsum("...k,...k->...", sums, coefficients) - self.n * mean * mean
         # What is left of an exact cancellation is rounding, and may be negative.
-        square = np.where(square > 1e-14 * raw, square, 0 * square)
-        mean = (self.offset * weights).sum(-1)
-        if index.ndim < 3:
+        square = np.where(
+            square > 1e-14 * np.einsum("...k,...k->...", np.abs(sums), np.abs(coefficients)), square, 0 * square
+        )
+        if order_of(len(self.origin)) < 3:
             return Deviations(self.n, mean, square, np.zeros_like(square))
-        cube = (self.sums[..., index[1:, 1:, 1:]] * pair[..., None] * weights[..., None, None, :]).sum((-1, -2, -3))
+        cube = np.einsum("...k,...k->...", *self._power(weights, 3))
         return Deviations(self.n, mean, square, cube - 3 * mean * square - self.n * mean * mean * mean)
+
+    def _power(self, weights: Array, degree: int) -> tuple[Array, Array]:
+        """The sums of the monomials of this degree, and their coefficients in that power of the weighted sum."""
+        span, factors, multiplicity = _of_degree(len(self.origin), degree)
+        return self.sums[..., span], weights[..., factors].prod(-1) * multiplicity
 
 
 @dataclass(frozen=True)

@@ -122,7 +122,7 @@ class Regression:
             common = np.column_stack([np.eye(q)[:, 0], self._placement[:, :q, m:].sum(0)])
             together = whitener(common.T @ scatter[..., :q, :q] @ common)
             shared = common @ solved(together, common.T @ scatter[..., :q, q:])
-            spreads = np.diagonal(self.blocks.pooled(-1).pooled(-1).scatter, axis1=-2, axis2=-1)[..., m:]
+            spreads = self.blocks.pooled(-1).pooled(-1).squares[..., m:]
             spreads = (spreads @ common[:, 1:].T)[..., None]
             null = product(whitener(product(null, spreads * transposed(null))), null)
             coefficients = coefficients + solved(null, spreads * (shared - coefficients))

@@ -125,7 +125,7 @@ def _fitted_exactly(regression: Regression, gradient: Array, products: Array) ->
     """Whether the residuals are nothing but rounding."""
     q, m = regression.terms, regression.outcomes
     left = np.diagonal(products.sum(-3), axis1=-2, axis2=-1)[..., q:]
-    whole = np.diagonal(regression.blocks.pooled(-1).pooled(-1).scatter, axis1=-2, axis2=-1)[..., :m]
+    whole = regression.blocks.pooled(-1).pooled(-1).squares[..., :m]
     return np.asarray(((left <= 1e-13 * whole) | ~gradient.any(-2)).all(-1))
 
 

@@ -125,9 +125,16 @@ def test_a_disk_that_fills_at_each_write_is_reported_and_the_next_run_completes(
     assert room > 25
 
 
-def test_a_write_that_the_system_refuses_turns_pytest_red_without_a_traceback(locked):
-    limit = "import resource\nresource.setrlimit(resource.RLIMIT_FSIZE, (900, 900))\n"
-    locked.write("limiting.py", limit)
+LIMIT = "resource.setrlimit(resource.RLIMIT_FSIZE, (900, 900))"
+LIMITS = {
+    "the working copy": LIMIT,
+    "the record": f"writing = Record.writing\nRecord.writing = lambda it: {LIMIT} or writing(it)",
+}
+
+
+@pytest.mark.parametrize("limit", LIMITS.values(), ids=LIMITS)
+def test_a_write_that_the_system_refuses_turns_pytest_red_without_a_traceback(locked, limit):
+    locked.write("limiting.py", f"import resource\nfrom readout.record.store import Record\n{limit}\n")
     ran = locked.run("python", "-B", "-m", "pytest", "-p", "limiting", "-p", "no:cacheprovider", "--record").failed()
     assert "Nothing was lost" in ran
     locked.pytest("--record").passed()

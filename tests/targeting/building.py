@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from readout.data.views import Rows
+from readout.plan.mistakes.targeting import mistakes
 from readout.plan.schema import Plan
 from readout.targeting import evaluate, select
 
@@ -56,7 +57,7 @@ def rows_of(plan, frame, truth=False):
 
 
 def selected(plan, frame, folder=Path()):
-    assert not list(plan.targeting.mistakes(plan))
+    assert not list(mistakes(plan, plan.targeting))
     return select(plan, folder, rows_of(plan, frame[~frame["holdout"]]))
 
 

@@ -1,6 +1,7 @@
 import pytest
 from pydantic import ValidationError
 
+from readout.plan.mistakes.targeting import mistakes
 from readout.plan.schema import Plan
 from tests.targeting.building import BY_SCORE, LINEAR, plan_of
 
@@ -12,7 +13,7 @@ def test_a_metric_and_features_are_enough():
     assert list(plan.targeting.rankings) == ["propensity", "random", "uplift"]
     assert list(plan.targeting.policies) == ["best-arm", "everyone-a", "everyone-b", "nothing", "top-a", "top-b"]
     assert plan.targeting.rankings["uplift"].settings["early_stopping"] is False
-    assert not list(plan.targeting.mistakes(plan))
+    assert not list(mistakes(plan, plan.targeting))
 
 
 def test_filling_a_filled_plan_changes_nothing():
@@ -56,7 +57,7 @@ def test_every_column_and_learner_is_declared():
 )
 def test_a_mistake_is_named_at_its_place(targeting, tables, place, words):
     plan = plan_of(X | targeting, **tables)
-    ((where, message),) = plan.targeting.mistakes(plan)
+    ((where, message),) = mistakes(plan, plan.targeting)
     assert ".".join(where[1:]) == place
     assert words in message
 

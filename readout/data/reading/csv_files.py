@@ -3,6 +3,7 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -21,6 +22,7 @@ from readout.data.reading.totals import FOOTER_ROWS, is_labelled_total, refuse_t
 from readout.data.reading.working_copy import MOST_ROWS_A_GROUP, private_file, scan_of
 from readout.errors import DataError
 from readout.plan.encoding import line_ends
+from readout.record.writing import plain_write_errors
 
 # A tie goes to the earlier one, since commas also turn up within numbers and titles.
 SEPARATORS = "\t;|,"
@@ -169,8 +171,8 @@ class CsvTable:
         kinds = zip(schema.names, self.request.wanted.values(), strict=True)
         shapes = {cell: set[str]() for cell, kind in kinds if kind != "time"}
         ends: list[bool] = []  # whether the first row and the last few are labelled as totals
-        with ParquetWriter(copy, schema, **_WRITING) as writer:
-            for batch in self._batches():
+        with plain_write_errors(copy.parent), ParquetWriter(copy, schema, **_WRITING) as writer:
+            for batch in _one_ahead(self._batches()):
                 wanted = batch.select(places).rename_columns(schema.names)
                 writer.write_table(wanted, row_group_size=MOST_ROWS_A_GROUP)
                 for cell, seen in shapes.items():
@@ -215,6 +217,15 @@ class CsvTable:
                     "separator. Delete the line if it is not data.",
                 )
         return self.request.unreadable("a text file", pa.ArrowInvalid())
+
+
+def _one_ahead(batches: Iterator[pa.Table]) -> Iterator[pa.Table]:
+    """Each batch is parsed on another thread while the one before it is written."""
+    with ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(next, batches, None)
+        while (batch := coming.result()) is not None:
+            coming = pool.submit(next, batches, None)
+            yield batch
 
 
 def _filled(column: pa.ChunkedArray) -> pa.ChunkedArray:
