@@ -24,6 +24,9 @@ def with_events(units: Table, plan: Plan, name: str, log: Table) -> Frame:
     facts = _facts(log, events, where)
     start = _start(units, plan.data.assigned_at, events)
     ids = units.frame.select(_unit_row="_row", _unit=units.columns[units.unit or ""], _start=start)
+    # Outside this process `_row` is the id's key, which an id's rows share until an exclusion removes all but one.
+    keys = ["_unit_row", "_start"] if plan.data.engine != "duckdb" and plan.exclusions else ["_unit_row"]
+    ids = ids.unique() if "_start" in keys else ids
     joined = log.frame.drop("_key").join(ids, left_on=log.columns.aliases[log.unit or ""], right_on="_unit")
     time = log.columns[events.time] if events.time and plan.data.assigned_at else None
     began = nw.col("_start")
@@ -55,8 +58,9 @@ def with_events(units: Table, plan: Plan, name: str, log: Table) -> Frame:
         total = (total > 0).cast(nw.Int32).cast(nw.Float64) if rule.take == "any" else total
         # An event with no amount leaves its unit's total unknown, which the metric's `missing` then governs.
         made.append(nw.when(nw.col(f"{alias}_blank").fill_null(0) == 0).then(total).alias(alias))
-    totals = joined.select("_unit_row", **terms).group_by("_unit_row").agg(nw.col(*terms).sum())
-    frame = units.frame.join(totals, left_on="_row", right_on="_unit_row", how="left").with_columns(*made)
+    totals = joined.select(*keys, **terms).group_by(*keys).agg(nw.col(*terms).sum())
+    frame = units.frame.with_columns(_unit_row=nw.col("_row"), _start=start).join(totals, on=keys, how="left")
+    frame = frame.with_columns(*made).drop("_unit_row", "_start")
     if days := max(rule.days or 0 for rule in events.columns.values()):
         through = _through(events, facts["last"])
         unfinished = (_days_after(start, days) > nw.lit(through)).fill_null(False) if through else nw.lit(True)

@@ -136,6 +136,9 @@ def test_events_exclusions_adjustment_and_ids_of_text(engine, study_on, monkeypa
     rng = np.random.default_rng(0)
     rows = designs.trial(6_000).assign(start=pd.Timestamp("2026-03-01"), opened=lambda it: it.opened == 1)
     rows["customer_id"] = "ü-" + rows.customer_id.clip(upper=5_999).astype(str)
+    # Second rows that the first exclusion removes, which must not add to their ids' events.
+    twins = rows[:200].assign(store=3, start=lambda it: it.start + pd.to_timedelta(it.index % 2, "D"))
+    rows = pd.concat([rows, twins], ignore_index=True)
     rows["history"] = rows.history.mask(rows.store == 7)
     orders = rows[["customer_id"]].sample(9_000, replace=True, random_state=0).reset_index(drop=True)
     orders["at"] = pd.Timestamp("2026-02-28") + pd.to_timedelta(rng.integers(0, 12 * 24, len(orders)), "h")
