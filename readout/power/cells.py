@@ -1,6 +1,6 @@
-"""A design as the cells that the estimators take: how many draws each has of each arm, at each look."""
+"""A design as the cells that the estimators take: how many draws each has of two arms, at each look."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -8,44 +8,48 @@ from readout.stats.designs import Design
 from readout.stats.moments import Array
 from readout.worlds.allocation import Allocation, apportioned
 
-# Past these, blocks are pooled and clusters are bundled: the degrees of freedom are then too many to matter.
+# Past these, blocks are merged and clusters are bundled: the degrees of freedom are then too many to matter.
 MOST_BLOCKS, LARGE_BLOCK, MOST_CLUSTERS = 100, 25, 100
 
 
 @dataclass(frozen=True)
 class Cells:
+    arms: list[int]
+    """Their positions among the plan's."""
+    design: Design
     draws: Array
     """By (look, cell, arm): the units or clusters that have come in by then."""
-    blocks: Array
-    """Each cell's block."""
-    clustered: bool
+    merged: bool
+    """Whether the blocks that share their assignment probabilities stand as one."""
+    strata: Array
+    """By look, how many blocks the study itself has."""
 
     @classmethod
-    def of(cls, allocation: Allocation, fractions: list[float]) -> "Cells":
-        design, counts = allocation.plan.design, allocation.counts(MOST_BLOCKS)
-        many = bool(design.cluster) and counts.sum(0).max() > MOST_CLUSTERS
+    def of(cls, allocation: Allocation, fractions: list[float], arms: list[int]) -> "Cells":
+        """`fractions` is the information fraction at each look."""
+        stated, counts = allocation.plan.design, allocation.counts(MOST_BLOCKS)
+        many = stated.cluster_errors or (stated.cluster and counts.sum(0).max() > MOST_CLUSTERS)
         if len(counts) > 1 and (len(counts) > MOST_BLOCKS or counts.min() >= LARGE_BLOCK or many):
             kind = np.unique(np.broadcast_to(allocation.probabilities(), counts.shape), axis=0, return_inverse=True)[1]
             counts = np.array([counts[kind == it].sum(0) for it in range(kind.max() + 1)])
-        blocks = np.arange(len(counts))
+        merged, sizes, counts = len(counts) < allocation.block_count, counts.sum(-1), counts[:, arms]
         # Where a cell is too small to split between looks, it comes in whole, in its turn.
-        turn = (blocks + 0.5) / len(counts)
-        if design.cluster:
+        turn, design = (np.arange(len(counts)) + 0.5) / len(counts), Design()
+        if stated.cluster:
             cells = [
-                (np.eye(counts.shape[1], dtype=np.int64)[arm] * size, block, (at + turn[block]) / parts)
+                (np.eye(2, dtype=np.int64)[arm] * size, block, (at + turn[block]) / parts)
                 for (block, arm), count in np.ndenumerate(counts)
                 if (parts := min(count, MOST_CLUSTERS))
                 for at, size in enumerate(apportioned(count, np.ones(parts)))
             ]
             counts, blocks, turn = map(np.array, zip(*cells, strict=True))
-        elif design.cluster_errors:
+            design, sizes = Design.of_clusters(blocks), sizes[np.unique(blocks)]
+        elif stated.cluster_errors:
             parts = min(allocation.clusters, MOST_CLUSTERS)
-            counts, blocks = apportioned(counts[0], np.ones(parts)).T, np.zeros(parts, int)
-            turn = (np.arange(parts) + 0.5) / parts
+            blocks, clusters = np.divmod(np.arange(len(counts) * parts), parts)
+            design = Design.of_clusters(blocks, clusters if len(counts) > 1 else None)
+            counts, turn = apportioned(counts, np.ones(parts)).swapaxes(1, 2).reshape(-1, 2), (clusters + 0.5) / parts
         draws = np.floor(np.array(fractions)[:, None, None] * counts + turn[:, None]).astype(np.int64)
-        return cls(draws, blocks, bool(design.error_groups))
-
-    def holding(self, pair: list[int]) -> tuple[Array, Design]:
-        """The cells that hold either arm, and their design."""
-        used = np.flatnonzero(self.draws[-1][:, pair].any(-1))
-        return used, Design.of_clusters(self.blocks[used]) if self.clustered else Design()
+        strata = allocation.block_count * np.array(fractions) ** bool(allocation.stated.block_size)
+        weighted = stated.block_allocation and len(stated.arms) > 2
+        return cls(arms, replace(design, sizes=sizes) if weighted else design, draws, merged, strata)

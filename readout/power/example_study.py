@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import TypeVar
 
+from readout.analysis.methods import RandomizationInference, method_named
 from readout.data.split import MOST_RESAMPLED_UNITS
 from readout.plan.schema import Plan
 from readout.plan.targeting import Model, Ranking, Targeting
@@ -23,7 +24,10 @@ Learner = TypeVar("Learner", bound=Model)
 def example_study(population: Population, planned: Allocation, folder: Path) -> tuple[Runner, list[str]]:
     """Its runner, and notes of where it departs from the plan."""
     plan, allocation, notes = population.plan, planned, []
-    slow = plan.targeting or any(it.bootstrap or it.method == "randomization" for it in plan.hypotheses.values())
+    slow = plan.targeting or any(
+        it.bootstrap or isinstance(method_named(it.method, plan), RandomizationInference)
+        for it in plan.hypotheses.values()
+    )
     most = MOST_UNITS_SLOWLY if slow or planned.block_count > MANY_BLOCKS else MOST_UNITS
     if planned.units > (most := min(most, round(MOST_CELLS // population.control.shape[1], -3))):
         allocation = planned.thinned(most)

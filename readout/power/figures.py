@@ -67,7 +67,7 @@ def _withheld(simulation: Simulation, name: str, no_effect: Inferences) -> bool:
     Not by one data set's calibration, since that can go either way near the pass mark.
     """
     plan, count = simulation.plan, simulation.stated.replications
-    if plan.hypotheses[name].method == "randomization":
+    if not simulation.methods[name].calibrated_on:
         return False
     misses = np.array([(no_effect.lower > 0).any(0).sum(), (no_effect.upper < 0).any(0).sum()])
     nominal = (1 - Question.of(plan, name, plan.alpha, tuple(simulation.fractions)).level) / 2
@@ -93,7 +93,7 @@ def _power(simulation: Simulation, name: str, false: Array, no_effect: Inference
         treatment=it.treatment,
         versus=it.versus,
         role=it.role,
-        baseline=simulation.pools(name)[1].level,
+        baseline=simulation.outcomes(name)[1].level,
         effect=simulation.effect(name),
         power=chance(simulation.succeeded(name, units)),
         false_positive=chance(false),
@@ -110,7 +110,7 @@ def _holdout(simulation: Simulation) -> Iterator[HoldoutPower]:
     plan = simulation.plan
     if not (targeting := plan.targeting):
         return
-    alone = {"family": "none", "adjust": [], "alternative": "two-sided"}
+    alone = {"family": "none", "adjust": [], "adjustment": "lin", "alternative": "two-sided"}
     hypotheses = {name: plan.hypotheses[name].model_copy(update=alone) for name in plan.deciding.values()}
     held = Simulation(plan.model_copy(update={"hypotheses": hypotheses}), simulation.population, simulation.allocation)
     for name, it in hypotheses.items():

@@ -1,18 +1,17 @@
-"""What one hypothesis reads of each unit in one arm, ready to be sampled."""
+"""One metric's potential outcomes under one arm, ready to be sampled."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from readout.analysis.planned import MOST_TERMS
-from readout.errors import PlanError, listed
 from readout.plan.metrics import Metric
 from readout.plan.rehearsal import Assumed
+from readout.power.covariates import Covariates, within_blocks
 from readout.power.sampling import Bundles, totals
 from readout.stats.moments import Array, Moments
+from readout.stats.whitening import solved, whitener
 from readout.worlds import constraints, distributions
 from readout.worlds.allocation import Allocation
 from readout.worlds.assumed_columns import support_of
@@ -27,20 +26,23 @@ class Outcomes:
     population: Population
     allocation: Allocation
     metric: Metric
+    covariates: Covariates
     values: Array
-    """By (unit, variable): the outcome, and then a denominator or the covariates' prediction. NaN is missing."""
+    """By (unit, column of the metric). NaN is missing."""
     origin: Array
+    whitening: Array
+    """Of the covariates, among the units that have an outcome."""
 
     @classmethod
     def by_arm(
-        cls, population: Population, allocation: Allocation, metric: Metric, terms: Array | None
+        cls, population: Population, allocation: Allocation, metric: Metric, covariates: Covariates
     ) -> dict[str, "Outcomes"]:
-        """Arms in which the metric is the same share one pool, and so the work of sampling it."""
+        """Arms in which the metric is the same share one object, and so the work of sampling it."""
         plan = population.plan
 
         def outcome(rows: pd.DataFrame) -> Array:
             columns = [constraints.column(plan, rows, name).to_numpy(float) for name in metric.columns]
-            values = np.column_stack(columns) if metric.denominator else columns[0][:, None]
+            values = np.column_stack(columns) if len(columns) > 1 else columns[0][:, None]
             return np.nan_to_num(values) if metric.missing == "zero" else values
 
         by_arm, cap = {arm: outcome(rows) for arm, rows in population.arms.items()}, metric.cap
@@ -50,20 +52,11 @@ class Outcomes:
         if cap is not None:
             by_arm = {arm: np.minimum(it, cap) for arm, it in by_arm.items()}
         control = by_arm[plan.design.control]
-        origin, prediction = np.clip(0, np.nanmin(control, 0), np.nanmax(control, 0)), None
-        if terms is not None:
-            present = ~np.isnan(control[:, 0])
-            centred = terms - terms[present].mean(0)
-            slopes = np.linalg.lstsq(centred[present], control[present, 0] - np.nanmean(control))[0]
-            origin, prediction = np.append(origin, 0), (centred * slopes).sum(-1)
-        alike: dict[bytes, Outcomes] = {}
-        pools = {}
-        for arm, values in by_arm.items():
-            if (key := values.tobytes()) not in alike:
-                both = values if prediction is None else np.column_stack([values, prediction])
-                alike[key] = cls(population, allocation, metric, both, origin)
-            pools[arm] = alike[key]
-        return pools
+        origin = np.clip(0, np.nanmin(control, 0), np.nanmax(control, 0))
+        terms = covariates.terms[~np.isnan(control).any(-1)]
+        whitening = whitener(terms.T @ terms - np.outer(terms.sum(0), terms.mean(0)))
+        made, alike = partial(cls, population, allocation, metric, covariates), dict[bytes, Outcomes]()
+        return {arm: alike.setdefault(it.tobytes(), made(it, origin, whitening)) for arm, it in by_arm.items()}
 
     @cached_property
     def present(self) -> Array:
@@ -72,10 +65,10 @@ class Outcomes:
     @cached_property
     def level(self) -> float:
         """The metric's true value."""
-        values = self.values[self.present]
-        if self.metric.quantile:
-            return float(np.quantile(values[:, 0], self.metric.quantile))
-        return float(values[:, 0].mean() / (values[:, 1].mean() if self.metric.denominator else 1))
+        values, kind = self.values[self.present], self.metric.definition
+        if kind.order_statistic:
+            return float(np.quantile(values, self.metric.quantile or 0))
+        return float(sum(kind.level(np.array([it.mean() for it in values.T]), np.zeros_like(self.origin))))
 
     def with_effect(self, effect: float) -> "Outcomes":
         """As another arm would be, if its metric were about this much higher."""
@@ -85,47 +78,51 @@ class Outcomes:
         scaled, change = it.lift is not None or bool(self.metric.denominator), effect
         if self.metric.denominator:
             change *= values[self.present, 1].mean()
-        elif self.metric.quantile and scaled and self.level:
+        elif self.metric.definition.order_statistic and scaled and self.level:
             change *= np.nanmean(first) / self.level
         priority, support = np.random.default_rng([plan.seed, 2]).random(len(first)), support_of(plan, name, it)
-        change = np.copysign(max(abs(change), support.whole / len(first)), change)
-        mean = np.nanmean(first) + change
+        mean = np.nanmean(first) + np.copysign(max(abs(change), support.whole / len(first)), change)
         values[:, 0] = distributions.with_mean(first, mean, support, priority, np.zeros(len(first)), scaled=scaled)
         return replace(self, values=values)
 
     @cached_property
-    def within_blocks(self) -> Array:
-        """The values less what their blocks explain, which a blocked estimate never sees."""
-        population, share = self.population, self.allocation.stated.between_blocks
-        if not share and population.blocks is None:
-            return self.values
-        mean = self.values[self.present].mean(0)
-        if share or population.blocks is None:
-            return np.asarray(mean + np.sqrt(1 - share) * (self.values - mean))
-        blocks = population.blocks
-        within = pd.DataFrame(self.values - mean).mask(np.broadcast_to(~self.present[:, None], self.values.shape))
-        assigned = np.arange(len(blocks)) if population.clusters is None else population.clusters
-        count = np.bincount(blocks[np.unique(assigned, return_index=True)[1]])[blocks, None]
-        # Deviations from a small block's own mean understate its spread.
-        left = (within - within.groupby(blocks).transform("mean")).to_numpy() * np.sqrt(
-            count / np.maximum(count - 1, 1)
-        )
-        return np.asarray(mean + np.where(count > 1, left, within))
+    def within(self) -> Array:
+        return within_blocks(self.population, self.allocation.stated, self.values)
 
     @cached_property
     def ascending(self) -> Array:
         return np.sort(self.values[self.present, 0])
 
     @cached_property
-    def bundles(self) -> Bundles:
-        """Of the sums of powers of a unit, or of a cluster where those are assigned."""
+    def slopes(self) -> Array:
+        """By (term, column of the metric): least squares within blocks, on the whole population."""
+        centred = np.where(self.present[:, None], self.within - self.within[self.present].mean(0), 0)
+        return solved(self.whitening, self.covariates.terms.T @ centred)
+
+    def less(self, slopes: Array) -> Bundles:
+        """Of the residuals at these slopes, which keep the outcomes' means."""
+        predicted = self.covariates.terms @ slopes
+        return self._bundled(self.within - predicted + predicted[self.present].mean(0), self.origin)
+
+    @cached_property
+    def residuals(self) -> Bundles:
+        """At this arm's own slopes. With no covariates they are the outcomes."""
+        return self.less(self.slopes) if self.covariates.terms.size else self._bundled(self.within, self.origin)
+
+    @cached_property
+    def with_covariates(self) -> Bundles:
+        terms = self.covariates.terms
+        return self._bundled(np.column_stack([self.within, terms]), np.pad(self.origin, (0, terms.shape[1])))
+
+    def _bundled(self, values: Array, origin: Array) -> Bundles:
+        """The sums of powers of a unit, or of a cluster where those are assigned."""
         allocation, plan = self.allocation, self.population.plan
         width = BUNDLES_A_REPLICATION * max(allocation.stated.replications, 2_000)
-        terms, real = partial(_powers, self.origin), self.population.clusters
-        units = Bundles(self.within_blocks, width, plan.seed, terms)
+        powers, real = partial(_powers, origin), self.population.clusters
+        units = Bundles(values, width, plan.seed, powers)
         if not plan.design.cluster:
             return units
-        sums = terms(self.within_blocks)
+        sums = powers(values)
         if real is not None and allocation.stated.icc is None:
             return Bundles(totals(sums, np.argsort(real, kind="stable"), np.bincount(real)), width, plan.seed)
         rng = np.random.default_rng([plan.seed, 3])
@@ -140,19 +137,3 @@ def _powers(origin: Array, values: Array) -> Array:
     sums = Moments.of_units(*values.T, origin=origin.tolist()).sums
     sums[np.isnan(values).any(-1)] = 0
     return sums
-
-
-def covariate_terms(population: Population, columns: list[str]) -> Array:
-    """By (unit, term). As in a study, levels and being missing get indicators, and a missing number is the mean."""
-    terms: list[Any] = []
-    for name in columns:
-        values = constraints.column(population.plan, population.control, name)
-        if values.dtype.kind == "f":
-            terms += [values.fillna(values.mean()), *([values.isna()] if values.hasnans else [])]
-        else:
-            codes, levels = pd.factorize(values, use_na_sentinel=False)
-            terms += [codes == level for level in range(1, min(len(levels), MOST_TERMS + 2))]
-    if len(terms) > MOST_TERMS:
-        expected, remedy = f"at most {MOST_TERMS} numeric columns and levels in all", "Adjust for fewer."
-        raise PlanError.at(f"the adjustment for {listed(columns)}", expected=expected, found="more", remedy=remedy)
-    return np.column_stack(terms or [np.zeros(len(population.control))]).astype(float)

@@ -1,134 +1,198 @@
-"""Many replications of one comparison at once, through the estimators that studies run."""
+"""Many simulated samples of one hypothesis's two arms, each put through `estimate`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from numpy.random import Generator
 
-from readout.analysis.adjustments import UNADJUSTED, Lin
+from readout.analysis.adjustments import REGRESSIONS, UNADJUSTED, Additive, Adjustment
 from readout.analysis.contrasts import Contrast
-from readout.analysis.estimate import Estimation, estimate
-from readout.analysis.methods import method_named
+from readout.analysis.estimate import estimate
+from readout.analysis.methods import Method, RandomizationInference
 from readout.analysis.metrics import Metric
-from readout.analysis.model import Model
 from readout.analysis.samples import ArraySample, Sample, SummarySample
 from readout.plan.inference import Hypothesis
-from readout.power.cells import Cells
+from readout.power.cells import LARGE_BLOCK, Cells
 from readout.power.outcomes import Outcomes
-from readout.power.sampling import FEW, KNOTS, OrderStatistics, picks
+from readout.power.sampling import FEW, KNOTS, Bundles, OrderStatistics, picks
 from readout.stats.designs import Design
 from readout.stats.fits import Fit, Studentized
-from readout.stats.moments import Array, Moments
-from readout.stats.quantiles import Ordered, Quantiles
-from readout.stats.randomization import Randomization
+from readout.stats.moments import Array, Moments, divide
+from readout.stats.quantiles import Ordered
 
-MOST_TERMS_ON_ROWS, MOST_RANDOMIZED, ASSIGNMENTS = 8, 100, 1_000
+MOST_RANDOMIZED, ASSIGNMENTS = 100, 1_000
+# A regression is fitted in every replication up to these. Its time and memory go as cells × (terms + 1)².
+MOST_TERMS, MOST_CLUSTERS, MOST_WORK = 8, 60, 650
+
+
+@dataclass(frozen=True)
+class RankSample(SummarySample):
+    arms: Sequence[Ordered]
+
+    def ordered(self, metric: Metric, arm: int) -> Ordered:
+        return self.arms[arm]
 
 
 @dataclass(frozen=True)
 class Replications:
-    it: Hypothesis
-    pools: tuple[Outcomes, Outcomes]
-    """The treatment's, and that of the arm that it is compared with."""
-    terms: Array | None
+    """A sample's variables are numbered: the metric's columns, and then the covariates' terms."""
+
+    hypothesis: Hypothesis
+    method: Method
+    arms: tuple[Outcomes, Outcomes]
+    """The treatment's outcomes, and those of the arm that it is compared with."""
     cells: Cells
+    """Of those two arms."""
     count: int
     chunk: int
 
-    @property
-    def _pair(self) -> list[int]:
-        return [self.pools[0].population.plan.design.arms.index(arm) for arm in (self.it.treatment, self.it.versus)]
-
     def fits(self) -> Iterator[Fit]:
         """One for each look."""
-        sizes = self.cells.draws[-1].sum(0)[self._pair]
-        if self.it.method == "order-statistic":
-            return self._quantiles()
-        if self.it.method == "randomization" and sizes.sum() <= MOST_RANDOMIZED:
-            return self._randomized()
-        if self.terms is not None and sizes.max() <= FEW and self.terms.shape[1] <= MOST_TERMS_ON_ROWS:
-            return self._lin_on_rows(self.terms)
-        return self._from_moments()
-
-    def _steps(self, arm: int) -> Iterator[tuple[Array, Generator]]:
-        """What each look adds to each cell. Every metric gets the same random numbers, and so the same units."""
-        for look, added in enumerate(np.diff(self.cells.draws[..., arm], axis=0, prepend=0)):
-            yield added, np.random.default_rng([self.pools[0].population.plan.seed, 6, arm, look, self.chunk])
-
-    def _estimated(self, sample: Sample, terms: int = 0) -> Estimation:
-        """The sample's variables are numbered: the metric's, and then the covariates."""
-        stated, name = self.pools[0].metric, "skew-corrected" if self.it.method == "randomization" else self.it.method
-        outcomes = len(stated.columns)
-        adjustment = Lin(tuple(range(outcomes, outcomes + terms))) if terms else UNADJUSTED
-        method = method_named(name, self.pools[0].population.plan)
-        return estimate(sample, Metric(stated.definition, tuple(range(outcomes))), Contrast(), adjustment, method)
-
-    def _from_moments(self) -> Iterator[Fit]:
-        (used, design), sums = self.cells.holding(self._pair), np.zeros(1)
-        for steps in zip(*map(self._steps, self._pair), strict=True):
-            added = [
-                pool.bundles.sums(n[used], self.count, rng) for pool, (n, rng) in zip(self.pools, steps, strict=True)
-            ]
-            sums = sums + np.stack(added, -2)
-            sample = SummarySample(design, Moments(sums, self.pools[0].origin))
-            yield (
-                self._estimated(sample).fit
-                if self.terms is None
-                else self._lin_on_prediction(sample, self.terms.shape[1])
+        stated, cells, method = self.arms[0].metric, self.cells, self.method
+        outcomes, on_rows, adjustment = len(stated.columns), False, UNADJUSTED
+        metric = Metric(stated.definition, tuple(range(outcomes)), stated.quantile or 0.5)
+        if isinstance(method, RandomizationInference):
+            on_rows = cells.draws[-1].sum() <= MOST_RANDOMIZED
+            method = replace(method, resamples=min(method.resamples, ASSIGNMENTS)) if on_rows else method.t_based
+        if self._fitted is not None:
+            on_rows, adjustment = (
+                not cells.design.clustered,
+                self._model(tuple(range(outcomes, outcomes + self._fitted))),
             )
+        samples = self._of_ranks if metric.kind.order_statistic else self._of_rows if on_rows else self._of_moments
+        for look, sample in enumerate(samples()):
+            fit = estimate(sample, metric, Contrast(), adjustment, method).fit
+            yield self._widened(fit, look) if isinstance(fit, Studentized) else fit
 
-    def _lin_on_prediction(self, sample: SummarySample, terms: int) -> Studentized:
-        """In a large sample, many covariates adjust as their best prediction does, but for noise in their slopes."""
-        model = Model(sample, Metric(self.pools[0].metric.definition, (0,)), Contrast(), Lin((1,)))
-        fit, size = model.delta_method(model.metric.effect), sample.cells.n.sum(-2).min(-1)
-        free = np.where(size > terms + 2, size - terms - 2, np.nan)
-        return self._widened(fit if self.it.method == "skew-corrected" else fit.plain(), (size - 3) / free, terms)
+    @property
+    def _model(self) -> type[Adjustment]:
+        return REGRESSIONS[self.hypothesis.adjustment]
 
-    def _widened(self, fit: Studentized, by: Array | float, terms: int) -> Studentized:
-        """Covariates also fit an earlier file of few units better than they will fit new ones."""
-        distinct, truth = self.pools[0].population.distinct, self.pools[0].level - self.pools[1].level
-        factor = np.sqrt(by * distinct / max(distinct - terms, 1))
-        return replace(fit, estimate=truth + (fit.estimate - truth) * factor, se=fit.se * factor)
+    @cached_property
+    def _fitted(self) -> int | None:
+        """How many covariates' slopes each replication estimates: all or none. None where it runs no regression.
 
-    def _rows(self, pool: Outcomes, arm: int) -> Iterator[Array]:
-        """By (replication, unit), the positions in the pool of the units so far that have a value."""
-        present, so_far = np.flatnonzero(pool.present), np.zeros((self.count, 0), int)
-        for added, rng in self._steps(arm):
-            count = round(added.sum() * pool.present.mean())
-            so_far = np.concatenate([so_far, present[picks(rng, len(present), self.count, count)]], -1)
-            yield so_far
+        Any others are taken at the population's values, and `_widened` allows for having to estimate them.
+        """
+        cells, terms, clustered = self.cells, self.arms[0].covariates.terms.shape[1], self.cells.design.clustered
+        count = cells.draws.shape[1]
+        few = count <= MOST_CLUSTERS if clustered else cells.draws[-1].sum(0).max() <= FEW
+        if not (self.hypothesis.regressed and few) or cells.merged:
+            return None
+        # A cluster made for an ICC has the right mean, but too few distinct units to tell slopes by.
+        if terms <= MOST_TERMS and count * (terms + 1) ** 2 <= MOST_WORK and self.arms[0].allocation.stated.icc is None:
+            return terms
+        return 0 if clustered and cells.strata[-1] > 1 else None
 
-    def _lin_on_rows(self, terms: Array) -> Iterator[Fit]:
-        for rows in zip(*map(self._rows, self.pools, self._pair), strict=True):
-            outcome = np.concatenate([pool.values[at, 0] for pool, at in zip(self.pools, rows, strict=True)], -1)
-            columns = dict(enumerate([outcome, *terms.T[:, np.concatenate(rows, -1)]]))
-            arm = np.repeat([0, 1], [at.shape[-1] for at in rows])
-            fit = self._estimated(ArraySample(Design(), np.zeros_like(arm), arm, columns), terms.shape[1]).fit
-            assert isinstance(fit, Studentized)
-            yield self._widened(fit, 1.0, terms.shape[1])
+    def _steps(self, side: int) -> Iterator[tuple[Array, Generator]]:
+        """What each look adds to each cell. Every metric gets the same random numbers, and so the same units."""
+        seed, arm = self.arms[0].population.plan.seed, self.cells.arms[side]
+        for look, added in enumerate(np.diff(self.cells.draws[..., side], axis=0, prepend=0)):
+            yield added, np.random.default_rng([seed, 6, arm, look, self.chunk])
 
-    def _randomized(self) -> Iterator[Fit]:
-        plan, outcomes, blocks = self.pools[0].population.plan, [], []
-        for pool, arm in zip(self.pools, self._pair, strict=True):
-            rows, block = next(self._rows(pool, arm)), np.repeat(self.cells.blocks, self.cells.draws[-1, :, arm])
-            outcomes.append(pool.within_blocks[rows, 0])
-            blocks.append(block[np.linspace(0, len(block) - 1, rows.shape[1]).round().astype(int)])
-        treated = np.repeat([True, False], [len(it) for it in blocks])
-        resamples = min(plan.bootstrap.resamples, ASSIGNMENTS)
-        yield Randomization.of(np.concatenate(outcomes, -1), treated, np.concatenate(blocks), resamples, plan.seed)
+    @cached_property
+    def _bundles(self) -> list[Bundles]:
+        if self._fitted:
+            return [it.with_covariates for it in self.arms]
+        if self._model is Additive and self.hypothesis.adjust and self.arms[0] is not self.arms[1]:
+            common = np.average([it.slopes for it in self.arms], 0, self.cells.draws[-1].sum(0))
+            return [it.less(common) for it in self.arms]
+        return [it.residuals for it in self.arms]
 
-    def _quantiles(self) -> Iterator[Fit]:
-        for arms in zip(*map(self._ordered, self.pools, self._pair), strict=True):
-            yield Quantiles(arms, self.pools[0].metric.quantile or 0)
+    def _weighted(self, design: Design, cells: Moments) -> Design:
+        return design.by_precision(cells) if self._model is Additive else design
 
-    def _ordered(self, pool: Outcomes, arm: int) -> Iterator[Ordered]:
-        share = pool.metric.quantile or 0
-        sizes = np.maximum(np.rint(self.cells.draws[..., arm].sum(-1) * pool.present.mean()).astype(int), 1)
+    def _of_moments(self) -> Iterator[Sample]:
+        origin = np.pad(self.arms[0].origin, (0, self._fitted or 0))
+        sums = np.zeros(1)
+        for steps in zip(self._steps(0), self._steps(1), strict=True):
+            added = [it.sums(n, self.count, rng) for it, (n, rng) in zip(self._bundles, steps, strict=True)]
+            cells = Moments(sums := sums + np.stack(added, -2), origin)
+            yield SummarySample(self._weighted(self.cells.design, cells), cells)
+
+    def _widened(self, fit: Studentized, look: int) -> Studentized:
+        """With the variance that the samples leave out: of overfitting, estimated slopes and merged small blocks."""
+        factor = self.arms[0].covariates.overfit * self._cost_of_small_blocks
+        if self.hypothesis.regressed and not self._fitted:
+            if self._fitted is None and not self.cells.design.clustered:
+                # A regression's HC2 counts its degrees of freedom by arm, and not by block.
+                fit = replace(fit, df=np.maximum(fit.df, self.cells.draws[look].sum(0).min() - self.cells.strata[look]))
+            noise, bias, kept = self._cost_of_slopes(look)
+            factor, fit = factor * noise, replace(fit, se=fit.se * np.sqrt(bias), df=fit.df * kept)
+        truth, scale = self.arms[0].level - self.arms[1].level, np.sqrt(factor)
+        return fit if factor == 1 else replace(fit, estimate=truth + (fit.estimate - truth) * scale, se=fit.se * scale)
+
+    def _cost_of_slopes(self, look: int) -> tuple[float, float, float]:
+        """What estimating p slopes multiplies: the variance, the bias of its estimate, and the degrees of freedom.
+
+        With normal covariates and f degrees of freedom within groups, the first is 1 + p / (f − p − 1), from the mean
+        of an inverse Wishart matrix. Lin's model has it in each arm, with p times the other arm's share of the units.
+        """
+        control, blocks, draws = self.arms[1], self.cells.strata[look], np.maximum(self.cells.draws[look].sum(0), 1)
+        if not (p := control.covariates.terms.shape[1]):
+            return 1, 1, 1
+        present = 1 if control.population.plan.design.cluster else control.present.mean()
+        n, slopes = draws * present * control.covariates.per_draw, p if self._model is Additive else 2 * p
+        if self._model is Additive or draws.min() < 2 * blocks:
+            free, spent, gaps = n.sum() - blocks - 1, slopes, p
+        else:
+            free, spent, gaps = n - blocks, p, p * (1 - n / n.sum())
+        left = np.where(free > spent + 1, free - spent, np.nan)
+        bias = 1 / (1 + slopes * control.covariates.absorbed / max(draws.sum() - blocks - 1, 1))
+        return ((1 + gaps / (left - 1)) / n).sum() / (1 / n).sum(), bias, np.mean(left / free)
+
+    @cached_property
+    def _cost_of_small_blocks(self) -> float:
+        """The stratified variance over the pooled one, where missing outcomes or unequal clusters unbalance blocks."""
+        stated, design = self.arms[0].allocation.stated, self.arms[0].population.plan.design
+        uneven = stated.cluster_size_cv if design.cluster else not self.arms[1].present.all()
+        if not (self.cells.merged and uneven and 0 < (stated.block_size or 0) < LARGE_BLOCK):
+            return 1.0
+        each, rng = np.rint(self.cells.draws[-1].sum(0) / self.cells.strata[-1]), np.random.default_rng(0)
+        sizes = [
+            it.sums(np.ones(int(k) or 1, int), 5_000, rng)[..., 0] for it, k in zip(self._bundles, each, strict=True)
+        ]
+        n = np.column_stack([it.sum(-1) for it in sizes])
+        variances = np.column_stack([(it + (stated.icc or 0) * it * (it - 1)).sum(-1) for it in sizes])
+        blocks = Moments(n[..., None], np.zeros(0))
+        weights = self._weighted(Design(), blocks).block_weights(blocks)
+        return float(np.nansum(divide(weights[:, None], n) ** 2 * variances) / (variances.sum(0) / n.sum(0) ** 2).sum())
+
+    def _units(self, side: int) -> Iterator[tuple[Array, Array]]:
+        """The units so far that have an outcome: their places in the population by (replication, unit), and cells."""
+        present, places, cells = np.flatnonzero(self.arms[side].present), np.zeros((self.count, 0), int), []
+        for added, rng in self._steps(side):
+            count = round(added.sum() * self.arms[side].present.mean())
+            places = np.concatenate([places, present[picks(rng, len(present), self.count, count)]], -1)
+            # Multiples of an irrational spread the missing units evenly, and independently in the two arms.
+            kept = np.sort(np.argsort(np.arange(added.sum()) * np.sqrt(2 + side) % 1)[:count])
+            cells.append(np.repeat(np.arange(len(added)), added)[kept])
+            yield places, np.concatenate(cells)
+
+    def _of_rows(self) -> Iterator[Sample]:
+        for units in zip(self._units(0), self._units(1), strict=True):
+            places, cells = zip(*units, strict=True)
+            outcomes = np.concatenate([it.within.T[:, at] for it, at in zip(self.arms, places, strict=True)], -1)
+            terms = self.arms[0].covariates.terms.T[:, np.concatenate(places, -1)]
+            arm, cell = np.repeat([0, 1], list(map(len, cells))), np.concatenate(cells)
+            sizes = self.cells.design.sizes
+            design = Design(sizes=None if sizes is None else sizes[: cell.max() + 1])
+            yield ArraySample(design, cell, arm, dict(enumerate([*outcomes, *terms])))
+
+    def _of_ranks(self) -> Iterator[Sample]:
+        for arms in zip(self._ordered(0), self._ordered(1), strict=True):
+            counts = np.array([[[it.shape[-1]] for it in arms]])
+            yield RankSample(Design(), Moments(counts, np.zeros(0)), arms)
+
+    def _ordered(self, side: int) -> Iterator[Ordered]:
+        outcomes = self.arms[side]
+        sizes = np.maximum(np.rint(self.cells.draws[..., side].sum(-1) * outcomes.present.mean()).astype(int), 1)
         if sizes[-1] <= FEW and sizes[0] > 1:
-            yield from (np.sort(pool.values[rows, 0], -1) for rows in self._rows(pool, arm))
+            yield from (np.sort(outcomes.values[places, 0], -1) for places, _ in self._units(side))
             return
-        walk = np.zeros((self.count, KNOTS + 2))
-        for size, added, (_, rng) in zip(sizes, np.diff(sizes, prepend=0), self._steps(arm), strict=True):
+        walk, quantile = np.zeros((self.count, KNOTS + 2)), outcomes.metric.quantile or 0
+        for size, added, (_, rng) in zip(sizes, np.diff(sizes, prepend=0), self._steps(side), strict=True):
             walk = walk + np.sqrt(added) * rng.normal(size=walk.shape)
-            yield OrderStatistics.of(pool.ascending, int(size), share, int(sizes[0]), walk / np.sqrt(size))
+            yield OrderStatistics.of(outcomes.ascending, int(size), quantile, int(sizes[0]), walk / np.sqrt(size))

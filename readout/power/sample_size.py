@@ -80,7 +80,7 @@ class Search:
         simulation, name = self.simulation, self.name
         if self.it.harm_margin is not None:
             return self._tightest_margin()
-        other = simulation.pools(name)[1]
+        other = simulation.outcomes(name)[1]
         sign = simulation.side(name) or int(np.sign(simulation.effect(name))) or self.direction
 
         def attempt(size: float) -> tuple[float, float]:

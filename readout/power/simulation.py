@@ -6,10 +6,13 @@ from functools import cache, lru_cache
 import numpy as np
 
 from readout.analysis import rules
+from readout.analysis.contrasts import Contrast
+from readout.analysis.methods import method_named
 from readout.analysis.questions import Question
 from readout.plan.schema import Plan
 from readout.power.cells import Cells
-from readout.power.outcomes import Outcomes, covariate_terms
+from readout.power.covariates import Covariates
+from readout.power.outcomes import Outcomes
 from readout.power.replications import Replications
 from readout.stats.fits import Fit, p_value
 from readout.stats.moments import Array
@@ -45,16 +48,17 @@ class Simulation:
         families = {} if plan.looks else {family: tuple(plan.family(family)) for family in plan.families}
         self.family_of = {name: families.get(it.family) or (name,) for name, it in plan.hypotheses.items()}
         self.families = sorted(dict.fromkeys(self.family_of.values()), key=lambda names: self._read_by(names[0]))
-        self._terms = cache(lambda columns: covariate_terms(population, list(columns)) if columns else None)
+        self.methods = {name: method_named(it.method, plan) for name, it in plan.hypotheses.items()}
+        # Made at once, so that too many terms are refused before anything runs.
+        adjusted = dict.fromkeys(tuple(it.adjust) for it in plan.hypotheses.values())
+        self._covariates = {columns: Covariates.of(population, allocation, columns) for columns in adjusted}
         self._family_size = cache(lambda name: rules.family_size(plan, name))
-        self._cells = lru_cache(8)(lambda units: Cells.of(self._at(units), self.fractions))
-        self._pools = lru_cache(max(len(set(map(self._read_by, it))) for it in self.families))(self._make_pools)
+        self._cells = lru_cache(256)(lambda units, *arms: Cells.of(self._at(units), self.fractions, list(arms)))
+        self._outcomes = lru_cache(max(len(set(map(self._read_by, it))) for it in self.families))(self._by_arm)
         self.assumed = lru_cache(max(map(len, self.families)) + 1)(self._as_assumed)
         self.with_effect = lru_cache(8)(Outcomes.with_effect)
         self._ranked = lru_cache(1)(self._rank)
         self._rejected_as_assumed = lru_cache(256)(lambda names, units: self.rejected(self._of(names, units)))
-        for it in plan.hypotheses.values():
-            self._terms(tuple(it.adjust))  # too many are refused before anything runs
 
     def _at(self, units: int) -> Allocation:
         return self.allocation if units == self.allocation.units else self.allocation.at(units)
@@ -62,38 +66,36 @@ class Simulation:
     def _read_by(self, name: str) -> tuple[str, tuple[str, ...]]:
         return self.plan.hypotheses[name].metric, tuple(self.plan.hypotheses[name].adjust)
 
-    def _make_pools(self, metric: str, adjust: tuple[str, ...]) -> dict[str, Outcomes]:
-        return Outcomes.by_arm(self.population, self.allocation, self.plan.metrics[metric], self._terms(adjust))
+    def _by_arm(self, metric: str, adjust: tuple[str, ...]) -> dict[str, Outcomes]:
+        return Outcomes.by_arm(self.population, self.allocation, self.plan.metrics[metric], self._covariates[adjust])
 
-    def pools(self, name: str) -> tuple[Outcomes, Outcomes]:
-        it, by_arm = self.plan.hypotheses[name], self._pools(*self._read_by(name))
+    def outcomes(self, name: str) -> tuple[Outcomes, Outcomes]:
+        it, by_arm = self.plan.hypotheses[name], self._outcomes(*self._read_by(name))
         return by_arm[it.treatment], by_arm[it.versus]
 
     def effect(self, name: str) -> float:
-        treated, other = self.pools(name)
+        treated, other = self.outcomes(name)
         effect = treated.level - other.level
         # Two columns planted to one mean differ by rounding.
         return 0.0 if abs(effect) <= 1e-12 * abs(other.level) else effect
 
     def without_effect(self, name: str) -> Inferences:
-        control = self._pools(*self._read_by(name))[self.plan.design.control]
+        control = self._outcomes(*self._read_by(name))[self.plan.design.control]
         return self.read(name, (control, control), self.allocation.units)
 
     def _as_assumed(self, name: str, units: int) -> Inferences:
-        return self.read(name, self.pools(name), units)
+        return self.read(name, self.outcomes(name), units)
 
     def _of(self, names: Family, units: int) -> dict[str, Inferences]:
         read = self.assumed if units == self.allocation.units else self._as_assumed
         return {name: read(name, units) for name in names}
 
-    def read(self, name: str, pools: tuple[Outcomes, Outcomes], units: int) -> Inferences:
-        plan, it, cells, joint = self.plan, self.plan.hypotheses[name], self._cells(units), self._family_size(name)
-        chunks = []
+    def read(self, name: str, arms: tuple[Outcomes, Outcomes], units: int) -> Inferences:
+        plan, it, joint = self.plan, self.plan.hypotheses[name], self._family_size(name)
+        cells, chunks = self._cells(units, *Contrast.of(plan.design, it.treatment, it.versus).arms), []
         for chunk, done in enumerate(range(0, self.stated.replications, CHUNK)):
             count, looks = min(CHUNK, self.stated.replications - done), []
-            for look, fit in enumerate(
-                Replications(it, pools, self._terms(tuple(it.adjust)), cells, count, chunk).fits()
-            ):
+            for look, fit in enumerate(Replications(it, self.methods[name], arms, cells, count, chunk).fits()):
                 fractions = tuple(self.fractions[: look + 1])
                 own, shared = (Question.of(plan, name, plan.alpha / by, fractions) for by in (1, joint))
                 limits = fit.limits(own.alpha)
@@ -105,7 +107,7 @@ class Simulation:
 
     def _p_values(self, name: str, fit: Fit, side: int) -> Array:
         """A quantile's take a search each, so they are only placed among the levels that a correction can test."""
-        if self.plan.hypotheses[name].method != "order-statistic":
+        if not self.plan.metrics[self.plan.hypotheses[name].metric].definition.order_statistic:
             return p_value(fit, side)
         count, p = len(self.family_of[name]), np.ones_like(fit.estimate)
         shares = {share for rank in range(1, count + 1) for share in (1 / rank, rank / count)}

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from readout.analysis.methods import RandomizationInference
 from readout.errors import listed
 from readout.plan import roles
 from readout.power.replications import MOST_RANDOMIZED
@@ -69,9 +70,8 @@ def notes(simulation: Simulation) -> Iterator[str]:
         yield f"No correlation is stated for {listed(idle)}, so adjusting gains nothing from that here."
     if any(it.cuped for it in plan.hypotheses.values()):
         yield "CUPED stands beside a hypothesis's estimate and does not decide, so it adds no power here."
-    if simulation.allocation.units > MOST_RANDOMIZED and any(
-        it.method == "randomization" for it in plan.hypotheses.values()
-    ):
+    randomized = any(isinstance(it, RandomizationInference) for it in simulation.methods.values())
+    if randomized and simulation.allocation.units > MOST_RANDOMIZED:
         yield f"Above {MOST_RANDOMIZED} units, the skew-corrected test stands in for the randomization test."
     if plan.targeting:
         yield "The decisions' chances are for treating everyone or no one: no learner runs in the replications."

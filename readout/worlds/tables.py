@@ -17,6 +17,8 @@ from readout.worlds.allocation import Allocation, apportioned
 from readout.worlds.placeholders import START, options
 from readout.worlds.population import Population
 
+MOST_CROSSED_BLOCKS = 100
+
 
 def tables(population: Population, allocation: Allocation) -> dict[str, pd.DataFrame]:
     """By the name of the plan's section that describes each."""
@@ -51,8 +53,12 @@ def _units(population: Population, allocation: Allocation, rng: Generator) -> pd
         rows[design.block] = pd.array(list(allocation.blocks), "str").take(block[owner]) if named else block[owner] + 1
     if design.cluster:
         rows[design.cluster] = owner + 1
-    if design.cluster_errors:
-        rows[design.cluster_errors] = rng.permutation(len(rows)) % allocation.clusters + 1
+    if design.cluster_errors not in (None, design.block):
+        # Clusters cross a few large blocks. Among many, they hold whole blocks or lie within one.
+        spread = rng.permutation(len(rows))
+        if len(counts) >= min(allocation.clusters, MOST_CROSSED_BLOCKS):
+            spread = block[owner] + len(counts) * (spread % -(-allocation.clusters // len(counts)))
+        rows[design.cluster_errors] = spread % allocation.clusters + 1
     if plan.targeting and (truth := plan.targeting.truth):
         name = plan.metrics[plan.targeting.metric].columns[0]
         treated, control = (population.arms[it] for it in (design.treatments[0], design.control))
