@@ -72,15 +72,28 @@ class AssumedColumn:
         gates = "; ".join(rule.words for rule in self._implications(known))
         return f"the column's limits and the rule that {gates}" if gates else "the column's limits"
 
+    def placeholder(self, rows: pd.DataFrame, rng: Generator) -> Array:
+        """For a column of events of which nothing is assumed: 0 or 1, as far as the others leave a choice."""
+        forced = self._forced(rows, set(rows.columns), 1.0)
+        return np.where(forced == 0, rng.integers(0, 2, len(rows)), forced > 0).astype(float)
+
     def drawn(self, rows: pd.DataFrame, partners: dict[str, float], rng: Generator) -> Array:
         """In the control, correlated as stated with these earlier columns."""
         it, size, known = self.it, len(rows), set(rows.columns)
         forced = self._forced(rows, known, 1.0 if it.mean is None else it.mean / (it.rate or 1) or 1.0)
-        count = int((forced >= 0).sum()) if it.rate is None else round(it.rate * size)
-        if not (forced > 0).sum() <= count <= (forced >= 0).sum() or (count == 0 and it.rate != 0):
-            expected = f"a rate from {max((forced > 0).mean(), 1 / size):.4g} to {(forced >= 0).mean():.4g}"
-            raise self._refusal(expected, f"{count / size:.4g}", f"Change it to fit {self._limits(known)}.")
-        ordered, noise = self._nonzero(count, size), rng.normal(size=size)
+        least, most = int((forced > 0).sum()), int((forced >= 0).sum())
+        count = most if it.rate is None else round(it.rate * size)
+        if not least <= count <= most or (count == 0 and it.rate != 0):
+            rates = f"from {max(least, 1) / size:.4g} to {most / size:.4g}" if least < most else f"of {most / size:.4g}"
+            raise self._refusal(f"a rate {rates}", f"{count / size:.4g}", f"Change it to fit {self._limits(known)}.")
+        nested = not partners and constraints.nested(self.plan, self.name)
+        if (zeros := it.rate is None) and (least or nested):
+            count, zeros = max(least, int(np.count_nonzero(self._ascending(count, size, zeros=True)))), False
+        if nested:
+            # All such columns take their units in one order, or the overlap of two might be too small for a third.
+            members = distributions.chosen(count, np.random.default_rng([self.plan.seed, 7]).random(size), forced)
+            forced = np.where(np.isin(np.arange(size), members), 1, -1)
+        ordered, noise = self._checked(self._ascending(count, size, zeros=zeros), size), rng.normal(size=size)
 
         def following(score: Array) -> Array:
             values = np.zeros(size)
@@ -104,23 +117,28 @@ class AssumedColumn:
             raise self._refusal(expected, found, "Weaken the correlation, or give the columns like shapes.")
         return values
 
-    def _nonzero(self, count: int, size: int) -> Array:
-        it, shape = self.it, shape_of(self.plan, self.name, self.it)
+    def _ascending(self, count: int, size: int, *, zeros: bool) -> Array:
+        """The values of `count` of the rows, where the rest are zero. `zeros` lets a count have more among these."""
+        it, support = self.it, support_of(self.plan, self.name, self.it)
         if it.mean is None:
             return np.ones(count)
-        sd, rate = it.sd or np.sqrt(it.mean), count / size
-        variance = (sd * sd + it.mean**2) / rate - (it.mean / rate) ** 2
-        support = support_of(self.plan, self.name, it)
-        if support.whole and it.rate is not None:
+        mean = it.mean * size / count
+        variance = ((it.sd**2 if it.sd else it.mean) + it.mean**2) * size / count - mean * mean
+        if support.whole and not zeros:
             support = Support(max(support.low, 1), support.high, whole=True)
-        ordered = distributions.ascending(
-            count, it.mean / rate, np.sqrt(max(variance, 0)), support, skewed=shape != "normal"
-        )
-        mean = ordered.sum() / size
+        # A count with no `sd` is Poisson, or where it has too many zeros for that, one more than a Poisson variable.
+        sd = np.sqrt(max(variance, 0 if it.sd else mean - 1, 0))
+        return distributions.ascending(count, mean, sd, support, skewed=shape_of(self.plan, self.name, it) != "normal")
+
+    def _checked(self, ordered: Array, size: int) -> Array:
+        it, rate, mean = self.it, len(ordered) / size, ordered.sum() / size
+        if it.mean is None:
+            return ordered
         spread = np.sqrt(ordered.var() * rate + mean * mean * (1 / rate - 1))
+        sd, shape = it.sd or spread, shape_of(self.plan, self.name, it)
         if abs(mean - it.mean) > TOLERANCE * max(abs(it.mean), sd / 10) or abs(spread - sd) > 2 * TOLERANCE * sd:
             expected = f"a mean and sd that a {shape} column can have within its limits, with {rate:.4g} of it not zero"
-            found = f"{it.mean:g} and {sd:g}, where the nearest are {mean:.4g} and {spread:.4g}"
+            found = f"{it.mean:g} and {sd:.4g}, where the nearest are {mean:.4g} and {spread:.4g}"
             raise self._refusal(expected, found, "Both are over all units, zeros included. Change one.")
         return ordered
 

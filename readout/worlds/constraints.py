@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from itertools import permutations
 
 import narwhals as nw
 import numpy as np
@@ -10,7 +11,7 @@ import pyarrow as pa
 
 from readout.data.columns import Columns
 from readout.plan import roles
-from readout.plan.columns import Condition, in_words
+from readout.plan.columns import Condition, EventColumn, in_words
 from readout.plan.schema import Plan
 from readout.stats.moments import Array
 
@@ -68,14 +69,25 @@ def implication(if_: list[Condition], then: list[Condition]) -> Constraint:
     )
 
 
+def _covers(whole: EventColumn, part: EventColumn) -> bool:
+    """Whether the one takes in every event that the other does."""
+    in_window = (part.days or np.inf) <= (whole.days or np.inf)
+    return in_window and all(it in (part.where or []) for it in whole.where or [])
+
+
+def nested(plan: Plan, name: str) -> bool:
+    """Whether it is a column of events that takes in more, or fewer, of the same events than another."""
+    tables = (it.columns for it in plan.events.values() if name in it.columns)
+    return any(_covers(it[name], other) != _covers(other, it[name]) for it in tables for other in it.values())
+
+
 def implications(plan: Plan) -> Iterator[Constraint]:
-    """The plan's own, and that a unit with no events has no sum of them."""
+    """The plan's own, and that a count or an `any` is above zero wherever a column of some of its events is not."""
     yield from (implication(it.if_, it.then) for it in plan.gates.implications)
     for events in plan.events.values():
-        for name, total in events.columns.items():
-            for other, tally in events.columns.items():
-                if total.of and not tally.of and (total.where, total.days) == (tally.where, tally.days):
-                    yield implication([Condition(column=name, is_not=0)], [Condition(column=other, above=0)])
+        for (name, part), (other, whole) in permutations(events.columns.items(), 2):
+            if not whole.of and _covers(whole, part):
+                yield implication([Condition(column=name, is_not=0)], [Condition(column=other, above=0)])
 
 
 def of_plan(plan: Plan) -> Iterator[Constraint]:

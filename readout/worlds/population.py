@@ -21,6 +21,7 @@ from readout.worlds.placeholders import with_placeholders
 # Round numbers, so that round rates are met exactly. The larger is for rates and effects too fine for the smaller.
 SIZE, FINE_SIZE = 100_000, 1_000_000
 FEWEST_HITS, FEWEST_CHANGED = 200, 25
+SHAPES = {"binary": 0, "count": 1}
 
 
 def as_simulated(plan: Plan) -> Plan:
@@ -78,15 +79,22 @@ class Population:
         rest = {name: kind for name, kind in column_types(plan).items() if name not in (*rows, *described)}
         partners = {other for it in stated.columns.values() for other in it.correlation}
         rest |= {name: "number" for name, kind in rest.items() if name in partners}
-        rows = with_placeholders(plan, rows, rest, rng)
-        for name in _in_order(plan, stated, described, rows):
+        early = constraints.inputs(plan, partners)
+        last = [name for name in roles.event_columns(plan) if name in rest and name not in (*early, *stated.columns)]
+        rows = with_placeholders(plan, rows, {name: kind for name, kind in rest.items() if name not in last}, rng)
+        for column in sorted((AssumedColumn(plan, it, stated.columns[it]) for it in described), key=_drawing_order):
+            name = column.name
             linked = {other: it.correlation[name] for other, it in stated.columns.items() if name in it.correlation}
-            linked |= stated.columns[name].correlation
+            linked |= column.it.correlation
             ready = {other: it for other, it in linked.items() if set(constraints.inputs(plan, [other])) <= set(rows)}
-            rows[name] = AssumedColumn(plan, name, stated.columns[name]).drawn(rows, ready, rng)
+            rows[name] = column.drawn(rows, ready, rng)
+        for name in last:
+            rows[name] = AssumedColumn(plan, name, Assumed()).placeholder(rows, rng)
         priority, like = rng.random(len(rows)), _first_alike(plan, stated)
         arms = {design.control: rows}
-        arms |= {arm: _treated(plan, stated, rows, arm, priority) for arm in design.treatments if like[arm] == arm}
+        arms |= {
+            arm: _treated(plan, stated, rows, arm, priority, last) for arm in design.treatments if like[arm] == arm
+        }
         for name, it in stated.columns.items():
             if it.missing:
                 absent = rng.permutation(len(rows)) < it.missing * len(rows)
@@ -117,16 +125,14 @@ def _numbered(given: pd.DataFrame, name: str | None, copies: int) -> Array | Non
     return np.asarray((np.arange(copies)[:, None] * len(labels) + codes).ravel())
 
 
-def _in_order(plan: Plan, stated: Rehearsal, names: Sequence[str], rows: pd.DataFrame) -> list[str]:
-    """Covariates first. Then the widest step of a funnel first, since each step is drawn within the one before."""
-    outcomes = roles.outcomes(plan)
+def _drawing_order(column: AssumedColumn) -> tuple[bool, float, int, float]:
+    """Covariates first. Then the widest step of a funnel, since each is drawn within those before it.
 
-    def place(name: str) -> tuple[bool, int, float]:
-        it = stated.columns.get(name, Assumed())
-        rate = float((rows[name].abs() > 0).mean()) if name in rows else 1 if it.rate is None else it.rate
-        return name in outcomes, {"binary": 0, "count": 1}.get(shape_of(plan, name, it), 2), -rate
-
-    return sorted(names, key=place)
+    A column with no `rate` comes after those with one, and takes the rate that they leave it.
+    """
+    shape, it = shape_of(column.plan, column.name, column.it), column.it
+    size = (it.mean or 0) if shape == "count" else 0
+    return column.name in roles.outcomes(column.plan), 1 if it.rate is None else -it.rate, SHAPES.get(shape, 2), size
 
 
 def _first_alike(plan: Plan, stated: Rehearsal) -> dict[str, str]:
@@ -139,13 +145,22 @@ def _first_alike(plan: Plan, stated: Rehearsal) -> dict[str, str]:
     return {design.control: design.control} | {arm: first.setdefault(it, arm) for arm, it in changes.items()}
 
 
-def _treated(plan: Plan, stated: Rehearsal, rows: pd.DataFrame, arm: str, priority: Array) -> pd.DataFrame:
+def _treated(
+    plan: Plan, stated: Rehearsal, rows: pd.DataFrame, arm: str, priority: Array, last: list[str]
+) -> pd.DataFrame:
+    """0/1 columns move first and the widest of them first, since only their rates under a treatment are stated."""
     rows = rows.assign(**{plan.design.arm: arm})
     moving = [name for name in sorted(roles.outcomes(plan)) if name in rows and rows[name].dtype.kind == "f"]
-    known = set(rows.columns) - set(moving)
-    for at, name in enumerate(_in_order(plan, stated, moving, rows)):
+    known, events = set(rows.columns) - set(moving), roles.event_columns(plan)
+
+    def place(name: str) -> tuple[bool, int, float]:
+        shape = shape_of(plan, name, stated.columns.get(name, Assumed()))
+        return name in last, SHAPES.get(shape, 2), -float((rows[name].abs() > 0).mean())
+
+    for at, name in enumerate(sorted(moving, key=place)):
         column = AssumedColumn(plan, name, stated.columns.get(name, Assumed()))
-        if (moved := column.treated(rows, known, arm, np.roll(priority, at))) is not None:
+        # Columns of events change in the same units first, so that their overlap grows with them.
+        if (moved := column.treated(rows, known, arm, np.roll(priority, -1 if name in events else at))) is not None:
             rows[name] = moved
         known.add(name)
     return rows

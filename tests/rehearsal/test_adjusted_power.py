@@ -49,7 +49,8 @@ class Case:
         )
         lines = [
             f"design.allocation = {{ offer = {blocks[0][0]}, control = {blocks[0][1]} }}",
-            f"hypotheses.H1 = {{ adjust = {[f'x{at}' for at in range(self.terms)]}, adjustment = {self.adjustment!r} }}",
+            f"hypotheses.H1.adjust = {[f'x{at}' for at in range(self.terms)]}",
+            f'hypotheses.H1.adjustment = "{self.adjustment}"',
             f"rehearsal.units = {assigned * self.size}",
             f"rehearsal.columns.y = {{ {column}effect = {self.effect} }}",
         ]
@@ -81,17 +82,10 @@ class Case:
         between = BETWEEN_BLOCKS * (len(self.blocks) > 1)
 
         def normal(icc=self.icc):
-            shares = (
-                {between: block[owner]},
-                {(1 - between) * icc: owner},
-                {(1 - between) * (1 - icc): np.arange(len(owner))},
-            )
-            return sum(
-                np.sqrt(share) * rng.normal(size=(replications, at.max() + 1))[:, at]
-                for it in shares
-                for share, at in it.items()
-                if share
-            )
+            levels = (block[owner], owner, np.arange(len(owner)))
+            shares = (between, (1 - between) * icc, (1 - between) * (1 - icc))
+            parts = [(np.sqrt(share), at) for share, at in zip(shares, levels, strict=True) if share]
+            return sum(sd * rng.normal(size=(replications, at.max() + 1))[:, at] for sd, at in parts)
 
         columns = {f"x{at}": normal(1) if self.earlier else normal() for at in range(max(self.terms, 1))}
         visits, link = normal() if self.ratio else 0, 0.3 * self.ratio
@@ -103,8 +97,7 @@ class Case:
             village = rng.permutation(len(owner)) % self.error_clusters
             cells, cell = np.unique(np.column_stack([block[owner], village]), axis=0, return_inverse=True)
             return ArraySample(Design.of_clusters(*cells.T), cell, arm[owner], columns)
-        present, cell = np.unique(block[owner], return_inverse=True)
-        return ArraySample(Design(), cell, arm[owner], columns)
+        return ArraySample(Design(), block[owner], arm[owner], columns)
 
     def power_on_rows(self, replications):
         """Cluster sizes and missing units are drawn afresh for each batch."""

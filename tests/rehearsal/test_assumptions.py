@@ -1,5 +1,7 @@
 """Assumptions are simulated as stated, or refused with the reason."""
 
+from itertools import product
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -21,7 +23,21 @@ rehearsal.columns.click.rate = 0.1
 RATIO = (
     'metrics.y = { kind = "ratio", numerator = "y", denominator = "n" }\nrehearsal.columns.n = { mean = 2, sd = 1 }\n'
 )
+ORDERS = """
+data.assigned_at = "at"
+events.log.path = "log.csv"
+events.log.time = "t"
+events.log.columns.y = { take = "sum", of = "amount", days = 7 }
+events.log.columns.orders = { take = "count", days = 7 }
+events.log.columns.bought = { take = "any", days = 7 }
+events.log.columns.ever = { take = "any", days = 28 }
+rehearsal.columns.y = { rate = 0.218, mean = 10, sd = 30, lift = 0.1 }
+"""
 REFUSED = {
+    ORDERS + "rehearsal.columns.bought.rate = 0.2": "wherever y is not 0, bought is above 0",
+    ORDERS + "rehearsal.columns.ever.rate = 0.1": "wherever y is not 0, ever is above 0",
+    ORDERS + "rehearsal.columns.bought.rate = 0.3\nrehearsal.columns.orders.rate = 0.25": "a rate of 0.3, found 0.25",
+    ORDERS + "rehearsal.columns.orders.mean = 0.1": "with 0.218 of it not zero",
     "rehearsal.columns.y.mean = 10": "y = { ..., sd = N }",
     "rehearsal.columns.y.effect = 1": "y = { mean = N, sd = N, effect = N }",
     Y + RATIO: "y = { ..., correlation = { n = N } }",
@@ -85,6 +101,57 @@ def test_a_column_has_its_stated_mean_spread_and_lift(mean, spread, lift, more):
     assert (control.mean(), control.std(ddof=0), offer.mean()) == pytest.approx(
         (mean, mean * spread, mean * (1 + lift)), rel=1e-4
     )
+
+
+@pytest.mark.parametrize("lift", [0.1, -0.2])
+@pytest.mark.parametrize(
+    "lines",
+    [
+        "",
+        "bought = { rate = 0.218, lift = %s }\norders = { rate = 0.218, mean = 0.3, sd = 0.65, lift = %s }",
+        "bought = { rate = 0.218, lift = %s }\norders = { mean = 0.3, lift = %s }",
+        "orders = { rate = 0.218, mean = 0.3, lift = %s }",
+        "orders = { mean = 0.23, lift = %s }",
+    ],
+)
+def test_a_sum_a_count_and_an_any_of_the_same_events_share_one_rate(lines, lift):
+    lines = "".join(f"rehearsal.columns.{line}\n" for line in lines.replace("%s", str(lift)).splitlines())
+    plan = plan_with(ORDERS.replace("lift = 0.1", f"lift = {lift}") + lines)
+    population = Population.of(plan, plan.rehearsal, None)
+    control, offer = population.arms.values()
+    assert len(control) == 100_000
+    for name, it in plan.rehearsal.columns.items():
+        mean = it.mean or it.rate
+        assert (control[name].mean(), offer[name].mean()) == pytest.approx((mean, mean * (1 + lift)), rel=0.005)
+        assert (control[name] != 0).mean() == pytest.approx(0.218)
+    for rows in (control, offer):
+        assert (rows["bought"] == (rows["orders"] > 0)).all()
+        assert (rows["ever"] >= rows["bought"]).all()
+        assert (rows["bought"] >= (rows["y"] != 0)).all()
+
+
+@pytest.mark.parametrize("seed", range(12, 18))
+def test_the_rates_of_any_real_event_table_are_accepted(seed):
+    """The rates are counted here from a random log, so they are consistent."""
+    rng = np.random.default_rng(seed)
+    busy = rng.gamma(rng.uniform(0.1, 1), rng.uniform(0.5, 4), 1_000)
+    unit = np.repeat(np.arange(1_000), rng.poisson(busy))
+    day, kind = rng.exponential(rng.uniform(1, 10), len(unit)), rng.choice(["view", "order"], len(unit), p=[0.4, 0.6])
+    options = list(product(["sum", "count", "any"], ["", "view", "order"], [3, 7, 28]))
+    lines, rates = ['data.assigned_at = "at"\nevents.log.path = "log.csv"\nevents.log.time = "t"'], {}
+    for at in rng.choice(len(options), 7, replace=False):
+        (take, where, days), name = options[at], f"c{at}"
+        counts = np.bincount(unit[(day < days) & ((kind == where) | (not where))], minlength=1_000)
+        rule = f'take = "{take}", days = {days}' + (', of = "amount"' if take == "sum" else "")
+        rule += f', where = {{ column = "kind", is = "{where}" }}' if where else ""
+        rates[name] = (counts > 0).mean()
+        more = "" if take == "any" else f", mean = {counts.mean()}, sd = {counts.std()}"
+        lines += [f"events.log.columns.{name} = {{ {rule} }}"]
+        lines += [f"rehearsal.columns.{name} = {{ rate = {rates[name]}, lift = 0.1{more} }}"]
+    plan = plan_with("\n".join([Y, *lines]))
+    control = Population.of(plan, plan.rehearsal, None).control
+    assert len(control) == 100_000
+    assert {name: (control[name] != 0).mean() for name in rates} == pytest.approx(rates)
 
 
 @pytest.mark.parametrize("size", [7, 300, 123_456, 10**9])

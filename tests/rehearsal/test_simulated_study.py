@@ -86,6 +86,37 @@ PLANS = {
         rehearsal.cluster_size_cv = 0.5
         rehearsal.block_size = 2""",
     "clustered errors": SMALL + 'design.cluster_errors = "village"\nrehearsal.clusters = 30',
+    "clustered errors in pairs": PLAIN
+    + """
+        design = { cluster_errors = "village", block = "pair" }
+        hypotheses.H1.adjust = "age"
+        rehearsal.units = 6000
+        rehearsal.clusters = 10
+        rehearsal.block_size = 2""",
+    "errors clustered by block": SMALL
+    + """
+        design = { cluster_errors = "village", block = "village" }
+        hypotheses.H1.adjustment = "additive"
+        rehearsal.clusters = 12
+        rehearsal.blocks = 12""",
+    "segments with clusters, covariates and two metrics": SMALL
+    + """
+        design = { cluster = "school", block = "region" }
+        metrics.z = { kind = "ratio", numerator = "y", denominator = "n" }
+        hypotheses.H1 = { adjust = "age", adjustment = "additive" }
+        segments = { metric = ["y", "z"], dimensions = ["tier"], adjust = ["height"], cuped = "before" }
+        rehearsal.columns.n = { mean = 5, sd = 1, correlation.y = 0.3 }
+        rehearsal.clusters = 40
+        rehearsal.icc = 0.1
+        rehearsal.blocks = 2""",
+    "an adjusted ramp of three arms over looks": PLAIN
+    + """
+        design.allocation = { control = 1, offer = 1, other = 1 }
+        design.block = "week"
+        design.block_allocation.first = { control = 1, offer = 1, other = 4 }
+        hypotheses.H1.adjust = "age"
+        looks = { units = 300, at = [0.5, 1] }
+        rehearsal.blocks = { first = 1, later = 2 }""",
     "a ramp": SMALL
     + """
         design = { block = "week", block_allocation.first = { control = 9, offer = 1 } }
