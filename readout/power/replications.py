@@ -7,19 +7,20 @@ from functools import cached_property
 import numpy as np
 from numpy.random import Generator
 
-from readout.analysis.adjustments import REGRESSIONS, UNADJUSTED, Additive, Adjustment
+from readout.analysis.adjustments import REGRESSIONS, UNADJUSTED, Additive
 from readout.analysis.contrasts import Contrast
 from readout.analysis.estimate import estimate
 from readout.analysis.methods import Method, RandomizationInference
 from readout.analysis.metrics import Metric
 from readout.analysis.samples import ArraySample, Sample, SummarySample
 from readout.plan.inference import Hypothesis
+from readout.power import inflation
 from readout.power.cells import LARGE_BLOCK, Cells
 from readout.power.outcomes import Outcomes
 from readout.power.sampling import FEW, KNOTS, Bundles, OrderStatistics, picks
 from readout.stats.designs import Design
 from readout.stats.fits import Fit, Studentized
-from readout.stats.moments import Array, Moments, divide
+from readout.stats.moments import Array, Moments
 from readout.stats.quantiles import Ordered
 
 MOST_RANDOMIZED, ASSIGNMENTS = 100, 1_000
@@ -57,18 +58,16 @@ class Replications:
             on_rows = cells.draws[-1].sum() <= MOST_RANDOMIZED
             method = replace(method, resamples=min(method.resamples, ASSIGNMENTS)) if on_rows else method.t_based
         if self._fitted is not None:
-            on_rows, adjustment = (
-                not cells.design.clustered,
-                self._model(tuple(range(outcomes, outcomes + self._fitted))),
-            )
+            on_rows = not cells.design.clustered
+            adjustment = REGRESSIONS[self.hypothesis.adjustment](tuple(range(outcomes, outcomes + self._fitted)))
         samples = self._of_ranks if metric.kind.order_statistic else self._of_rows if on_rows else self._of_moments
         for look, sample in enumerate(samples()):
             fit = estimate(sample, metric, Contrast(), adjustment, method).fit
             yield self._widened(fit, look) if isinstance(fit, Studentized) else fit
 
     @property
-    def _model(self) -> type[Adjustment]:
-        return REGRESSIONS[self.hypothesis.adjustment]
+    def _additive(self) -> bool:
+        return REGRESSIONS[self.hypothesis.adjustment] is Additive
 
     @cached_property
     def _fitted(self) -> int | None:
@@ -79,7 +78,8 @@ class Replications:
         cells, terms, clustered = self.cells, self.arms[0].covariates.terms.shape[1], self.cells.design.clustered
         count = cells.draws.shape[1]
         few = count <= MOST_CLUSTERS if clustered else cells.draws[-1].sum(0).max() <= FEW
-        if not (self.hypothesis.regressed and few) or cells.merged:
+        begun = cells.draws[0].sum(0).min() * self.arms[1].present.mean() >= 1
+        if not (self.hypothesis.regressed and few and begun) or cells.merged:
             return None
         # A cluster made for an ICC has the right mean, but too few distinct units to tell slopes by.
         if terms <= MOST_TERMS and count * (terms + 1) ** 2 <= MOST_WORK and self.arms[0].allocation.stated.icc is None:
@@ -96,69 +96,39 @@ class Replications:
     def _bundles(self) -> list[Bundles]:
         if self._fitted:
             return [it.with_covariates for it in self.arms]
-        if self._model is Additive and self.hypothesis.adjust and self.arms[0] is not self.arms[1]:
+        if self._additive and self.hypothesis.adjust and self.arms[0] is not self.arms[1]:
             common = np.average([it.slopes for it in self.arms], 0, self.cells.draws[-1].sum(0))
             return [it.less(common) for it in self.arms]
         return [it.residuals for it in self.arms]
 
-    def _weighted(self, design: Design, cells: Moments) -> Design:
-        return design.by_precision(cells) if self._model is Additive else design
-
     def _of_moments(self) -> Iterator[Sample]:
         origin = np.pad(self.arms[0].origin, (0, self._fitted or 0))
-        sums = np.zeros(1)
+        sums, design = np.zeros(1), self.cells.design
         for steps in zip(self._steps(0), self._steps(1), strict=True):
             added = [it.sums(n, self.count, rng) for it, (n, rng) in zip(self._bundles, steps, strict=True)]
             cells = Moments(sums := sums + np.stack(added, -2), origin)
-            yield SummarySample(self._weighted(self.cells.design, cells), cells)
+            yield SummarySample(design.by_precision(cells) if self._additive else design, cells)
 
     def _widened(self, fit: Studentized, look: int) -> Studentized:
         """With the variance that the samples leave out: of overfitting, estimated slopes and merged small blocks."""
-        factor = self.arms[0].covariates.overfit * self._cost_of_small_blocks
+        factor = self._inflation
         if self.hypothesis.regressed and not self._fitted:
             if self._fitted is None and not self.cells.design.clustered:
                 # A regression's HC2 counts its degrees of freedom by arm, and not by block.
                 fit = replace(fit, df=np.maximum(fit.df, self.cells.draws[look].sum(0).min() - self.cells.strata[look]))
-            noise, bias, kept = self._cost_of_slopes(look)
-            factor, fit = factor * noise, replace(fit, se=fit.se * np.sqrt(bias), df=fit.df * kept)
+            noise, bias, kept = inflation.of_slopes(self.arms[1], self.cells, look, additive=self._additive)
+            factor, fit = factor * noise, replace(fit, se=fit.se * np.sqrt(bias), df=np.maximum(fit.df * kept, 1))
         truth, scale = self.arms[0].level - self.arms[1].level, np.sqrt(factor)
         return fit if factor == 1 else replace(fit, estimate=truth + (fit.estimate - truth) * scale, se=fit.se * scale)
 
-    def _cost_of_slopes(self, look: int) -> tuple[float, float, float]:
-        """What estimating p slopes multiplies: the variance, the bias of its estimate, and the degrees of freedom.
-
-        With normal covariates and f degrees of freedom within groups, the first is 1 + p / (f − p − 1), from the mean
-        of an inverse Wishart matrix. Lin's model has it in each arm, with p times the other arm's share of the units.
-        """
-        control, blocks, draws = self.arms[1], self.cells.strata[look], np.maximum(self.cells.draws[look].sum(0), 1)
-        if not (p := control.covariates.terms.shape[1]):
-            return 1, 1, 1
-        present = 1 if control.population.plan.design.cluster else control.present.mean()
-        n, slopes = draws * present * control.covariates.per_draw, p if self._model is Additive else 2 * p
-        if self._model is Additive or draws.min() < 2 * blocks:
-            free, spent, gaps = n.sum() - blocks - 1, slopes, p
-        else:
-            free, spent, gaps = n - blocks, p, p * (1 - n / n.sum())
-        left = np.where(free > spent + 1, free - spent, np.nan)
-        bias = 1 / (1 + slopes * control.covariates.absorbed / max(draws.sum() - blocks - 1, 1))
-        return ((1 + gaps / (left - 1)) / n).sum() / (1 / n).sum(), bias, np.mean(left / free)
-
     @cached_property
-    def _cost_of_small_blocks(self) -> float:
-        """The stratified variance over the pooled one, where missing outcomes or unequal clusters unbalance blocks."""
-        stated, design = self.arms[0].allocation.stated, self.arms[0].population.plan.design
-        uneven = stated.cluster_size_cv if design.cluster else not self.arms[1].present.all()
+    def _inflation(self) -> float:
+        control, stated = self.arms[1], self.arms[1].allocation.stated
+        uneven = stated.cluster_size_cv if control.population.plan.design.cluster else not control.present.all()
         if not (self.cells.merged and uneven and 0 < (stated.block_size or 0) < LARGE_BLOCK):
-            return 1.0
-        each, rng = np.rint(self.cells.draws[-1].sum(0) / self.cells.strata[-1]), np.random.default_rng(0)
-        sizes = [
-            it.sums(np.ones(int(k) or 1, int), 5_000, rng)[..., 0] for it, k in zip(self._bundles, each, strict=True)
-        ]
-        n = np.column_stack([it.sum(-1) for it in sizes])
-        variances = np.column_stack([(it + (stated.icc or 0) * it * (it - 1)).sum(-1) for it in sizes])
-        blocks = Moments(n[..., None], np.zeros(0))
-        weights = self._weighted(Design(), blocks).block_weights(blocks)
-        return float(np.nansum(divide(weights[:, None], n) ** 2 * variances) / (variances.sum(0) / n.sum(0) ** 2).sum())
+            return control.covariates.overfit
+        small = inflation.of_small_blocks(self._bundles, self.cells, stated.icc or 0, additive=self._additive)
+        return control.covariates.overfit * small
 
     def _units(self, side: int) -> Iterator[tuple[Array, Array]]:
         """The units so far that have an outcome: their places in the population by (replication, unit), and cells."""

@@ -76,7 +76,7 @@ class Simulation:
     def effect(self, name: str) -> float:
         treated, other = self.outcomes(name)
         effect = treated.level - other.level
-        # Two columns planted to one mean differ by rounding.
+        # Two columns moved to one mean differ by rounding.
         return 0.0 if abs(effect) <= 1e-12 * abs(other.level) else effect
 
     def without_effect(self, name: str) -> Inferences:

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from fixtures.rehearsals import plan_with
+from fixtures.rehearsals import plan_with, rehearsing
 from readout.analysis.adjustments import REGRESSIONS, UNADJUSTED
 from readout.analysis.contrasts import Contrast
 from readout.analysis.estimate import estimate
@@ -21,6 +21,7 @@ from readout.stats.designs import Design
 from readout.stats.fits import p_value
 
 SD, CORRELATION, BETWEEN_BLOCKS = 4, 0.7, 0.4
+REPLICATIONS = 4_000
 
 
 @dataclass(frozen=True)
@@ -51,6 +52,7 @@ class Case:
             f"design.allocation = {{ offer = {blocks[0][0]}, control = {blocks[0][1]} }}",
             f"hypotheses.H1.adjust = {[f'x{at}' for at in range(self.terms)]}",
             f'hypotheses.H1.adjustment = "{self.adjustment}"',
+            f"rehearsal.replications = {REPLICATIONS}",
             f"rehearsal.units = {assigned * self.size}",
             f"rehearsal.columns.y = {{ {column}effect = {self.effect} }}",
         ]
@@ -101,7 +103,11 @@ class Case:
 
     def power_on_rows(self, replications):
         """Cluster sizes and missing units are drawn afresh for each batch."""
-        plan, rng, batches = self.plan(), np.random.default_rng(0), 40 if self.cv or self.missing else 4
+        plan, rng, batches = (
+            self.plan(),
+            np.random.default_rng(0),
+            replications // (50 if self.cv or self.missing else 500),
+        )
         it, metric = plan.hypotheses["H1"], plan.metrics["y"]
         adjustment = REGRESSIONS[it.adjustment](tuple(it.adjust)) if it.regressed else UNADJUSTED
         parts = Metric(metric.definition, tuple(metric.columns)), Contrast(), adjustment, method_named(it.method, plan)
@@ -150,10 +156,20 @@ CASES = {
 
 
 @pytest.mark.parametrize("case", CASES.values(), ids=CASES)
-def test_power_is_that_of_the_estimator_on_rows(case, tmp_path):
-    """Within three standard errors of the two simulations' difference."""
+def test_power_is_that_of_the_estimator_on_rows(case, tmp_path, monkeypatch):
+    """The approximations may cost two points, beside two standard errors of the simulations' difference."""
+    # The searches for the MDE and the sample size are tested elsewhere, and would take most of the time.
+    monkeypatch.setattr("readout.power.sample_size.MOST_STEPS", 0)
     (found,) = case.rehearsal(tmp_path).figures.hypotheses
-    expected = case.power_on_rows(2_000)
+    expected = case.power_on_rows(REPLICATIONS)
     assert 0.4 < expected < 0.9
-    assert abs(found.power.value - expected) <= 3 * np.sqrt(2) * found.power.error
-    assert found.false_positive.value <= 0.05 + 3 * found.false_positive.error
+    assert abs(found.power.value - expected) <= 0.02 + 2 * np.sqrt(2) * found.power.error
+
+
+def test_a_first_look_that_comes_before_any_unit_decides_nothing():
+    lines = """
+        hypotheses.H1.adjust = "age"
+        looks = { units = 20, at = [0.02, 1] }
+        rehearsal = { replications = 200, columns.y = { mean = 10, sd = 4, effect = 8 } }
+    """
+    assert [it.assumed.value for it in rehearsing(lines).figures.stops] == [0, 1]

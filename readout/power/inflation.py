@@ -1,0 +1,46 @@
+"""Variance inflation for what a replication leaves out to be quick: estimated slopes and merged small blocks."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from readout.power.cells import Cells
+from readout.power.outcomes import Outcomes
+from readout.power.sampling import Bundles
+from readout.stats.designs import Design
+from readout.stats.moments import Moments, divide
+
+BLOCKS_DRAWN = 5_000
+
+
+def of_slopes(control: Outcomes, cells: Cells, look: int, *, additive: bool) -> tuple[float, float, float]:
+    """What estimating p slopes multiplies: the variance, the bias of its estimate, and the degrees of freedom.
+
+    With normal covariates and f degrees of freedom within groups, the first is 1 + p / (f − p − 1), from the mean of
+    an inverse Wishart matrix. Lin's model has it in each arm, with p times the other arm's share of the units.
+    """
+    covariates, blocks, draws = control.covariates, cells.strata[look], np.maximum(cells.draws[look].sum(0), 1)
+    if not (p := covariates.terms.shape[1]):
+        return 1, 1, 1
+    present = 1 if control.population.plan.design.cluster else control.present.mean()
+    n, slopes = draws * present * covariates.per_draw, p if additive else 2 * p
+    if additive or draws.min() < 2 * blocks:
+        free, spent, gaps = n.sum() - blocks - 1, slopes, p
+    else:
+        free, spent, gaps = n - blocks, p, p * (1 - n / n.sum())
+    free = np.where(free > spent + 1, free, np.nan)
+    bias = 1 / (1 + slopes * covariates.absorbed / max(draws.sum() - blocks - 1, 1))
+    # CR2 also counts its degrees of freedom as if there were no ICC, and so as if a slope rested on every unit.
+    lost = spent / free * (covariates.per_draw / control.allocation.cluster_size if covariates.absorbed else 1)
+    return ((1 + gaps / (free - spent - 1)) / n).sum() / (1 / n).sum(), bias, 1 - np.mean(lost)
+
+
+def of_small_blocks(arms: Sequence[Bundles], cells: Cells, icc: float, *, additive: bool) -> float:
+    """The stratified variance over the pooled one, where missing outcomes or unequal clusters unbalance the blocks."""
+    each, rng = np.maximum(np.rint(cells.draws[-1].sum(0) / cells.strata[-1]), 1).astype(int), np.random.default_rng(0)
+    sizes = [it.sums(np.ones(k, int), BLOCKS_DRAWN, rng)[..., 0] for it, k in zip(arms, each, strict=True)]
+    n = np.column_stack([it.sum(-1) for it in sizes])
+    variances = np.column_stack([(it + icc * it * (it - 1)).sum(-1) for it in sizes])
+    blocks = Moments(n[..., None], np.zeros(0))
+    weights = (Design().by_precision(blocks) if additive else Design()).block_weights(blocks)
+    return float(np.nansum(divide(weights[:, None], n) ** 2 * variances) / (variances.sum(0) / n.sum(0) ** 2).sum())
