@@ -9,7 +9,7 @@ from readout.errors import ReadoutError
 from readout.plan.outline import outline
 from readout.plan.schema import Plan
 from readout.power import requirements
-from readout.power.example_study import example_study
+from readout.power.example_study import example_runner
 from readout.power.figures import figures
 from readout.power.simulation import Simulation
 from readout.record.contents import Contents
@@ -37,7 +37,7 @@ class Rehearsing:
             clusters = plan.design.error_groups
             groups = earlier[clusters].nunique() if earlier is not None and clusters in earlier else None
             allocation = Allocation.of(population, stated, groups)
-            self.runner, self._notes = example_study(population, allocation, folder)
+            self.runner, self._notes = example_runner(population, allocation, folder)
         self._simulation = Simulation(plan, population, allocation)
 
     @cached_property

@@ -21,7 +21,7 @@ FAR_FUTURE = "9000-01-01"
 Learner = TypeVar("Learner", bound=Model)
 
 
-def example_study(population: Population, planned: Allocation, folder: Path) -> tuple[Runner, list[str]]:
+def example_runner(population: Population, planned: Allocation, folder: Path) -> tuple[Runner, list[str]]:
     """Its runner, and notes of where it departs from the plan."""
     plan, allocation, notes = population.plan, planned, []
     slow = plan.targeting or any(

@@ -83,7 +83,7 @@ class Replications:
             return None
         # A cluster made for an ICC has the right mean, but too few distinct units to tell slopes by.
         if terms <= MOST_TERMS and count * (terms + 1) ** 2 <= MOST_WORK and self.arms[0].allocation.stated.icc is None:
-            return terms
+            return int(terms)
         return 0 if clustered and cells.strata[-1] > 1 else None
 
     def _steps(self, side: int) -> Iterator[tuple[Array, Generator]]:
