@@ -119,7 +119,7 @@ def _shares_of_change(values: Array, change: float, support: Support, forced: Ar
     """How much of the change in the mean each row takes: 1 on average."""
     scaled = (scaled and values.mean() > 0) or (values.min() == 0 and (values == 0).mean() > 0.01)
     shares = values if scaled else np.ones_like(values)
-    low = np.where(support.whole & (forced > 0), max(support.low, 1), support.low)
+    low = np.where(forced > 0, max(support.low, 1), support.low) if support.whole else support.low
     room = support.high - values if change > 0 else values - low
     for option in (shares, room):
         option = np.where(forced < 0, 0, option)
