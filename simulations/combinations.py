@@ -19,6 +19,7 @@ EFFECT, REPLICATIONS = 0.4, 2_000
 DESIGNS = {
     "60:140": (Design([(60, 140)]), 0),
     "a ramp from 20% to 50%": (Design([(12, 48), (25, 50), (40, 40)], shared=0.3), 0),
+    "a ramp from 5% to 50%": (Design([(10, 190), (100, 100)], shared=0.3), 0),
     "80 pairs": (Design([(1, 1)] * 80, shared=0.5), 0),
     "48 unequal clusters": (Design.of_clusters([2, 4, 9] * 8, [2, 4, 9] * 8, 0.2), 0),
     "48 clusters in 6 blocks": (Design.of_clusters([2, 4, 9], [3, 4, 5, 6, 7], 0.2, blocks=6), 0),
@@ -77,7 +78,9 @@ def combinations(depth):
             if isinstance(adjustment, Lin | Additive) and not varying:
                 found = estimated(sample, Delta(), COMPLIERS.first_stage(), adjustment)
                 uptake = np.diff(stats.norm.cdf(KEENNESS)).item()
-                yield from Case(f"{world}, first stage", found.name).fit(found.fit, uptake, **claim)
+                # All ten treated units of the first block take it up one time in ten, and then show no variance.
+                fails = "above" if world == "a ramp from 5% to 50%" and isinstance(adjustment, Lin) else None
+                yield from Case(f"{world}, first stage", found.name).fit(found.fit, uptake, **claim, fails=fails)
 
 
 def _levels(design, sample, level):

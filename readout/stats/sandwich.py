@@ -209,9 +209,18 @@ def hc2(regression: Regression, gradient: Array, residuals: Moments, squared_sco
         (free > 0) & (regression.has_variance & np.isfinite(gradient).all((-1, -2)))[..., None], parts, np.nan
     )
     variance = parts.sum(-1)
-    df = divide(variance * variance, divide(parts * parts, free).sum(-1))
-    # Each arm's residuals are taken to have one shape in all blocks.
     n = regression.blocks.n
+    df = divide(variance * variance, divide(parts * parts, free * _effective_share(n, regression.weights)).sum(-1))
+    # Each arm's residuals are taken to have one shape in all blocks.
     share = n / np.maximum(shape.n, 1)[..., None, :]
     by_block = Deviations(n, np.zeros_like(n), share * shape.square[..., None, :], share * shape.cube[..., None, :])
     return Variance(variance, df, *skewness(by_block, regression.weights))
+
+
+def _effective_share(n: Array, weights: Array) -> Array:
+    """By (..., arm), Kish's (1965) effective sample size of the units' squared weights, as a share of the units.
+
+    It is 1 where all weigh alike. In a ramp, the few units of an arm's thinnest block carry most of its variance.
+    """
+    squares = (weights[..., None] / np.maximum(n, 1)) ** 2
+    return divide((n * squares).sum(-2) ** 2, (n * squares * squares).sum(-2) * (n * (squares > 0)).sum(-2))

@@ -31,6 +31,7 @@ class Regression(Estimator):
         shares = n.prod(1) / n.sum(1) if additive else sample.shares
         shares = shares / shares.sum()
         unadjusted = arms * (shares[:, None] / np.maximum(n, 1)).take(sample.cell)
+        self._effective_share = (unadjusted**2).sum(1) ** 2 / (unadjusted**4).sum(1) / (unadjusted > 0).sum(1)
         pooled = (shares / n.sum(1))[sample.block]
         x = _standardized([values[sample.positions] for values in covariates], len(sample.arm))
         gaps = (unadjusted - pooled) @ x
@@ -85,7 +86,8 @@ class Regression(Estimator):
             scores = np.bincount(sample.cluster, scores)
             return Fit(statistic.value, float(np.linalg.norm(scores)), self._cluster_df, (0, 0), scores)
         room = 1 - self._sandwich.leverages
-        se, df = satterthwaite(np.bincount(sample.arm, scores**2), np.bincount(sample.arm, room))
+        free = np.bincount(sample.arm, room) * self._effective_share
+        se, df = satterthwaite(np.bincount(sample.arm, scores**2), free)
         if len(sample.n) == len(variables) == 1 and room.min() > SINGULAR:
             se = self._hc2(statistic.gradient[:, 0] @ self._weights, variables[0])
         return Fit(statistic.value, se, df)
