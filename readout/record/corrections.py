@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from packaging.version import Version
 
+from readout.plan import roles
 from readout.plan.schema import Plan
 
 
@@ -23,7 +24,29 @@ class Correction:
         return f'Release {self.release} corrects "{self.name}": {self.fault}.'
 
 
-CORRECTIONS: list[Correction] = []
+def _tests_an_event_sum(plan: Plan, stage: str, _: str) -> bool:
+    sums = [name for events in plan.events.values() for name, it in events.columns.items() if it.take == "sum"]
+    return stage != "data" and any(it.column in roles.made_from(plan, sums) for it in roles.conditions(plan))
+
+
+def _joins_events_by_id(plan: Plan, stage: str, _: str) -> bool:
+    return stage != "data" and bool(plan.events and plan.exclusions) and plan.data.engine != "duckdb"
+
+
+CORRECTIONS = [
+    Correction(
+        "event-sums",
+        "0.2.0.dev0",
+        "a unit's total of events lost its last digits, so a total on the limit of a condition could fail it",
+        _tests_an_event_sum,
+    ),
+    Correction(
+        "repeated-events",
+        "0.2.0.dev0",
+        "on Spark and PostgreSQL, an id's events counted twice if an exclusion removed its second row",
+        _joins_events_by_id,
+    ),
+]
 
 
 def since(release: str) -> list[Correction]:

@@ -51,6 +51,8 @@ def check(workspace: Workspace, stage: str, content: bytes, upstream: Sequence[C
     moved, later = environment.changes_to(this_environment()), corrections.since(environment.release)
 
     def explaining(difference: Difference) -> list[Correction]:
+        if difference.negligible and moved:
+            return []
         covering = [it for it in later if it.covers(workspace.plan, stage, difference.path)]
         # The decision reads nothing but the stages before it.
         return covering or (list(upstream) if stage == "decision" else [])

@@ -30,3 +30,11 @@ def test_it_recomputes_and_each_commitment_stands_as_recorded(tmp_path, name):
     assert found["ok"]
     assert found["recomputed"]
     assert {key: found[key]["status"] for key in recorded} == recorded
+
+
+def test_a_record_with_totals_that_were_a_hair_short_names_its_correction_and_shows_both_values(tmp_path):
+    """By count of orders.csv, 42 of 60 reach 9.99 under the offer and 11 of 60 in control. 0.1.0 found 40 and 10."""
+    project = Project(shutil.copytree(FROZEN / "corrected" / "event_sums", tmp_path / "study"))
+    ran = project.pytest().passed()
+    assert all(text in ran for text in ("flagged", '"event-sums"', f"H1.estimate: 0.5 → {31 / 60:.10f}"))
+    assert "repeated-events" not in ran
