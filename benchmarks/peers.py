@@ -22,7 +22,7 @@ from readout.data.assembly import Tables
 from readout.data.units import Units
 from readout.plan.load import from_tables, load
 from readout.stats.bootstrap import Percentiles, resampled_means
-from readout.stats.checks import sample_ratio
+from readout.stats.sample_ratio import sample_ratio
 
 RESAMPLES = 10_000
 

@@ -30,7 +30,7 @@ def decide(plan: Plan, effects: Effects, calibration: Calibration | None, winner
             hypothesis=name,
             treatment=it.treatment,
             harm_margin=it.harm_margin,
-            status=rules.safety(_gain_if_any(plan, _usable(plan, effects, calibration, name)), it.harm_margin),
+            status=rules.non_inferiority(_gain_if_any(plan, _usable(plan, effects, calibration, name)), it.harm_margin),
         )
         for name, it in plan.hypotheses.items()
         if it.harm_margin is not None

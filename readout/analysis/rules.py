@@ -39,7 +39,8 @@ def signed(direction: int, estimate: Any, lower: Any, upper: Any) -> Gain:
     return (estimate, lower, upper) if direction > 0 else (-estimate, -upper, -lower)
 
 
-def safety(gain: Gain | None, margin: float) -> Safety:
+def non_inferiority(gain: Gain | None, margin: float) -> Safety:
+    """A guardrail's non-inferiority test: it is safe if its interval excludes a harm as large as the margin."""
     if gain is None:
         return "not shown safe"
     return "safe" if gain[1] > -margin else "harmful" if gain[2] < -margin else "not shown safe"
@@ -48,7 +49,7 @@ def safety(gain: Gain | None, margin: float) -> Safety:
 def verdict(
     gain: Gain | None, worth: float, cost: float | None, guardrails: Collection[Safety], *, interim: bool
 ) -> Verdict:
-    """For giving an arm to everyone. `gain` is None where its estimate is withheld."""
+    """For giving an arm to everyone. `gain` is None where its estimate is withheld; `worth` turns it into money."""
     found: Verdict
     if gain is None:
         found = "continue" if interim else "withheld"
@@ -63,6 +64,7 @@ def verdict(
 
 
 def guarded(found: Verdict, guardrails: Collection[Safety], *, interim: bool = False) -> Verdict:
+    """The verdict once the guardrails have had their say."""
     shipping = found in ("ship", "do not ship")
     if "harmful" in guardrails:
         return "do not ship" if shipping else "do not send"
@@ -72,7 +74,7 @@ def guarded(found: Verdict, guardrails: Collection[Safety], *, interim: bool = F
 
 
 def merit(found: Verdict, gain: Gain | None, worth: float, cost: float | None) -> tuple[int, float]:
-    """The best arm has the least."""
+    """A sort key that puts the best arm first: by its verdict, and then by its net gain per unit."""
     return PREFERENCE.index(found), (cost or 0) - gain[0] * worth if gain else 0
 
 

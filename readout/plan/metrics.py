@@ -23,11 +23,11 @@ class MetricKind:
     keys: tuple[str, ...]
     """The keys that a metric of this kind must have. Those that name columns give its variables, in this order."""
     level: Callable[[Any, Any], tuple[Any, Any]] = _mean
-    """Its value in each arm, from its variables' means. They come as offsets by (..., arm, variable) and one origin a
-    variable, and the value goes back as an offset by (..., arm) and an origin. Use arithmetic that takes complex
-    numbers: the delta method differentiates it that way."""
+    """Its value in each arm, from its variables' means. A mean is its offset, by (..., arm, variable), plus its
+    variable's origin. The value goes back as an offset by (..., arm) and an origin, which may be 0. Use arithmetic that
+    takes complex numbers: the delta method differentiates it that way."""
     unit_average: bool = False
-    """Whether it is the mean of one value a unit, so that costs, targeting and randomization inference apply."""
+    """Whether it is the mean of one column, so that costs, targeting and randomization inference apply."""
     binary: bool = False
     """Whether its column holds only 0 and 1, so that it is shown in percent and its limits stay in range."""
     order_statistic: bool = False

@@ -45,7 +45,7 @@ def _each(gains: Array) -> list[rules.Gain | None]:
 def _standings(plan: Plan, arm: str, name: str | None, gains: dict[str, Array], *, interim: bool) -> Iterator[Standing]:
     worth, cost = plan.decision.worth, None if plan.decision.cost is None else plan.decision.cost_of(arm)
     guardrails: list[list[Safety]] = [
-        [rules.safety(gain, it.harm_margin) for gain in _each(gains[key])]
+        [rules.non_inferiority(gain, it.harm_margin) for gain in _each(gains[key])]
         for key, it in plan.hypotheses.items()
         if it.harm_margin is not None and it.treatment == arm
     ]

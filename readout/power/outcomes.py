@@ -75,10 +75,12 @@ class Outcomes:
         plan, name = self.population.plan, self.metric.columns[0]
         it = self.allocation.stated.columns.get(name, Assumed())
         values, first = self.values.copy(), np.where(self.present, self.values[:, 0], np.nan)
-        scaled, change = it.lift is not None or bool(self.metric.denominator), effect
-        if self.metric.denominator:
-            change *= values[self.present, 1].mean()
-        elif self.metric.definition.order_statistic and scaled and self.level:
+        scaled, change, kind = it.lift is not None or len(self.origin) > 1, effect, self.metric.definition
+        if not kind.order_statistic:
+            means, zero = values[self.present].mean(0), np.zeros_like(self.origin)
+            # The metric's derivative in its first column's mean, by a complex step.
+            change /= sum(kind.level(means + 1e-20j * np.eye(len(means))[0], zero)).imag / 1e-20
+        elif scaled and self.level:
             change *= np.nanmean(first) / self.level
         priority, support = np.random.default_rng([plan.seed, 2]).random(len(first)), support_of(plan, name, it)
         mean = np.nanmean(first) + np.copysign(max(abs(change), support.whole / len(first)), change)

@@ -12,7 +12,7 @@ PAIRS_A_STEP, MOST_PAIRS = 10, 1_000
 
 
 def spent(method: str, fraction: float, alpha: float) -> float:
-    """Lan and DeMets' (1983) two-sided error spent by this information fraction."""
+    """Lan and DeMets' (1983) two-sided error spent by this information fraction: Pocock's, or O'Brien-Fleming's."""
     if method == "pocock":
         return float(alpha * np.log1p((np.e - 1) * fraction))
     return float(4 * special.ndtr(special.ndtri(alpha / 4) / np.sqrt(fraction)))

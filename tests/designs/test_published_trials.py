@@ -106,13 +106,20 @@ def test_lin_adjustment_and_the_complier_effect(tmp_path):
     treatment = 1
     adjust = ["sex", "age", "marital", "nonwhite", "educ", "income"]
     received = "comply"
+    [hypotheses.H2]
+    metric = "seeking"
+    treatment = 1
+    received = "comply"
+    family = "none"
     """
     estimates = recorded(tmp_path, "jobs2.csv", tables).estimates()
     expected = public_data.trial("jobs2.csv")["recomputed"]
     assert_same(estimates.loc["H1"], expected["itt_lin"], "estimate", "se")
     assert_same(estimates.loc["H1.unadjusted"], expected["itt_job_seek"], "estimate", "se")
-    assert_same(estimates.loc["H1.cace"], expected["cace_job_seek"], "estimate", "se")
-    assert estimates.loc["H1.first_stage"].estimate == expected["cace_job_seek"]["first_stage"]
+    assert estimates.loc["H1.cace"].estimate == pytest.approx(expected["cace_lin_point"], rel=1e-8)
+    assert_same(estimates.loc["H1.first_stage"], expected["first_stage_lin"], "estimate", "se")
+    assert_same(estimates.loc["H2.cace"], expected["cace_job_seek"], "estimate", "se")
+    assert estimates.loc["H2.first_stage"].estimate == expected["cace_job_seek"]["first_stage"]
 
 
 def test_a_ratio_metric(tmp_path):

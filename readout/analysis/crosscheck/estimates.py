@@ -1,6 +1,7 @@
 """Each estimate of a hypothesis or a segment, as a function of the arms' means."""
 
-from collections.abc import Iterator, Sequence
+import operator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cache, lru_cache, partial
 
@@ -15,12 +16,20 @@ from readout.analysis.crosscheck.regression import NearlyCollinearError, Regress
 from readout.analysis.crosscheck.sample import Sample
 from readout.analysis.crosscheck.variables import Array
 from readout.plan.inference import Adjustable, Segments
-from readout.plan.metrics import Metric
+from readout.plan.metrics import Kind, Metric
 from readout.plan.schema import Plan
 from readout.results.effects import Effect
 from readout.results.estimates import Estimate, MaybeEstimate
 
 SIDES = {"two-sided": 0, "better": 1, "worse": -1}
+Formula = Callable[..., Means]
+# Each kind of metric, from the means of its variables. A quantile comes from ranks instead.
+FORMULAS: dict[Kind, Formula] = {
+    "mean": lambda mean: mean,
+    "proportion": lambda mean: mean,
+    "quantile": lambda mean: mean,
+    "ratio": operator.truediv,
+}
 
 
 class Estimates:
@@ -75,7 +84,7 @@ class Estimates:
             yield effect.main, {"estimate": np.nan}
             return
         side, plain = SIDES[it.alternative] * metric.direction, self._plain(sample)
-        adjusted = it.regressed
+        adjusted, formula = it.regressed, FORMULAS[metric.kind]
         unadjusted = [(effect.unadjusted, outcomes)]
         unadjusted += [(effect.uncapped, variables.outcomes(self._units, metric))] if metric.capped else []
         unadjusted += [] if adjusted else [(effect.main, outcomes), (effect.simultaneous, outcomes)]
@@ -86,7 +95,7 @@ class Estimates:
                 yield first, _unadjusted(plain, metric, values, first.method, level, side)
         with suppress(NearlyCollinearError):
             estimator = self._adjusted(sample, it)
-            means = _metric(estimator.means(outcomes))
+            means = formula(*estimator.means(outcomes))
             if adjusted:
                 figures = standard_error(estimator.fit(means.difference, outcomes))
                 yield from ((first, figures) for first in (effect.main, effect.simultaneous))
@@ -96,10 +105,10 @@ class Estimates:
             if it.received:
                 received = self._units[it.received].to_numpy(float)
                 estimator = plain if self._plan.defaults == "0.1" else estimator
-                yield effect.first_stage, standard_error(_difference(estimator, [received]))
-                yield effect.cace, standard_error(_complier_effect(estimator, outcomes, received))
+                yield effect.first_stage, standard_error(_difference(estimator, FORMULAS["proportion"], [received]))
+                yield effect.cace, standard_error(_complier_effect(estimator, formula, outcomes, received))
             if it.cuped:
-                yield effect.cuped, standard_error(self._cuped(sample, it, outcomes, self._present(dropped)))
+                yield effect.cuped, standard_error(self._cuped(sample, it, formula, outcomes, self._present(dropped)))
 
     def of_segment(
         self, cuts: Segments, metric: str, treatment: str, name: str, level: str
@@ -112,17 +121,18 @@ class Estimates:
             return sample, Fit(np.nan, np.nan, np.nan)
         if cuts.method == "hc3":
             return sample, inference.hc3(outcomes[0][sample.positions], sample.arm)
+        formula = FORMULAS[self._plan.metrics[metric].kind]
         with suppress(NearlyCollinearError):
             if cuts.cuped:
-                return sample, self._cuped(sample, cuts, outcomes, among)
-            return sample, _difference(self._adjusted(sample, cuts), outcomes)
+                return sample, self._cuped(sample, cuts, formula, outcomes, among)
+            return sample, _difference(self._adjusted(sample, cuts), formula, outcomes)
         return sample, None
 
-    def _cuped(self, sample: Sample, it: Adjustable, outcomes: list[Array], among: Array) -> Fit:
+    def _cuped(self, sample: Sample, it: Adjustable, formula: Formula, outcomes: list[Array], among: Array) -> Fit:
         """CUPED (Deng et al. 2013), with each θ fitted on all arms of `among`; or one more term of a regression."""
         covariate = it.cuped or ""
         if it.regressed:
-            return _difference(self._adjusted(sample, it, covariate), outcomes)
+            return _difference(self._adjusted(sample, it, covariate), formula, outcomes)
         x, estimator = variables.mean_imputed(self._units, covariate), self._plain(sample)
         *means, before = estimator.means([*outcomes, x])
         centred, moved = x[among] - x[among].mean(), []
@@ -130,15 +140,11 @@ class Estimates:
             theta = centred @ (y[among] - y[among].mean()) / (centred @ centred) if np.ptp(centred) else 0
             shift = before.difference * theta
             moved.append(Means(mean.baseline + shift * sample.arm.mean(), mean.difference - shift))
-        return estimator.fit(_metric(moved).difference, [*outcomes, x])
+        return estimator.fit(formula(*moved).difference, [*outcomes, x])
 
 
-def _metric(means: Sequence[Means]) -> Means:
-    return means[0] / means[1] if len(means) == 2 else means[0]
-
-
-def _difference(estimator: Estimator, outcomes: list[Array]) -> Fit:
-    return estimator.fit(_metric(estimator.means(outcomes)).difference, outcomes)
+def _difference(estimator: Estimator, formula: Formula, outcomes: list[Array]) -> Fit:
+    return estimator.fit(formula(*estimator.means(outcomes)).difference, outcomes)
 
 
 def _unadjusted(
@@ -150,22 +156,21 @@ def _unadjusted(
         return {"estimate": np.subtract(*(np.quantile(it, metric.quantile) for it in arms))}
     if method == "newcombe":
         return inference.newcombe(next(arms), next(arms), level, side)
-    fit = _difference(estimator, outcomes)
+    fit = _difference(estimator, FORMULAS[metric.kind], outcomes)
     if method == "randomization":
         return {"estimate": fit.estimate}
     figures = inference.t_interval(fit, method == "skew-corrected", level, side)
     if method == "welch" and len(sample.n) == len(outcomes) == 1:
         figures |= inference.welch(next(arms), next(arms), level, side)
-    if metric.kind == "proportion":
+    if metric.definition.binary:
         figures |= {end: np.clip(figures[end], -1, 1) for end in ("lower", "upper") if end in figures}
     return figures
 
 
-def _complier_effect(estimator: Estimator, outcomes: list[Array], received: Array) -> Fit:
-    """Wald's ratio; or, for a ratio metric, its value among treated compliers less untreated ones (Abadie 2003)."""
-    if len(outcomes) == 1:
-        parts = [*outcomes, received]
-    else:
-        parts = [values * taken for taken in (received, 1 - received) for values in outcomes]
-    top, bottom, *untreated = (it.difference for it in estimator.means(parts))
-    return estimator.fit(top / bottom - untreated[0] / untreated[1] if untreated else top / bottom, parts)
+def _complier_effect(estimator: Estimator, formula: Formula, outcomes: list[Array], received: Array) -> Fit:
+    """The metric among treated compliers less untreated ones (Abadie 2003). For a mean, that is Wald's ratio."""
+    parts = [received, *outcomes, *(values * (1 - received) for values in outcomes)]
+    uptake, *moved = (it.difference for it in estimator.means(parts))
+    effects, untreated = moved[: len(outcomes)], moved[len(outcomes) :]
+    means = (Means(without * -1 / uptake, effect / uptake) for effect, without in zip(effects, untreated, strict=True))
+    return estimator.fit(formula(*means).difference, parts)
