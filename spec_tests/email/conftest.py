@@ -1,4 +1,11 @@
-"""Broken copies of the real file, and worlds of the same shape whose truth is known."""
+"""Broken copies of the real file, worlds of the same shape whose truth is known, and the readout as it is rendered."""
+
+import html
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -10,6 +17,17 @@ QUICK = {
     "resamples": 400,
     "rankings": {"uplift": {"learner": "sklearn.linear_model:LinearRegression", "settings": None, "grid": None}},
 }
+
+
+@pytest.fixture
+def rendered(study, tmp_path):
+    """The words of readout.md and of the page, as `readout report` makes them from a copy of the record."""
+    record = shutil.copytree(
+        Path(__file__).parent / study.plan.record, tmp_path / "record", ignore=shutil.ignore_patterns("readout.*")
+    )
+    subprocess.run([sys.executable, "-m", "readout", "report", record], check=True, capture_output=True)
+    markdown, page = ((record / name).read_text(encoding="utf-8") for name in ("readout.md", "readout.html"))
+    return {"markdown": markdown, "page": html.unescape(re.sub(r"(?s)<(style|script)\b.*?</\1>|<[^>]*>", "", page))}
 
 
 @pytest.fixture

@@ -26,6 +26,7 @@ def test_spend_per_buyer_is_described_and_cannot_be_tested(study, rows, world):
 
 
 @pytest.mark.clause("4.4")
-def test_there_are_no_guardrails_and_the_readout_says_so(study):
+def test_there_are_no_guardrails_and_the_readout_says_so(study, rendered):
     assert study.decision.guardrails == []
-    assert any("no guardrail" in limitation for limitation in study.plan.limitations)
+    for text in rendered.values():
+        assert "no guardrail could be checked" in text

@@ -33,6 +33,9 @@ def test_numbers_are_exported_as_json_beside_a_manifest_of_commit_data_hash_and_
 
 
 @pytest.mark.clause("11.3")
-def test_the_readout_states_its_four_limitations(study):
-    for limitation, subject in zip(study.plan.limitations, ["two weeks", "2008", "guardrail", "margin"], strict=True):
-        assert subject in limitation
+def test_the_readout_states_its_four_limitations(rendered):
+    for text in rendered.values():
+        limitations = text.rpartition("Limitations")[2]
+        assert [
+            it for it in ("two weeks only", "2008", "no guardrail", "no gross margin") if it not in limitations
+        ] == []

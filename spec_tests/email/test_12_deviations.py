@@ -16,6 +16,6 @@ def test_merchandise_has_three_levels_so_its_test_has_two_degrees_of_freedom(stu
 
 
 @pytest.mark.clause("12.3")
-def test_the_targeting_and_decision_rules_are_marked_as_set_after_the_effects_were_known(study):
-    late = {section for it in study.plan.deviations if it.seen == "effects" for section in it.sections}
-    assert late == {"targeting", "decision"}
+def test_the_targeting_and_decision_rules_are_marked_as_set_after_the_effects_were_known(rendered):
+    assert "made with effects already seen. That covers the rules for targeting and decision." in rendered["page"]
+    assert "Deviation with effects seen: The policies, the learner" in rendered["markdown"]
