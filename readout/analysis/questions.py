@@ -67,6 +67,9 @@ class Question:
         return NotEstimable(**self._figure, reason=reason)
 
     def answer(self, found: Estimation, *, fraction: bool = False, **estimand: str) -> MaybeEstimate:
+        if found.model.regression and found.model.regression.overfitted:
+            way = "fewer columns" if found.model.regression.additive else 'fewer columns, or `adjustment = "additive"`'
+            return self.impossible(f"there are too few clusters for these covariates, so it needs {way}")
         return self.estimate(found.fit, found.name, fraction=fraction, **estimand)
 
     def estimate(self, fit: Fit, method: str, *, fraction: bool = False, **estimand: str) -> MaybeEstimate:

@@ -20,6 +20,8 @@ from readout.stats.whitening import gram_schmidt, product, solved, transposed, w
 
 # A term's variation within groups is rounding noise if it is under this share of its sum of squares.
 NOISE = 1e-13
+# Past this `between_cluster_leverage`, CR2's 95% interval misses 7% of the time or more, and soon far more.
+MOST_BETWEEN_CLUSTERS = 1 / 3
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,11 @@ class Regression:
         """A lone unit or cluster in the only block has nothing to be compared with."""
         used = (self.weights > 0).sum(-1)
         return np.asarray((used > 1) | ((used == 1) & ~self.design.singletons(self.cells).any(-1)))
+
+    @property
+    def overfitted(self) -> Array:
+        """By (...), whether there are too few clusters for these covariates."""
+        return self.between_cluster_leverage > MOST_BETWEEN_CLUSTERS + 1e-9
 
     @property
     def terms(self) -> int:
@@ -169,6 +176,23 @@ class Regression:
         (whitening, _, loadings), signed = self._solution, gradient * np.array([[1], [-1]])
         constant = (self.weights[..., None] / np.maximum(self.blocks.n, 1))[..., None] * signed[..., None, :, :]
         return constant, product(product(whitening, loadings), signed)
+
+    @cached_property
+    def between_cluster_leverage(self) -> Array:
+        """By (...), the share of the degrees of freedom between clusters that the slopes use up.
+
+        A slope counts in full if its covariate is the same throughout a cluster, and hardly at all if it varies within.
+        """
+        n = self.cells.n
+        # Where a cluster holds both arms, the effect is estimated within clusters.
+        if not self.design.clustered or self.design.cluster is not None or (n > 0).all(-1).any():
+            return np.zeros(self.shared_effect.shape)
+        means = self.transformed_means(self.cells, self.design.block_of(n.shape[-2]))[..., 1 : self.terms]
+        filled = self.blocks.n > 0
+        groups = np.where(self.shared_effect, filled.any(-1).sum(-1) + 1, filled.sum((-1, -2)))
+        return np.asarray(
+            (n[..., None] * means * means).sum((-1, -2, -3)) / np.maximum((n > 0).sum((-1, -2)) - groups, 1)
+        )
 
     @property
     def residual_df(self) -> Array:

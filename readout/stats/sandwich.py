@@ -64,7 +64,8 @@ def cr2(regression: Regression, gradient: Array) -> Variance:
     df = divide((squares - own).sum(-1) ** 2, (squares * (squares - 2 * own)).sum(-1) + _overlap(overlaps, q))
 
     variance = np.where(_fitted_exactly(regression, gradient, products), 0, (scores * scores).sum(-1))
-    variance = np.where(regression.has_variance & np.isfinite(gradient).all((-1, -2)), variance, np.nan)
+    exists = regression.has_variance & ~regression.overfitted & np.isfinite(gradient).all((-1, -2))
+    variance = np.where(exists, variance, np.nan)
     by_cell = np.zeros((*variance.shape, count + block[-1] + 1))
     by_cell[..., np.unique(cluster, return_index=True)[1]] = scores
     return Variance(variance, df, np.zeros_like(variance), np.zeros_like(variance), by_cell)

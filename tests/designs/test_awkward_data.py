@@ -19,6 +19,25 @@ def agrees(study):
     return {outcome.status for outcome in second_computation(study)} == {"kept"}
 
 
+@pytest.mark.parametrize(("adjustment", "most"), [("lin", 6), ("additive", 12)])
+def test_covariates_of_whole_clusters_may_use_a_third_of_their_degrees_of_freedom(run, adjustment, most):
+    """40 stores in two arms have 38, and Lin's model spends two on each covariate."""
+    rows, rng = designs.trial(assign=designs.by_store), np.random.default_rng(0)
+    rows = rows.assign(**{f"x{at}": rng.normal(size=40)[rows.store] for at in range(most + 1)})
+
+    def adjusted_for(count):
+        terms = [f"x{at}" for at in range(count)]
+        return run(
+            rows, f'design.cluster = "store"\nhypotheses.H1 = {{ adjust = {terms}, adjustment = "{adjustment}" }}'
+        )
+
+    assert adjusted_for(most)["H1"].se > 0
+    study = adjusted_for(most + 1)
+    assert "too few clusters for these covariates" in study["H1"].reason
+    assert study["H1.unadjusted"].se > 0
+    assert study.decision.recommendation.verdict == "withheld"
+
+
 def test_one_stray_pair_does_not_widen_a_blocked_study(run):
     rows = designs.trial()
     plain = run(rows, 'design.block = "region"')["H1"]
