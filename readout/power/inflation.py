@@ -9,6 +9,7 @@ from readout.power.outcomes import Outcomes
 from readout.power.sampling import Bundles
 from readout.stats.designs import Design
 from readout.stats.moments import Moments, divide
+from readout.stats.regression import MOST_BETWEEN_CLUSTERS
 
 BLOCKS_DRAWN = 5_000
 
@@ -33,6 +34,30 @@ def of_slopes(control: Outcomes, cells: Cells, look: int, *, additive: bool) -> 
     # CR2 also counts its degrees of freedom as if there were no ICC, and so as if a slope rested on every unit.
     lost = spent / free * (covariates.per_draw / control.allocation.cluster_size if covariates.absorbed else 1)
     return ((1 + gaps / (free - spent - 1)) / n).sum() / (1 / n).sum(), bias, 1 - np.mean(lost)
+
+
+def chance_overfitted(control: Outcomes, cells: Cells, look: int, *, additive: bool) -> float:
+    """How often a study would have too few clusters for its covariates, were those normal."""
+    p, blocks, draws = control.covariates.terms.shape[1], cells.strata[look], np.maximum(cells.draws[look].sum(0), 1)
+    # Each set of slopes that is fitted apart: their number, its clusters, and its degrees of freedom between them.
+    fits = [(p, n, n - blocks) for n in draws]
+    if additive or draws.min() < 2 * blocks:
+        fits = [(p if additive else 2 * p, draws.sum(), draws.sum() - blocks - 1)]
+    allowed = MOST_BETWEEN_CLUSTERS * max(sum(free for *_, free in fits), 1)
+    if not control.population.plan.design.cluster or sum(slopes for slopes, *_ in fits) <= allowed:
+        return 0
+    size, icc, rng = control.allocation.cluster_size, control.allocation.stated.icc, np.random.default_rng(0)
+    between = 1 / control.covariates.per_draw if icc is None else icc + (1 - icc) / size
+    # The more slopes, the less their leverage varies, and the fewer draws it takes.
+    spent = np.zeros(int(np.clip(200_000 // fits[0][0] ** 2, 20, 2_000)))
+    for slopes, clusters, free in fits:
+        # Their scatter between clusters and within. A few times as many rows as slopes stand in for any more.
+        rows = int(np.clip(clusters * (size - 1), 1, 100 + 10 * slopes))
+        across, within = (rng.normal(size=(len(spent), slopes, n)) for n in (max(round(free), 1), rows))
+        across = between * across @ across.swapaxes(1, 2)
+        within = max(1 - between, 1e-9) * clusters / rows * within @ within.swapaxes(1, 2)
+        spent += (np.linalg.pinv(across + within, hermitian=True) * across).sum((1, 2))
+    return float(np.mean(spent > allowed))
 
 
 def of_small_blocks(arms: Sequence[Bundles], cells: Cells, icc: float, *, additive: bool) -> float:

@@ -113,10 +113,9 @@ class Replications:
         """With the variance that the samples leave out: of overfitting, estimated slopes and merged small blocks."""
         factor = self._inflation
         if self.hypothesis.regressed and not self._fitted:
-            if self._fitted is None and not self.cells.design.clustered:
-                # A regression's HC2 counts its degrees of freedom by arm, and not by block.
-                fit = replace(fit, df=np.maximum(fit.df, self.cells.draws[look].sum(0).min() - self.cells.strata[look]))
-            noise, bias, kept = inflation.of_slopes(self.arms[1], self.cells, look, additive=self._additive)
+            noise, ratio, kept = inflation.of_slopes(self.arms[1], self.cells, look, additive=self._additive)
+            lost = inflation.chance_overfitted(self.arms[1], self.cells, look, additive=self._additive)
+            bias = np.where(np.arange(self.count) < lost * self.count, np.nan, ratio)
             factor, fit = factor * noise, replace(fit, se=fit.se * np.sqrt(bias), df=np.maximum(fit.df * kept, 1))
         truth, scale = self.arms[0].level - self.arms[1].level, np.sqrt(factor)
         return fit if factor == 1 else replace(fit, estimate=truth + (fit.estimate - truth) * scale, se=fit.se * scale)

@@ -202,13 +202,13 @@ def test_a_release_and_a_certificate_show_no_size_that_the_record_withholds(run_
     run = run_of("audience")
     parts = [ReleasedSegment(name="hikers", treatment="ads", size=1_234), ReleasedSegment(name="rest", treatment="ads")]
     words = {"destination": "the ad server", "policy": "top", "scores_sha256": "0", "aggregate": "the top fifth"}
-    release = Release(number=1, floor=50, segments=parts, merged={"rest": ["a", "b"]}, labels=[], **words)
-    certificate = Certificate(release=1, flight="Second flight", ledger="f" * 64, effect=run.shown.effects["H1"].main)
+    release = Release(number=9, floor=50, segments=parts, merged={"rest": ["a", "b"]}, labels=[], **words)
+    certificate = Certificate(release=9, flight="Second flight", ledger="f" * 64, effect=run.shown.effects["H1"].main)
     run = replace(run, contents=replace(run.contents, releases=[release], certificate=certificate))
-    assert_all_say(run, "Release 1 holds an audience for the ad server, in 2 segments", "certified status")
+    assert_all_say(run, "Release 9 holds an audience for the ad server, in 2 segments", "certified status")
     found = pages.Page(page.render(run))
     assert "hikers ads 1,234 rest merges a and b ads withheld for privacy" in found.text
-    assert ("1,234", "release/1.json#/segments/0/size") in found.numbers
+    assert ("1,234", "release/9.json#/segments/0/size") in found.numbers
     assert "Second flight" in found.sections["card"]
 
 
