@@ -47,7 +47,16 @@ class Lin(Adjustment):
     name = "lin"
 
     def regression(self, design: Design, cells: Moments) -> Regression:
-        return Regression.of(design, cells, len(cells.origin) - len(self.covariates))
+        return Regression(design, cells, len(cells.origin) - len(self.covariates))
+
+
+class CommonSlopes(Adjustment):
+    """What Lin's falls back to: one slope for both arms. The blocks keep their weights, and so the estimand stays."""
+
+    name = "common-slopes"
+
+    def regression(self, design: Design, cells: Moments) -> Regression:
+        return Regression(design, cells, len(cells.origin) - len(self.covariates), common_slopes=True)
 
 
 class Additive(Adjustment):
@@ -56,7 +65,14 @@ class Additive(Adjustment):
     name = "additive"
 
     def regression(self, design: Design, cells: Moments) -> Regression:
-        return Regression.of(design, cells, len(cells.origin) - len(self.covariates), additive=True)
+        outcomes = len(cells.origin) - len(self.covariates)
+        return Regression(design.by_precision(cells), cells, outcomes, common_slopes=True, additive=True)
+
+
+def at_leverage(adjustment: Adjustment, leverage: float, most: float | None) -> Adjustment:
+    """An arm's own slopes, fitted on too few or too unlike units, are carried to covariates that it does not have."""
+    too_high = isinstance(adjustment, Lin) and most is not None and leverage > most
+    return CommonSlopes(adjustment.covariates) if too_high else adjustment
 
 
 UNADJUSTED = Adjustment()

@@ -2,11 +2,23 @@
 
 import numpy as np
 
+from readout.analysis.adjustments import UNADJUSTED, Adjustment, CommonSlopes, Cuped, Lin
+from readout.analysis.contrasts import Contrast
+from readout.analysis.estimate import estimate
+from readout.analysis.methods import ScoreHull
+from readout.analysis.metrics import Metric
+from readout.analysis.questions import finite
+from readout.analysis.study_sample import StudySample
 from readout.data import variables
+from readout.data.summing import Variable
 from readout.data.units import Units
+from readout.plan.inference import Hypothesis
+from readout.plan.metrics import KINDS
+from readout.plan.schema import Plan
 from readout.results.gates import Difference, JointBalance
 from readout.stats.balance import FEW_CLUSTERS, joint_balance, joint_balance_by_permutation, standardized_differences
 from readout.stats.designs import Design
+from readout.stats.fits import p_value
 from readout.stats.moments import Moments, divide
 
 # The joint test sums every product of two terms in every cell.
@@ -40,7 +52,43 @@ def balance(units: Units) -> tuple[list[Difference], list[JointBalance] | None]:
             joint.append(
                 JointBalance(treatment=treatment, chi2=chi2, df=df, p_value=p, flagged=p < plan.gates.balance_p)
             )
+    if plan.gates.smd_p:
+        variable_of = {(term.column, term.level): term.variable for term in terms}
+        differences = _beyond_chance(units, differences, variable_of, plan.gates.smd_p)
     return differences, joint or None
+
+
+def _beyond_chance(
+    units: Units, differences: list[Difference], variable_of: dict[tuple[str, str | None], Variable], level: float
+) -> list[Difference]:
+    """Keep a flag only where the design's own test rejects, with Bonferroni's correction for all the differences."""
+    design = units.plan.design
+    large = [(variable_of[it.column, it.level],) for it in differences if it.flagged and it.smd is not None]
+    sample = StudySample.of(units, large) if large else None
+
+    def tested(it: Difference) -> Difference:
+        if not (sample and it.flagged and it.smd is not None):
+            return it
+        variable, contrast = variable_of[it.column, it.level], Contrast.of(design, it.treatment, design.control)
+        metric = Metric(KINDS["proportion" if variable.binary else "mean"], (variable,))
+        p = finite(np.minimum(p_value(estimate(sample, metric, contrast, UNADJUSTED, ScoreHull()).fit) * count, 1))
+        return it.model_copy(update={"p_value": p, "flagged": p is not None and p < level})
+
+    count = len(differences)
+    return [tested(it) for it in differences]
+
+
+def rebalanced(plan: Plan, it: Hypothesis) -> bool:
+    """Whether a flagged covariate would add an adjusted estimate beside this hypothesis's own."""
+    averaged = plan.metrics[it.metric].definition.unit_average
+    return bool(plan.gates.balance) and it.role == "primary" and averaged and not it.regressed
+
+
+def rebalancing_kind(plan: Plan) -> type[Adjustment]:
+    """The adjustment for flagged covariates, which stands beside a primary estimate. CUPED takes the worst alone."""
+    if not plan.first_defaults:
+        return CommonSlopes
+    return Cuped if plan.design.block or plan.design.error_groups else Lin
 
 
 def _joint(moments: Moments, strata: Design, seed: int) -> tuple[float, int, float]:

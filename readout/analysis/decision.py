@@ -3,11 +3,11 @@
 from readout.analysis import rules
 from readout.errors import ReadoutError
 from readout.plan.schema import Plan
-from readout.results.decision import ACCEPTED, BreakEven, Decision, Guardrail, Option, Recommendation, Verdict
-from readout.results.effects import Effects
+from readout.results.decision import ACCEPTED, BreakEven, Decision, Guardrail, Option, Recommendation, Safety, Verdict
+from readout.results.effects import Bounds, Effect, Effects
 from readout.results.estimates import Estimate, Figure, NotEstimable
 from readout.results.gates import Calibration
-from readout.results.targeting import Winner
+from readout.results.targeting import Evaluation, Winner
 
 # For a gain that is shown, one that is only estimated, and none.
 WITH_COST: tuple[Verdict, ...] = ("send", "promising", "do not send")
@@ -24,13 +24,21 @@ def _gain_if_any(plan: Plan, effect: Estimate | str | None) -> rules.Gain | None
     return None if effect is None or isinstance(effect, str) else gain(plan, effect)
 
 
-def decide(plan: Plan, effects: Effects, calibration: Calibration | None, winner: Winner | None = None) -> Decision:
+def decide(
+    plan: Plan, effects: Effects, calibration: Calibration | None, holdout: Evaluation | None = None
+) -> Decision:
+    on_audience = {it.hypothesis: it for it in (holdout.guardrails or [] if holdout else [])}
+
+    def safety(effect: Effect, margin: float) -> Safety:
+        return rules.non_inferiority(_gain_if_any(plan, _usable(plan, effect, calibration)), margin)
+
     guardrails = [
         Guardrail(
             hypothesis=name,
             treatment=it.treatment,
             harm_margin=it.harm_margin,
-            status=rules.non_inferiority(_gain_if_any(plan, _usable(plan, effects, calibration, name)), it.harm_margin),
+            status=safety(effects[name], it.harm_margin),
+            on_audience=safety(on_audience[name], it.harm_margin) if name in on_audience else None,
         )
         for name, it in plan.hypotheses.items()
         if it.harm_margin is not None
@@ -39,7 +47,9 @@ def decide(plan: Plan, effects: Effects, calibration: Calibration | None, winner
         _option(plan, effects, calibration, arm, name, [it for it in guardrails if it.treatment == arm])
         for arm, name in rules.candidates(plan).items()
     ]
-    recommendation = _with_policy(plan, options, guardrails, winner) if winner else _best(plan, options)
+    recommendation = (
+        _with_policy(plan, options, guardrails, holdout.winner, effects) if holdout else _best(plan, options)
+    )
     costs = plan.decision.cost_grid.costs if plan.decision.cost_grid else None
     return Decision(recommendation=recommendation, options=options, guardrails=guardrails, costs=costs)
 
@@ -49,15 +59,27 @@ def accepted(plan: Plan, options: list[Option]) -> list[str]:
     return [option.treatment for option in _ranked(plan, options) if option.verdict in ACCEPTED]
 
 
-def _usable(plan: Plan, effects: Effects, calibration: Calibration | None, name: str) -> Estimate | str:
+def _usable(plan: Plan, effect: Effect, calibration: Calibration | None) -> Estimate | str:
     """The estimate with the limits that decide, or why there is none."""
-    effect = effects[name]
     found = (effect.simultaneous if plan.decision.bounds == "simultaneous" else None) or effect.main
     if isinstance(found, NotEstimable):
         return found.reason
-    if rules.withheld(plan, calibration, name):
+    if rules.withheld(plan, calibration, effect.hypothesis):
         return "its interval cannot hold its level at these sample sizes, on outcomes of this shape"
-    return found
+    return _spanning(plan, effect.bounds) if effect.bounds and rules.on_bounds(plan, effect) else found
+
+
+def _spanning(plan: Plan, bounds: Bounds) -> Estimate | str:
+    """The less welcome bound, with limits that hold both."""
+    lower, upper = bounds.lower, bounds.upper
+    if not (isinstance(lower, Estimate) and isinstance(upper, Estimate)):
+        reason = next(it.reason for it in (lower, upper) if isinstance(it, NotEstimable))
+        return f"the arms lost outcomes unequally, and there are no bounds: {reason}"
+    worse = lower if plan.metrics[lower.metric].direction > 0 else upper
+    limits = {"lower": min(lower.lower, upper.lower), "upper": max(lower.upper, upper.upper)}
+    return worse.model_copy(
+        update=limits | {"id": worse.id.rpartition(".")[0], "se": None, "df": None, "p_value": None}
+    )
 
 
 def _option(
@@ -73,11 +95,11 @@ def _option(
 
     if name is None:
         return Option(treatment=arm, verdict=rules.guarded("ship", statuses, interim=interim), reason=unsafe)
-    effect = _usable(plan, effects, calibration, name)
+    effect = _usable(plan, effects[name], calibration)
     found = judged(effect)
     if isinstance(effect, str):
         return Option(treatment=arm, hypothesis=name, verdict=found, reason=unsafe or effect, cost=cost)
-    stricter = effects[name].simultaneous
+    stricter = None if rules.on_bounds(plan, effects[name]) else effects[name].simultaneous
     by_default = judged(stricter) if isinstance(stricter, Estimate) else found
     option = Option(
         treatment=arm,
@@ -126,7 +148,13 @@ def _best(plan: Plan, options: list[Option]) -> Recommendation:
     return Recommendation(verdict=best.verdict, treatments=given, targeted=False)
 
 
-def _with_policy(plan: Plan, options: list[Option], guardrails: list[Guardrail], winner: Winner) -> Recommendation:
+def _is_blanket(plan: Plan, policy: str) -> bool:
+    return bool(plan.targeting and plan.targeting.policies[policy].rule == "everyone")
+
+
+def _with_policy(
+    plan: Plan, options: list[Option], guardrails: list[Guardrail], winner: Winner, effects: Effects
+) -> Recommendation:
     go, doubt, stop = WITHOUT_COST if plan.decision.cost is None else WITH_COST
     on_all_rows = {option.treatment: option.verdict for option in options}
     if not winner.sends:
@@ -136,11 +164,18 @@ def _with_policy(plan: Plan, options: list[Option], guardrails: list[Guardrail],
         chosen = rest if kept else Recommendation(verdict=stop, treatments={}, targeted=False)
         return chosen.model_copy(update={"policy": winner.policy})
     verdicts: dict[str, Verdict] = {}
+    # The holdout's values take the units that have an outcome at face value.
+    biased = any(rules.on_bounds(plan, effects[it.hypothesis]) for it in options if it.hypothesis)
     for arm in winner.sends:
         # A challenger that won on simultaneous limits has shown its own gain, whatever the effect on everyone is.
-        proven = on_all_rows.get(arm) != "withheld" and (
-            winner.branch == "challenger-ahead" or on_all_rows.get(arm) == go
-        )
-        verdicts[arm] = rules.guarded(go if proven else doubt, {it.status for it in guardrails if it.treatment == arm})
+        shown = winner.branch == "challenger-ahead" and not biased
+        proven = on_all_rows.get(arm) != "withheld" and (shown or on_all_rows.get(arm) == go)
+        statuses = {rules.deciding_status(plan, it) for it in guardrails if it.treatment == arm}
+        verdicts[arm] = rules.guarded(go if proven else doubt, statuses)
     overall = max(verdicts.values(), key=rules.PREFERENCE.index)
+    if winner.branch == "challenger-ahead" and not plan.first_defaults and (biased or overall not in ACCEPTED):
+        # The policy that it displaced may stand without it.
+        rest = _best(plan, options)
+        if rest.verdict in ACCEPTED and _is_blanket(plan, winner.incumbent):
+            return rest.model_copy(update={"policy": winner.incumbent})
     return Recommendation(verdict=overall, treatments=verdicts, policy=winner.policy, targeted=winner.targeted)

@@ -1,6 +1,6 @@
 """Each hypothesis's average treatment effect, the sensitivity estimates beside it, and its family's correction."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -8,12 +8,14 @@ import numpy as np
 
 from readout import progress
 from readout.analysis import rules
-from readout.analysis.adjustments import UNADJUSTED, Adjustment, Cuped, Lin
+from readout.analysis.adjustments import UNADJUSTED, Adjustment, Cuped, at_leverage
 from readout.analysis.arms import described
+from readout.analysis.balance import rebalanced, rebalancing_kind
 from readout.analysis.bootstrap import Bootstrap
+from readout.analysis.bounds import lee_bounds
 from readout.analysis.contrasts import Contrast
-from readout.analysis.estimate import Estimation, estimate
-from readout.analysis.methods import Delta, Method, Newcombe, Welch, method_named
+from readout.analysis.estimate import Estimation, estimator_for
+from readout.analysis.methods import AndersonRubin, Delta, Method, Newcombe, ScoreHull, Welch, method_named
 from readout.analysis.metrics import Metric
 from readout.analysis.planned import MOST_TERMS, Planned
 from readout.analysis.questions import Question, finite, nominal_alpha
@@ -25,8 +27,8 @@ from readout.plan.inference import Hypothesis
 from readout.plan.schema import Plan
 from readout.results import effects as results
 from readout.results.effects import Agreement, Effect, Effects, Look
-from readout.results.estimates import Estimate, MaybeEstimate
-from readout.results.gates import Difference
+from readout.results.estimates import Estimate, MaybeEstimate, NotEstimable
+from readout.results.gates import Calibration, Difference, Gates, Removal, widening
 from readout.stats.delta_method import gradient
 from readout.stats.fits import Studentized
 from readout.stats.moments import divide
@@ -41,28 +43,60 @@ class _Analysis:
     metric: Metric
     adjustment: Adjustment
     method: Method
+    columns: list[str] | None = None
+    """Those of the adjustment, where the plan did not name them."""
 
 
-def effects(units: Units, imbalance: Sequence[Difference] = (), fractions: tuple[float, ...] = ()) -> Effects:
-    """`imbalance` is what the balance gate flagged, and `fractions` is the information fraction at each look so far."""
+def effects(
+    units: Units,
+    gates: Gates | None = None,
+    fractions: tuple[float, ...] = (),
+    calibration: Calibration | None = None,
+    only: Collection[str] | None = None,
+) -> Effects:
+    """`fractions` is the information fraction at each look so far. With `only`, no family is corrected."""
     plan, planned, design = units.plan, Planned(units), units.plan.design
     buckets = None if design.cluster_errors else plan.bootstrap.buckets
     bootstrap = Bootstrap(plan.bootstrap.resamples, plan.seed, buckets, not (design.block or design.cluster_errors))
     metrics = {name: planned.metric(name) for name in plan.metrics}
+    imbalance = [it for it in (gates.balance or [] if gates else []) if it.flagged]
+    # In a part of the units, each has that much more.
+    part = gates.units / max(units.size, 1) if gates else 1
+    leverages = {name: it * part for name, it in ((calibration.leverages if calibration else None) or {}).items()}
     analyses = {
-        name: _analyses(planned, it, metrics[it.metric], bootstrap, imbalance) for name, it in plan.hypotheses.items()
+        name: _analyses(planned, it, metrics[it.metric], bootstrap, imbalance, leverages.get(name, 0))
+        for name, it in plan.hypotheses.items()
+        if only is None or name in only
     }
-    groups = [it.metric.variables + it.adjustment.covariates for parts in analyses.values() for it in parts.values()]
+    groups = [
+        variables
+        for parts in analyses.values()
+        for it in parts.values()
+        for variables in (it.metric.variables, it.metric.variables + it.adjustment.covariates)
+    ]
     sample = StudySample.of(units, list(dict.fromkeys([*(it.variables for it in metrics.values()), *groups])))
-    hypotheses = [_Hypothesis(plan, name, sample, parts, fractions) for name, parts in analyses.items()]
+    dropped = {it.metric: it for it in (gates.flow if gates else []) if it.metric}
+    hypotheses = [
+        _Hypothesis(
+            units,
+            name,
+            sample,
+            parts,
+            fractions,
+            widening(calibration.of(name) if calibration else []),
+            dropped.get(plan.hypotheses[name].metric),
+        )
+        for name, parts in analyses.items()
+    ]
     found = {}
     with progress.task("Estimating effects", len(hypotheses)) as task:
         while hypotheses:
             effect = hypotheses.pop(0).effect()
             found[effect.hypothesis] = effect
             task.advance()
-    for family in plan.families:
+    for family in plan.families if only is None else ():
         found |= _corrected(plan, family, found)
+    found |= {name: _within_bounds(it) for name, it in found.items() if rules.on_bounds(plan, it)}
     look = None
     if plan.looks:
         alpha = nominal_alpha(plan.looks.method, fractions, plan.alpha)
@@ -73,57 +107,89 @@ def effects(units: Units, imbalance: Sequence[Difference] = (), fractions: tuple
 
 
 def _analyses(
-    planned: Planned, it: Hypothesis, metric: Metric, bootstrap: Bootstrap, imbalance: Sequence[Difference]
+    planned: Planned,
+    it: Hypothesis,
+    metric: Metric,
+    bootstrap: Bootstrap,
+    imbalance: Sequence[Difference],
+    leverage: float,
 ) -> dict[str, _Analysis]:
     """A hypothesis's main analysis and those beside it, by their fields in `Effect`."""
-    plan, method, adjustment = planned.plan, method_named(it.method, planned.plan), planned.adjustment(it)
+    plan, method = planned.plan, method_named(it.method, planned.plan)
+    adjustment = at_leverage(planned.tested(it), leverage, it.max_leverage)
     found = {"main": _Analysis(metric, adjustment, method)}
-    if it.regressed:
+    if it.adjusted:
         found["unadjusted"] = _Analysis(metric, UNADJUSTED, method)
-    elif rebalancing := _rebalancing(planned, it, imbalance):
-        found["adjusted"] = _Analysis(metric, rebalancing, method.t_based)
+    if rebalancing := _rebalancing(planned, it, imbalance):
+        found["adjusted"] = _Analysis(metric, rebalancing[0], method.t_based, rebalancing[1])
     if it.bootstrap:
         found["bootstrap"] = _Analysis(metric, adjustment, bootstrap)
     if it.cuped:
-        found["cuped"] = _Analysis(metric, planned.with_cuped(it), method.t_based)
+        cuped = at_leverage(planned.with_cuped(it), leverage, it.max_leverage)
+        found["cuped"] = _Analysis(metric, cuped, method.t_based)
     if plan.metrics[it.metric].capped:
         found["uncapped"] = _Analysis(planned.metric(it.metric, capped=False), UNADJUSTED, method)
     if it.received:
-        compliers = planned.among_compliers(metric, it.received)
-        covariates = UNADJUSTED if plan.defaults == "0.1" else adjustment
-        found["cace"] = _Analysis(compliers, covariates, method.t_based)
-        found["first_stage"] = _Analysis(compliers.first_stage(), covariates, Delta())
+        compliers, test = planned.among_compliers(metric, it.received, it.complier_interval), method.t_based
+        covariates = UNADJUSTED if plan.first_defaults else adjustment
+        found["cace"] = _Analysis(
+            compliers, covariates, test if it.complier_interval == "wald" else AndersonRubin(test)
+        )
+        found["first_stage"] = _Analysis(
+            compliers.first_stage(), covariates, test if isinstance(test, ScoreHull) else Delta()
+        )
     return found
 
 
-def _rebalancing(planned: Planned, it: Hypothesis, imbalance: Sequence[Difference]) -> Adjustment | None:
-    """For what the balance gate flagged: Lin's regression, or in blocks or clusters CUPED on the worst."""
+def _rebalancing(
+    planned: Planned, it: Hypothesis, imbalance: Sequence[Difference]
+) -> tuple[Adjustment, list[str]] | None:
+    """The adjustment for what the balance gate flagged, and the columns that it uses."""
     plan = planned.plan
     flags = [flag for flag in imbalance if flag.treatment in (it.treatment, it.versus)]
-    if not (flags and it.role == "primary" and plan.metrics[it.metric].definition.unit_average):
+    if not (flags and rebalanced(plan, it)):
         return None
     flags.sort(key=lambda flag: -abs(flag.smd or 0))
     terms = variables.terms(planned.units, list(dict.fromkeys(flag.column for flag in flags)))
     by_name = {(term.column, term.level): term.variable for term in terms}
-    flagged = tuple(dict.fromkeys(by_name[flag.column, flag.level] for flag in flags))
-    return Cuped(flagged[:1]) if plan.design.block or plan.design.error_groups else Lin(flagged[:MOST_TERMS])
+    flagged = {by_name[flag.column, flag.level]: flag.column for flag in flags}
+    kind = rebalancing_kind(plan)
+    used = tuple(flagged)[: 1 if kind is Cuped else MOST_TERMS]
+    return kind(used), list(dict.fromkeys(flagged[term] for term in used))
 
 
 class _Hypothesis:
     def __init__(
-        self, plan: Plan, name: str, sample: Sample, analyses: dict[str, _Analysis], fractions: tuple[float, ...]
+        self,
+        units: Units,
+        name: str,
+        sample: Sample,
+        analyses: dict[str, _Analysis],
+        fractions: tuple[float, ...],
+        widened_by: float,
+        dropped: Removal | None,
     ) -> None:
-        self.plan, self.name, self.it, self.fractions = plan, name, plan.hypotheses[name], fractions
-        self.sample, self.analyses = sample, analyses
-        self.question = Question.of(plan, name, plan.alpha, fractions)
+        plan = self.plan = units.plan
+        self.units, self.name, self.it, self.fractions = units, name, plan.hypotheses[name], fractions
+        self.sample, self.analyses, self.widened_by, self.dropped = sample, analyses, widened_by, dropped
         self.contrast = Contrast.of(plan.design, self.it.treatment, self.it.versus)
+        self.question = self._question(plan.alpha)
         # Regressions are made at once, so that they can share their second scans.
         self._made = {
             part: self._estimated(it) for part, it in analyses.items() if self.it.regressed or part == "adjusted"
         }
 
+    def _question(self, alpha: float) -> Question:
+        question = replace(Question.of(self.plan, self.name, alpha, self.fractions), widened_by=self.widened_by)
+        if not self.dropped:
+            return question
+        analysed = int(self.contrast.cells(self.sample.moments(self.analyses["main"].metric.variables)).n.sum())
+        lost = self.dropped.by_arm[self.it.treatment] + self.dropped.by_arm[self.it.versus]
+        where = f" in {question.scope}" if question.scope else ""
+        return replace(question, scope=f"{analysed:,} of these arms' {analysed + lost:,}{where}")
+
     def _estimated(self, it: _Analysis) -> Estimation:
-        found = estimate(self.sample, it.metric, self.contrast, it.adjustment, it.method)
+        found = estimator_for(self.it)(self.sample, it.metric, self.contrast, it.adjustment, it.method)
         # With no block that holds both arms there is nothing to rank or resample. A t-test comes out as undefined.
         comparable = np.isfinite(found.model.design.block_weights(found.model.cells)).all()
         return found if comparable else Estimation(found.model, Welch())
@@ -143,14 +209,19 @@ class _Hypothesis:
             part: self._sensitivity(part) for part in ("unadjusted", "adjusted") if part in self.analyses
         }
         if (family := rules.family_size(self.plan, self.name)) > 1:
-            question = Question.of(self.plan, self.name, self.plan.alpha / family, self.fractions)
-            parts["simultaneous"] = question.sensitivity("simultaneous").answer(found)
+            parts["simultaneous"] = self._question(self.plan.alpha / family).sensitivity("simultaneous").answer(found)
+        if "adjusted" in parts:
+            parts["adjusted_for"] = self.analyses["adjusted"].columns
+        if self.dropped:
+            parts["bounds"] = self._bounds(self.dropped, family if self.plan.decision.bounds == "simultaneous" else 1)
+        if self.widened_by > 1:
+            parts["widened_by"] = self.widened_by
         if not found.model.metric.kind.order_statistic:
             parts["lift"] = self._lift(found)
         if it.bootstrap:
             parts |= self._bootstrap(main)
         if it.cuped:
-            parts |= self._cuped(main)
+            parts |= self._cuped(parts["unadjusted"] if it.cuped_decides else main)
         if "uncapped" in self.analyses:
             parts["uncapped"] = self._sensitivity("uncapped", metric=f"uncapped {it.metric}")
         if it.received:
@@ -160,12 +231,17 @@ class _Hypothesis:
             parts["blocks_left_out"] = int(((sizes.min(-1) == 0) & (sizes.max(-1) > 0)).sum())
         return Effect(hypothesis=self.name, main=main, rejected=self._rejects(parts.get("simultaneous", main)), **parts)
 
+    def _bounds(self, dropped: Removal, family: int) -> results.Bounds:
+        """At the level that decides."""
+        question = Question.of(self.plan, self.name, self.plan.alpha / family, self.fractions)
+        return lee_bounds(self.units, self.analyses["main"].metric, question, flagged=dropped.flagged)
+
     def _main(self) -> Estimation:
         """Where no unit of a blocked study converts, or all do, blocks tell nothing, and the counts give limits."""
         found = self._estimation("main")
         model, fit = found.model, found.fit
         plain = model.metric.kind.binary and not (model.design.clustered or model.regression)
-        unvarying = isinstance(fit, Studentized) and fit.se == 0 and fit.estimate == 0
+        unvarying = isinstance(fit, Studentized) and fit.se == 0 and fit.estimate == 0 and model.cells.n.shape[0] > 1
         return Estimation(model, Newcombe()) if plain and unvarying else found
 
     def _rejects(self, found: MaybeEstimate) -> bool:
@@ -179,6 +255,8 @@ class _Hypothesis:
         question = self.question.sensitivity("lift")
         base = found.model.delta_method(found.model.metric.baseline).plain()
         reach = np.nan_to_num(base.limits(question.alpha)[1] - base.estimate)
+        if found.method.too_few_events(found.model):
+            return question.answer(found)
         if not abs(base.estimate) > reach:
             return question.impossible("the baseline's interval includes zero")
         lift = question.estimate(*found.lift(), fraction=True, unit="as a share of the baseline")
@@ -213,15 +291,33 @@ class _Hypothesis:
 
     def _compliers(self) -> dict[str, Any]:
         received, stage = self.it.received or "", self._estimation("first_stage")
-        first = replace(self.question.sensitivity("first_stage"), side=0).answer(stage, fraction=True, metric=received)
+        share = self.units.is_indicator(received)
+        words = {"metric": received, "unit": f"per {self.plan.display.unit}"}
+        first = replace(self.question.sensitivity("first_stage"), side=0).answer(stage, fraction=share, **words)
         uptake = stage.model.studentized()
         strength = finite(np.float64(uptake.estimate) ** 2 / uptake.se**2) if uptake.se > 0 else None
-        if uptake.estimate == 0 or (strength is not None and strength < WEAK_INSTRUMENT_F):
-            reason = f'assignment barely moves "{received}": its F statistic is under {WEAK_INSTRUMENT_F}'
-            cace: MaybeEstimate = self.question.sensitivity("cace").impossible(reason)
+        who = "who take it up only if assigned" if share else f"whose {received} assignment moves"
+        words = {"population": f"{self.plan.display.units} {who}"} | ({} if share else {"unit": f"per 1 of {received}"})
+        cace, weak = self._sensitivity("cace", **words), uptake.estimate == 0
+        if self.it.complier_interval == "wald":
+            weak, why = (
+                weak or (strength or np.inf) < WEAK_INSTRUMENT_F,
+                f"its F statistic is under {WEAK_INSTRUMENT_F}",
+            )
         else:
-            cace = self._sensitivity("cace", population=f"{self.plan.display.units} who take it up only if assigned")
+            unbounded = isinstance(cace, NotEstimable) and self._estimation("cace").model.studentized().se > 0
+            weak = weak or (unbounded and not self._estimation("cace").method.too_few_events(stage.model))
+            why = "the Anderson-Rubin interval has no limits"
+        if weak:
+            cace = self.question.sensitivity("cace").impossible(f'assignment barely moves "{received}": {why}')
         return {"cace": cace, "first_stage": first, "first_stage_f": strength}
+
+
+def _within_bounds(effect: Effect) -> Effect:
+    """No effect is ruled out only if the bounds rule it out too."""
+    ends = (effect.bounds.lower, effect.bounds.upper) if effect.bounds else ()
+    signs = {it.sign if isinstance(it, Estimate) else 0 for it in ends}
+    return effect.model_copy(update={"rejected": effect.rejected and signs in ({1}, {-1})})
 
 
 def _corrected(plan: Plan, family: str, found: dict[str, Effect]) -> dict[str, Effect]:

@@ -1,13 +1,15 @@
 """The one way to an estimate. Effects, segments, calibration, rehearsal and the simulations all come through here."""
 
+from collections.abc import Callable
 from functools import cached_property
 
-from readout.analysis.adjustments import Adjustment
+from readout.analysis.adjustments import UNADJUSTED, Adjustment, CommonSlopes, Lin
 from readout.analysis.contrasts import Contrast
 from readout.analysis.methods import Method
 from readout.analysis.metrics import Metric
 from readout.analysis.model import Model
 from readout.analysis.samples import Sample
+from readout.plan.inference import Adjustable
 from readout.stats.fits import Fit
 
 
@@ -37,3 +39,19 @@ class Estimation:
 def estimate(sample: Sample, metric: Metric, contrast: Contrast, adjustment: Adjustment, method: Method) -> Estimation:
     """The sample brings its design, since its moments are by that design's cells. Leading axes are replications."""
     return Estimation(Model(sample, metric, contrast, adjustment), method)
+
+
+def estimate_with_fallback(
+    sample: Sample, metric: Metric, contrast: Contrast, adjustment: Adjustment, method: Method
+) -> Estimation:
+    """Where the covariates exhaust the sample, Lin's slopes give way to common ones, and those to none."""
+    model = Model(sample, metric, contrast, adjustment)
+    # Replications go together, by their majority.
+    if model.regression and model.regression.exhausted.mean() > 0.5:
+        fewer = CommonSlopes(adjustment.covariates) if isinstance(adjustment, Lin) else UNADJUSTED
+        return estimate_with_fallback(sample, metric, contrast, fewer, method)
+    return Estimation(model, method)
+
+
+def estimator_for(it: Adjustable) -> Callable[[Sample, Metric, Contrast, Adjustment, Method], Estimation]:
+    return estimate_with_fallback if it.max_leverage else estimate

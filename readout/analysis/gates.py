@@ -7,12 +7,13 @@ import narwhals as nw
 import numpy as np
 
 from readout.analysis.balance import balance
+from readout.data.summing import Variable
 from readout.data.units import Units
 from readout.errors import closest, listed
 from readout.plan import roles
 from readout.plan.spellings import same_cells
 from readout.results.gates import Check, Gates, Removal, SampleRatio
-from readout.stats.attrition import design_effect, equal_rates
+from readout.stats.attrition import design_effect, equal_rates, equal_rates_by_block
 from readout.stats.sample_ratio import sample_ratio_by_block
 
 
@@ -176,11 +177,17 @@ def _removal(
     metric: str | None = None,
 ) -> Removal:
     by_arm = {arm: lost.get(arm, 0) for arm in among}
-    counts = np.array([list(by_arm.values()), list(among.values())])
-    if (cluster := units.plan.design.cluster) and counts[0].any():
+    design, counts = units.plan.design, np.array([list(by_arm.values()), list(among.values())])
+    by_block = units.plan.attrition_by_block and counts[0].any()
+    if by_block:
+        mark = Variable("lost", is_lost.cast(nw.Int32).cast(nw.Float64), 0.0, 1.0, binary=True)
+        planned = units.where(units.arm.is_in(design.arms) & ~units.columns[design.block or ""].is_null())
+        cells = planned.moments([(mark,)], units.columns[design.block or ""]).moments[mark,]
+        counts = np.array([cells.sums[..., 1], cells.n])
+    if design.cluster and counts[0].any():
         # Units of a cluster tend to leave together, so they count for fewer.
-        counts = counts / design_effect(*units.tally_by(cluster, is_lost))
-    p = float(equal_rates(*counts))
+        counts = counts / design_effect(*units.tally_by(design.cluster, is_lost))
+    p = float((equal_rates_by_block if by_block else equal_rates)(*counts))
     outside = sum(lost.values()) - sum(by_arm.values())
     flagged = p < units.plan.gates.attrition_p
     return Removal(rule=rule, metric=metric, by_arm=by_arm, outside_arms=outside, p_value=p, flagged=flagged)

@@ -11,11 +11,10 @@ import numpy as np
 
 from readout.analysis.model import Model
 from readout.plan.schema import Plan
-from readout.stats import statistics
+from readout.stats import lifts, score_hull, statistics
 from readout.stats.fits import Fit, Proportions, Studentized
-from readout.stats.lifts import Fieller, RateLift
-from readout.stats.moments import Moments, divide, order_of
-from readout.stats.quantiles import Quantiles
+from readout.stats.moments import Array, divide, order_of
+from readout.stats.quantiles import Quantiles, TiedQuantiles
 from readout.stats.randomization import Randomization
 
 
@@ -33,9 +32,13 @@ class Method(ABC):
     def name_for(self, model: Model) -> str:
         return self.name
 
+    def too_few_events(self, model: Model) -> Array:
+        """Whether the fit has no interval because an arm shows no event."""
+        return np.array(False)
+
     def lift(self, model: Model, effect: Fit) -> tuple[Fit, str]:
         metric = model.metric
-        return Fieller.of(model.delta_method, metric.effect, metric.baseline, effect), "fieller"
+        return lifts.Fieller.of(model.delta_method, metric.effect, metric.baseline, effect), "fieller"
 
     @property
     def t_based(self) -> "Method":
@@ -92,6 +95,36 @@ class SkewCorrected(StudentT):
         return self.name if has_third_moments else Welch.name
 
 
+class ScoreHull(StudentT):
+    """The outer limits of the skew-corrected interval and of Newcombe's combination of score intervals."""
+
+    name = "score-hull"
+
+    def fit(self, model: Model) -> score_hull.ScoreHull:
+        fit = model.studentized()
+        if model.binomial:
+            variance, arms = score_hull.VarianceFunction.binomial(*model.counts)
+            fit = replace(fit, se=np.sqrt(variance), df=np.full_like(variance, np.inf))
+        else:
+            arms = model.variance_function(fit)
+            fit = replace(fit, se=np.where(self.too_few_events(model), np.nan, fit.se))
+        return score_hull.ScoreHull(**vars(fit), arms=arms)
+
+    def too_few_events(self, model: Model) -> Array:
+        if model.metric.kind.binary:
+            return super().too_few_events(model)
+        return score_hull.too_few_events(model.outcome_by_arm)
+
+    def name_for(self, model: Model) -> str:
+        return f"{CR2.name} {self.name}" if model.design.clustered else self.name
+
+    def lift(self, model: Model, effect: Fit) -> tuple[Fit, str]:
+        assert isinstance(effect, score_hull.ScoreHull)
+        baseline = model.delta_method(model.metric.baseline).estimate
+        fieller, name = super().lift(model, effect)
+        return lifts.HullLift(**vars(fieller), difference=effect, baseline=baseline), f"{name} {self.name}"
+
+
 class HC3(Method):
     """The large-sample recipe for a saturated model (MacKinnon and White 1985): s² / (n − 1), and normal limits."""
 
@@ -109,12 +142,10 @@ class Newcombe(Method):
     name = "newcombe"
 
     def fit(self, model: Model) -> Proportions:
-        compared = model.design.block_weights(model.cells) > 0
-        arms = Moments(model.cells.sums * compared[..., None, None], model.cells.origin).pooled(-2)
-        return Proportions(np.rint(arms.mean[..., 0] * arms.n), arms.n)
+        return Proportions(*model.counts)
 
     def lift(self, model: Model, effect: Fit) -> tuple[Fit, str]:
-        return RateLift(self.fit(model)), "mover"
+        return lifts.RateLift(self.fit(model)), "mover"
 
 
 class OrderStatistic(Method):
@@ -122,10 +153,39 @@ class OrderStatistic(Method):
 
     name = "order-statistic"
     calibrated_on = "ranks"
+    interval: ClassVar[type[Quantiles]] = Quantiles
 
     def fit(self, model: Model) -> Quantiles:
         treated, other = (model.sample.ordered(model.metric, arm) for arm in model.contrast.arms)
-        return Quantiles((treated, other), model.metric.quantile)
+        return self.interval((treated, other), model.metric.quantile)
+
+
+class TieCorrected(OrderStatistic):
+    """The same, with a continuity correction where values tie."""
+
+    name = "tie-corrected"
+    interval = TiedQuantiles
+
+
+@dataclass(frozen=True)
+class AndersonRubin(Method):
+    """For a complier effect on a mean: the inversion of another method's test."""
+
+    test: Method
+
+    def prepare(self, model: Model) -> None:
+        self.test.prepare(model)
+
+    def fit(self, model: Model) -> lifts.AndersonRubin:
+        wald = self.test.fit(model)
+        assert isinstance(wald, Studentized)
+        return lifts.AndersonRubin.around(wald, model.delta_method)
+
+    def name_for(self, model: Model) -> str:
+        return self.test.name_for(model)
+
+    def too_few_events(self, model: Model) -> Array:
+        return self.test.too_few_events(model)
 
 
 @dataclass(frozen=True)
@@ -142,7 +202,9 @@ class RandomizationInference(Method):
         return Randomization.of(rows.values[..., 0], rows.treated, rows.block, self.resamples, self.seed)
 
 
+METHODS = (ScoreHull(), SkewCorrected(), Welch(), CR2(), HC3(), Newcombe(), OrderStatistic(), TieCorrected())
+
+
 def method_named(name: str, plan: Plan) -> Method:
     randomization = RandomizationInference(plan.bootstrap.resamples, plan.seed)
-    methods = (SkewCorrected(), Welch(), CR2(), HC3(), Newcombe(), OrderStatistic(), randomization)
-    return next(method for method in methods if method.name == name)
+    return next(method for method in (*METHODS, randomization) if method.name == name)

@@ -30,10 +30,12 @@ class Metric:
     def baseline(self) -> Statistic:
         return statistics.baseline(self.kind.level)
 
-    def among_compliers(self, uptake: Any, times_uptake: Variables = ()) -> "Metric":
+    def among_compliers(self, uptake: Any, times_uptake: Variables = (), estimator: str = "wald") -> "Metric":
         """The complier effect. Any kind but an average over units also needs each variable's product with uptake."""
         if self.kind.unit_average:
-            return replace(self, variables=(*self.variables, uptake), statistic=statistics.wald_ratio, estimator="wald")
+            return replace(
+                self, variables=(*self.variables, uptake), statistic=statistics.wald_ratio, estimator=estimator
+            )
         variables = (*self.variables, *times_uptake, uptake)
         return replace(
             self, variables=variables, statistic=statistics.among_compliers(self.kind.level), estimator="wald"

@@ -1,6 +1,7 @@
 """A metric, a contrast and an adjustment, fitted to a sample under its design. Methods make their intervals of this."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -12,7 +13,9 @@ from readout.analysis.samples import Sample, SecondScan
 from readout.stats import sandwich
 from readout.stats.delta_method import delta_method, gradient, studentized
 from readout.stats.fits import Studentized
+from readout.stats.moments import Array, Moments
 from readout.stats.regression import Regression
+from readout.stats.score_hull import VarianceFunction, arm_residuals, is_skewed
 from readout.stats.statistics import Statistic
 from readout.stats.variance import Variance
 
@@ -23,6 +26,7 @@ class Model:
         self.variables = metric.variables + adjustment.covariates
         all_arms = sample.moments(self.variables)
         self.cells, self.design = contrast.cells(all_arms), sample.design.over(all_arms)
+        self._second_scan: Callable[[], tuple[Moments, Array]] | None = None
         self.regression = adjustment.regression(self.design, self.cells)
         if self.regression:
             self.design = self.regression.design
@@ -54,5 +58,36 @@ class Model:
         if self.design.clustered:
             return lambda: sandwich.cr2(regression, slopes)
         scan = SecondScan(regression, slopes, self.metric.variables, self.adjustment.covariates, self.contrast)
-        sums = self.sample.second_scan(scan)
+        sums = self._second_scan = self.sample.second_scan(scan)
         return lambda: sandwich.hc2(regression, slopes, *sums())
+
+    def variance_function(self, fit: Studentized) -> VarianceFunction:
+        """For the effect as `studentized` has fitted it."""
+        design, cells, weights = self.design, self.cells, self.design.block_weights(self.cells)
+        units = design.by_block(cells.n)
+        if self._second_scan:
+            return VarianceFunction.of(self._second_scan()[0].along(np.ones(1)), units, weights, np.inf)
+        slopes = gradient(self.adjusted(self.metric.effect), design.arm_offsets(cells), cells.origin)
+        residuals, within_blocks = arm_residuals(design, cells.along(slopes[..., None, :, :]), weights)
+        if design.clustered:
+            # Totals of unequal clusters look skewed by chance. CR2 stands unless the outcome itself is skewed.
+            residuals = replace(residuals, cube=residuals.cube * is_skewed(self.outcome_by_arm)[..., None])
+        return VarianceFunction.of(residuals, units, weights, np.where(within_blocks, np.inf, fit.se * fit.se))
+
+    @property
+    def outcome_by_arm(self) -> Moments:
+        """By (..., arm), the moments of the metric's own variables."""
+        return self.contrast.cells(self.sample.moments(self.metric.variables)).pooled(-2)
+
+    @property
+    def counts(self) -> tuple[Array, Array]:
+        """By (..., arm), a proportion's successes and units in the blocks that hold both arms."""
+        compared = self.design.block_weights(self.cells) > 0
+        arms = Moments(self.cells.sums * compared[..., None, None], self.cells.origin).pooled(-2)
+        return np.rint(arms.mean[..., 0] * arms.n), arms.n
+
+    @property
+    def binomial(self) -> bool:
+        """Whether it compares two plain counts of successes."""
+        plain = not (self.design.clustered or self.adjustment.name or self.metric.statistic)
+        return self.metric.kind.binary and plain and self.cells.n.shape[-2] == 1

@@ -9,7 +9,7 @@ from readout.data import variables
 from readout.data.summing import Group, Variable
 from readout.data.units import Units
 from readout.errors import DataError, listed
-from readout.plan.inference import Adjustable
+from readout.plan.inference import Adjustable, Hypothesis
 
 MOST_TERMS = 100
 
@@ -31,9 +31,10 @@ class Planned:
         metric = Metric(stated.definition, variables.outcome(self.units, stated, self.cap(name) if capped else None))
         return replace(metric, quantile=stated.quantile) if stated.quantile else metric
 
-    def among_compliers(self, metric: Metric, received: str) -> Metric:
+    def among_compliers(self, metric: Metric, received: str, estimator: str) -> Metric:
         uptake = self.units.variable(received)
-        return metric.among_compliers(uptake, tuple(variables.where_one(it, uptake) for it in metric.variables))
+        products = tuple(variables.where_one(it, uptake) for it in metric.variables)
+        return metric.among_compliers(uptake, products, estimator)
 
     def covariates(self, columns: Sequence[str]) -> Group:
         """A term for each numeric column, and for each level of the others."""
@@ -52,6 +53,10 @@ class Planned:
     def adjustment(self, it: Adjustable) -> Adjustment:
         """The regression that `adjust` and `adjustment` ask for, if any."""
         return REGRESSIONS[it.adjustment](self.covariates(it.adjust)) if it.regressed else UNADJUSTED
+
+    def tested(self, it: Hypothesis) -> Adjustment:
+        """That of the estimate that is tested, before any fallback."""
+        return self.with_cuped(it) if it.cuped_decides else self.adjustment(it)
 
     def with_cuped(self, it: Adjustable) -> Adjustment:
         """In a regression, the `cuped` column is one more covariate."""

@@ -11,11 +11,14 @@ from readout.plan.estimators import registered
 from readout.plan.schema import Plan
 from readout.results.estimates import Estimate, MaybeEstimate, NotEstimable, Role
 from readout.stats import sequential
-from readout.stats.fits import Fit, Studentized, p_value
+from readout.stats.fits import Fit, Studentized, p_value, widened_alpha
 
 SIDES = {"two-sided": 0, "better": 1, "worse": -1}
 PROPER_NAMES = {
-    **{name: name.title() for name in ("fieller", "lin", "newcombe", "pocock", "wald", "welch")},
+    **{
+        name: name.title()
+        for name in ("anderson-rubin", "fieller", "lee", "lin", "newcombe", "pocock", "wald", "welch")
+    },
     **{name: name.upper() for name in ("cr2", "cuped", "hc3", "mover")},
     "obrien-fleming": "O'Brien-Fleming",
 }
@@ -26,6 +29,12 @@ def _in_prose(method: str) -> str:
 
 
 nominal_alpha = cache(sequential.nominal_alpha)
+
+
+def scope_at(fractions: tuple[float, ...]) -> str | None:
+    """In words, the sample of an interim look."""
+    interim = fractions and fractions[-1] < 1
+    return f"the sample at look {len(fractions)}, {fractions[-1]:.0%} of the planned one" if interim else None
 
 
 @dataclass(frozen=True)
@@ -44,6 +53,9 @@ class Question:
     """What the interval holds, over all looks."""
     side: int = 0
     population: str | None = None
+    scope: str | None = None
+    widened_by: float = 1.0
+    """The factor that calibration has put on the critical value."""
 
     @classmethod
     def of(cls, plan: Plan, hypothesis: str, alpha: float, fractions: tuple[float, ...]) -> "Question":
@@ -53,7 +65,8 @@ class Question:
         # A one-sided test at alpha reads one end of the interval that misses by alpha at each end.
         missing = min(alpha * (1 + abs(side)), 0.99)
         now = nominal_alpha(plan.looks.method, fractions, missing) if plan.looks else missing
-        return cls(plan, hypothesis, it.metric, it.treatment, it.versus, it.role, now, 1 - missing, side)
+        question = cls(plan, hypothesis, it.metric, it.treatment, it.versus, it.role, now, 1 - missing, side)
+        return replace(question, scope=scope_at(fractions))
 
     def sensitivity(self, name: str) -> "Question":
         """For an estimate that stands beside the main one."""
@@ -68,14 +81,16 @@ class Question:
 
     def answer(self, found: Estimation, *, fraction: bool = False, **estimand: str) -> MaybeEstimate:
         if found.model.regression and found.model.regression.overfitted:
-            way = "fewer columns" if found.model.regression.additive else 'fewer columns, or `adjustment = "additive"`'
+            way = "fewer columns" + ("" if found.model.regression.common_slopes else ', or `adjustment = "additive"`')
             return self.impossible(f"there are too few clusters for these covariates, so it needs {way}")
+        if found.method.too_few_events(found.model):
+            return self.impossible("too few events: one arm has none, and is too small for that to say anything")
         return self.estimate(found.fit, found.name, fraction=fraction, **estimand)
 
     def estimate(self, fit: Fit, method: str, *, fraction: bool = False, **estimand: str) -> MaybeEstimate:
-        value, (lower, upper) = float(fit.estimate), map(float, fit.limits(self.alpha))
+        value, (lower, upper) = float(fit.estimate), map(float, fit.limits(widened_alpha(self.alpha, self.widened_by)))
         se, df = (float(fit.se), float(fit.df)) if isinstance(fit, Studentized) else (np.nan, np.nan)
-        if se == 0:
+        if se == 0 and not lower < upper:
             return self.impossible(f"the difference is {value:.6g}, but its variance is zero, so it has no interval")
         if not np.isfinite([value, lower, upper]).all():
             return self.impossible("too few units, or too few distinct values, for an interval")
@@ -83,10 +98,12 @@ class Question:
         if metric.definition.binary and not (fraction or estimand):
             lower, upper = np.clip([lower, upper], min(-1, value), max(1, value)).tolist()
         # A p-value read at several looks is not what it claims to be, so there the limits speak alone.
-        p = np.nan if self.plan.looks else float(p_value(fit, self.side))
+        p = np.nan if self.plan.looks else float(p_value(fit, self.side, self.widened_by))
         looks = f" {self.plan.looks.method}" if self.plan.looks else ""
-        fields = {"interval": f"{self.level * 100:.4g}% {_in_prose(method + looks)} interval"}
+        widened = ", widened by calibration" if self.widened_by > 1 else ""
+        fields = {"interval": f"{self.level * 100:.4g}% {_in_prose(method + looks)} interval{widened}"}
         fields |= {"population": self.population} if self.population else {}
+        fields |= {"scope": self.scope} if self.scope else {}
         fields |= {"unit": metric.unit} if metric.unit else {}
         return Estimate(
             **self._figure,
@@ -99,7 +116,7 @@ class Question:
             lower=lower,
             upper=upper,
             level=self.level,
-            se=finite(se),
+            se=finite(se) or None,
             df=finite(df),
             p_value=finite(p),
         )

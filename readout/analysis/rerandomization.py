@@ -6,11 +6,14 @@ that does not grow with the data.
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import islice
 
 import narwhals as nw
 import numpy as np
+import pandas as pd
 from scipy import sparse, special
 
+from readout.analysis.samples import ArraySample
 from readout.analysis.study_sample import design_of
 from readout.data.summing import Group
 from readout.data.units import Units
@@ -76,12 +79,24 @@ class Rerandomization:
         )
         return round(float(np.exp(-ways.sum())), 4)
 
-    def replications(self, total: int, seed: int) -> Iterator[dict[Group, Moments]]:
-        """Chunks of replications: each group's moments by (replication, cell, arm)."""
+    def replications(self, total: int, seed: int, most: int = CHUNK) -> Iterator[dict[Group, Moments]]:
+        """Chunks of at `most` so many replications: each group's moments by (replication, cell, arm)."""
+        edges = np.cumsum([moments.sums.shape[-1] for moments in self.pieces.values()])[:-1]
+        draws = self._draws(total, seed, most)
+        for first in draws:
+            # A fit's overhead is paid once a chunk, so small draws go together.
+            more = min(CHUNK // first.size, most // len(first)) - 1
+            summed = np.split(np.concatenate([first, *islice(draws, max(more, 0))]), edges, axis=-1)
+            yield {
+                group: Moments(part, self.pieces[group].origin) for group, part in zip(self.pieces, summed, strict=True)
+            }
+
+    def _draws(self, total: int, seed: int, most: int) -> Iterator[Array]:
+        """All groups' sums, by (replication, cell, arm)."""
         arms, cells, count = self.counts.shape[1], int(self.cell.max()) + 1, len(self.cell)
         sums = np.concatenate([moments.sums[:, 0] for moments in self.pieces.values()], axis=1)
-        edges = np.cumsum([moments.sums.shape[-1] for moments in self.pieces.values()])[:-1]
-        rng, step = np.random.default_rng([seed, len(self.counts)]), max(1, CHUNK // max(count, 4 * cells * arms))
+        rng, step = np.random.default_rng([seed, len(self.counts)]), CHUNK // max(count, 4 * cells * arms)
+        step = max(1, min(step, most))
         assignments = [np.repeat(np.arange(arms, dtype=np.int32), count) for count in self.counts]
         for done in range(0, total, step):
             size = min(step, total - done)
@@ -96,10 +111,24 @@ class Rerandomization:
             rows += self.cell.astype(np.int32)[:, None] * np.int32(arms)
             columns = np.arange(count + 1, dtype=np.int32) * np.int32(size)
             indicator = sparse.csc_array((np.ones(rows.size), rows.ravel(), columns), (size * cells * arms, count))
-            summed = np.split((indicator @ sums).reshape(size, cells, arms, -1), edges, axis=-1)
-            yield {
-                group: Moments(part, self.pieces[group].origin) for group, part in zip(self.pieces, summed, strict=True)
-            }
+            yield (indicator @ sums).reshape(size, cells, arms, -1)
+
+
+def shuffled_rows(units: Units, variables: Group, total: int, chunk: int) -> Iterator[ArraySample]:
+    """Chunks of replications without clusters. A block's units move among its places, which keep their arms."""
+    design = units.plan.design
+    wanted = {str(at): it.values for at, it in enumerate(variables)} | {"arm": units.arm}
+    rows = units.rows(wanted | ({"block": units.columns[design.block]} if design.block else {}))
+    values = np.array([rows[str(at)] for at in range(len(variables))], float)
+    present = ~np.isnan(values).any(0)
+    block = np.unique(rows["block"][present], return_inverse=True)[1] if design.block else np.zeros(present.sum(), int)
+    arm = pd.Index(design.arms).get_indexer(pd.Index(rows["arm"][present]))
+    # The arms are sorted apart from the values, so that no unit's own is read.
+    values, arm = values[:, present][:, np.argsort(block, kind="stable")], arm[np.lexsort([arm, block])]
+    block, rng = np.sort(block), np.random.default_rng([units.plan.seed, 2])
+    for done in range(0, total, chunk):
+        order = np.argsort(block + rng.random((min(chunk, total - done), len(block))), kind="stable")
+        yield ArraySample(design_of(units, []), block, arm, dict(zip(variables, values[:, order], strict=True)))
 
 
 def _imbalance(assigned: Array) -> float:

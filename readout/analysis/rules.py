@@ -4,7 +4,8 @@ from collections.abc import Collection
 from typing import Any
 
 from readout.plan.schema import Plan
-from readout.results.decision import ACCEPTED, Safety, Verdict
+from readout.results.decision import ACCEPTED, Guardrail, Safety, Verdict
+from readout.results.effects import Effect
 from readout.results.gates import Calibration
 
 # An estimate and its lower and upper limits, signed so that more is better.
@@ -16,8 +17,11 @@ PREFERENCE: tuple[Verdict, ...] = ("send", "ship", "continue", "promising", "wit
 
 def family_size(plan: Plan, name: str) -> int:
     """How many hypotheses this one's simultaneous limits hold for at once. 1 where it gets none."""
-    family = len(plan.family(plan.hypotheses[name].family))
-    return family if family > 1 and (plan.looks or name in plan.deciding.values()) else 1
+    it = plan.hypotheses[name]
+    family = len(plan.family(it.family))
+    family = family if family > 1 and (plan.looks or name in plan.deciding.values()) else 1
+    # Any guarded arm may be the one that is wrongly called safe. One arm's guardrails must all pass, so they are free.
+    return max(family, len(plan.guarded)) if it.role == "guardrail" and not plan.first_defaults else family
 
 
 def clear_of_zero(lower: Any, upper: Any, side: int) -> Any:
@@ -26,13 +30,17 @@ def clear_of_zero(lower: Any, upper: Any, side: int) -> Any:
 
 
 def withheld(plan: Plan, calibration: Calibration | None, name: str) -> bool:
-    return bool(calibration and calibration.failing(name) and plan.hypotheses[name].if_miscalibrated == "withhold")
+    return bool(calibration and plan.withholds(name, calibration))
+
+
+def on_bounds(plan: Plan, effect: Effect) -> bool:
+    """Whether the arms lost outcomes so unequally that the decision rests on Lee's bounds."""
+    return bool(effect.bounds and effect.bounds.flagged) and not plan.first_defaults
 
 
 def candidates(plan: Plan) -> dict[str, str | None]:
     """The arms that get a verdict, each with the hypothesis that decides. None where guardrails alone do."""
-    guarded = {it.treatment for it in plan.hypotheses.values() if it.harm_margin is not None}
-    return {**plan.deciding} or dict.fromkeys(arm for arm in plan.design.treatments if arm in guarded)
+    return {**plan.deciding} or dict.fromkeys(plan.guarded)
 
 
 def signed(direction: int, estimate: Any, lower: Any, upper: Any) -> Gain:
@@ -44,6 +52,11 @@ def non_inferiority(gain: Gain | None, margin: float) -> Safety:
     if gain is None:
         return "not shown safe"
     return "safe" if gain[1] > -margin else "harmful" if gain[2] < -margin else "not shown safe"
+
+
+def deciding_status(plan: Plan, guardrail: Guardrail) -> Safety:
+    """For the winning policy: among those whom it treats. The first defaults go by everyone, and flag a difference."""
+    return guardrail.on_audience if guardrail.on_audience and not plan.first_defaults else guardrail.status
 
 
 def verdict(

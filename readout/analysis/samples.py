@@ -78,6 +78,17 @@ class SummarySample(Sample):
 
 
 @dataclass(frozen=True)
+class GroupedSample(Sample):
+    """The same for several groups of variables."""
+
+    design: Design
+    groups: Mapping[Variables, Moments]
+
+    def moments(self, variables: Variables) -> Moments:
+        return self.groups[variables]
+
+
+@dataclass(frozen=True)
 class ArraySample(Sample):
     """Complete rows in memory. Any leading axes are replications, which share the units' cells and arms."""
 

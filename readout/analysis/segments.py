@@ -5,47 +5,58 @@ from dataclasses import replace
 
 import numpy as np
 
+from readout.analysis.adjustments import at_leverage
 from readout.analysis.contrasts import Contrast
-from readout.analysis.estimate import Estimation, estimate
+from readout.analysis.estimate import Estimation, estimator_for
 from readout.analysis.methods import method_named
 from readout.analysis.planned import Planned
-from readout.analysis.questions import Question, finite, nominal_alpha
+from readout.analysis.questions import Question, finite, nominal_alpha, scope_at
 from readout.analysis.study_sample import StudySample, refuse_too_many_sums
 from readout.data.summing import Group
 from readout.data.units import Cells, Units, in_level_order
 from readout.plan.inference import Segments as Cuts
 from readout.results.effects import Interaction, Segment, Segments
 from readout.results.estimates import MaybeEstimate, Role
-from readout.stats.fits import Studentized
+from readout.results.gates import Calibration, widening
+from readout.stats.fits import Studentized, p_after_widening
 from readout.stats.floors import withheld
 from readout.stats.interaction import equal_effects, score_correlations
 from readout.stats.moments import Array, Moments, sum_by
 from readout.stats.multiplicity import holm
 
 
-def segments(units: Units, cuts: Cuts, fractions: tuple[float, ...] = ()) -> Segments:
+def segments(
+    units: Units, cuts: Cuts, fractions: tuple[float, ...] = (), calibration: Calibration | None = None
+) -> Segments:
     plan, design, planned = units.plan, units.plan.design, Planned(units)
     metrics, adjustment = {name: planned.metric(name) for name in cuts.metrics}, planned.with_cuped(cuts)
-    groups = [it.variables + adjustment.covariates for it in metrics.values()]
+    groups = [it.variables + covariates for it in metrics.values() for covariates in ((), adjustment.covariates)]
+    groups, leverages = list(dict.fromkeys(groups)), (calibration.segment_leverages if calibration else None) or {}
     refuse_too_many_sums(units, groups)
     scan, method = units.by_segment(groups), method_named(cuts.method, plan)
     alpha = nominal_alpha(plan.looks.method, fractions, plan.alpha) if plan.looks else plan.alpha
+
+    def estimated(sample: StudySample, name: str, treatment: str) -> Estimation:
+        contrast = Contrast.of(design, treatment, design.control)
+        smaller = max(contrast.cells(sample.moments(metrics[name].variables)).n.sum(0).min(), 1)
+        within = at_leverage(adjustment, leverages.get(name, 0) / smaller, cuts.max_leverage)
+        return estimator_for(cuts)(sample, metrics[name], contrast, within, method)
+
     found = {}
     for at, dimension in enumerate(cuts.columns):
         role: Role = "exploratory" if dimension in cuts.exploratory else "secondary"
         levels = dict(_levels(units, scan, groups, dimension, scan.keys[at], scan.keys[len(cuts.columns) :]))
         estimations = {
-            (name, treatment): {
-                level: estimate(sample, metric, Contrast.of(design, treatment, design.control), adjustment, method)
-                for level, (sample, _) in levels.items()
-            }
-            for name, metric in metrics.items()
+            (name, treatment): {level: estimated(sample, name, treatment) for level, (sample, _) in levels.items()}
+            for name in metrics
             for treatment in design.treatments
         }
         labels = [it for _, it in levels.values()]
         for (name, treatment), by_level in estimations.items():
             stem = ".".join(["segment", *([name] if len(metrics) > 1 else []), treatment, dimension])
             question = Question(plan, stem, name, treatment, design.control, role, alpha, plan.level)
+            factor = widening(calibration.of_segments(name, dimension) if calibration else [])
+            question = replace(question, scope=scope_at(fractions), widened_by=factor)
             found[name, treatment, dimension] = _interaction(question, dimension, by_level, labels)
     ordered = [found[name, arm, column] for name in metrics for arm in design.treatments for column in cuts.columns]
     family = [at for at, it in enumerate(ordered) if not it.exploratory]
@@ -84,7 +95,7 @@ def _interaction(question: Question, dimension: str, levels: dict[str, Estimatio
     found = []
     for (level, estimation), hidden in zip(levels.items(), withheld(sizes, floor), strict=True):
         treated, controls = (int(n) for n in estimation.model.cells.n.sum(0))
-        population = f"{plan.display.units} whose {dimension} is {level}"
+        population = plan.population(question.metric, f"{plan.display.units} whose {dimension} is {level}")
         within = replace(question, id=f"{question.id}.{level}", population=population)
         if hidden:
             reason = f"it is under the privacy floor of {floor:,}, or would give away a segment that is"
@@ -107,6 +118,7 @@ def _interaction(question: Question, dimension: str, levels: dict[str, Estimatio
         segments=found,
         df=max(int(df), 0),
         chi2=finite(chi2) if df > 0 else None,
-        p_value=finite(p),
+        p_value=finite(2 * p_after_widening(p / 2, question.widened_by)),
+        widened_by=question.widened_by if question.widened_by > 1 else None,
         rejected=False,
     )

@@ -127,7 +127,8 @@ class StudySample(Sample):
         alike: dict[object, list[SecondScan]] = {}
         for scan in self._pending:
             incomplete = tuple(it for it in scan.outcomes if not it.complete)
-            alike.setdefault((scan.contrast, scan.covariates, scan.regression.additive, incomplete), []).append(scan)
+            model = scan.regression.common_slopes, scan.regression.additive
+            alike.setdefault((scan.contrast, scan.covariates, model, incomplete), []).append(scan)
         for scans in alike.values():
             for start, side in ((at, side) for at in range(0, len(scans), FITS_A_SCAN) for side in range(2)):
                 some = scans[start : start + FITS_A_SCAN]

@@ -1,10 +1,10 @@
 """The standard commitments: a sentence and a check each. One list serves pytest, `verify` and rehearsal."""
 
-from readout.commitments import card, decision, effects, gates, plan, segments, targeting
+from readout.commitments import calibration, card, decision, effects, gates, plan, segments, targeting
 from readout.commitments.commitment import Commitment, held_to
 from readout.workflow.runner import Runner
 
-SECTIONS = (plan, gates, effects, segments, targeting, card, decision)
+SECTIONS = (plan, gates, effects, segments, targeting, calibration, card, decision)
 
 
 def of_plan(runner: Runner) -> list[Commitment]:

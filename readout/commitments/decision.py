@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from functools import partial
 
+from readout.analysis import rules
 from readout.commitments.commitment import Commitment, Finding, flagged_if, recomputes
 from readout.errors import listed
 from readout.results.decision import Decision
@@ -45,5 +46,8 @@ def _decides(runner: Runner, arm: str) -> Finding:
 
 def _guardrail(runner: Runner, name: str) -> Finding:
     decision: Decision = runner.result("decision")
-    status = next(it.status for it in decision.guardrails if it.hypothesis == name)
-    return flagged_if(status != "safe", f"it is {status}")
+    it = next(it for it in decision.guardrails if it.hypothesis == name)
+    if it.on_audience not in (None, "safe"):
+        return Finding("flagged", f"it is {it.on_audience} among those whom the winning policy treats")
+    targeted = decision.recommendation.targeted and rules.deciding_status(runner.plan, it) == "safe"
+    return flagged_if(it.status != "safe" and not targeted, f"it is {it.status}")

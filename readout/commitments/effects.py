@@ -5,12 +5,12 @@ from functools import partial
 from math import isclose
 from typing import TYPE_CHECKING
 
+from readout.commitments import calibration
 from readout.commitments.commitment import KEPT, Commitment, Finding, broken_if, flagged_if, percent, recomputes
 from readout.plan.schema import Plan
 from readout.record.export import LEAST_P
 from readout.results.effects import Effect, Effects
 from readout.results.estimates import Estimate, NotEstimable
-from readout.results.gates import Calibration
 from readout.workflow.runner import Runner
 
 if TYPE_CHECKING:
@@ -24,7 +24,12 @@ def _of_hypothesis(plan: Plan, name: str) -> Iterator[tuple[str, str, str, Calla
     it = plan.hypotheses[name]
     subject = f"{name} {it.metric}, {it.treatment} vs {it.versus},"
     yield "second", "effects", f"{subject} agrees with a second computation", _second
-    yield "calibrated", "effects", f"{name}'s interval holds its level on re-randomized outcomes", _calibrated
+    yield (
+        "calibrated",
+        "effects",
+        f"{name}'s interval holds its level on re-randomized outcomes",
+        calibration.of_hypothesis,
+    )
     if it.bootstrap:
         low, high = plan.bootstrap.width_ratio
         subject = f"{name}'s bootstrap of {plan.bootstrap.resamples:,} resamples"
@@ -83,7 +88,7 @@ def _second(runner: Runner, name: str) -> Finding:
     if isinstance(main, NotEstimable):
         return Finding("flagged", f"{name} cannot be estimated: {main.reason}")
     second = second_computation(runner)
-    comparisons = second.of_hypothesis(name, runner.result("effects"))
+    comparisons = second.of_hypothesis(name, runner.result("effects"), runner.sections.calibration)
     if (finding := agreement(comparisons)) != KEPT:
         return finding
     sample = f"on a seeded sample of {second.rows:,} rows" if second.subsampled else None
@@ -91,16 +96,6 @@ def _second(runner: Runner, name: str) -> Finding:
         why = f"{sample} it cannot be estimated" if sample else "two of its covariates are all but the same"
         return Finding("flagged", f"there was nothing to compare: {why}")
     return Finding("kept", sample)
-
-
-def _calibrated(runner: Runner, name: str) -> Finding:
-    calibration: Calibration = runner.result("calibration")
-    if not (it := calibration.failing(name)):
-        return KEPT
-    withheld = runner.plan.hypotheses[name].if_miscalibrated == "withhold"
-    rates = f"above zero {it.false_above:.1%} of the time and below it {it.false_below:.1%}"
-    consequence = "It is withheld from the decision." if withheld else "The plan names the method, so it stands."
-    return Finding("flagged", f"with no true effect it lies {rates}, where {it.nominal:.1%} is due. {consequence}")
 
 
 def _bootstrap(runner: Runner, name: str) -> Finding:
@@ -111,8 +106,10 @@ def _bootstrap(runner: Runner, name: str) -> Finding:
 
 
 def _cuped(runner: Runner, name: str) -> Finding:
-    fit = _effect(runner, name).cuped_fit
-    return flagged_if(fit and not fit.same_sign, "the adjusted and unadjusted estimates have opposite signs")
+    effect = _effect(runner, name)
+    # Where CUPED decides, an unadjusted estimate whose interval holds zero has the other sign by chance.
+    noise = runner.plan.hypotheses[name].cuped_decides and not getattr(effect.unadjusted, "sign", 0)
+    return flagged_if(effect.cuped_fit and not (effect.cuped_fit.same_sign or noise), "the adjusted and unadjusted estimates have opposite signs")
 
 
 def _cap(runner: Runner, name: str) -> Finding:

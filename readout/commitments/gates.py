@@ -55,6 +55,7 @@ def commitments(runner: Runner) -> Iterator[Commitment]:
         count, most = len(plan.gates.balance), plan.gates.max_smd
         subject = f"{count} covariates are" if count > 1 else f"{plan.gates.balance[0]} is"
         sentence = f"{subject} balanced against {plan.design.control}, flagged beyond an SMD of {most:g}"
+        sentence += f" that is also beyond chance at p = {plan.gates.smd_p:g}" if plan.gates.smd_p else ""
         yield Commitment("balance", "gates", sentence, partial(_balance, runner))
     if runner.record:
         yield recomputes(runner, "data", "gates", "the values of every column are")
@@ -156,7 +157,8 @@ def _attrition(runner: Runner) -> Finding:
     gates = _gates(runner)
     if gates.failed and not gates.flow:
         return _unreached(runner)
-    notes = [_in_words(step) for step in gates.flow if step.flagged]
+    rests = "" if runner.plan.first_defaults else ". Any decision on it rests on Lee's bounds."
+    notes = [_in_words(step) + (rests if step.metric else "") for step in gates.flow if step.flagged]
     return flagged_if(notes, "\n".join(notes))
 
 

@@ -34,7 +34,7 @@ def _estimable(runner: Runner, name: str) -> Finding:
 
 def _second(runner: Runner) -> Finding:
     segments: Segments = runner.result("segments")
-    return agreement(second_computation(runner).of_segments(segments))
+    return agreement(second_computation(runner).of_segments(segments, runner.sections.calibration))
 
 
 def _family(runner: Runner) -> Finding:

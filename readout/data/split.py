@@ -37,12 +37,8 @@ class Split:
         # By unit even in a clustered design: a sample of whole clusters could be one cluster.
         lots = {"_lot": partial(seeded_hash, seed=self._plan.seed, purpose="training")}
         frame = self._engine.with_native(units.frame, "_key", lots)
-        if holdout.column:
-            return frame.with_columns(_held=units.columns[holdout.column] == 1)
-        if holdout.path:
-            return frame.with_columns(_held=nw.col("_appended"))
-        if holdout.method == "hash":
-            return frame.with_columns(_held=units.hashed("holdout") < int(holdout.share * PRIME))
+        if holdout.column or holdout.path or holdout.method == "hash":
+            return frame.with_columns(_held=held(units, self._targeting))
         marks = pa.schema({"_row": pa.int64(), "_mark": pa.int64()})
         marked = self._engine.mapped(frame.select("_row"), partial(_marked, self._permuted(), marks), marks)
         return frame.join(marked, "_row").with_columns(_held=nw.col("_mark") == 1)
@@ -145,6 +141,10 @@ class Split:
             raise DataError.at("The holdout", expected=expected, found=f"{len(holdout):,}", remedy=remedy)
         return holdout.rows()
 
+    def held_out(self) -> Streamed:
+        """The holdout's units that have an outcome, as its policies were valued on them."""
+        return self._observed(nw.col("_held"), None, {})
+
     def everyone(self) -> Streamed:
         """Every unit, with no outcome."""
         return self._streamed(self._frame, {})
@@ -180,6 +180,14 @@ class Split:
             return [size / (sum(sizes) or 1) for size in sizes]
 
         return Reader(covariates, design.arms, blocks, np.array([chances(block) for block in (*blocks, "")]))
+
+
+def held(units: Units, targeting: Targeting) -> nw.Expr:
+    """Holds for the holdout's units. In place of a permutation it gives a hashed holdout of the same share."""
+    holdout = targeting.holdout
+    if holdout.column:
+        return units.columns[holdout.column] == 1
+    return nw.col("_appended") if holdout.path else units.hashed("holdout") < int(holdout.share * PRIME)
 
 
 def _marked(held: Array, schema: pa.Schema, batch: pa.RecordBatch) -> pa.RecordBatch:

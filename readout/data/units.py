@@ -164,6 +164,15 @@ class Units:
         row = self.engine.row(marked, facts | {name: nw.col(name).min() for name in marked.columns})
         return {key: (row[f"t{at}_n"], row[f"t{at}"]) for at, key in enumerate(tests)}
 
+    def totals(self, values: Sequence[nw.Expr]) -> list[float]:
+        """The engine's own sums, whose last digits depend on the order of the rows."""
+        frame = self.frame.select(**{f"v{at}": it for at, it in enumerate(values)})
+        return [it or 0.0 for it in self.engine.row(frame, {it: nw.col(it).sum() for it in frame.columns}).values()]
+
+    def is_indicator(self, name: str) -> bool:
+        """Whether a numeric column holds only 0 and 1."""
+        return name in self._binary or not self.offenders({name: ~self.columns[name].is_in([0.0, 1.0])})[name][0]
+
     def spread_over(self, column: str, other: str) -> int:
         """How many values of one column occur with more than one value of another."""
         groups = self.frame.group_by(self.columns.aliases[column], drop_null_keys=True)

@@ -51,9 +51,14 @@ def outcome(units: Units, metric: Metric, cap: float | None = None) -> Group:
         low, high = min(first.low, cap), min(first.high, cap)
         first = Variable(f"{first.name} up to {cap}", values, low, high, complete=first.complete)
     if metric.among:
-        values = nw.when(units.columns.holds(metric.among)).then(first.values)
-        first = replace(first, name=f"{first.name} among {metric.among}", values=values, complete=False)
+        first = among(first, str(metric.among), units.columns.holds(metric.among))
     return (first, *group[1:])
+
+
+def among(variable: Variable, name: str, test: nw.Expr) -> Variable:
+    """The variable, empty wherever the test does not hold."""
+    values = nw.when(test).then(variable.values)
+    return replace(variable, name=f"{variable.name} among {name}", values=values, complete=False)
 
 
 def where_one(variable: Variable, mark: Variable) -> Variable:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 
 from readout import commitments
+from readout.analysis.balance import rebalanced, rebalancing_kind
 from readout.plan.columns import Derived, EventColumn, in_words, spelled
 from readout.plan.locked_files import own_tests
 from readout.plan.metrics import Metric
@@ -14,6 +15,16 @@ from readout.workflow.runner import Runner
 EMPTY = {"halt": "halts the study", "drop": "drops the unit from this metric", "zero": "counts as zero"}
 REPEATS = {"keep-first": "every row of an id but its first", "drop-all": "every row of an id that has several"}
 REGRESSIONS = {"lin": "Lin's regression", "additive": "the additive model (ANCOVA)"}
+MISCALIBRATED = {
+    "widen": "widened if miscalibrated",
+    "withhold": "withheld if miscalibrated",
+    "flag": "flagged if miscalibrated",
+}
+REBALANCING = {
+    "common-slopes": "a regression with common slopes on the flagged covariates",
+    "lin": "Lin's regression on the flagged covariates",
+    "cuped": "CUPED on the covariate with the largest SMD",
+}
 SIGNS = {"sum": " + ", "product": " × ", "difference": " − ", "quotient": " / ", "cross": " by "}
 
 
@@ -27,6 +38,7 @@ def document(runner: Runner) -> str:
         ],
         "Metrics": [f"{name}: {_metric(metric)}" for name, metric in plan.metrics.items()],
         "Hypotheses": list(_hypotheses(plan)),
+        "If a gate flags": list(_contingencies(plan)),
     }
     blocks = [f"# {_plain(plan.title)}", _plain(plan.question), _standing(runner)]
     blocks += [_section(f"## {heading}", lines) for heading, lines in parts.items()]
@@ -102,8 +114,20 @@ def _hypotheses(plan: Plan) -> Iterator[str]:
         words = [it.method, "two-sided" if it.alternative == "two-sided" else f"one-sided ({it.alternative})"]
         words += [REGRESSIONS[it.adjustment]] if it.regressed else []
         words += [f"adjusted for {', '.join(it.adjust)}"] if it.adjust else []
-        words += [f"with CUPED on {it.cuped} beside it"] if it.cuped else []
+        words += [f"with common slopes above a leverage of {it.max_leverage:g}"] if it.max_leverage else []
+        if it.cuped:
+            words.append(f"with CUPED on {it.cuped}" + ("" if it.cuped_decides else " beside it"))
+        words.append(MISCALIBRATED[it.if_miscalibrated])
         words += [f"harm margin {it.harm_margin:g}"] if it.harm_margin is not None else []
         if it.family in plan.families:
             words.append(f"{plan.families[it.family].correction} within the {it.family} family")
         yield f"{name} ({it.role}): {it.metric}, {it.treatment} against {it.versus}; {', '.join(words)}"
+
+
+def _contingencies(plan: Plan) -> Iterator[str]:
+    if names := [name for name, it in plan.hypotheses.items() if rebalanced(plan, it)]:
+        how = f"{REBALANCING[rebalancing_kind(plan).name]}, of {', '.join(plan.gates.balance)}"
+        yield f"Balance: an estimate adjusted by {how}, is reported beside {', '.join(names)}. It never decides."
+    if names := [name for name, it in plan.metrics.items() if it.missing == "drop"]:
+        role = "are reported" if plan.first_defaults else "decide"
+        yield f"Attrition: Lee's bounds on {', '.join(names)} {role}."

@@ -256,5 +256,7 @@ class Gates(Table):
     """Covariates, measured before assignment, to compare between each arm and the control."""
     max_smd: Annotated[float, Field(gt=0)] = 0.1
     """Flag a standardized mean difference beyond this."""
+    smd_p: Share | None = None
+    """And only if its p-value, corrected for all of them, is below this. 0.01 unless `max_smd` is named."""
     balance_p: Share = 0.001
     """Flag if the covariates together differ between two arms with a p-value below this."""

@@ -3,6 +3,7 @@
 What a plan can choose is taken from the plan's own types, and an estimate cannot be made by a method that is not here.
 """
 
+from itertools import product
 from typing import get_args
 
 from readout.plan.base import Table
@@ -14,7 +15,10 @@ def _choices(table: type[Table], key: str) -> tuple[str, ...]:
     return get_args(table.model_fields[key].annotation)
 
 
-_T_BASED, _REGRESSIONS = ("skew-corrected", "welch", "cr2"), _choices(Hypothesis, "adjustment")
+_HULLS = ("score-hull", "cr2 score-hull")
+_T_BASED, _REGRESSIONS = (*_HULLS, "skew-corrected", "welch", "cr2"), _choices(Hypothesis, "adjustment")
+_ADJUSTMENTS = ("", "cuped ", "common-slopes ", *(f"{it} " for it in _REGRESSIONS))
+_ESTIMANDS = ("", *(f"{it} " for it in _choices(Hypothesis, "complier_interval")))
 _VALUES, _SCALINGS = _choices(Targeting, "value"), _choices(Targeting, "qini")
 _ON_THE_HOLDOUT = [
     *(f"{kind}{method}" for kind in ("", "paired ") for method in (*_VALUES, "difference in means")),
@@ -26,10 +30,11 @@ ESTIMATORS = frozenset(
     [
         *_choices(Hypothesis, "method"),
         *_choices(Segments, "method"),
-        *(f"{kind} {method}" for kind in (*_REGRESSIONS, "cuped", "wald") for method in _T_BASED),
-        *(f"{kind} {method}" for kind in _REGRESSIONS for method in ("delta", *(f"wald {it}" for it in _T_BASED))),
-        *("delta", "fieller", "mover", "bootstrap", "bucketed bootstrap"),
-        *(f"{resampled}{method}" for resampled in ("", "bucketed ") for method in _ON_THE_HOLDOUT),
+        *map("".join, product(_ADJUSTMENTS, _ESTIMANDS, _T_BASED)),
+        *(f"{adjustment}delta" for adjustment in _ADJUSTMENTS),
+        *(f"lee {method}" for method in _HULLS),
+        *("fieller", "fieller score-hull", "mover", "bootstrap", "bucketed bootstrap"),
+        *map("".join, product(("", "bucketed "), _ON_THE_HOLDOUT, ("", " score-hull"))),
     ]
 )
 PROCEDURES = frozenset(
@@ -38,7 +43,8 @@ PROCEDURES = frozenset(
         *(f"{method} looks" for method in _choices(Looks, "method")),
         *(f"{method} interaction" for method in _choices(Segments, "method")),
         *(f"{rule} winner" for rule in _choices(Targeting, "winner")),
-        *("sample ratio", "sample ratio by block", "anytime sample ratio", "smd", "joint balance", "attrition"),
+        *("sample ratio", "sample ratio by block", "anytime sample ratio", "smd", "joint balance"),
+        *("attrition", "attrition by block", "simultaneous score-hull winner", "calibration"),
         "decision",
     ]
 )

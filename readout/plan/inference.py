@@ -46,6 +46,10 @@ class Design(Table):
     def error_groups(self) -> str | None:
         return self.cluster or self.cluster_errors
 
+    @property
+    def allocation_may_vary(self) -> bool:
+        return bool(self.block_allocation) or self.allocation == "unknown"
+
     def shares(self, block: str | None = None) -> dict[str, float] | None:
         """The chance of each arm, in the arms' order. None where the plan does not know it."""
         weights = self.block_allocation.get(block or "", self.allocation)
@@ -62,8 +66,10 @@ class Adjustable(Table):
     """Covariates for a regression adjustment, which becomes the estimate."""
     adjustment: Literal["lin", "additive"] = "lin"
     """A slope for each arm (Lin), or ANCOVA with common slopes and block fixed effects."""
+    max_leverage: Weight | None = None
+    """Above this leverage, the arms share their slopes. 0.15, unless `method` or `adjustment` is named."""
     cuped: Name | None = None
-    """A covariate for CUPED. A hypothesis gets that estimate beside its own, and segments are estimated by it."""
+    """A covariate for CUPED, or one more for the regression."""
 
     @property
     def regressed(self) -> bool:
@@ -77,17 +83,34 @@ class Hypothesis(Adjustable):
     """The arm to compare with. The control by default."""
     family: Name = "primary"
     """Hypotheses of one family share one error rate. "none" stands outside every family."""
-    method: MethodName = "skew-corrected"
-    """By default "cr2" with clusters, "newcombe" for a plain proportion and "order-statistic" for a quantile."""
-    if_miscalibrated: Literal["withhold", "flag"] = "withhold"
-    """What follows if the interval cannot hold its level on this study. "flag" where the plan names the method."""
+    method: MethodName = "score-hull"
+    """By default "tie-corrected" for a quantile."""
+    if_miscalibrated: Literal["widen", "withhold", "flag"] = "widen"
+    """What follows if the interval cannot hold its level on this study. "flag" where the plan names another method."""
+    cuped_role: Literal["primary", "sensitivity"] = "primary"
+    """Whether the CUPED estimate is the one that is tested and decides, or stands beside it."""
     alternative: Literal["two-sided", "better", "worse"] = "two-sided"
     harm_margin: Annotated[float, Field(ge=0)] | None = None
     """Makes this a guardrail. It is the non-inferiority margin: the largest safe harm, in the metric's unit."""
     bootstrap: bool = False
     """Whether to add a percentile bootstrap interval, and check that it agrees."""
     received: Name | None = None
-    """The 0/1 column of who took the treatment up. Adds the complier effect."""
+    """The column of who took the treatment up, or of how much of it. Adds the complier effect."""
+    complier_interval: Literal["anderson-rubin", "wald"] = "anderson-rubin"
+    """"wald" is the delta method's interval, which needs a strong first stage. It is the default for a ratio."""
+
+    @property
+    def cuped_decides(self) -> bool:
+        return bool(self.cuped) and self.cuped_role == "primary"
+
+    @property
+    def covariates(self) -> list[str]:
+        """Those of the estimate that is tested."""
+        return list(dict.fromkeys([*self.adjust, *([self.cuped] if self.cuped and self.cuped_decides else [])]))
+
+    @property
+    def adjusted(self) -> bool:
+        return self.regressed or self.cuped_decides
 
     @property
     def role(self) -> Literal["primary", "secondary", "guardrail"]:
@@ -115,12 +138,16 @@ class Segments(Adjustable):
     """Columns whose interaction with each arm is tested, as one Holm family."""
     exploratory: list[Name] = Field(default_factory=list)
     """Further cuts. They are labelled, stand outside the family, and never reach the decision."""
-    method: SegmentMethodName = "skew-corrected"
-    """"cr2" with clusters. "hc3" is the large-sample recipe: HC3 errors, normal limits and a chi-square Wald test."""
+    method: SegmentMethodName = "score-hull"
+    """"hc3" is the large-sample recipe: HC3 errors, normal limits and a chi-square Wald test."""
 
     @property
     def metrics(self) -> list[str]:
         return [self.metric] if isinstance(self.metric, str) else self.metric
+
+    @property
+    def adjusted(self) -> bool:
+        return self.regressed or bool(self.cuped)
 
     @property
     def columns(self) -> list[str]:

@@ -6,8 +6,15 @@ from typing import Literal
 
 from readout.plan.metrics import MetricKind
 
-MethodName = Literal["skew-corrected", "welch", "newcombe", "cr2", "order-statistic", "randomization"]
-SegmentMethodName = Literal["skew-corrected", "cr2", "hc3"]
+MethodName = Literal[
+    "score-hull", "skew-corrected", "welch", "newcombe", "cr2", "tie-corrected", "order-statistic", "randomization"
+]
+SegmentMethodName = Literal["score-hull", "skew-corrected", "cr2", "hc3"]
+# By the plan's `defaults`. The default is the first of these that applies.
+DEFAULTS = {
+    "0.1": ("order-statistic", "cr2", "newcombe", "skew-corrected"),
+    "0.2": ("tie-corrected", "score-hull"),
+}
 
 
 @dataclass(frozen=True)
@@ -32,7 +39,7 @@ def _of_means(it: Situation) -> Iterator[str]:
 def _of_independent_units(it: Situation) -> Iterator[str]:
     yield from _of_means(it)
     if it.clustered:
-        yield 'It treats units as independent, which those of a cluster are not. Use "cr2".'
+        yield 'It treats units as independent, which those of a cluster are not. Leave `method` out, or use "cr2".'
 
 
 def _cr2(it: Situation) -> Iterator[str]:
@@ -71,8 +78,9 @@ def _randomization(it: Situation) -> Iterator[str]:
 
 
 THRESHOLD = "Test the share of units beyond a threshold instead: a proportion of a `when` column under [derived]."
-# The default is the first that applies.
 OBSTACLES: dict[str, Callable[[Situation], Iterator[str]]] = {
+    "score-hull": _of_means,
+    "tie-corrected": _order_statistic,
     "order-statistic": _order_statistic,
     "cr2": _cr2,
     "newcombe": _newcombe,
@@ -87,7 +95,7 @@ def obstacle(method: str, situation: Situation) -> str | None:
     return next(OBSTACLES[method](situation), None)
 
 
-def default_method(choices: tuple[str, ...], situation: Situation) -> str:
+def default_method(choices: tuple[str, ...], situation: Situation, release: str) -> str:
     """Where none applies, the first of the choices, whose obstacle is then the plan's mistake."""
-    ranked = [method for method in OBSTACLES if method in choices]
+    ranked = [method for method in DEFAULTS[release] if method in choices]
     return next((method for method in ranked if not obstacle(method, situation)), ranked[0])

@@ -92,7 +92,12 @@ def required(plan: Plan) -> list[str]:
 def binary(plan: Plan) -> list[str]:
     """Columns that may hold only 0 and 1."""
     names = [metric.column for metric in plan.metrics.values() if metric.definition.binary]
-    names += [hypothesis.received for hypothesis in plan.hypotheses.values()]
+    # Any function of means but a plain one needs to know who the compliers are.
+    names += [
+        it.received
+        for it in plan.hypotheses.values()
+        if plan.first_defaults or (it.metric in plan.metrics and not plan.metrics[it.metric].definition.unit_average)
+    ]
     names += [plan.targeting.holdout.column] if plan.targeting else []
     return sorted({name for name in names if name})
 
@@ -119,6 +124,7 @@ def uses(plan: Plan) -> Iterator[tuple[str, ColumnType]]:
         yield plan.data.assigned_at, "time"
     yield from ((name, "number") for metric in plan.metrics.values() for name in metric.columns)
     yield from ((name, "number") for name in binary(plan))
+    yield from ((it.received, "number") for it in plan.hypotheses.values() if it.received)
     yield from ((it.cuped, "number") for it in (*plan.hypotheses.values(), plan.segments) if it and it.cuped)
     for name, column in plan.columns.items():
         yield name, column.type

@@ -3,23 +3,32 @@
 import datetime
 from collections.abc import Mapping
 from functools import cached_property
-from typing import Annotated, Any, Literal, Self, get_args
+from typing import Annotated, Any, Literal, Self, TypeVar, get_args
 
 from pydantic import Field, PrivateAttr, model_validator
 
 from readout.plan.base import Name, Named, Table
 from readout.plan.columns import Column, Data, Derived, Events, Exclusion, Gates
-from readout.plan.inference import Bootstrap, Decision, Design, Family, Hypothesis, Looks, Segments
-from readout.plan.methods import MethodName, Situation, default_method
+from readout.plan.inference import Adjustable, Bootstrap, Decision, Design, Family, Hypothesis, Looks, Segments
+from readout.plan.methods import MethodName, Situation, default_method, obstacle
 from readout.plan.metrics import Metric
 from readout.plan.rehearsal import Rehearsal
 from readout.plan.targeting import Targeting
 from readout.results.estimates import Estimand
+from readout.results.gates import Calibration, unmended
 
 MOST_HYPOTHESES = 5_000
 MOST_EVENT_TABLES = 20
 MOST_DERIVED = 200
 MOST_EXCLUSIONS = 100
+MAX_LEVERAGE = 0.15
+SMD_P = 0.01
+Filled = TypeVar("Filled", bound=Table)
+
+
+def _with(table: Filled, defaults: dict[str, Any]) -> Filled:
+    """With these values for the keys that it does not name."""
+    return table.model_copy(update={key: it for key, it in defaults.items() if key not in table.model_fields_set})
 
 
 class Display(Table):
@@ -112,12 +121,24 @@ class Plan(Table):
             }
         )
         segments, targeting = plan.segments, plan.targeting
-        if segments and self.design.error_groups and "method" not in segments.model_fields_set:
-            segments = segments.model_copy(update={"method": "cr2"})
+        if segments:
+            method = "cr2" if self.design.error_groups else "skew-corrected"
+            segments = _with(segments, {"method": method} if self.first_defaults else self._fallback(segments))
+        by_chance = not self.first_defaults and "max_smd" not in self.gates.model_fields_set
+        gates = _with(self.gates, {"smd_p": SMD_P} if by_chance else {})
         if targeting:
             metric = plan.metrics.get(targeting.metric)
             targeting = targeting.filled(plan.design, metric, segments.dimensions if segments else None, self.defaults)
-        return plan.model_copy(update={"segments": segments, "targeting": targeting})
+        return plan.model_copy(update={"segments": segments, "targeting": targeting, "gates": gates})
+
+    @property
+    def first_defaults(self) -> bool:
+        """Whether the study keeps the methods and rules that release 0.1 chose by default."""
+        return self.defaults == "0.1"
+
+    def _fallback(self, table: Adjustable) -> dict[str, Any]:
+        named = {"adjustment", "method"} & table.model_fields_set
+        return {"max_leverage": MAX_LEVERAGE} if table.adjust and not (named or self.first_defaults) else {}
 
     def situation(self, metric: str, *, adjusted: bool) -> Situation:
         design = self.design
@@ -130,19 +151,24 @@ class Plan(Table):
             unequal_blocks_of_many_arms=bool(design.block_allocation) and len(design.arms) > 2,
         )
 
-    def _filled_hypothesis(self, hypothesis: Hypothesis) -> Hypothesis:
-        given = hypothesis.model_fields_set
-        defaults: dict[str, Any] = {"versus": self.design.control}
-        if "method" in given:
+    def _filled_hypothesis(self, it: Hypothesis) -> Hypothesis:
+        defaults: dict[str, Any] = {"versus": self.design.control} | self._fallback(it)
+        defaults |= {"family": "none"} if it.harm_margin is not None else {}
+        if it.metric not in self.metrics:
+            return _with(it, defaults)
+        named = "method" in it.model_fields_set
+        if self.first_defaults or (named and obstacle(it.method, self.situation(it.metric, adjusted=True))):
+            it = _with(it, {"cuped_role": "sensitivity"} if it.cuped or self.first_defaults else {})
+        if self.first_defaults or not self.metrics[it.metric].definition.unit_average:
+            defaults["complier_interval"] = "wald"
+        method = default_method(get_args(MethodName), self.situation(it.metric, adjusted=it.adjusted), self.defaults)
+        if self.first_defaults:
+            # Its deciding calibration counts misses of zero, which with few events says little of a far margin.
+            lenient = named or (it.harm_margin is not None and method == "newcombe")
+            defaults["if_miscalibrated"] = "flag" if lenient else "withhold"
+        elif named and it.method != method:
             defaults["if_miscalibrated"] = "flag"
-        if hypothesis.metric in self.metrics:
-            situation = self.situation(hypothesis.metric, adjusted=hypothesis.regressed)
-            defaults["method"] = default_method(get_args(MethodName), situation)
-        if hypothesis.harm_margin is not None:
-            defaults["family"] = "none"
-            # Calibration counts misses of zero, which with few events says little of a margin far from it.
-            defaults |= {"if_miscalibrated": "flag"} if defaults.get("method") == "newcombe" else {}
-        return hypothesis.model_copy(update={key: value for key, value in defaults.items() if key not in given})
+        return _with(it, defaults | {"method": method})
 
     @property
     def level(self) -> float:
@@ -174,11 +200,35 @@ class Plan(Table):
                 chosen.setdefault(it.treatment, name)
         return {arm: chosen[arm] for arm in self.design.arms if arm in chosen}
 
+    @property
+    def attrition_by_block(self) -> bool:
+        """Under the first defaults, only where the pooled test is wrong: where blocks may differ in allocation."""
+        return bool(self.design.block) and (self.design.allocation_may_vary or not self.first_defaults)
+
+    @cached_property
+    def guarded(self) -> list[str]:
+        """The treatments that have a guardrail."""
+        arms = {it.treatment for it in self.hypotheses.values() if it.role == "guardrail"}
+        return [arm for arm in self.design.treatments if arm in arms]
+
+    def withholds(self, name: str, calibration: Calibration) -> bool:
+        """Under the first defaults, only the check of a hypothesis's own interval can withhold it. The others flag."""
+        failing = [it for it in unmended(calibration.of(name)) if not (it.check and self.first_defaults)]
+        return bool(failing) and self.hypotheses[name].if_miscalibrated != "flag"
+
+    def population(self, metric: str, among: str = "") -> str:
+        """Who is analysed for a metric, in words."""
+        dropping = metric in self.metrics and self.metrics[metric].missing == "drop"
+        limits = ["were not excluded"] * bool(self.exclusions) + [f"have a value of {metric}"] * dropping
+        if not limits:
+            return among or f"all assigned {self.display.units}"
+        return f"{among or f'the assigned {self.display.units}'} that {' and '.join(limits)}"
+
     def estimand(self, metric: str, intervention: str, baseline: str, method: str, **fields: str) -> Estimand:
         """The question in this plan's words. `fields` replace the whole-sample defaults."""
         defaults = {
             "intervention": intervention,
-            "population": f"all assigned {self.display.units}",
+            "population": self.population(metric),
             "baseline": baseline,
             "horizon": self.display.horizon,
             "metric": metric,

@@ -179,6 +179,8 @@ class Targeting(Table):
     resamples: Resamples = 2_000
     bootstrap: Literal["poisson", "multinomial"] = "poisson"
     """Whether a resample gives each unit a Poisson weight, or draws exactly as many units as there are."""
+    interval: Literal["score-hull", "percentile"] = "score-hull"
+    """Whether limits allow for rare and skewed outcomes in unequal arms, or are the resamples' own."""
     buckets: Annotated[int, Field(ge=200, le=2_000)] | None = None
     """Resample the sums of this many hashed buckets, rather than units. The holdout then stays in the engine."""
     top: Percent = 20
@@ -207,12 +209,14 @@ class Targeting(Table):
             name: ranking.filled(release) for name, ranking in (self.rankings or self._default_rankings()).items()
         }
         shared = next((it for it in rankings.values() if it.method in ("two-model", *TWO_STAGE_METHODS)), Model())
-        update = {
+        update: dict[str, object] = {
             "rankings": rankings,
             "policies": self._filled_policies(design.treatments, dimensions, rankings),
             "outcome_model": (self.outcome_model or shared).filled_model(release) if self.features else None,
             "per": self.per or (1000 if metric and metric.definition.binary else 1),
         }
+        if release == "0.1" and "interval" not in self.model_fields_set:
+            update["interval"] = "percentile"
         models = [name for name, it in rankings.items() if it.learned or it.column]
         first = min(models, key=lambda name: not rankings[name].predicts_uplift, default=None)
         card = self.card and self.card.filled(first, next(iter(design.treatments), None))

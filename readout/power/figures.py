@@ -7,7 +7,7 @@ import numpy as np
 
 from readout import progress
 from readout.analysis import rules
-from readout.analysis.calibration import judged
+from readout.analysis.calibration.checks import Check, judged
 from readout.analysis.questions import Question
 from readout.power import decisions, wording
 from readout.power.sample_size import Search, chance
@@ -67,11 +67,11 @@ def _withheld(simulation: Simulation, name: str, no_effect: Inferences) -> bool:
     Not by one data set's calibration, since that can go either way near the pass mark.
     """
     plan, count = simulation.plan, simulation.stated.replications
-    if not simulation.methods[name].calibrated_on:
+    if not simulation.methods[name].calibrated_on or plan.hypotheses[name].if_miscalibrated == "widen":
         return False
     misses = np.array([(no_effect.lower > 0).any(0).sum(), (no_effect.upper < 0).any(0).sum()])
-    nominal = (1 - Question.of(plan, name, plan.alpha, tuple(simulation.fractions)).level) / 2
-    found = judged(name, misses, nominal, replications=count)
+    alpha = 1 - Question.of(plan, name, plan.alpha, tuple(simulation.fractions)).level
+    found = judged(Check(name, None, alpha, widens=False), misses, count)
     return rules.withheld(plan, Calibration(replications=count, intervals=[found]), name)
 
 
@@ -110,7 +110,13 @@ def _holdout(simulation: Simulation) -> Iterator[HoldoutPower]:
     plan = simulation.plan
     if not (targeting := plan.targeting):
         return
-    alone = {"family": "none", "adjust": [], "adjustment": "lin", "alternative": "two-sided"}
+    alone: dict[str, object] = {
+        "family": "none",
+        "adjust": [],
+        "adjustment": "lin",
+        "cuped": None,
+        "alternative": "two-sided",
+    }
     hypotheses = {name: plan.hypotheses[name].model_copy(update=alone) for name in plan.deciding.values()}
     held = Simulation(plan.model_copy(update={"hypotheses": hypotheses}), simulation.population, simulation.allocation)
     for name, it in hypotheses.items():

@@ -50,7 +50,7 @@ class Simulation:
         self.families = sorted(dict.fromkeys(self.family_of.values()), key=lambda names: self._read_by(names[0]))
         self.methods = {name: method_named(it.method, plan) for name, it in plan.hypotheses.items()}
         # Made at once, so that too many terms are refused before anything runs.
-        adjusted = dict.fromkeys(tuple(it.adjust) for it in plan.hypotheses.values())
+        adjusted = dict.fromkeys(tuple(it.covariates) for it in plan.hypotheses.values())
         self._covariates = {columns: Covariates.of(population, allocation, columns) for columns in adjusted}
         self._family_size = cache(lambda name: rules.family_size(plan, name))
         self._cells = lru_cache(256)(lambda units, *arms: Cells.of(self._at(units), self.fractions, list(arms)))
@@ -64,7 +64,7 @@ class Simulation:
         return self.allocation if units == self.allocation.units else self.allocation.at(units)
 
     def _read_by(self, name: str) -> tuple[str, tuple[str, ...]]:
-        return self.plan.hypotheses[name].metric, tuple(self.plan.hypotheses[name].adjust)
+        return self.plan.hypotheses[name].metric, tuple(self.plan.hypotheses[name].covariates)
 
     def _by_arm(self, metric: str, adjust: tuple[str, ...]) -> dict[str, Outcomes]:
         return Outcomes.by_arm(self.population, self.allocation, self.plan.metrics[metric], self._covariates[adjust])

@@ -65,10 +65,10 @@ def notes(simulation: Simulation) -> Iterator[str]:
     if dropped := sorted(plan.derived.keys() - population.plan.derived.keys()):
         yield f"{listed(dropped)}: simulated directly, and not derived."
     partners = {other for it in simulation.stated.columns.values() for other in it.correlation}
-    adjusted = {name for it in plan.hypotheses.values() for name in constraints.inputs(population.plan, it.adjust)}
+    adjusted = {name for it in plan.hypotheses.values() for name in constraints.inputs(population.plan, it.covariates)}
     if idle := sorted(adjusted & set(population.placeholders) - partners):
         yield f"No correlation is stated for {listed(idle)}, so adjusting gains nothing from that here."
-    if any(it.cuped for it in plan.hypotheses.values()):
+    if any(it.cuped and not it.cuped_decides for it in plan.hypotheses.values()):
         yield "CUPED stands beside a hypothesis's estimate and does not decide, so it adds no power here."
     randomized = any(isinstance(it, RandomizationInference) for it in simulation.methods.values())
     if randomized and simulation.allocation.units > MOST_RANDOMIZED:

@@ -33,6 +33,10 @@ def _joins_events_by_id(plan: Plan, stage: str, _: str) -> bool:
     return stage != "data" and bool(plan.events and plan.exclusions) and plan.data.engine != "duckdb"
 
 
+def _tests_attrition_by_block(plan: Plan, stage: str, path: str) -> bool:
+    return stage == "gates" and path.startswith("flow") and plan.attrition_by_block
+
+
 CORRECTIONS = [
     Correction(
         "event-sums",
@@ -45,6 +49,12 @@ CORRECTIONS = [
         "0.2.0.dev0",
         "on Spark and PostgreSQL, an id's events counted twice if an exclusion removed its second row",
         _joins_events_by_id,
+    ),
+    Correction(
+        "attrition-in-blocks",
+        "0.2.0.dev0",
+        "the test for differential attrition ignored blocks, and so read their unequal allocation as unequal losses",
+        _tests_attrition_by_block,
     ),
 ]
 

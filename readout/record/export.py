@@ -27,7 +27,7 @@ def rows(plan: Plan, sections: Sections) -> Iterator[dict[str, Any]]:
             row |= {"status": "estimated", "confidence": figure.confidence}
             name = figure.id.removesuffix(".simultaneous")
             if sections.calibration and sections.calibration.failing(name):
-                row["status"] = "withheld" if plan.hypotheses[name].if_miscalibrated == "withhold" else "flagged"
+                row["status"] = "withheld" if plan.withholds(name, sections.calibration) else "flagged"
                 row["reason"] = "its interval cannot hold its level on this study"
             if bounded := [it for it in ("p_value", "p_adjusted") if (p := row[it]) is not None and p < LEAST_P]:
                 note = f"{LEAST_P:g} is an upper bound on {' and '.join(bounded)}"

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import narwhals as nw
 import pyarrow as pa
 
+from readout.analysis.decision import decide
 from readout.data.audience import AudienceTable
 from readout.data.columns import MISSING_LEVEL
 from readout.data.units import Units
@@ -16,7 +17,7 @@ from readout.plan.audience import Audience as Stated
 from readout.plan.columns import Column
 from readout.plan.schema import Plan
 from readout.release.store import Kept
-from readout.results.targeting import Rule
+from readout.results.targeting import Evaluation, Rule
 from readout.stats.hashing import PRIME, seeded_hash
 from readout.study import Study
 from readout.targeting.setting import Setting
@@ -65,10 +66,10 @@ def audience_of(study: Study, request: Request | None = None) -> Audience:
 def drawn(runner: Runner, request: Request, earlier: Sequence[Kept]) -> Audience:
     """Whatever the `earlier` releases suppressed by is applied again, and whoever they held back stays held back."""
     plan, stated = runner.plan, Setting(runner.plan).targeting.audience or Stated()
-    winner = runner.result("holdout").winner.policy
+    holdout = runner.result("holdout")
     if runner.absent_data or not (frozen := runner.computation.frozen):
         raise runner.absent_data or ReadoutError("The study has no frozen models.")
-    policy, by = request.policy or stated.policy or winner, request.by or stated.by
+    policy, by = request.policy or stated.policy or _winner(runner, holdout), request.by or stated.by
     if policy not in frozen.rules:
         raise ReadoutError(f'There is no policy "{policy}". {nearest(policy, frozen.rules)}')
     share = (stated.hold_back if request.hold_back is None else request.hold_back) or 0
@@ -91,6 +92,19 @@ def drawn(runner: Runner, request: Request, earlier: Sequence[Kept]) -> Audience
         suppressed=suppressed,
         suppress_by=suppress_by,
     )
+
+
+def _winner(runner: Runner, holdout: Evaluation) -> str:
+    """The policy that is released where none is named. One that harms its own audience must be asked for by name."""
+    found = decide(runner.plan, runner.result("effects"), runner.sections.calibration, holdout)
+    policy = found.recommendation.policy or holdout.winner.policy
+    harmful = [it.hypothesis for it in found.guardrails if it.on_audience == "harmful"]
+    if harmful and policy == holdout.winner.policy:
+        found_there, remedy = f"guardrail {harmful[0]} harmful", "To release it all the same, name it with --policy."
+        raise ReadoutError.at(
+            f'Policy "{policy}"', expected="no harm to its audience", found=found_there, remedy=remedy
+        )
+    return policy
 
 
 def _assigned(runner: Runner, frozen: "Frozen", policy: str) -> Iterator[pa.RecordBatch]:

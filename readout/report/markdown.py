@@ -31,6 +31,8 @@ def _blocks(fmt: Formatter) -> Iterator[Block]:
     yield from _audit(fmt)
     if effects := story.by_importance(fmt):
         yield story.effects_table(fmt, effects)
+    if adjusted := story.rebalanced(fmt):
+        yield Bullets(adjusted)
     for heading, upkeep in (("Changes to the plan", False), ("Maintenance", True)):
         if found := [it for it in changes.every(fmt) if it.maintenance == upkeep]:
             yield Heading(heading)
@@ -56,7 +58,7 @@ def _decision(fmt: Formatter) -> Iterator[Block]:
         yield Bullets([story.guardrail(fmt, it) for it in ordered])
     if harms := story.harms(fmt):
         yield Bullets(harms)
-    yield from map(Paragraph, filter(None, [story.winner(fmt), story.look(fmt)]))
+    yield from map(Paragraph, filter(None, [story.winners_curse(fmt, decision), story.winner(fmt), story.look(fmt)]))
     yield from map(Paragraph, [*handover.summary(fmt), *changes.conclusions(fmt)])
 
 

@@ -7,9 +7,9 @@ from readout.report import numbers
 from readout.report.blocks import Table
 from readout.report.formatting import Formatter
 from readout.report.numbers import PERCENT, TOP
-from readout.report.phrases import Phrase, Tag, Text, capital, joined, listed, say
+from readout.report.phrases import Phrase, Tag, Text, capital, counted, joined, listed, say
 from readout.report.run import Run
-from readout.results.decision import Decision, Guardrail, Option, Verdict
+from readout.results.decision import ACCEPTED, Decision, Guardrail, Option, Safety, Verdict
 from readout.results.effects import Effect
 from readout.results.estimates import Estimate, NotEstimable
 from readout.results.targeting import Rule
@@ -30,6 +30,7 @@ BRANCHES = {
     "blanket-highest": "Targeting shows no gain: on the holdout no policy scored above {}",
     "targeted-within-noise": "A targeted policy leads on the holdout, but within noise, so {} stands",
 }
+ON_BOUNDS = "The arms lost outcomes unequally, so this is the worse of Lee’s bounds, with limits that hold both."
 MOST_IN_FULL = 5
 
 
@@ -153,9 +154,25 @@ def meaning(fmt: Formatter, option: Option) -> Text:
                 "harm": "No part of the interval is a gain.",
             }[tone(fmt, option.effect)]
         )
-    adjusted = fmt.shown.effects[option.hypothesis].adjusted if fmt.shown.effects and option.hypothesis else None
-    rebalanced = say("Adjusted for the flagged imbalance, it is {}.", fmt.interval(adjusted)) if adjusted else ""
-    return joined([why, rebalanced, option.reason and say("But {}.", option.reason)])
+    effect = fmt.shown.effects[option.hypothesis] if fmt.shown.effects and option.hypothesis else None
+    bounded = ON_BOUNDS if effect and rules.on_bounds(fmt.plan, effect) else ""
+    return joined([why, bounded, option.reason and say("But {}.", option.reason)])
+
+
+def winners_curse(fmt: Formatter, decision: Decision) -> Text:
+    """Where the recommended treatment was picked as the best of several."""
+    chosen, count = decision.recommendation, len(decision.options)
+    if chosen.targeted or len(chosen.treatments) != 1 or count < 2 or not fmt.shown.effects:
+        return ""
+    best = decision[next(iter(chosen.treatments))]
+    if not best.hypothesis:
+        return ""
+    sentence = (
+        "{} was picked as the best of {}, so its estimate is more likely too good than too poor (the winner’s curse)."
+    )
+    joint = fmt.shown.effects[best.hypothesis].simultaneous
+    limits = say("Allowing for the choice, it is {}.", fmt.limits(joint)) if isinstance(joint, Estimate) else ""
+    return joined([say(sentence, fmt.arm(best.treatment), counted(count, "treatment")), limits])
 
 
 def shows(fmt: Formatter, effect: Effect) -> str:
@@ -211,8 +228,15 @@ def guardrail(fmt: Formatter, it: Guardrail) -> Text:
         "safe": "any harm from {} to {} is smaller than the margin of {}",
         "harmful": "the harm from {} to {} is larger than the margin of {}",
         "not shown safe": "the harm from {} to {} could be larger than the margin of {}",
-    }[it.status]
-    return say("Guardrail {} is {}: {}.", it.hypothesis, it.status, say(why, fmt.arm(it.treatment), metric, margin))
+    }
+
+    def told(status: Safety, whom: str) -> Phrase:
+        reason = say(why[status], fmt.arm(it.treatment), metric, margin)
+        return say("Guardrail {} is {}{}: {}.", it.hypothesis, status, whom, reason)
+
+    if not it.on_audience:
+        return told(it.status, "")
+    return say("{} For everyone it is {}.", told(it.on_audience, " among those whom the policy treats"), it.status)
 
 
 def choice(fmt: Formatter, policy: str) -> Text:
@@ -231,6 +255,10 @@ def winner(fmt: Formatter, *, in_figures: bool = True) -> Text:
     net = next(policy.net for policy in fmt.shown.holdout.policies if policy.policy == it.policy)
     worth = say("Its {} is {}.", net.estimand.metric, size(fmt, net)) if it.targeted and in_figures else ""
     named = [it.policy, it.incumbent] if it.branch == "challenger-ahead" else [it.policy]
+    chosen = fmt.shown.decision.recommendation if fmt.shown.decision else None
+    if it.branch == "challenger-ahead" and chosen and not (chosen.targeted and chosen.verdict in ACCEPTED):
+        sentence = "On the holdout, {} is ahead of {}, but that policy is not recommended."
+        return say(sentence, *(choice(fmt, name) for name in named))
     return joined([say("{}.", say(BRANCHES[it.branch], *(choice(fmt, name) for name in named))), worth, fmt.label(net)])
 
 
@@ -261,6 +289,26 @@ def by_importance(fmt: Formatter) -> list[Effect]:
     return sorted(effects, key=lambda it: (it.hypothesis not in deciding, roles[it.hypothesis]))
 
 
+def bounds(fmt: Formatter, effect: Effect) -> Text:
+    if not (effect.bounds and isinstance(effect.bounds.lower, Estimate) and isinstance(effect.bounds.upper, Estimate)):
+        return ""
+    return say("from {} up to {}", fmt.interval(effect.bounds.lower), fmt.interval(effect.bounds.upper))
+
+
+def rebalanced(fmt: Formatter) -> list[Text]:
+    """The estimates that follow a flag on balance."""
+    return [
+        say(
+            "{} adjusted for the imbalance{} is {}. It does not decide.",
+            it.hypothesis,
+            say(" in {}", listed(it.adjusted_for)) if it.adjusted_for else "",
+            fmt.interval(it.adjusted),
+        )
+        for it in by_importance(fmt)
+        if it.adjusted
+    ]
+
+
 def effects_table(fmt: Formatter, effects: Sequence[Effect]) -> Table:
     rows = [
         [
@@ -268,7 +316,7 @@ def effects_table(fmt: Formatter, effects: Sequence[Effect]) -> Table:
             it.main.metric + " (lower is better)" * (fmt.plan.metrics[it.main.metric].better == "lower"),
             contrast(fmt, it.main),
             fmt.with_truth(it.main),
-            fmt.interval(it.adjusted) if it.adjusted else "",
+            bounds(fmt, it),
             fmt.interval(it.cace) if it.cace else "",
             fmt.p_is(it.main),
             it.main.confidence if isinstance(it.main, Estimate) else "",
@@ -277,5 +325,5 @@ def effects_table(fmt: Formatter, effects: Sequence[Effect]) -> Table:
     ]
     levels = {it.main.level: fmt.coverage(it.main) for it in effects if isinstance(it.main, Estimate)}
     effect = say("Effect ({} interval)", joined(levels.values(), " or ")) if levels else "Effect"
-    head: list[Text] = ["Hypothesis", "Metric", "Arms", effect, "Adjusted for imbalance", "Among compliers"]
+    head: list[Text] = ["Hypothesis", "Metric", "Arms", effect, "Lee bounds", "Among compliers"]
     return Table("Effects", [*head, "Test", "Confidence"], rows).filled()

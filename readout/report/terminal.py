@@ -96,6 +96,8 @@ def _decision(fmt: Formatter, verbose: bool) -> Iterator[Line]:
     if look := story.look(fmt):
         yield str(look), ""
     yield from _few(story.options(fmt, decision), limit(MOST_OPTIONS))
+    if curse := story.winners_curse(fmt, decision):
+        yield str(curse), ""
     guardrails = sorted(decision.guardrails, key=lambda it: ("harmful", "not shown safe", "safe").index(it.status))
     yield from _few([story.guardrail(fmt, it) for it in guardrails], limit(MOST_CHANGES))
     yield from _few(story.harms(fmt), limit(1))

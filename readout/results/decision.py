@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from readout.results.estimates import WORDING, Estimate, Result
+from readout.results.estimates import WORDING, Estimate, Result, Since
 
 Verdict = Literal["send", "promising", "do not send", "ship", "do not ship", "withheld", "continue"]
 Safety = Literal["safe", "harmful", "not shown safe"]
@@ -21,6 +21,9 @@ class Guardrail(Result):
     treatment: str
     harm_margin: float
     status: Safety
+    """If everyone is treated."""
+    on_audience: Annotated[Safety | None, Since("0.2.0.dev0")] = None
+    """Among those whom the winning policy treats, where it is a targeted one."""
 
 
 class Option(Result):

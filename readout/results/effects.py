@@ -23,6 +23,17 @@ class Cuped(Result):
     same_sign: bool
 
 
+class Bounds(Result):
+    """Lee's (2009) bounds on the effect among the units that would have an outcome in either arm."""
+
+    lower: MaybeEstimate
+    upper: MaybeEstimate
+    trimmed_arm: str | None = None
+    trimmed_share: float | None = None
+    flagged: bool
+    """Whether the attrition gate flagged this metric."""
+
+
 class Effect(Result):
     """A hypothesis's estimate, and those that stand beside it. Each has the id `hypothesis.field`."""
 
@@ -40,6 +51,11 @@ class Effect(Result):
     unadjusted: MaybeEstimate | None = None
     adjusted: MaybeEstimate | None = None
     """Adjusted for the covariates that the balance gate flagged."""
+    adjusted_for: Annotated[list[str] | None, Since("0.2.0.dev0")] = None
+    bounds: Annotated[Bounds | None, Since("0.2.0.dev0")] = None
+    """Where units without an outcome were dropped."""
+    widened_by: Annotated[float | None, Since("0.2.0.dev0")] = None
+    """The factor that calibration put on the critical values."""
     uncapped: MaybeEstimate | None = None
     cace: MaybeEstimate | None = None
     first_stage: MaybeEstimate | None = None
@@ -92,6 +108,7 @@ class Interaction(Result):
     p_value: float | None = None
     p_adjusted: float | None = None
     rejected: bool
+    widened_by: Annotated[float | None, Since("0.2.0.dev0")] = None
 
 
 class Segments(Result):

@@ -1,8 +1,12 @@
 """What can be known of a study without an outcome by arm."""
 
-from typing import Annotated
+from collections.abc import Iterable
+from functools import cached_property
+from typing import Annotated, Literal
 
-from readout.results.estimates import WORDING, Result
+from readout.results.estimates import WORDING, Result, Since
+
+CheckName = Literal["family-wide", "interim", "at the margin", "refitted", "interaction", "levels", "promotion"]
 
 
 class TableIdentity(Result):
@@ -64,6 +68,8 @@ class Difference(Result):
     level: str | None = None
     smd: float | None = None
     """None where the covariate varies within neither arm, yet differs between them."""
+    p_value: Annotated[float | None, Since("0.2.0.dev0")] = None
+    """Corrected for all the differences. Only where it is beyond `max_smd`, and the plan has `smd_p`."""
     flagged: bool
 
 
@@ -104,19 +110,59 @@ class Seal(Result):
 
 
 class Calibrated(Result):
-    """How often one hypothesis's interval missed zero when its pooled outcomes were re-randomized."""
+    """How often one test erred when the pooled outcomes were re-randomized."""
 
     hypothesis: str
+    """Or what else is tested, in words."""
+    check: Annotated[CheckName | None, Since("0.2.0.dev0")] = None
+    """None for a hypothesis's own interval about zero."""
     false_above: float
     false_below: float
     nominal: float
     limit: float
     holds: bool
+    widened_by: Annotated[float | None, Since("0.2.0.dev0")] = None
+    """Where it does not hold and the plan allows, the factor on its critical value with which it does."""
 
 
 class Calibration(Result):
     replications: int
     intervals: list[Calibrated]
+    further: Annotated[list[Calibrated] | None, Since("0.2.0.dev0")] = None
+    """Of hypotheses, under the other checks."""
+    segments: Annotated[list[Calibrated] | None, Since("0.2.0.dev0")] = None
+    promotion: Annotated[list[Calibrated] | None, Since("0.2.0.dev0")] = None
+    leverages: Annotated[dict[str, float] | None, Since("0.2.0.dev0")] = None
+    """By hypothesis, in its smaller arm, where it is not negligible."""
+    segment_leverages: Annotated[dict[str, float] | None, Since("0.2.0.dev0")] = None
+    """By metric, in an arm of one unit."""
+
+    def of(self, hypothesis: str) -> list[Calibrated]:
+        return self._by_hypothesis.get(hypothesis, [])
+
+    @cached_property
+    def _by_hypothesis(self) -> dict[str, list[Calibrated]]:
+        found: dict[str, list[Calibrated]] = {}
+        for it in (*self.intervals, *(self.further or [])):
+            found.setdefault(it.hypothesis, []).append(it)
+        return found
+
+    def of_segments(self, metric: str, dimension: str) -> list[Calibrated]:
+        return [it for it in self.segments or [] if it.hypothesis == cut_name(metric, dimension)]
 
     def failing(self, hypothesis: str) -> Calibrated | None:
-        return next((it for it in self.intervals if it.hypothesis == hypothesis and not it.holds), None)
+        return next(iter(unmended(self.of(hypothesis))), None)
+
+
+def cut_name(metric: str, dimension: str) -> str:
+    return f"{metric} by {dimension}"
+
+
+def unmended(checks: Iterable[Calibrated]) -> list[Calibrated]:
+    """Those that do not hold, and were not widened until they do."""
+    return [it for it in checks if not (it.holds or it.widened_by)]
+
+
+def widening(checks: Iterable[Calibrated]) -> float:
+    """The one factor that serves all of these checks."""
+    return max((it.widened_by or 1.0 for it in checks), default=1.0)

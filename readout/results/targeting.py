@@ -4,7 +4,8 @@ from typing import Annotated, Literal
 
 from pydantic import JsonValue
 
-from readout.results.estimates import DIGEST, Curve, Descriptive, Estimate, MaybeEstimate, NotEstimable, Result
+from readout.results.effects import Effect
+from readout.results.estimates import DIGEST, Curve, Descriptive, Estimate, MaybeEstimate, NotEstimable, Result, Since
 
 RuleName = Literal["nothing", "everyone", "segment", "top", "best-arm"]
 Branch = Literal[
@@ -187,6 +188,8 @@ class Challenge(Result):
 
     policy: str
     difference: Estimate
+    too_few_events: Annotated[bool | None, Since("0.2.0.dev0")] = None
+    """True where that bars it from winning, whatever its limits."""
 
 
 class Winner(Result):
@@ -211,3 +214,5 @@ class Evaluation(Result):
     rankings: list[RankingReadout]
     comparisons: list[Comparison]
     winner: Winner
+    guardrails: Annotated[list[Effect] | None, Since("0.2.0.dev0")] = None
+    """Each among the holdout's units that a targeted winner gives its arm to."""

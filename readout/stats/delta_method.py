@@ -37,7 +37,7 @@ def delta_method(design: Design, cells: Moments, statistic: Statistic) -> Studen
             variance = design_variance(design, linear, weights, design.singletons(cells))
         else:
             # Clusters that cross blocks have no closed form.
-            variance = sandwich.cr2(Regression.of(design, cells, len(cells.origin)), slopes)
+            variance = sandwich.cr2(Regression(design, cells, len(cells.origin)), slopes)
         return studentized(statistic(offsets, cells.origin), variance)
 
 

@@ -1,13 +1,15 @@
 """From an estimate to its confidence interval and p-value. Every method is vectorised over any leading axes."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any, Protocol
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, fields, is_dataclass, replace
+from typing import Any, Protocol, Self, TypeVar
 
 import numpy as np
 from scipy import special
 
 from readout.stats.moments import Array, divide
+
+Mapped = TypeVar("Mapped", bound="Studentized")
 
 
 class Fit(Protocol):
@@ -23,10 +25,10 @@ class Fit(Protocol):
         """The one-sided p-values against an effect below zero, and against one above."""
 
 
-def p_value(fit: Fit, side: int = 0) -> Array:
+def p_value(fit: Fit, side: int = 0, widened_by: float = 1) -> Array:
     """Two-sided where `side` is 0; else against an effect of that sign."""
-    below, above = fit.tails()
-    return np.minimum(1, 2 * np.minimum(below, above)) if side == 0 else above if side > 0 else below
+    below, above = (p_after_widening(tail, widened_by) for tail in fit.tails())
+    return np.asarray(np.minimum(1, 2 * np.minimum(below, above)) if side == 0 else above if side > 0 else below)
 
 
 def hall(t: Array, skew: Array) -> Array:
@@ -59,17 +61,17 @@ class Studentized:
     scores: Array | None = field(default=None, kw_only=True)
     """With clusters, the terms whose squares sum to the variance, as `Variance` has them."""
 
-    @classmethod
-    def stacked(cls, fits: Sequence["Studentized"]) -> "Studentized":
+    @staticmethod
+    def stacked(fits: Sequence["Studentized"]) -> "Studentized":
         """On a new last axis."""
-        names = ("estimate", "se", "df", "skew", "own_skew")
-        return cls(*(np.stack([getattr(fit, name) for fit in fits], -1) for name in names))
+        axis = np.ndim(fits[0].estimate)
+        return _mapped(lambda *values: np.stack(values, axis), *fits)
 
-    def __getitem__(self, at: Any) -> "Studentized":
-        return Studentized(self.estimate[at], self.se[at], self.df[at], self.skew[at], self.own_skew[at])
+    def __getitem__(self, at: Any) -> Self:
+        return _mapped(lambda values: values[at], self)
 
     def plain(self) -> "Studentized":
-        return replace(self, skew=np.zeros_like(self.skew))
+        return Studentized(self.estimate, self.se, self.df, np.zeros_like(self.skew), self.own_skew, scores=self.scores)
 
     def normal(self) -> "Studentized":
         return replace(self.plain(), df=np.full_like(self.df, np.inf))
@@ -80,18 +82,43 @@ class Studentized:
         agreed = np.clip(self.own_skew, np.minimum(self.skew, 0), np.maximum(self.skew, 0))
         return np.minimum(self.skew, agreed), np.maximum(self.skew, agreed)
 
-    def critical(self, alpha: float) -> tuple[Array, Array]:
-        """The values of (estimate - effect) / se at the lower limit and the upper."""
-        quantile, (low, high) = -special.stdtrit(self.df, alpha / 2), self.skews
-        return inverse_hall(quantile, low), inverse_hall(-quantile, high)
+    def reach(self, critical: Array) -> tuple[Array, Array]:
+        """How far below and above the estimate the limits lie, at this quantile of Student's t."""
+        se, (low, high) = np.where(self.se > 0, self.se, np.nan), self.skews
+        return se * inverse_hall(critical, low), -se * inverse_hall(-critical, high)
+
+    def statistic(self, effect: Array | float = 0.0) -> Array:
+        """The estimate's distance above this effect, on the scale of Student's t."""
+        t, (low, high) = divide(self.estimate - effect, self.se), self.skews
+        return np.asarray(np.maximum(hall(t, low), 0) + np.minimum(hall(t, high), 0))
 
     def limits(self, alpha: float) -> tuple[Array, Array]:
-        se, (low, high) = np.where(self.se > 0, self.se, np.nan), self.critical(alpha)
-        return self.estimate - se * low, self.estimate - se * high
+        below, above = self.reach(-special.stdtrit(self.df, alpha / 2))
+        return self.estimate - below, self.estimate + above
 
     def tails(self) -> tuple[Array, Array]:
         t, (low, high) = divide(self.estimate, self.se), self.skews
         return special.stdtr(self.df, hall(t, high)), special.stdtr(self.df, -hall(t, low))
+
+
+def _mapped(function: Callable[..., Array], first: Mapped, *others: Mapped) -> Mapped:
+    """A fit like the first, with the function of the fits' arrays in place of each. It has no scores."""
+    changes: dict[str, Any] = {}
+    for name in (it.name for it in fields(first)):
+        values = [getattr(it, name) for it in (first, *others)]
+        nested = is_dataclass(values[0])
+        changes[name] = None if name == "scores" else _mapped(function, *values) if nested else function(*values)
+    return replace(first, **changes)
+
+
+def widened_alpha(alpha: Any, factor: float) -> Any:
+    """The two-sided error rate whose normal critical value is this many times that of `alpha`."""
+    return alpha if factor == 1 else 2 * special.ndtr(np.maximum(factor * special.ndtri(alpha / 2), -30))
+
+
+def p_after_widening(p: Any, factor: float) -> Any:
+    """A one-sided p-value, to go with the limits at `widened_alpha`."""
+    return p if factor == 1 else special.ndtr(special.ndtri(p) / factor)
 
 
 def wilson(successes: Array, n: Array, alpha: float) -> tuple[Array, Array]:

@@ -1,12 +1,14 @@
 """The interaction test: that segments (subgroups) share one treatment effect."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from scipy import special
 
-from readout.stats.fits import Studentized, hall
+from readout.stats.fits import Studentized
 from readout.stats.moments import Array, divide, sum_by
+from readout.stats.score_hull import ScoreHull
 from readout.stats.whitening import product, whitener
 
 # The common effect is sought on a grid that closes in on its best point, eight-fold each round.
@@ -14,20 +16,27 @@ GRID = np.linspace(-1, 1, 17)
 ROUNDS = 14
 
 
-def equal_effects(levels: Studentized, correlations: Array | None = None) -> tuple[Array, Array, Array]:
+def equal_effects(
+    levels: Studentized, correlations: Array | None = None, rounds: int = ROUNDS
+) -> tuple[Array, Array, Array]:
     """The chi-square that the effects, on the last axis, are equal; its degrees of freedom; its p-value.
 
-    It is Wald's, with each level's distance from the common effect corrected for skew as its interval is. The p-value
-    has Welch's (1951) small-sample correction, which vanishes where the effects are on normal limits.
-    `correlations` is for effects that share clusters.
+    It is Wald's, with each level's distance from the common effect measured as its own interval measures it. The
+    p-value has Welch's (1951) small-sample correction, which vanishes where the effects are on normal limits.
+    `correlations` is for effects that share clusters. Fewer `rounds` give a chi-square that is a little too large.
     """
-    if correlations is not None and np.triu(correlations, 1).any():
-        return _correlated(levels, correlations)
-    weights = np.nan_to_num(divide(1, levels.se * levels.se))
+    # Counts that are all alike have limits, though no standard error.
+    se = np.where(levels.se == 0, np.add(*levels.reach(np.ones(()))) / 2, levels.se)
+    weights = np.nan_to_num(divide(1, se * se))
     effects = np.where(weights > 0, levels.estimate, 0)
     shares = divide(weights, weights.sum(-1, keepdims=True))
     gaps = effects - (shares * effects).sum(-1, keepdims=True)
-    chi2 = _least_distance(levels, gaps, weights) if levels.skew.any() else (weights * gaps * gaps).sum(-1)
+    distances = gaps * np.sqrt(weights)
+    if levels.skew.any() or isinstance(levels, ScoreHull):
+        gaps, distances = _least_distances(replace(levels, estimate=gaps), se, rounds)
+    if correlations is not None and np.triu(correlations, 1).any():
+        return _correlated(replace(levels, se=np.fmax(se, divide(gaps, distances))), correlations)
+    chi2 = (distances * distances).sum(-1)
     df = (weights > 0).sum(-1) - 1
     doubt = np.where(weights > 0, divide((1 - shares) ** 2, levels.df), 0).sum(-1)
     scaled = divide(chi2, df * (1 + 2 * (df - 1) * divide(doubt, df * (df + 2))))
@@ -73,14 +82,16 @@ def _correlated(levels: Studentized, correlations: Array) -> tuple[Array, Array,
     return chi2, df, special.fdtrc(df, left, divide(chi2 * left, eta * df))
 
 
-def _least_distance(levels: Studentized, gaps: Array, weights: Array) -> Array:
-    """The levels' summed squared distances from the common effect that suits them best."""
-    precision = np.sqrt(weights)
-    low, high = (np.where(weights > 0, skew, 0) for skew in levels.skews)
-    centre, reach = np.zeros(gaps.shape[:-1]), np.where(weights > 0, np.abs(gaps) + levels.se, 0).max(-1)
-    for _ in range(ROUNDS):
+def _least_distances(levels: Studentized, se: Array, rounds: int) -> tuple[Array, Array]:
+    """Each level's gap from the common effect that suits them all best, and that gap on the scale of Student's t."""
+    usable = se > 0
+
+    def distances(common: Array) -> Array:
+        return np.where(usable, levels.statistic(common[..., None]), 0)
+
+    centre, reach = np.zeros(se.shape[:-1]), np.where(usable, np.abs(levels.estimate) + se, 0).max(-1)
+    for _ in range(rounds):
         commons = centre + np.multiply.outer(GRID, reach)
-        t = (gaps - commons[..., None]) * precision
-        distances = (np.maximum(hall(t, low), 0) ** 2 + np.minimum(hall(t, high), 0) ** 2).sum(-1)
-        centre, reach = np.take_along_axis(commons, distances.argmin(0)[None], 0)[0], reach * (GRID[1] - GRID[0])
-    return np.asarray(distances.min(0))
+        best = (distances(commons) ** 2).sum(-1).argmin(0)
+        centre, reach = np.take_along_axis(commons, best[None], 0)[0], reach * (GRID[1] - GRID[0])
+    return levels.estimate - centre[..., None], distances(centre)

@@ -1,13 +1,15 @@
 """Relative lift. By default its interval leaves out zero exactly when the difference's does."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy import special
 
 from readout.stats import statistics
 from readout.stats.fits import Fit, Proportions, Studentized, wilson
 from readout.stats.moments import Array, divide
+from readout.stats.score_hull import ScoreHull
 from readout.stats.statistics import Statistic
 
 
@@ -43,11 +45,40 @@ class Fieller(Studentized):
             room = np.where((room > 0) & (self.se > 0), room, np.nan)
             return np.asarray(self.estimate - critical * (lean + np.sqrt(lean * lean + room * self.se**2)) / room)
 
-        low, high = self.critical(alpha)
-        return limit(low * self.inflation), limit(high * self.inflation)
+        below, above = self.reach(-special.stdtrit(self.df, alpha / 2))
+        return limit(divide(below, self.se) * self.inflation), limit(-divide(above, self.se) * self.inflation)
 
     def tails(self) -> tuple[Array, Array]:
         return np.full_like(self.estimate, np.nan), np.full_like(self.estimate, np.nan)
+
+
+@dataclass(frozen=True)
+class AndersonRubin(Fieller):
+    """Every complier effect τ at which the outcome less τ times uptake shows no effect (Anderson and Rubin 1949).
+
+    It is Fieller's interval for the ratio of two effects. Where the first stage may be zero, it has no limits.
+    """
+
+    wald: Studentized
+    """The delta method's fit, which lends its standard error and its critical values."""
+
+    @classmethod
+    def around(cls, wald: Studentized, fitted: Callable[[Statistic], Studentized]) -> "AndersonRubin":
+        def effect(means: Array, origin: Array) -> Array:
+            sign = np.sign(statistics.first_stage(means, origin).real)
+            return np.asarray((means[..., 0, 0] - means[..., 1, 0]) * sign)
+
+        plain = Fieller.of(fitted, effect, statistics.first_stage, wald)
+        scale = divide(wald.se, plain.se) ** 2
+        scaled = {"se": wald.se, "noise": plain.noise * scale, "covariance": plain.covariance * scale}
+        return cls(**vars(plain) | scaled | {"inflation": np.ones_like(scale)}, wald=wald)
+
+    def reach(self, critical: Array) -> tuple[Array, Array]:
+        return self.wald.reach(critical)
+
+    def tails(self) -> tuple[Array, Array]:
+        at_zero = self.se**2 + self.estimate * (2 * self.covariance + self.estimate * self.noise)
+        return replace(self.wald, estimate=self.estimate * divide(self.se, np.sqrt(np.abs(at_zero)))).tails()
 
 
 @dataclass(frozen=True)
@@ -62,13 +93,53 @@ class RateLift:
 
     def limits(self, alpha: float) -> tuple[Array, Array]:
         rates = divide(self.arms.successes, self.arms.n)
-        low, high = (end * (2 * rates - end) for end in wilson(self.arms.successes, self.arms.n, alpha))
-        both = np.where(rates[..., 1] > 0, rates[..., 0] * rates[..., 1], np.nan)
-        below, above = (
-            both + np.sqrt(np.maximum(both * both - first[..., 0] * second[..., 1], 0))
-            for first, second in ((low, high), (high, low))
-        )
-        return np.where(rates[..., 0] > 0, divide(low[..., 0], below), both) - 1, divide(above, low[..., 1]) - 1
+        return ratio_limits(rates, *wilson(self.arms.successes, self.arms.n, alpha))
 
     def tails(self) -> tuple[Array, Array]:
         return self.arms.tails()
+
+
+@dataclass(frozen=True)
+class HullLift(Fieller):
+    """The outer limits of Fieller's interval and of MOVER on each arm's score limits."""
+
+    difference: ScoreHull
+    baseline: Array
+
+    @property
+    def skews(self) -> tuple[Array, Array]:
+        return self.difference.skews
+
+    def limits(self, alpha: float) -> tuple[Array, Array]:
+        fit, sign = self.difference, np.sign(self.baseline)
+        square = special.stdtrit(fit.df, alpha / 2) ** 2
+        down, up = (fit.arms.arm_reaches(fit.se**2, square, (sign * way > 0)[..., None])[0] for way in (-1, 1))
+        means = np.stack([self.baseline + fit.estimate, self.baseline], -1) * sign[..., None]
+        bounded = (means[..., 1] > down[..., 1]) & (fit.se > 0)
+        ends = np.where(bounded, sign * np.array(ratio_limits(means, means - down, means + up)), np.nan)
+        # With no event in the treatment, the lift has no variance, and only the score limits.
+        lower, upper = np.where(self.se == 0, self.estimate, super().limits(alpha))
+        if fit.arms.curvature.any():
+            # Counts need no Fieller's interval, which is far too wide on few. They hold zero where the difference does.
+            low, high = fit.limits(alpha)
+            lower, upper = np.where(low <= 0, 0, np.inf), np.where(high >= 0, 0, -np.inf)
+        return np.minimum(lower, ends.min(0)), np.maximum(upper, ends.max(0))
+
+
+def ratio_limits(means: Array, lower: Array, upper: Array) -> tuple[Array, Array]:
+    """Limits of the ratio of two means less one, from theirs by (..., arm). Donner and Zou's (2012) MOVER.
+
+    They are the ratios ρ at which Newcombe's interval for the first less ρ times the second ends at zero.
+    """
+    low, high = lower * (2 * means - lower), upper * (2 * means - upper)
+    both = np.where(means[..., 1] > 0, means[..., 0] * means[..., 1], np.nan)
+
+    def root(first: Array, second: Array, side: int) -> Array:
+        rest = side * np.sqrt(np.maximum(both * both - first * second, 0))
+        # Two forms of one root. Each is used where its terms do not cancel.
+        return np.where(both * side >= 0, divide(both + rest, second), divide(first, both - rest))
+
+    # A negative ratio turns the baseline's limits round.
+    least = root(low[..., 0], np.where(lower[..., 0] < 0, low[..., 1], high[..., 1]), -1)
+    most = root(high[..., 0], np.where(upper[..., 0] < 0, high[..., 1], low[..., 1]), 1)
+    return np.where((lower[..., 0] == 0) & (both >= 0), 0, least) - 1, most - 1

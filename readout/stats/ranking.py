@@ -1,7 +1,7 @@
 """How well plain scores order units by their response to one treatment: uplift at k, Qini, AUUC and AUC."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from math import fsum, sqrt
 from operator import mul
@@ -11,6 +11,7 @@ import numpy as np
 
 from readout.stats.resampling import Floats, Ints, Mask, Replicates, Resampling, Tallied, Tally, ratio, resample, total
 from readout.stats.samples import TIES, Columns, Cuts, InMemory, Sample
+from readout.stats.shape import Shape
 
 Scaling = Literal["all-units", "treated-count"]
 PERCENTS = np.arange(101)
@@ -194,15 +195,36 @@ def measure_sample(
         return found
 
     drawn = resample({key: it for key, it in tallies.items() if key[1] in ("count", "outcome")}, statistic, resampling)
+    members = {
+        name: {it: tallies[name, "members", it].sums().astype(np.int64) for it in (*reading.lines, *reading.counted)}
+        for name in slices
+    }
+    if resampling.score_hull:
+        shape = Shape.of(sample, max(arms) + 1)
+        for name in slices:
+            lines = {it: members[name][it] / len(sample) for it in reading.lines}
+            for figure, slopes in _slopes(shape, arms, reading, lines).items():
+                drawn[name, figure] = replace(drawn[name, figure], slopes=slopes)
     return {
         name: Measured(
             {figure: it for (ranking, figure), it in drawn.items() if ranking == name},
             _truth(cut, {key[1:]: it for key, it in tallies.items() if key[0] == name}, reading),
             cut.units_in_top,
-            {it: tallies[name, "members", it].sums().astype(np.int64) for it in (*reading.lines, *reading.counted)},
+            members[name],
         )
         for name, cut in slices.items()
     }
+
+
+def _slopes(shape: Shape, arms: tuple[int, int], reading: Reading, lines: Mapping[str, Floats]) -> dict[str, Floats]:
+    """By figure. `lines` has each line's share of the sample."""
+    control, treated = shape.weights[list(arms)]
+    shares = {"top": reading.top / 100, "by_k": np.array(reading.sweep) / 100, "everyone": 1.0, **lines}
+    found = {it: shape.slopes(treated, control) / np.maximum(share, 1e-12)[..., None] for it, share in shares.items()}
+    curve = found["everyone"] * (1 if reading.scaling == "all-units" else control / (control + treated))
+    # In the area under the curve, weights fall evenly from 1 to 0, which makes a typical one 3/4. Over the chord they
+    # fall from 1/2 to −1/2, so each arm is on both sides.
+    return found | {"curve": curve, "auuc": curve * 3 / 4, "qini": np.full(2, max(curve, key=abs) * 3 / 8)}
 
 
 def _uplift(outcome: Floats, count: Floats) -> Floats:

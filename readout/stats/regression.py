@@ -30,11 +30,9 @@ class Regression:
     cells: Moments
     """By (..., cell, arm)."""
     outcomes: int
-    additive: bool
-
-    @classmethod
-    def of(cls, design: Design, cells: Moments, outcomes: int, *, additive: bool = False) -> "Regression":
-        return cls(design.by_precision(cells) if additive else design, cells, outcomes, additive)
+    common_slopes: bool = False
+    additive: bool = False
+    """Whether all blocks share one effect."""
 
     @cached_property
     def blocks(self) -> Moments:
@@ -61,8 +59,19 @@ class Regression:
         return self.between_cluster_leverage > MOST_BETWEEN_CLUSTERS + 1e-9
 
     @property
+    def exhausted(self) -> Array:
+        """By (...), whether the slopes take over half of the degrees of freedom, or too many of those between clusters.
+
+        HC2 then fails (Cattaneo, Jansson and Newey 2018), and many units have no weight. No outcome enters this.
+        """
+        n = self.blocks.n
+        without_slopes = (n - n / self.group_sizes).sum((-1, -2)) - self.shared_effect
+        spent = (self.residual_df < 1).any(-1) | (self.residual_df.sum(-1) < without_slopes / 2)
+        return np.asarray(self.overfitted | spent)
+
+    @property
     def terms(self) -> int:
-        return 1 + (len(self.cells.origin) - self.outcomes) * (1 if self.additive else 2)
+        return 1 + (len(self.cells.origin) - self.outcomes) * (1 if self.common_slopes else 2)
 
     @cached_property
     def _placement(self) -> Array:
@@ -70,7 +79,7 @@ class Regression:
         m, p = self.outcomes, len(self.cells.origin) - self.outcomes
         found = np.zeros((2, self.terms + m, m + p))
         for arm in range(2):
-            first = 1 if self.additive else 1 + arm * p
+            first = 1 if self.common_slopes else 1 + arm * p
             found[arm, first : first + p, m:] = np.eye(p)
             found[arm, self.terms :, :m] = np.eye(m)
         return found
@@ -124,7 +133,7 @@ class Regression:
         coefficients = solved(whitening, scatter[..., :q, q:])
         gaps = self._centre - np.nan_to_num(self.design.arm_offsets(self.cells))[..., m:]
         loadings = np.einsum("aqp,...ap->...qa", self._placement[:, :q, m:], gaps)
-        if not self.additive and null[..., 1:, :].any():
+        if not self.common_slopes and null[..., 1:, :].any():
             # An arm that lacks a level cannot say what the level does, so it takes that from the arms together.
             common = np.column_stack([np.eye(q)[:, 0], self._placement[:, :q, m:].sum(0)])
             together = whitener(common.T @ scatter[..., :q, :q] @ common)

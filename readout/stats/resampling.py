@@ -4,6 +4,7 @@ from collections.abc import Callable, Hashable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache
 from math import exp, factorial, sqrt
+from statistics import NormalDist
 from typing import Literal, TypeVar
 
 import numpy as np
@@ -11,6 +12,7 @@ from numpy.typing import NDArray
 from scipy.sparse import csc_array, vstack
 
 from readout.progress import task
+from readout.stats.score_hull import VarianceFunction
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
@@ -33,6 +35,8 @@ class Resampling:
     scheme: Literal["poisson", "multinomial"] = "poisson"
     cluster: Ints | None = None
     """Each unit's cluster, where clusters are resampled whole."""
+    score_hull: bool = False
+    """Whether the figures' limits allow for rare and skewed outcomes."""
 
 
 @dataclass(frozen=True)
@@ -70,24 +74,49 @@ class Replicates:
 
     point: Floats
     draws: Floats
+    slopes: Floats | None = None
+    """For the score hull, by (..., side): how a typical event moves the part that is added, and the part subtracted."""
 
     def __sub__(self, other: "Replicates") -> "Replicates":
-        return Replicates(self.point - other.point, self.draws - other.draws)
+        slopes = self.slopes
+        if other.slopes is not None:
+            theirs = other.slopes[..., ::-1]
+            slopes = theirs if slopes is None else np.where(np.abs(slopes) > np.abs(theirs), slopes, theirs)
+        return Replicates(self.point - other.point, self.draws - other.draws, slopes)
 
     def __mul__(self, factor: float | Floats) -> "Replicates":
-        return Replicates(self.point * factor, self.draws * factor)
+        slopes = None if self.slopes is None else self.slopes * np.asarray(factor)[..., None]
+        return Replicates(self.point * factor, self.draws * factor, slopes)
 
     def __getitem__(self, at: int | slice) -> "Replicates":
-        return Replicates(self.point[at], self.draws[:, at])
+        slopes = self.slopes if self.slopes is None or self.slopes.ndim == 1 else self.slopes[at]
+        return Replicates(self.point[at], self.draws[:, at], slopes)
 
     def along(self, points: int) -> "Replicates":
         """This number as a level curve."""
-        return Replicates(
-            np.full(points, self.point), np.repeat(self.draws[:MOST_CURVE_RESAMPLES, None], points, axis=1)
-        )
+        draws = np.repeat(self.draws[:MOST_CURVE_RESAMPLES, None], points, axis=1)
+        return Replicates(np.full(points, self.point), draws, self.slopes)
 
     def limits(self, level: float) -> tuple[Floats, Floats]:
-        """The percentile interval over the resamples in which the figure is defined."""
+        """The percentile interval. With `slopes`, the outer limits of that and the score interval."""
+        lower, upper = self._percentiles(level)
+        critical = NormalDist().inv_cdf((1 + level) / 2)
+        return self.hull(lower, upper, (upper - lower) / (2 * critical), critical)
+
+    def hull(self, lower: Floats, upper: Floats, spread: Floats, critical: float) -> tuple[Floats, Floats]:
+        """These limits, moved out to the score interval's. A figure that is exact, or has no skew, keeps them."""
+        if self.slopes is None:
+            return lower, upper
+        sides = VarianceFunction.of_one_shape(self.slopes)
+        below, above = (sides.reach(spread * spread, np.array(critical**2), np.array(up))[0] for up in (False, True))
+        skewed = self.slopes.any(-1) & (spread > 0)
+        return (
+            np.where(skewed, np.minimum(lower, self.point - below), lower),
+            np.where(skewed, np.maximum(upper, self.point + above), upper),
+        )
+
+    def _percentiles(self, level: float) -> tuple[Floats, Floats]:
+        """Over the resamples in which the figure is defined."""
         ordered = np.sort(self.draws, axis=0)
         defined = np.count_nonzero(~np.isnan(ordered), axis=0)
         usable = (defined >= (1 - MOST_UNDEFINED) * len(ordered)) & ~np.isnan(self.point)

@@ -211,7 +211,11 @@ def hc2(regression: Regression, gradient: Array, residuals: Moments, squared_sco
     )
     variance = parts.sum(-1)
     n = regression.blocks.n
-    df = divide(variance * variance, divide(parts * parts, free * _effective_share(n, regression.weights)).sum(-1))
+    effective = free * _effective_share(n, regression.weights)
+    if regression.common_slopes and not regression.additive:
+        # High leverage makes the weights uneven: a level that lies in one arm leaves residuals, but has no weight.
+        effective = effective * divide(free, shape.n)
+    df = divide(variance * variance, divide(parts * parts, effective).sum(-1))
     # Each arm's residuals are taken to have one shape in all blocks.
     share = n / np.maximum(shape.n, 1)[..., None, :]
     by_block = Deviations(n, np.zeros_like(n), share * shape.square[..., None, :], share * shape.cube[..., None, :])

@@ -32,8 +32,13 @@ def require_holdout(plan: Plan, holdout: Holdout) -> Levels:
     return Levels.of(setting, holdout)
 
 
-def evaluate(plan: Plan, frozen: Frozen, holdout: Holdout, accepted: Sequence[str]) -> Evaluation:
-    """`accepted` is the treatments that the decision rule accepts on all rows, best first."""
+def evaluate(
+    plan: Plan, frozen: Frozen, holdout: Holdout, accepted: Sequence[str], widened_by: float = 1
+) -> Evaluation:
+    """`accepted` is the treatments that the decision rule accepts on all rows, best first.
+
+    `widened_by` is the factor that calibration has put on the winner rule's critical value.
+    """
     setting, levels = Setting(plan), require_holdout(plan, holdout)
     # Set around the threads too, or the first to finish would lift the limit for the others.
     with task("Scoring the holdout"), threadpool_limits(1):
@@ -50,7 +55,7 @@ def evaluate(plan: Plan, frozen: Frozen, holdout: Holdout, accepted: Sequence[st
             by_k=[policies.net_by_k(name, arm) for name, arm in policies.swept],
             rankings=rankings,
             comparisons=comparisons,
-            winner=policies.winner(accepted),
+            winner=policies.winner(accepted, widened_by),
         )
 
 

@@ -34,9 +34,12 @@ class Question:
 
     @property
     def bootstrap(self) -> str:
-        return (
-            f"{self._bucketed}{'Poisson' if self.setting.targeting.bootstrap == 'poisson' else 'percentile'} bootstrap"
-        )
+        scheme = "Poisson" if self.setting.targeting.bootstrap == "poisson" else "percentile"
+        return f"{self._bucketed}{scheme} bootstrap{self._hull}"
+
+    @property
+    def _hull(self) -> str:
+        return " score-hull" if self.setting.score_hull else ""
 
     @property
     def _bucketed(self) -> str:
@@ -64,7 +67,7 @@ class Question:
             **self.figure(name),
             role=self.role,
             estimand=self.estimand,
-            method=registered(self._bucketed + method),
+            method=registered(self._bucketed + method + self._hull),
             scale=self.scale,
             estimate=point,
             lower=lower,

@@ -11,6 +11,7 @@ from readout.results.targeting import Rule
 from readout.stats.ranking import top_sizes
 from readout.stats.resampling import Tally
 from readout.stats.samples import Columns, Cuts, Sample
+from readout.stats.shape import Shape
 from readout.targeting.observing import evidence_of
 from readout.targeting.rules import Applied, best_arm, score_column
 from readout.targeting.setting import Setting
@@ -29,6 +30,7 @@ class Sweeps:
     by_cost: Mapping[str, Cuts | None]
     """For each policy that reacts to cost, where any budget runs out, from the highest cost down."""
     grid: list[float]
+    shape: Shape | None
 
     @classmethod
     def among(cls, setting: Setting, rules: Mapping[str, Rule], sample: Sample) -> Self:
@@ -42,7 +44,9 @@ class Sweeps:
             if rule.rule == "best-arm" and grid
         }
         policies = {name: Applied.among(setting, rule, sample) for name, rule in rules.items()}
-        return cls(setting, policies, {it: sample.cuts(score_column(*it), sizes) for it in swept}, by_cost, grid)
+        shape = Shape.of(sample, len(setting.arms)) if setting.score_hull else None
+        by_k = {it: sample.cuts(score_column(*it), sizes) for it in swept}
+        return cls(setting, policies, by_k, by_cost, grid, shape)
 
     def of(self, units: Columns) -> Iterator[tuple[SweepKey, NestedPolicies]]:
         setting, steps = self.setting, len(self.setting.targeting.sweep)
@@ -69,7 +73,13 @@ class Sweeps:
         # Two policies give every unit the same arm only if the units' hashes have the same sums by arm.
         marks = units["tie"].astype(np.float64)
         for name, policy in self.policies.items():
-            yield (("policy", name, 0), "marks"), Tally(policy(units), len(self.setting.arms), marks)
+            actions, arms = policy(units), len(self.setting.arms)
+            yield (("policy", name, 0), "marks"), Tally(actions, arms, marks)
+            if self.shape:
+                yield (
+                    (("policy", name, 0), "events"),
+                    Tally(actions, arms, 1.0 * (units["outcome"] != self.shape.median)),
+                )
         for key, nested in self.of(units) if "effect" in units else ():
             step = np.zeros_like(nested.actions) if nested.joins is None else nested.joins
             yield (

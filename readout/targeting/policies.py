@@ -14,7 +14,7 @@ from readout.targeting.figures import Question, ranking_stem
 from readout.targeting.nested_policies import ESTIMATORS, SweepKey, Sweeps
 from readout.targeting.setting import Setting
 from readout.targeting.value import valued
-from readout.targeting.winner import Field, Verdict, highest_value, simultaneous
+from readout.targeting.winner import Events, Field, Verdict, highest_value, simultaneous
 
 SIMPLEST_FIRST = {"nothing": 0, "everyone": 1}
 
@@ -32,7 +32,13 @@ class Policies:
         shapes = dict(sweeps.of(holdout.empty))
         distinct = [*map(self._key, rules), *(key for key in shapes if key[0] != "policy")]
         self.sweeps = {key: shapes[key] for key in distinct}
-        self.valued = valued(self.sweeps, self.tallied, setting.costs(), setting.resampling(holdout.cluster))
+        resampling = setting.resampling(holdout.cluster)
+        self.valued = valued(self.sweeps, self.tallied, setting.costs(), resampling, setting.control, sweeps.shape)
+        self.events = None
+        if sweeps.shape:
+            given = {name: np.array(it) > 0 for name, it in marks.items()}
+            counts = {name: self.tallied[("policy", name, 0), "events"].sums() for name in rules}
+            self.events = Events(sweeps.shape, setting.worth, self.units, given, counts)
 
     def _key(self, name: str) -> SweepKey:
         return "policy", self.original[name], 0
@@ -124,10 +130,10 @@ class Policies:
         curve = question.curve("net_by_k", sweep, net, self._true_net(key))
         return NetByK(ranking=ranking, arm=treatment, curve=curve, best_k=max(gains, key=gains.__getitem__))
 
-    def winner(self, accepted: Sequence[str]) -> Winner:
+    def winner(self, accepted: Sequence[str], widened_by: float) -> Winner:
         named = self.setting.targeting.winner, self.estimator
         default = Targeting.model_fields["winner"].default, Targeting.model_fields["value"].default
-        verdict = self._verdict(*named, accepted)
+        verdict = self._verdict(*named, accepted, widened_by)
         challenges = []
         for name, numbers in verdict.differences.items():
             question = replace(self._policy_question(name), versus=verdict.incumbent)
@@ -136,7 +142,8 @@ class Policies:
             ours, theirs = (self._true_net(self._key(it)) for it in (name, verdict.incumbent))
             truth = None if ours is None or theirs is None else ours - theirs
             difference = question.between("challenge", f"paired {self.estimator}", numbers, truth)
-            challenges.append(Challenge(policy=name, difference=difference))
+            thin = self.events and self.events.too_few(name, verdict.incumbent)
+            challenges.append(Challenge(policy=name, difference=difference, too_few_events=thin or None))
         return Winner(
             policy=verdict.policy,
             rule=named[0],
@@ -145,15 +152,15 @@ class Policies:
             challenges=challenges,
             sends=self._sends(verdict.policy),
             targeted=self._targeted(verdict.policy),
-            by_default=None if named == default else self._verdict(*default, accepted).policy,
+            by_default=None if named == default else self._verdict(*default, accepted, widened_by).policy,
         )
 
-    def _verdict(self, rule: str, estimator: ValueEstimator, accepted: Sequence[str]) -> Verdict:
+    def _verdict(self, rule: str, estimator: ValueEstimator, accepted: Sequence[str], widened_by: float) -> Verdict:
         names = [name for name in self.order if self._affordable(name)]
         blankets = [name for name in names if self.rules[name].rule == "everyone"]
         targeted = [name for name in names if self.rules[name].rule not in SIMPLEST_FIRST]
-        field = Field({name: self._net(name, estimator) for name in names}, names[0], blankets, targeted)
+        field = Field({name: self._net(name, estimator) for name in names}, names[0], blankets, targeted, self.events)
         if rule == "highest-value":
-            return highest_value(field, self.setting.plan.level)
+            return highest_value(field, self.setting.plan.level, widened_by)
         preferred = [name for arm in accepted for name in blankets if self.rules[name].arm == arm]
-        return simultaneous(field, preferred, self.setting.plan.level)
+        return simultaneous(field, preferred, self.setting.plan.level, widened_by)

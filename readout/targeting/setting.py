@@ -70,7 +70,11 @@ class Setting:
         return np.asarray(seeded_hash(whole, self.plan.seed, "buckets") % self.targeting.buckets)
 
     def resampling(self, cluster: Ints | None) -> Resampling:
-        return Resampling(self.targeting.resamples, self.plan.seed, self.targeting.bootstrap, cluster)
+        return Resampling(self.targeting.resamples, self.plan.seed, self.targeting.bootstrap, cluster, self.score_hull)
+
+    @property
+    def score_hull(self) -> bool:
+        return self.targeting.interval == "score-hull"
 
     def require(self, rows: Holdout, fewest: int, where: str, remedy: str) -> None:
         """Stop unless every arm has this many units, or clusters."""

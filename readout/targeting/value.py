@@ -1,7 +1,7 @@
 """The value of plain actions on randomized rows, against sending nothing. No learner is involved."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -21,6 +21,7 @@ from readout.stats.resampling import (
     resample,
     total,
 )
+from readout.stats.shape import Shape
 
 
 @dataclass(frozen=True)
@@ -86,10 +87,14 @@ class Valued:
 
 
 def value(
-    sweeps: Mapping[Key, NestedPolicies], evidence: Evidence, costs: Floats, resampling: Resampling
+    sweeps: Mapping[Key, NestedPolicies],
+    evidence: Evidence,
+    costs: Floats,
+    resampling: Resampling,
+    shape: Shape | None = None,
 ) -> dict[Key, Valued]:
     """Value all of them on the same resamples, so that any two can be subtracted. `costs` is by arm."""
-    return valued(sweeps, dict(tallies(sweeps.items(), evidence)), costs, resampling)
+    return valued(sweeps, dict(tallies(sweeps.items(), evidence)), costs, resampling, evidence.control, shape)
 
 
 def tallies(
@@ -112,6 +117,8 @@ def valued(
     tallied: Mapping[tuple[Key | None, str], Tallied],
     costs: Floats,
     resampling: Resampling,
+    control: int,
+    outcomes: Shape | None,
 ) -> dict[Key, Valued]:
     """From the sums of `tallies`. Only the shapes of the sweeps are read, so they need hold no units."""
     arms = len(costs)
@@ -134,6 +141,11 @@ def valued(
         return found
 
     drawn = resample({key: tallied[key] for key in needed}, statistic, resampling)
+    if outcomes:
+        for key, nested in sweeps.items():
+            given = tallied[key, "sent"].sums().reshape(-1, arms).any(0)
+            slopes = outcomes.slopes(outcomes.weights[given].max(initial=0), outcomes.weights[control] * given.any())
+            drawn |= {(key, it): replace(drawn[key, it], slopes=slopes) for it in nested.estimators}
     return {
         key: Valued({it: drawn[key, it] for it in nested.estimators}, drawn[key, "share_sent"], drawn[key, "spent"])
         for key, nested in sweeps.items()

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from readout import progress, targeting
 from readout.analysis import decision
+from readout.analysis.audience import on_audience
 from readout.analysis.calibration import calibration
 from readout.analysis.effects import effects
 from readout.analysis.gates import gates
@@ -18,6 +19,7 @@ from readout.data.units import Units
 from readout.errors import ReadoutError
 from readout.plan.schema import Plan
 from readout.results.estimates import Result
+from readout.results.gates import widening
 from readout.results.sections import Sections
 
 if TYPE_CHECKING:
@@ -91,7 +93,7 @@ class Computation:
             case "gates":
                 return gates(self.units, self._needed)
             case "calibration":
-                return calibration(self.units)
+                return calibration(self.units, self._fractions)
             case "seal":
                 targeting.require_holdout(plan, self.split.holdout())
                 return self.split.seal()
@@ -100,15 +102,19 @@ class Computation:
                 selection, self.frozen = targeting.select(plan, self.folder, split.training(), split.training_rows)
                 return selection
             case "effects" if done.gates:
-                return effects(self.units, [it for it in done.gates.balance or [] if it.flagged], self._fractions)
+                return effects(self.units, done.gates, self._fractions, done.calibration)
             case "segments" if plan.segments:
-                return segments(self.units, plan.segments, self._fractions)
+                return segments(self.units, plan.segments, self._fractions, done.calibration)
             case "holdout" if done.effects and self.frozen:
                 accepted = decision.accepted(plan, decision.decide(plan, done.effects, done.calibration).options)
-                return targeting.evaluate(plan, self.frozen, self.split.holdout(), accepted)
+                factor = widening(done.calibration.promotion or [] if done.calibration else [])
+                found = targeting.evaluate(plan, self.frozen, self.split.holdout(), accepted, factor)
+                if not (found.winner.targeted and plan.guarded):
+                    return found
+                treated = self.frozen.treated(found.winner.policy, self.split.held_out())
+                return found.model_copy(update={"guardrails": on_audience(self.units, treated, found.winner, done)})
             case "card" if self.frozen:
                 return targeting.model_card(self.folder, self.frozen, self.split.training(), self.split.holdout(), done)
             case "decision" if done.effects:
-                winner = done.holdout.winner if done.holdout else None
-                return decision.decide(plan, done.effects, done.calibration, winner)
+                return decision.decide(plan, done.effects, done.calibration, done.holdout)
         raise ReadoutError(f"The {stage} stage is not in this plan, or was asked for before those that it needs.")

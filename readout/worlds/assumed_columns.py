@@ -23,7 +23,8 @@ TOLERANCE = 0.05
 def shape_of(plan: Plan, name: str, it: Assumed) -> str:
     takes = {column: rule.take for events in plan.events.values() for column, rule in events.columns.items()}
     limits = plan.columns.get(name, Column())
-    if name in roles.binary(plan) or takes.get(name) == "any" or (it.rate is not None and it.mean is None):
+    uptake = any(hypothesis.received == name for hypothesis in plan.hypotheses.values())
+    if name in roles.binary(plan) or takes.get(name) == "any" or (it.mean is None and (it.rate is not None or uptake)):
         return "binary"
     if it.shape or takes.get(name) == "count":
         return it.shape or "count"

@@ -136,8 +136,8 @@ def test_a_random_analysis_matches_the_textbook_and_the_second_computation(base,
         "adjustment": rng.choice(["lin", "lin", "additive"]).item(),
     }
     options |= {"cuped": "before"} if rng.random() < 0.5 else {}
-    hypothesis = options | ({"received": "took"} if rng.random() < 0.5 else {})
-    # Newcombe's interval has no standard error to compare.
+    hypothesis = options | {"cuped_role": "sensitivity"} | ({"received": "took"} if rng.random() < 0.5 else {})
+    # The default for plain counts has the binomial standard error, and not the sample's.
     method = {"method": "welch"} if metric["kind"] == "proportion" and name == "simple" else {}
     tables = {
         "design": design,

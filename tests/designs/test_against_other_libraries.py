@@ -93,7 +93,9 @@ def test_the_joint_balance_test_is_n_times_r_squared(run):
 
 def test_a_weak_first_stage_withholds_the_complier_effect(run):
     rows = designs.trial().assign(opened=lambda it: (it.customer_id % 2 == 0) * 1)
-    assert "under 10" in run(rows, 'hypotheses.H1.received = "opened"')["H1.cace"].reason
+    assert "has no limits" in run(rows, 'hypotheses.H1.received = "opened"')["H1.cace"].reason
+    by_wald = 'hypotheses.H1.received = "opened"\nhypotheses.H1.complier_interval = "wald"'
+    assert "under 10" in run(rows, by_wald)["H1.cace"].reason
 
 
 def test_a_million_rows_in_50_000_clusters_need_no_square_matrix(run):

@@ -64,7 +64,7 @@ def test_a_study_keeps_the_defaults_of_its_lock_through_an_amendment_until_its_p
     project.edit("plan.toml", 'adjust = ["before"], ', 'adjust = ["before"], received = "opened", ')
     for first_line, method in (
         ("format = 1", "wald skew-corrected"),
-        ('format = 1\ndefaults = "0.2"', "lin wald skew-corrected"),
+        ('format = 1\ndefaults = "0.2"', "lin anderson-rubin score-hull"),
     ):
         project.edit("plan.toml", "format = 1", first_line)
         project.readout("amend", "--why", "A complier effect.").passed()

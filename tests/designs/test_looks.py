@@ -15,7 +15,8 @@ def verdict(project):
 
 def test_each_look_is_due_in_turn_and_kept_in_the_ledger(tmp_path):
     rows = offers.customers(2_000, effect=0.0)
-    project = Project(tmp_path, offers.PLAN + PLANNED, rows[:600])
+    # Welch's limits are symmetric, so the boundary can be read from their width.
+    project = Project(tmp_path, offers.PLAN + 'method = "welch"\n' + PLANNED, rows[:600])
     project.readout("lock").passed()
     assert "600 of 1,000" in project.pytest("-rs").passed()
     project.save(rows[:1_000])

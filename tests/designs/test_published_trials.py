@@ -56,7 +56,7 @@ def test_schools_assigned_whole(tmp_path):
     [metrics]
     passed = { kind = "proportion", column = "Bagrut_status" }
     [hypotheses]
-    H1 = { metric = "passed", treatment = 1, bootstrap = true, cuped = "lagscore" }
+    H1 = { metric = "passed", treatment = 1, bootstrap = true, cuped = "lagscore", cuped_role = "sensitivity" }
     """
     project = recorded(tmp_path, "achievement_awards.csv.gz", tables)
     expected = public_data.trial("achievement_awards.csv.gz")["recomputed"]["y2001_cr2"]

@@ -44,8 +44,8 @@ def test_cookie_cats(tmp_path):
     [decision]
     metric = "day_7"
     [hypotheses]
-    retention_1 = { metric = "day_1", treatment = "gate_40" }
-    retention_7 = { metric = "day_7", treatment = "gate_40" }
+    retention_1 = { metric = "day_1", treatment = "gate_40", method = "newcombe" }
+    retention_7 = { metric = "day_7", treatment = "gate_40", method = "newcombe" }
     sum_gamerounds = { metric = "rounds", treatment = "gate_40", method = "welch" }
     """
     found = estimates(tmp_path, "cookie_cats.csv.gz", tables, 'unit = "userid"')
@@ -65,7 +65,7 @@ def test_karlan_and_list(tmp_path):
     [decision]
     metric = "gave"
     [hypotheses]
-    gave = { metric = "gave", treatment = 1 }
+    gave = { metric = "gave", treatment = 1, method = "newcombe" }
     amount_complete_cases = { metric = "amount", treatment = 1, method = "welch" }
     """
     found = estimates(tmp_path, "karlan_list.csv.gz", tables)
@@ -86,7 +86,7 @@ def test_thornton(tmp_path):
     [metrics]
     got = { kind = "proportion", column = "got", missing = "drop" }
     [hypotheses]
-    got = { metric = "got", treatment = 1 }
+    got = { metric = "got", treatment = 1, method = "newcombe" }
     """
     assert_same(estimates(tmp_path, "thornton_hiv.csv", tables).loc["got"], recomputed("thornton_hiv.csv")["got"])
 
@@ -108,6 +108,7 @@ def test_nists_atomic_weights_keep_their_digits(tmp_path):
 
 def test_newcombes_table(run):
     tables = 'metrics.revenue.kind = "proportion"\ndesign.allocation = "unknown"\ndesign.arms = ["control", "offer"]'
+    tables += '\nhypotheses.H1.method = "newcombe"'
     for it in pd.read_csv(public_data.find("newcombe_1998.csv")).itertuples():
         hits = np.concatenate([np.arange(it.n1) < it.x1, np.arange(it.n2) < it.x2])
         rows = pd.DataFrame({"group": ["offer"] * it.n1 + ["control"] * it.n2, "spend": hits})
@@ -125,7 +126,7 @@ allocation = { control = 1, treatment = 1 }
 [metrics]
 conversion = { kind = "proportion", column = "converted" }
 [hypotheses]
-H1 = { metric = "conversion", treatment = "treatment" }
+H1 = { metric = "conversion", treatment = "treatment", method = "newcombe" }
 """
 CLEANING = """
 [[exclusions]]

@@ -63,6 +63,7 @@ def test_its_effects_and_segments_recompute_to_seven_digits(copy, name):
     recorded = sections_of(runner.record)
     stages = [stage for stage in ("effects", "segments") if stage in runner.order]
     figures = Sections(**{stage: runner.computed(stage, recorded) for stage in stages}).figures()
+    figures = {name: it for name, it in figures.items() if ".bounds." not in name}  # release 0.1.0 had none
     assert figures.keys() == Sections(effects=recorded.effects, segments=recorded.segments).figures().keys()
     for column in ("estimate", "lower", "upper", "p_value", "p_adjusted"):
         expected = table[column][list(figures)].dropna().to_dict()

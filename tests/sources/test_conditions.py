@@ -97,6 +97,9 @@ def test_documented_levels_stay_exact_but_for_what_saving_does(run):
     assert faults(["rural", "Urban"], '["Rural", "Urban"]') == ['"rural" in 20 rows (the nearest level is "Rural")']
 
 
+WELCH = 'hypotheses.H1.method = "welch"'
+
+
 @pytest.mark.parametrize(
     ("rule", "expected"),
     [
@@ -109,7 +112,7 @@ def test_documented_levels_stay_exact_but_for_what_saving_does(run):
 )
 def test_a_derived_metric_is_what_pandas_makes(run, rule, expected):
     means = expected.groupby(ROWS.group).mean()
-    found = run(ROWS, f'metrics.revenue.column = "made"\nderived.made = {{ {rule} }}')["H1"]
+    found = run(ROWS, f'metrics.revenue.column = "made"\nderived.made = {{ {rule} }}\n{WELCH}')["H1"]
     assert found.estimate == pytest.approx(means.offer - means.control)
 
 

@@ -6,7 +6,7 @@ from scipy import stats
 
 from readout.stats import bootstrap
 from readout.stats.fits import p_value
-from readout.stats.quantiles import Quantiles, sampled_limits
+from readout.stats.quantiles import Quantiles, Resampled
 from readout.stats.randomization import Randomization
 
 
@@ -61,9 +61,13 @@ def test_a_quantiles_p_value_is_where_its_interval_meets_zero():
     assert fit.limits(float(p_value(fit)) * 1.001)[0] > 0 >= fit.limits(float(p_value(fit)) * 0.999)[0]
 
 
+def resampled(pool, n, share, samples, rng):
+    return Quantiles((Resampled.of(pool, n, Quantiles.ranks_read(n, share, 0.05), samples, rng),) * 2, share)
+
+
 def test_too_few_units_beyond_a_quantile_give_no_limit():
     assert np.isnan(Quantiles((np.arange(50.0), np.arange(50.0)), 0.99).limits(0.05)).all()
-    assert np.isnan(sampled_limits(np.arange(100.0), 50, 0.99, 0.05, 5, np.random.default_rng(0))).all()
+    assert np.isnan(resampled(np.arange(100.0), 50, 0.99, 5, np.random.default_rng(0)).limits(0.05)).all()
 
 
 def test_drawing_only_the_order_statistics_is_like_drawing_every_unit():
@@ -71,7 +75,8 @@ def test_drawing_only_the_order_statistics_is_like_drawing_every_unit():
     pool = np.sort(np.exp(rng.normal(size=300)))
     whole = Quantiles((np.sort(rng.choice(pool, (5_000, 40))),) * 2, 0.7)
     expected = np.array([whole.values(), *whole.arm_limits(stats.norm.isf(0.025))])[..., 0]
-    found = sampled_limits(pool, 40, 0.7, 0.05, 5_000, rng)
+    drawn = resampled(pool, 40, 0.7, 5_000, rng)
+    found = np.array([drawn.values(), *drawn.arm_limits(stats.norm.isf(0.025))])[..., 0]
     for ours, theirs in zip([*found, found[2] - found[1]], [*expected, expected[2] - expected[1]], strict=True):
         assert stats.ks_2samp(ours.round(9), theirs.round(9)).pvalue > 0.001
 

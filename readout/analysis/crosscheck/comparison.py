@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
@@ -17,6 +16,7 @@ from readout.data.units import Units
 from readout.plan import inference as planned
 from readout.results.effects import Effects, Interaction, Segments
 from readout.results.estimates import Estimate, MaybeEstimate
+from readout.results.gates import Calibration
 
 TOLERANCE = 1e-6
 
@@ -42,25 +42,29 @@ class Crosscheck:
         self._plan, self._shares, size = units.plan, shares, sample_size(tables, units.size)
         self._units, self.subsampled = units.subsample(size), size < units.size
         self.rows = self._units.size
+        self._effects: Effects | None = None
         sources = source_rows(tables, units.sampled(size) if self.subsampled else None)
         self._second = Estimates(self._plan, unit_table(self._plan, sources))
 
-    @cached_property
-    def _sampled_effects(self) -> Effects:
-        plan = self._plan
-        plain = {name: it.model_copy(update={"bootstrap": False}) for name, it in plan.hypotheses.items()}
-        return effects(replace(self._units, plan=plan.model_copy(update={"hypotheses": plain})), (), self._shares)
+    def _sampled_effects(self, calibration: Calibration | None) -> Effects:
+        if self._effects is None:
+            plan = self._plan
+            plain = {name: it.model_copy(update={"bootstrap": False}) for name, it in plan.hypotheses.items()}
+            units = replace(self._units, plan=plan.model_copy(update={"hypotheses": plain}))
+            self._effects = effects(units, None, self._shares, calibration)
+        return self._effects
 
     @np.errstate(all="ignore")
-    def of_hypothesis(self, name: str, recorded: Effects) -> list[Comparison]:
-        effect = (self._sampled_effects if self.subsampled else recorded)[name]
-        return [it for pair in self._second.of_hypothesis(name, effect) for it in self._compared(*pair)]
+    def of_hypothesis(self, name: str, recorded: Effects, calibration: Calibration | None = None) -> list[Comparison]:
+        effect = (self._sampled_effects(calibration) if self.subsampled else recorded)[name]
+        pairs = self._second.of_hypothesis(name, effect)
+        return [it for pair in pairs for it in self._compared(*pair, widened=bool(effect.widened_by))]
 
     @np.errstate(all="ignore")
-    def of_segments(self, recorded: Segments) -> list[Comparison]:
+    def of_segments(self, recorded: Segments, calibration: Calibration | None = None) -> list[Comparison]:
         if (cuts := self._plan.segments) is None:
             return []
-        first = segments(self._units, cuts, self._shares) if self.subsampled else recorded
+        first = segments(self._units, cuts, self._shares, calibration) if self.subsampled else recorded
         return [it for interaction in first.interactions for it in self._of_interaction(cuts, interaction)]
 
     def _of_interaction(self, cuts: planned.Segments, first: Interaction) -> Iterator[Comparison]:
@@ -70,7 +74,8 @@ class Crosscheck:
             if segment.treated is None or segment.controls is None:
                 continue
             metric, name = segment.effect.metric, segment.effect.id
-            sample, fit = self._second.of_segment(cuts, metric, first.treatment, first.dimension, segment.level)
+            method = segment.effect.method if isinstance(segment.effect, Estimate) else ""
+            sample, fit = self._second.of_segment(cuts, metric, first.treatment, first.dimension, segment.level, method)
             controls, treated = sample.n.sum(0)
             yield Comparison(name, "treated", segment.treated, treated, 0)
             yield Comparison(name, "controls", segment.controls, controls, 0)
@@ -78,17 +83,20 @@ class Crosscheck:
                 yield from self._compared(segment.effect, inference.standard_error(fit))
                 fits.append(fit)
                 clusters += [] if sample.cluster is None else np.unique(sample.cluster).tolist()
-        if first.p_value is not None and len(fits) == len(first.segments) and all(it.se > 0 for it in fits):
+        complete = len(fits) == len(first.segments) and all(it.se > 0 for it in fits)
+        if first.p_value is not None and complete and not first.widened_by:
             p = inference.equal_effects(fits, cuts.method, shared_clusters=len(set(clusters)) < len(clusters))
             if p is not None:
                 yield Comparison(name.removesuffix(f".{segment.level}"), "p_value", first.p_value, p, 1)
 
-    def _compared(self, first: MaybeEstimate | None, second: inference.Figures) -> Iterator[Comparison]:
-        """Under planned looks the limits are wider than their level says, so they are not compared."""
+    def _compared(
+        self, first: MaybeEstimate | None, second: inference.Figures, *, widened: bool = False
+    ) -> Iterator[Comparison]:
+        """Under looks, or once `widened`, limits are wider than their level says, so they are not compared."""
         if not isinstance(first, Estimate):
             return
         for field, value in second.items():
             found = getattr(first, field)
-            if found is not None and (not self._plan.looks or field in ("estimate", "se", "df")):
+            if found is not None and (not (self._plan.looks or widened) or field in ("estimate", "se", "df")):
                 scale = {"p_value": 1.0, "df": 100 * found}.get(field, first.upper - first.lower)
                 yield Comparison(first.id, field, found, value, scale)

@@ -52,6 +52,8 @@ class Fit:
     """The estimate's skewness for the lower limit and the upper, where it is known."""
     scores: Array | None = None
     """By cluster, where the variance is the sum of their squares."""
+    arms: Array | None = None
+    """For the score hull, where it is known. By arm: its variance, its least and most slope, and its curvature."""
 
 
 class Estimator(ABC):
@@ -80,6 +82,27 @@ class Estimator(ABC):
     def _shifted(self, values: Array) -> Array:
         rows = values[self.sample.positions]
         return np.asarray(rows - rows[0])
+
+
+class Cuped(Estimator):
+    """CUPED (Deng et al. 2013) on another estimator, with each θ fitted on all arms of the units at `among`."""
+
+    def __init__(self, plain: Estimator, covariate: Array, among: Array) -> None:
+        self.sample, self._plain, self._x, self._among = plain.sample, plain, covariate, among
+
+    def _arm_means(self, values: Array) -> Array:
+        return self._plain._arm_means(values)
+
+    def _fit(self, statistic: Statistic, variables: list[Array]) -> Fit:
+        return self._plain._fit(statistic, [*variables, self._shifted(self._x)])
+
+    def means(self, variables: Sequence[Array]) -> list[Means]:
+        *means, before = self._plain.means([*variables, self._x])
+        centred, moved = self._x[self._among] - self._x[self._among].mean(), []
+        for mean, y in zip(means, (it[self._among] for it in variables), strict=True):
+            shift = before.difference * (centred @ (y - y.mean()) / (centred @ centred) if np.ptp(centred) else 0)
+            moved.append(Means(mean.baseline + shift * self.sample.arm.mean(), mean.difference - shift))
+        return moved
 
 
 def satterthwaite(variances: Array, dfs: Array) -> tuple[float, float]:

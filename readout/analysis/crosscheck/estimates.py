@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from readout.analysis.crosscheck import inference, variables
-from readout.analysis.crosscheck.delta_method import Estimator, Fit, Means
+from readout.analysis.crosscheck.delta_method import Cuped, Estimator, Fit, Means
 from readout.analysis.crosscheck.inference import Figures, standard_error
 from readout.analysis.crosscheck.neyman import Neyman
 from readout.analysis.crosscheck.regression import NearlyCollinearError, Regression
@@ -61,18 +61,24 @@ class Estimates:
         pair = [design.arms.index(versus), design.arms.index(treatment)]
         return Sample.of(among, self._arm, pair, self._block, self._cluster, bool(design.block_allocation))
 
-    def _new_estimator(self, sample: Sample, adjust: tuple[str, ...], additive: bool, cuped: str | None) -> Estimator:
+    def _new_estimator(self, sample: Sample, covariates: tuple[str, ...], model: str, cuped: str | None) -> Estimator:
         design = self._plan.design
-        if adjust or additive or (design.block and design.cluster_errors):
-            more = [variables.mean_imputed(self._units, cuped)] if cuped and cuped not in adjust else []
-            return Regression(sample, self._terms(*adjust) + more, additive)
-        return Neyman(sample)
+        if not (model or (design.block and design.cluster_errors)):
+            return Neyman(sample)
+        more = [variables.mean_imputed(self._units, cuped)] if cuped and cuped not in covariates else []
+        return Regression(sample, self._terms(*covariates) + more, model or "lin")
 
     def _plain(self, sample: Sample) -> Estimator:
-        return self._estimator(sample, (), False, None)
+        return self._estimator(sample, (), "", None)
 
-    def _adjusted(self, sample: Sample, it: Adjustable, cuped: str | None = None) -> Estimator:
-        return self._estimator(sample, tuple(it.adjust), it.adjustment == "additive", cuped)
+    def _adjusted(self, sample: Sample, it: Adjustable, method: str, among: Array, *, cuped: bool) -> Estimator:
+        """By the adjustment that a method's name begins with, since a regression may have fallen back."""
+        model = method.partition(" ")[0]
+        if model == "cuped":
+            return Cuped(self._plain(sample), variables.mean_imputed(self._units, it.cuped or ""), among)
+        if model not in ("lin", "additive", "common-slopes"):
+            return self._plain(sample)
+        return self._estimator(sample, tuple(it.adjust), model, it.cuped if cuped else None)
 
     def of_hypothesis(self, name: str, effect: Effect) -> Iterator[tuple[MaybeEstimate | None, Figures]]:
         """Each of the first computation's estimates with its figures again. `effect` gives only their methods."""
@@ -84,63 +90,73 @@ class Estimates:
             yield effect.main, {"estimate": np.nan}
             return
         side, plain = SIDES[it.alternative] * metric.direction, self._plain(sample)
-        adjusted, formula = it.regressed, FORMULAS[metric.kind]
+        formula, present = FORMULAS[metric.kind], self._present(dropped)
         unadjusted = [(effect.unadjusted, outcomes)]
         unadjusted += [(effect.uncapped, variables.outcomes(self._units, metric))] if metric.capped else []
-        unadjusted += [] if adjusted else [(effect.main, outcomes), (effect.simultaneous, outcomes)]
+        unadjusted += [] if it.adjusted else [(effect.main, outcomes), (effect.simultaneous, outcomes)]
         for first, values in unadjusted:
             if isinstance(first, Estimate):
-                tests = len(self._plan.family(it.family)) if first is effect.simultaneous else 1
-                level = 1 - min(self._plan.alpha * (1 + abs(side)) / tests, 0.99)
+                level = 1 - min(
+                    self._plan.alpha * (1 + abs(side)) / self._tests(name, first is effect.simultaneous), 0.99
+                )
                 yield first, _unadjusted(plain, metric, values, first.method, level, side)
+        if effect.bounds and metric.definition.unit_average and not self._plan.design.block:
+            arms = [outcomes[0][self._arm == self._plan.design.arms.index(arm)] for arm in (it.treatment, it.versus)]
+            for first, bound in zip(
+                (effect.bounds.lower, effect.bounds.upper), inference.lee_bounds(*arms), strict=True
+            ):
+                yield first, {"estimate": bound}
+
+        def estimator(first: Estimate, *, cuped: bool = it.cuped_decides) -> Estimator:
+            return self._adjusted(sample, it, first.method, present, cuped=cuped)
+
         with suppress(NearlyCollinearError):
-            estimator = self._adjusted(sample, it)
-            means = formula(*estimator.means(outcomes))
-            if adjusted:
-                figures = standard_error(estimator.fit(means.difference, outcomes))
-                yield from ((first, figures) for first in (effect.main, effect.simultaneous))
-            if isinstance(effect.lift, Estimate):
-                lift = means.difference / means.baseline * np.sign(means.baseline.value)
-                yield effect.lift, {"estimate": lift.value} | ({} if adjusted else {"se": plain.fit(lift, outcomes).se})
-            if it.received:
-                received = self._units[it.received].to_numpy(float)
-                estimator = plain if self._plan.defaults == "0.1" else estimator
-                yield effect.first_stage, standard_error(_difference(estimator, FORMULAS["proportion"], [received]))
-                yield effect.cace, standard_error(_complier_effect(estimator, formula, outcomes, received))
-            if it.cuped:
-                yield effect.cuped, standard_error(self._cuped(sample, it, formula, outcomes, self._present(dropped)))
+            if isinstance(effect.main, Estimate):
+                if it.adjusted:
+                    figures = standard_error(_difference(estimator(effect.main), formula, outcomes))
+                    yield from ((first, figures) for first in (effect.main, effect.simultaneous))
+                if isinstance(effect.lift, Estimate):
+                    means = formula(*estimator(effect.main).means(outcomes))
+                    lift = means.difference / means.baseline * np.sign(means.baseline.value)
+                    error = {} if it.adjusted else {"se": plain.fit(lift, outcomes).se}
+                    yield effect.lift, {"estimate": lift.value} | error
+            received = self._units[it.received].to_numpy(float) if it.received else np.zeros(0)
+            if isinstance(first := effect.first_stage, Estimate):
+                yield first, standard_error(_difference(estimator(first), FORMULAS["proportion"], [received]))
+            if isinstance(first := effect.cace, Estimate):
+                yield first, standard_error(_complier_effect(estimator(first), formula, outcomes, received))
+            if isinstance(first := effect.cuped, Estimate):
+                yield first, standard_error(_difference(estimator(first, cuped=True), formula, outcomes))
+
+    def _tests(self, name: str, simultaneous: bool) -> int:
+        """How many intervals hold at once."""
+        it = self._plan.hypotheses[name]
+        arms = len(self._plan.guarded) if it.role == "guardrail" and not self._plan.first_defaults else 1
+        family = len(self._plan.family(it.family)) if self._plan.looks or it.role != "guardrail" else 1
+        return max(family, arms) if simultaneous else 1
 
     def of_segment(
-        self, cuts: Segments, metric: str, treatment: str, name: str, level: str
+        self, cuts: Segments, metric: str, treatment: str, name: str, level: str, method: str
     ) -> tuple[Sample, Fit | None]:
-        """A level as a study of its own rows. There is no fit where its covariates are nearly collinear."""
+        """A level as a study of its own rows. There is no fit without a method, or where covariates are collinear."""
         (outcomes, _), among = self._outcomes(metric), self._levels(name)(level)
         among = among[~np.isnan(sum(values[among] for values in outcomes))]
-        sample = self._new_sample(among, treatment, self._plan.design.control)
+        sample, stated = self._new_sample(among, treatment, self._plan.design.control), self._plan.metrics[metric]
+        if not method:
+            return sample, None
         if sample.n.sum(0).min() < 2 or not sample.complete.any():
             return sample, Fit(np.nan, np.nan, np.nan)
         if cuts.method == "hc3":
             return sample, inference.hc3(outcomes[0][sample.positions], sample.arm)
-        formula = FORMULAS[self._plan.metrics[metric].kind]
         with suppress(NearlyCollinearError):
-            if cuts.cuped:
-                return sample, self._cuped(sample, cuts, formula, outcomes, among)
-            return sample, _difference(self._adjusted(sample, cuts), formula, outcomes)
+            return sample, _of_metric(self._adjusted(sample, cuts, method, among, cuped=True), stated, outcomes, method)
         return sample, None
 
-    def _cuped(self, sample: Sample, it: Adjustable, formula: Formula, outcomes: list[Array], among: Array) -> Fit:
-        """CUPED (Deng et al. 2013), with each θ fitted on all arms of `among`; or one more term of a regression."""
-        covariate = it.cuped or ""
-        if it.regressed:
-            return _difference(self._adjusted(sample, it, covariate), formula, outcomes)
-        x, estimator = variables.mean_imputed(self._units, covariate), self._plain(sample)
-        *means, before = estimator.means([*outcomes, x])
-        centred, moved = x[among] - x[among].mean(), []
-        for mean, y in zip(means, outcomes, strict=True):
-            theta = centred @ (y[among] - y[among].mean()) / (centred @ centred) if np.ptp(centred) else 0
-            shift = before.difference * theta
-            moved.append(Means(mean.baseline + shift * sample.arm.mean(), mean.difference - shift))
-        return estimator.fit(formula(*moved).difference, [*outcomes, x])
+
+def _of_metric(estimator: Estimator, metric: Metric, outcomes: list[Array], method: str) -> Fit:
+    fit, sample = _difference(estimator, FORMULAS[metric.kind], outcomes), estimator.sample
+    binomial = method == "score-hull" and metric.definition.binary and len(sample.n) == 1
+    return inference.as_binomial(fit, outcomes[0][sample.positions], sample.arm) if binomial else fit
 
 
 def _difference(estimator: Estimator, formula: Formula, outcomes: list[Array]) -> Fit:
@@ -156,10 +172,13 @@ def _unadjusted(
         return {"estimate": np.subtract(*(np.quantile(it, metric.quantile) for it in arms))}
     if method == "newcombe":
         return inference.newcombe(next(arms), next(arms), level, side)
-    fit = _difference(estimator, FORMULAS[metric.kind], outcomes)
+    fit = _of_metric(estimator, metric, outcomes, method)
     if method == "randomization":
         return {"estimate": fit.estimate}
-    figures = inference.t_interval(fit, method == "skew-corrected", level, side)
+    if method.endswith("score-hull"):
+        figures = inference.score_hull(fit, level, side)
+    else:
+        figures = inference.t_interval(fit, method == "skew-corrected", level, side)
     if method == "welch" and len(sample.n) == len(outcomes) == 1:
         figures |= inference.welch(next(arms), next(arms), level, side)
     if metric.definition.binary:

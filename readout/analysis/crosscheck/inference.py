@@ -1,6 +1,7 @@
 """Intervals and tests, by statsmodels or SciPy where they have the method. Each is imported when a plan needs it."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -28,6 +29,56 @@ def t_interval(fit: Fit, skew_corrected: bool, level: float, side: int) -> Figur
         "upper": fit.estimate - fit.se * _inverse_hall(-critical, high),
         "p_value": (min(1, 2 * min(above, below)), above, below)[side],
     }
+
+
+def as_binomial(fit: Fit, outcome: Array, arm: Array) -> Fit:
+    """With the binomial variance, normal limits, and the variance function that gives Wilson's interval."""
+    n = np.bincount(arm)
+    p = np.bincount(arm, outcome) / n
+    arms = np.column_stack([p * (1 - p), 1 - 2 * p, 1 - 2 * p, np.ones(2)]) / n[:, None]
+    return replace(fit, se=np.sqrt(arms[:, 0].sum()), df=np.inf, arms=arms)
+
+
+def score_hull(fit: Fit, level: float, side: int) -> Figures:
+    """The outer limits of the skew-corrected interval and Newcombe's combination of the arms' score intervals."""
+    if fit.arms is None or fit.skews is None or not fit.se > 0:
+        return standard_error(fit)
+    arms, fit = fit.arms, replace(fit, skews=_limited(fit.skews))
+    corrected, critical = t_interval(fit, True, level, side), special.stdtrit(fit.df, (1 + level) / 2)
+    t = _distance(fit, np.array(fit.estimate), hull=True)
+    above, below = special.stdtr(fit.df, [-t, t])
+    return standard_error(fit) | {
+        "lower": min(corrected["lower"], fit.estimate - _score_reach(arms, critical, -1)),
+        "upper": max(corrected["upper"], fit.estimate + _score_reach(arms, critical, 1)),
+        "p_value": (min(1, 2 * min(above, below)), above, below)[side],
+    }
+
+
+def _limited(skews: tuple[float, float]) -> tuple[float, float]:
+    return max(skews[0], -0.3), min(skews[1], 0.3)
+
+
+def _score_reach(arms: Array, critical: Any, way: Any) -> Any:
+    """Each arm's d solves d² = q² (v + slope d − curvature d²). The control's mean moves against the effect."""
+    total = 0
+    for (variance, least, most, curvature), sign in zip(arms, (-way, way), strict=True):
+        a, b = 1 + critical**2 * curvature, critical**2 * np.where(sign > 0, most, -least)
+        total += ((b + np.sqrt(b**2 + 4 * a * critical**2 * variance)) / (2 * a)) ** 2
+    return np.sqrt(total)
+
+
+def _distance(fit: Fit, gap: Array, *, hull: bool) -> Array:
+    """The critical value at which a limit lies this far below the estimate. The score interval's is by bisection."""
+    low, high = _limited(fit.skews or (0, 0)) if hull else fit.skews or (0, 0)
+    corrected = _hall(gap / fit.se, low).clip(min=0) + _hall(gap / fit.se, high).clip(max=0)
+    if not hull or fit.arms is None:
+        return np.asarray(corrected)
+    inside, outside = np.zeros_like(gap), np.abs(corrected) * (corrected * gap > 0)
+    for _ in range(50):
+        middle = (inside + outside) / 2
+        short = _score_reach(fit.arms, middle, -np.sign(gap)) < np.abs(gap)
+        inside, outside = np.where(short, middle, inside), np.where(short, outside, middle)
+    return np.asarray(np.sign(gap) * outside)
 
 
 def _hall(t: Any, skew: Any) -> Any:
@@ -75,14 +126,15 @@ def hc3(outcome: Array, arm: Array) -> Fit:
 def equal_effects(levels: Sequence[Fit], method: str, shared_clusters: bool) -> float | None:
     """The p-value that all levels have one effect. None where the fits lack what the test needs."""
     effects, errors, dfs = np.array([(it.estimate, it.se, it.df) for it in levels]).T
+    if method == "score-hull" and any(it.arms is None for it in levels):
+        return None
     if method == "cr2" and any(it.scores is None for it in levels):
         return None
     if shared_clusters:
         return _hotelling(effects, dfs, [it.scores for it in levels])
     if method == "hc3":
         return float(special.chdtrc(len(levels) - 1, _wald(effects, np.diag(errors**2))))
-    skews = [it.skews for it in levels if it.skews is not None]
-    return _welch_anova(effects, errors, dfs, np.array(skews)) if len(skews) == len(levels) else None
+    return _welch_anova(levels, hull=method == "score-hull") if all(it.skews for it in levels) else None
 
 
 def _hotelling(effects: Array, dfs: Array, scores: list[Any]) -> float | None:
@@ -102,19 +154,34 @@ def _wald(effects: Array, covariance: Array) -> float:
     return float(gaps @ np.linalg.solve(contrasts @ covariance @ contrasts.T, gaps))
 
 
-def _welch_anova(effects: Array, errors: Array, dfs: Array, skews: Array) -> float:
+def _welch_anova(levels: Sequence[Fit], *, hull: bool) -> float:
     """Welch's (1951) F by statsmodels, with the least sum of skew-corrected t² in place of the plain one."""
     from scipy.optimize import minimize_scalar
     from statsmodels.stats.oneway import anova_generic
 
+    effects, errors, dfs = np.array([(it.estimate, it.se, it.df) for it in levels]).T
+
     def distance(common: Array) -> Array:
-        t = (effects - np.asarray(common)[..., None]) / errors
-        return np.asarray((_hall(t, skews[:, 0]).clip(min=0) ** 2 + _hall(t, skews[:, 1]).clip(max=0) ** 2).sum(-1))
+        return np.asarray(sum(_distance(it, np.asarray(it.estimate - common), hull=hull) ** 2 for it in levels))
 
     grid = np.unique(effects + errors * np.linspace(-10, 10, 2_000 // len(effects) + 3)[:, None])
     best = int(distance(grid).argmin())
     low, high = grid[max(best - 1, 0)], grid[min(best + 1, len(grid) - 1)]
     least = minimize_scalar(lambda at: distance(low + at * (high - low)), bounds=(0, 1), options={"xatol": 1e-9})
+    if np.isinf(dfs).all():
+        return float(special.chdtrc(len(levels) - 1, least.fun))
     plain = (((effects - np.average(effects, weights=errors**-2)) / errors) ** 2).sum()
     test = anova_generic(effects, errors**2 * (dfs + 1), dfs + 1, use_var="unequal")
     return float(special.fdtrc(*test.df, test.statistic * least.fun / plain)) if plain else 1.0
+
+
+def lee_bounds(treated: Array, control: Array) -> list[float]:
+    """Lee's (2009) two trimmed differences, from each arm's outcomes with NaN for those that are missing."""
+    kept = [np.sort(it[~np.isnan(it)]) for it in (treated, control)]
+    rates = [len(kept[0]) / len(treated), len(kept[1]) / len(control)]
+    counts = [
+        int(len(it) * (1 - min(rates) / rate) + 1e-9) if rate else 0 for it, rate in zip(kept, rates, strict=True)
+    ]
+    low = [it[: len(it) - count].mean() if len(it) else np.nan for it, count in zip(kept, counts, strict=True)]
+    high = [it[count:].mean() if len(it) else np.nan for it, count in zip(kept, counts, strict=True)]
+    return [low[0] - high[1], high[0] - low[1]]

@@ -23,7 +23,7 @@ class Neyman(Estimator):
 
     def _fit(self, statistic: Statistic, variables: list[Array]) -> Fit:
         """The statistic errs as the difference in means of its linear part does."""
-        sample, skews, scores = self.sample, (0.0, 0.0), None
+        sample, skews, scores, arms = self.sample, (0.0, 0.0), None, None
         linear = np.sum([(g * SIGNS)[sample.arm] * y for g, y in zip(statistic.gradient.T, variables, strict=True)], 0)
         means = sample.cell_means(linear)
         residuals = linear - means.take(sample.cell)
@@ -32,6 +32,7 @@ class Neyman(Estimator):
             dfs = np.maximum(sample.n - 1, 1)
             variances = self._weights**2 * sample.n * squares / dfs
             skews = self._skews(squares, sample.totals(residuals**2 * residuals))
+            arms = self._variance_functions(residuals, variances[0]) if len(sample.n) == 1 else None
         else:
             weights, df = self._cr2
             scores = np.bincount(sample.cluster, weights * residuals)
@@ -39,7 +40,7 @@ class Neyman(Estimator):
         if sample.lone.any():
             variance, df = self._between_blocks(means @ SIGNS)
             variances, dfs, scores = np.append(variances, variance), np.append(dfs, df), None
-        return Fit(statistic.value, *satterthwaite(variances, dfs), skews, scores)
+        return Fit(statistic.value, *satterthwaite(variances, dfs), skews, scores, arms)
 
     @cached_property
     def _cr2(self) -> tuple[Array, float]:
@@ -55,6 +56,17 @@ class Neyman(Estimator):
         unbiasing = np.minimum(1 - shares, 1 - 2 * shares + shares @ shares)
         variance = ((shares * (effects - shares @ effects)) ** 2 / unbiasing)[lone].sum()
         return variance, max((shares[lone] ** 2).sum() ** 2 / (shares[lone] ** 4).sum() - 1, 1)
+
+    def _variance_functions(self, residuals: Array, variances: Array) -> Array:
+        def shape(values: Array) -> float:
+            n, second, third = len(values), np.mean(values**2), np.mean(values**2 * values)
+            if n < 3 or not third:
+                return 0.0
+            normal_variance = 6 * (n - 2) / ((n + 1) * (n + 3))
+            return float(third / second * max(1 - 4 * normal_variance * second**3 / third**2, 0))
+
+        shapes = [sorted([shape(residuals[self.sample.arm == arm]), shape(residuals)]) for arm in range(2)]
+        return np.column_stack([variances, np.array(shapes) / self.sample.n.T, np.zeros(2)])
 
     def _skews(self, squares: Array, cubes: Array) -> tuple[float, float]:
         """From a shape pooled over each block's arms. The limit that skew pulls in gets no more than each arm's own."""

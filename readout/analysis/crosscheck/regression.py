@@ -23,10 +23,12 @@ class Regression(Estimator):
     """An arm's adjusted mean is Σ w (ȳ − (x̄ − x*)′β) over blocks, where x* is Σ w × the block's mean of x.
 
     "additive" has block effects, the treatment and one slope. "lin" has a slope for each arm, and an intercept for
-    each block and arm unless some block is lone. Intercepts are absorbed by demeaning.
+    each block and arm unless some block is lone. "common-slopes" has those intercepts and one slope.
+    Intercepts are absorbed by demeaning.
     """
 
-    def __init__(self, sample: Sample, covariates: Sequence[Array], additive: bool) -> None:
+    def __init__(self, sample: Sample, covariates: Sequence[Array], model: str) -> None:
+        additive = model == "additive"
         self.sample, n, arms = sample, sample.n, np.eye(2)[:, sample.arm]
         shares = n.prod(1) / n.sum(1) if additive else sample.shares
         shares = shares / shares.sum()
@@ -50,7 +52,7 @@ class Regression(Estimator):
         shared = np.linalg.pinv(basis.T @ common) @ basis.T
         # By (arm, row): the weight of each outcome in the arm's mean, first as the variance counts it and then in full.
         self._weights = self._full_weights = unadjusted - gaps @ shared
-        if not additive:
+        if model == "lin":
             by_arm = np.hstack([partialled(x * arm[:, None]) for arm in arms])
             basis = _basis(np.hstack([common, by_arm[:, x.shape[1] :]]))
             # The slopes are the least-squares ones that lie nearest to the shared slopes.
@@ -59,7 +61,7 @@ class Regression(Estimator):
             unidentified = (own_gaps - loadings @ design).reshape(2, 2, x.shape[1]).sum(1)
             self._weights = unadjusted - loadings @ basis.T
             self._full_weights = self._weights - unidentified @ shared
-        self._basis = np.hstack([treatment, basis])
+        self._basis, self._falls_back = np.hstack([treatment, basis]), model == "common-slopes"
         self._sandwich = Sandwich(self._groups, self._basis, sample.cluster)
 
     def _demeaned(self, columns: Array) -> Array:
@@ -86,7 +88,8 @@ class Regression(Estimator):
             scores = np.bincount(sample.cluster, scores)
             return Fit(statistic.value, float(np.linalg.norm(scores)), self._cluster_df, (0, 0), scores)
         room = 1 - self._sandwich.leverages
-        free = np.bincount(sample.arm, room) * self._effective_share
+        free = np.bincount(sample.arm, room)
+        free = free * self._effective_share * (free / np.bincount(sample.arm) if self._falls_back else 1)
         se, df = satterthwaite(np.bincount(sample.arm, scores**2), free)
         if len(sample.n) == len(variables) == 1 and room.min() > SINGULAR:
             se = self._hc2(statistic.gradient[:, 0] @ self._weights, variables[0])

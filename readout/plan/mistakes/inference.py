@@ -11,7 +11,10 @@ from readout.plan.methods import THRESHOLD, MethodName, obstacle
 from readout.plan.schema import Plan
 
 # The ids that stand beside a hypothesis's own.
-SUFFIXES = ("bootstrap", "lift", "cuped", "cace", "first_stage", "uncapped", "unadjusted", "adjusted", "simultaneous")
+SUFFIXES = (
+    *("bootstrap", "lift", "cuped", "cace", "first_stage", "uncapped", "unadjusted", "adjusted", "simultaneous"),
+    *("bounds.lower", "bounds.upper", "audience"),
+)
 
 NOT_FOR_QUANTILES = {
     "adjust": f"A regression adjusts means, and would change which quantile is estimated. {THRESHOLD}",
@@ -54,8 +57,7 @@ def _design(plan: Plan) -> Iterator[Mistake]:
 
 def _hypothesis(plan: Plan, name: str, it: Hypothesis) -> Iterator[Mistake]:
     place = ("hypotheses", name)
-    stem, _, suffix = name.rpartition(".")
-    if stem in plan.hypotheses and suffix in SUFFIXES:
+    for stem in {name.removesuffix(f".{suffix}") for suffix in SUFFIXES} & plan.hypotheses.keys() - {name}:
         yield place, f"expected a name of its own, found the id of one of {stem}'s estimates. Rename it."
     yield from _one_of((*place, "metric"), it.metric, plan.metrics, "metrics")
     yield from _one_of((*place, "treatment"), it.treatment, plan.design.arms, "arms")
@@ -75,13 +77,16 @@ def _hypothesis(plan: Plan, name: str, it: Hypothesis) -> Iterator[Mistake]:
         yield (*place, "harm_margin"), f"expected less than 1 on a proportion, found {margin:g}. {advice}"
     if metric.among:
         yield (*place, "metric"), f'"{it.metric}" has `among`, so it is descriptive. Test a metric of all units.'
-    situation = plan.situation(it.metric, adjusted=it.regressed)
+    situation = plan.situation(it.metric, adjusted=it.adjusted)
     if reason := obstacle(it.method, situation):
         if methods := [method for method in get_args(MethodName) if not obstacle(method, situation)]:
             expected = f"expected {listed(methods)} for this metric and design"
             yield (*place, "method"), f'{expected}, found "{it.method}". {reason}'
         else:
             yield (*place, "metric"), f"expected no {metric.kind} in this design. {reason}"
+    if it.received and it.complier_interval == "anderson-rubin" and not metric.definition.unit_average:
+        why = "The compliers' effect on it is no single ratio of two effects. Leave `complier_interval` out."
+        yield (*place, "complier_interval"), f'expected "wald" for a {metric.kind}. {why}'
     if metric.definition.order_statistic:
         given = {"adjust": it.regressed, "cuped": it.cuped, "received": it.received, "bootstrap": it.bootstrap}
         for key in (key for key, present in given.items() if present):
@@ -95,7 +100,7 @@ def _segments(plan: Plan) -> Iterator[Mistake]:
         yield from _one_of(("segments", "metric"), name, plan.metrics, "metrics")
         if not (metric := plan.metrics.get(name)):
             continue
-        situation = plan.situation(name, adjusted=segments.regressed or bool(segments.cuped))
+        situation = plan.situation(name, adjusted=segments.adjusted)
         if metric.among:
             yield ("segments", "metric"), f'"{name}" has `among`, so it is descriptive. Name a metric of all units.'
         elif metric.definition.order_statistic:

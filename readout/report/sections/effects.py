@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import partial
 from itertools import accumulate
 
+from readout.analysis import rules
 from readout.report import numbers, story
 from readout.report.blocks import Block, Fold, Paragraph, Section, Table
 from readout.report.charts import Row
@@ -63,6 +64,8 @@ def _finding(fmt: Formatter, effects: list[Effect]) -> Text:
     if len(effects) == 1:
         main = effects[0].main
         usable = isinstance(main, Estimate) and not tones["absent"]
+        if usable and rules.on_bounds(fmt.plan, effects[0]) and not effects[0].rejected:
+            return "The arms lost outcomes unequally, which could explain any difference"
         return story.finding(fmt, main) if usable and isinstance(main, Estimate) else "No estimate can be relied on"
     words = {"gain": "a gain", "harm": "a harm", "unclear": "no clear effect", "absent": "no usable estimate"}
     parts = [
@@ -108,10 +111,14 @@ def _rows(fmt: Formatter, effect: Effect) -> Iterator[Row]:
     row = drawing.row(fmt, label, main, aside, mark=mark)
     yield replace(row, style="unclear") if row.span and story.shows(fmt, effect) in ("unclear", "absent") else row
     for field, words in BESIDE.items():
-        if beside := getattr(effect, field):
+        if (beside := getattr(effect, field)) and not (field == "cuped" and planned.cuped_decides):
             cut = _cut(fmt, effect) if field == "cuped" else ""
+            words += f" in {', '.join(effect.adjusted_for)}" if field == "adjusted" and effect.adjusted_for else ""
             bucketed = "bucketed " * (field == "bootstrap" and bool(fmt.plan.bootstrap.buckets))
             yield drawing.row(fmt, joined([bucketed + words, cut], ", "), beside, style="beside")
+    if effect.bounds:
+        for words, bound in {"lower Lee bound": effect.bounds.lower, "upper Lee bound": effect.bounds.upper}.items():
+            yield drawing.row(fmt, words, bound, style="beside")
 
 
 def _cut(fmt: Formatter, effect: Effect) -> Text:
@@ -127,13 +134,21 @@ def _remarks(fmt: Formatter, effects: list[Effect]) -> Iterator[Text]:
     for effect in effects:
         planned, doubt = fmt.plan.hypotheses[effect.hypothesis], story.doubt(fmt, effect.hypothesis)
         outcome = "it is withheld from the decision" if doubt == story.WITHHELD else "it may mislead"
+        method = getattr(effect.main, "method", "")
+        unadjusted = planned.max_leverage and method and not method.startswith(("lin", "common-slopes"))
         remarks: dict[Text, object] = {
             f"the interval cannot hold its level on outcomes like these, so {outcome}": doubt,
-            say("the estimate is adjusted for {}", listed(planned.adjust)): planned.adjust,
+            say("the estimate is adjusted for {}", listed(planned.covariates)): planned.covariates and not unadjusted,
+            "the covariates leave too little for an interval, so the estimate is unadjusted": unadjusted,
+            "the arms share their slopes, since the smaller is too thin for its own": method.startswith(
+                "common-slopes"
+            ),
+            "the interval is widened, so that it holds its level on outcomes like these": effect.widened_by,
             "the estimate is a regression’s with block fixed effects": planned.adjustment == "additive"
             and fmt.plan.design.block,
             "the bootstrap and analytic intervals disagree": effect.agreement and not effect.agreement.holds,
-            say("CUPED is on {}, and its cut in variance is the treated arm’s", planned.cuped or ""): _cut(fmt, effect),
+            say("CUPED is on {}, and its cut in variance is the treated arm’s", planned.cuped or ""): _cut(fmt, effect)
+            and not planned.cuped_decides,
         }
         for remark in (it for it, holds in remarks.items() if holds):
             names.setdefault(remark, []).append(effect.hypothesis)
@@ -148,6 +163,10 @@ def _details(fmt: Formatter, effect: Effect) -> Iterator[Text]:
         strength = say(", with F = {}", fmt.number(effect, "first_stage_f", form=PLAIN)) if effect.first_stage_f else ""
         sentence = "{} is by assignment. Compliers take the treatment only if assigned: assignment moved “{}” by {}{}."
         yield say(sentence, name, planned.received or "", fmt.interval(effect.first_stage), strength)
+    if effect.bounds and effect.bounds.trimmed_arm and effect.bounds.trimmed_share is not None:
+        share = fmt.number(effect.bounds, "trimmed_share", form=numbers.rate)
+        sentence = "{} leaves out those with no value. Lee’s bounds trim {} of {}, which kept more, from either end."
+        yield say(sentence, name, share, fmt.arm(effect.bounds.trimmed_arm))
     if effect.blocks_left_out:
         yield say("Blocks left out of {} for lack of an arm: {}.", name, fmt.number(effect, "blocks_left_out"))
 

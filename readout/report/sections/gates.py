@@ -9,7 +9,7 @@ from readout.report.formatting import Formatter
 from readout.report.numbers import PLAIN
 from readout.report.phrases import Tag, Text, capital, counted, joined, listed, say
 from readout.report.sections import drawing
-from readout.results.gates import Difference, Gates
+from readout.results.gates import Difference, Gates, unmended
 
 MOST_COVARIATES, MOST_COLUMNS, MOST_INTERVALS, MOST_OPEN_INTERVALS = 24, 4, 100, 12
 FLAG = Tag("flagged", "status")
@@ -101,10 +101,11 @@ def _balance(fmt: Formatter, gates: Gates) -> Iterator[Block]:
         rows.append(Row(label, value, points=points, style="harm" if worst.flagged else "plain"))
     limit = fmt.plan.gates.max_smd
     subtitle = say(
-        "Standardized mean difference from {}{}. Beyond the dashed lines, at ±{}, it is flagged.",
+        "Standardized mean difference from {}{}. Beyond the dashed lines, at ±{}, it is flagged{}.",
         fmt.arm(fmt.plan.design.control),
         ": a dot for each arm, and the largest in figures" * several,
         fmt.number(fmt.plan.gates, "max_smd", form=PLAIN.exact),
+        " unless chance explains it" if fmt.plan.gates.smd_p else "",
     )
     yield Intervals("Balance before treatment", subtitle, rows, PLAIN, [-limit, limit], style="compact")
     yield from drawing.left_out(len(by_covariate) - MOST_COVARIATES, "covariates, all better balanced,", "gates.json")
@@ -116,13 +117,14 @@ def _balance(fmt: Formatter, gates: Gates) -> Iterator[Block]:
 def calibration(fmt: Formatter) -> Section | None:
     if not (found := fmt.shown.calibration) or not found.intervals:
         return None
-    failing = [it for it in found.intervals if not it.holds]
-    shown = [*failing, *(it for it in found.intervals if it.holds)][:MOST_INTERVALS]
+    checks = [*found.intervals, *(found.further or []), *(found.segments or []), *(found.promotion or [])]
+    failing = [it for it in checks if not it.holds]
+    shown = [*failing, *(it for it in checks if it.holds)][:MOST_INTERVALS]
     rows: list[list[Text]] = [
         [
-            it.hypothesis,
+            joined([it.hypothesis, it.check or ""], ", "),
             *(fmt.number(it, name, form=numbers.rate) for name in ("false_above", "false_below", "nominal", "limit")),
-            Tag("holds" if it.holds else "flagged", "status"),
+            Tag("holds" if it.holds else "widened" if it.widened_by else "flagged", "status"),
         ]
         for it in shown
     ]
@@ -131,15 +133,17 @@ def calibration(fmt: Formatter) -> Section | None:
         "An honest interval then lies wholly above zero, or wholly below it, about as often as is due."
     )
     power = "Power is a property of the plan, and is not recorded: pytest --rehearse simulates it."
-    head = ["Hypothesis", "Above zero", "Below zero", "Due", "Most allowed", "Level"]
+    head = ["Test", "Too high", "Too low", "Due", "Most allowed", "Level"]
     opened = len(rows) if len(rows) <= MOST_OPEN_INTERVALS else len(failing)
     folded = Fold(say("{} that held", counted(len(rows[opened:]), "interval")), [Table("", head, rows[opened:])])
     blocks: list[Block] = [
         Paragraph(say(how, fmt.number(found, "replications"))),
         *[Table("", head, rows[:opened])] * bool(opened),
         *[folded] * bool(rows[opened:]),
-        *drawing.left_out(len(found.intervals) - len(shown), "hypotheses", "calibration.json"),
+        *drawing.left_out(len(checks) - len(shown), "checks", "calibration.json"),
         Paragraph(power, "note"),
     ]
-    finding = say("{} cannot hold the stated level on this data", counted(len(failing), "interval"))
-    return Section("calibration", "Calibration", finding if failing else "Every interval holds its level", blocks)
+    finding: Text = "Every interval holds its level" + ", once widened" * bool(failing)
+    if subjects := {it.hypothesis for it in unmended(checks)}:
+        finding = say("{} cannot hold the stated level on this data", counted(len(subjects), "interval"))
+    return Section("calibration", "Calibration", finding, blocks)

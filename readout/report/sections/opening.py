@@ -111,7 +111,8 @@ def _evidence(fmt: Formatter, decision: Decision) -> Iterator[Block]:
     for option in options:
         if not option.effect:
             yield Paragraph(joined([story.evidence(fmt, option), story.meaning(fmt, option)]))
-    yield from (Paragraph(text, "small") for text in story.runners_up(fmt, decision))
+    asides = [*story.runners_up(fmt, decision), story.winners_curse(fmt, decision)]
+    yield from (Paragraph(text, "small") for text in asides if text)
     for guardrail in sorted(decision.guardrails, key=lambda it: it.status == "safe")[:MOST_NOTICES]:
         yield Paragraph(story.guardrail(fmt, guardrail), "small")
     if winner := story.winner(fmt, in_figures=False):

@@ -89,6 +89,8 @@ def _challenges(fmt: Formatter, holdout: Evaluation) -> Iterator[Block]:
         title = say("Targeted policies against the best blanket choice, “{}”", winner.incumbent)
         note = "The limits hold for all of them at once." if winner.rule == "simultaneous" else "Paired on the holdout."
         yield drawing.forest(fmt, title, rows, [it.difference for it in found], note)
+    if thin := [it.policy for it in found if it.too_few_events]:
+        yield Paragraph(say("Too few events to be promoted, whatever the limits: {}.", listed(thin)), "note")
 
 
 def _in_full(fmt: Formatter, policies: list[PolicyValue]) -> Table:

@@ -1,0 +1,75 @@
+"""Lee's (2009) bounds, for a metric whose units without an outcome are dropped.
+
+The arm that kept more of its units has some that the other arm would have lost. At worst they are its highest or its
+lowest, so trimming each end in turn bounds the effect. It assumes that assignment moves every unit's chance of staying
+the same way.
+"""
+
+from dataclasses import replace
+
+import narwhals as nw
+import numpy as np
+
+from readout.analysis.adjustments import UNADJUSTED
+from readout.analysis.contrasts import Contrast
+from readout.analysis.estimate import estimate
+from readout.analysis.methods import ScoreHull
+from readout.analysis.metrics import Metric
+from readout.analysis.questions import Question
+from readout.analysis.study_sample import StudySample
+from readout.data.ranks import Ranks
+from readout.data.summing import Variable
+from readout.data.units import Units
+from readout.plan.metrics import KINDS
+from readout.results.effects import Bounds
+from readout.stats.attrition import lee_bound, trimming
+
+
+def lee_bounds(units: Units, metric: Metric, question: Question, *, flagged: bool) -> Bounds:
+    plan, outcome = units.plan, metric.variables[0]
+    population = f"{plan.display.units} that would have a value of {question.metric} in either arm"
+    question = replace(question, population=population, side=0)
+    questions = [question.sensitivity(f"bounds.{end}") for end in ("lower", "upper")]
+
+    def impossible(reason: str) -> Bounds:
+        return Bounds(lower=questions[0].impossible(reason), upper=questions[1].impossible(reason), flagged=flagged)
+
+    if not metric.kind.unit_average:
+        return impossible("Lee's bounds are for a mean or a proportion")
+    contrast = Contrast.of(plan.design, question.treatment, question.versus)
+    has_value = (~outcome.values.is_null()).cast(nw.Int32).cast(nw.Float64)
+    present = Variable(f"{outcome.name} is present", has_value, 0.0, 1.0, binary=True)
+    sample = StudySample.of(units, [(present,)])
+    all_arms = sample.moments((present,))
+    cells = contrast.cells(all_arms)
+    rates, observed = sample.design.over(all_arms).arm_offsets(cells)[:, 0], np.rint(cells.pooled(0).sums[:, 1])
+    if not (rates > 0).all():
+        return impossible("an arm has no outcome")
+
+    fuller, share, count = trimming(rates, observed)
+    arm, size = contrast.arms[fuller], int(observed[fuller])
+    # Trimming the lowest raises an arm's mean. That gives the upper bound if it is the treatment.
+    variables = [
+        _trimmed(units, outcome, arm, int(count), size, lowest=lowest) for lowest in (fuller == 1, fuller == 0)
+    ]
+    sample = StudySample.of(units, [(it, present) for it in variables])
+    statistic = lee_bound(fuller, (size - count) / (size * (1 - share)))
+    bounds = (Metric(KINDS["mean"], (it, present), statistic=statistic, estimator="lee") for it in variables)
+    lower, upper = (
+        asked.answer(estimate(sample, bound, contrast, UNADJUSTED, ScoreHull()))
+        for asked, bound in zip(questions, bounds, strict=True)
+    )
+    return Bounds(
+        lower=lower, upper=upper, trimmed_arm=plan.design.arms[arm], trimmed_share=float(share), flagged=flagged
+    )
+
+
+def _trimmed(units: Units, outcome: Variable, arm: int, count: int, size: int, *, lowest: bool) -> Variable:
+    """Each outcome less the last one that is kept, and zero where it is missing or trimmed."""
+    rank = count if lowest else size - 1 - count
+    cut = float(Ranks(units.of_arm(arm), outcome, rank / size).take(np.array(rank)))
+    beyond = (outcome.values < cut) if lowest else (outcome.values > cut)
+    gone = outcome.values.is_null() | (beyond & (units.arm == units.plan.design.arms[arm]))
+    values = nw.when(gone).then(nw.lit(0.0, nw.Float64())).otherwise(outcome.values - cut)
+    name = f"{outcome.name} without the {'lowest' if lowest else 'highest'}"
+    return Variable(name, values, min(outcome.low - cut, 0.0), max(outcome.high - cut, 0.0))

@@ -1,0 +1,35 @@
+"""Whether each test holds its level at this study's sizes and on its outcomes, found without reading an arm's.
+
+The pooled outcomes are given to the arms at random, so that the truth is known, and the errors are counted.
+"""
+
+from readout.analysis.calibration import hypotheses, margins, refits, subgroups
+from readout.analysis.calibration.checks import REPLICATIONS
+from readout.analysis.calibration.residuals import Residuals
+from readout.analysis.planned import Planned
+from readout.data.units import Units
+from readout.results.gates import Calibration
+
+
+def calibration(units: Units, fractions: tuple[float, ...] = ()) -> Calibration:
+    """`fractions` is the information fraction at each look so far."""
+    planned = Planned(units)
+    residuals = Residuals(planned)
+    leverages = refits.leverages(residuals)
+    found = [
+        *hypotheses.of_moments(residuals, fractions),
+        *hypotheses.of_ranks(planned, fractions),
+        *margins.at_margins(planned, fractions),
+        *refits.refitted(planned, leverages, fractions),
+    ]
+    position = {name: at for at, name in enumerate(units.plan.hypotheses)}
+    found.sort(key=lambda it: position[it.hypothesis])
+    return Calibration(
+        replications=REPLICATIONS,
+        intervals=[it for it in found if not it.check],
+        further=[it for it in found if it.check],
+        segments=subgroups.of_segments(residuals, fractions) or None,
+        promotion=subgroups.of_promotion(planned) or None,
+        leverages=leverages or None,
+        segment_leverages=refits.segment_leverages(residuals) or None,
+    )

@@ -1,0 +1,94 @@
+"""Adjusted estimates with the regression fitted again in each replication.
+
+One pooled regression's residuals stand in well for that where no unit has much leverage, so it is done only where some
+have, or where the clusters are few.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from readout.analysis.adjustments import Adjustment, at_leverage
+from readout.analysis.calibration.checks import Check, calibrated, levels_of, misses, relabelled
+from readout.analysis.calibration.residuals import Residuals
+from readout.analysis.contrasts import Contrast
+from readout.analysis.estimate import estimator_for
+from readout.analysis.methods import method_named
+from readout.analysis.planned import Planned
+from readout.analysis.rerandomization import Rerandomization, shuffled_rows
+from readout.analysis.samples import GroupedSample, Sample
+from readout.results.gates import Calibrated
+from readout.stats.moments import Array
+
+NEGLIGIBLE_LEVERAGE = 0.03
+MOST_CLUSTERS = 200
+MOST_REFITS, FEWEST_REFITS = 2_000, 400
+# Over all hypotheses: replications times `_work`. It is a few seconds.
+BUDGET = 600_000_000
+WORK_A_CHUNK = 2**24
+
+
+def leverages(residuals: Residuals) -> dict[str, float]:
+    """By hypothesis, the leverage in the smaller of its arms, where that is not negligible."""
+    plan, units = residuals.plan, residuals.units
+    regressions = {name: it for name, it in residuals.of_hypotheses.items() if plan.hypotheses[name].regressed}
+    sizes = units.counts(units.arm) if regressions else {}
+    negligible = NEGLIGIBLE_LEVERAGE * min(sizes.values(), default=0)
+    per_unit = {it: residuals.leverage(it, negligible) for it in dict.fromkeys(regressions.values())}
+    found = {}
+    for name, regressed in regressions.items():
+        it = plan.hypotheses[name]
+        found[name] = per_unit[regressed] / min(sizes[it.treatment,], sizes[it.versus,])
+    return {name: leverage for name, leverage in found.items() if leverage > NEGLIGIBLE_LEVERAGE}
+
+
+def segment_leverages(residuals: Residuals) -> dict[str, float]:
+    cuts = residuals.plan.segments
+    falls_back = cuts and cuts.regressed and cuts.max_leverage
+    return {name: residuals.leverage(it, 0) for name, it in residuals.of_segments.items()} if falls_back else {}
+
+
+def refitted(planned: Planned, leverage: dict[str, float], fractions: tuple[float, ...]) -> Iterator[Calibrated]:
+    plan, units, design = planned.plan, planned.units, planned.plan.design
+    names = [name for name, it in plan.hypotheses.items() if it.adjust and (design.error_groups or name in leverage)]
+    draws = len(units.census(design.block, design.error_groups).moments[()].n) if names and design.error_groups else 0
+    # Re-randomization cannot keep both blocks and error clusters.
+    if draws > MOST_CLUSTERS or (design.block and design.cluster_errors):
+        return
+    for name in names:
+        it = plan.hypotheses[name]
+        adjustment = at_leverage(planned.tested(it), leverage.get(name, 0), it.max_leverage)
+        work = _work(draws or units.size, adjustment, clustered=bool(draws))
+        if (replications := min(BUDGET // len(names) // work, MOST_REFITS)) < FEWEST_REFITS:
+            continue
+        yield from _refitted(planned, name, adjustment, fractions, replications, max(WORK_A_CHUNK // work, 1))
+
+
+def _refitted(
+    planned: Planned, name: str, adjustment: Adjustment, fractions: tuple[float, ...], replications: int, chunk: int
+) -> list[Calibrated]:
+    plan, it = planned.plan, planned.plan.hypotheses[name]
+    metric, method = planned.metric(it.metric), method_named(it.method, plan)
+    contrast, variables = Contrast.of(plan.design, it.treatment, it.versus), metric.variables + adjustment.covariates
+    samples: Iterator[Sample]
+    if plan.design.error_groups:
+        pooled = Rerandomization.of(planned.units, [metric.variables, variables])
+        step, chunks = (
+            pooled.chance_of_an_assignment(contrast.arms),
+            pooled.replications(replications, plan.seed, chunk),
+        )
+        samples = (GroupedSample(pooled.design, cells) for cells in chunks)
+    else:
+        step, samples = 0.0, shuffled_rows(planned.units, variables, replications, chunk)
+    fits = [estimator_for(it)(sample, metric, contrast, adjustment, method).fit for sample in samples]
+
+    def count(checks: Sequence[Check]) -> Iterator[tuple[Check, Array]]:
+        return ((check, misses(fit, check.alpha)) for fit in fits for check in checks)
+
+    checks = relabelled(levels_of(plan, name, fractions), "refitted")
+    return calibrated([replace(check, step=step) for check in checks], count, replications)
+
+
+def _work(draws: int, adjustment: Adjustment, *, clustered: bool) -> int:
+    """About the arithmetic of one fit."""
+    terms = 2 + len(adjustment.covariates) * (2 if adjustment.name == "lin" else 1)
+    return terms**3 + draws * terms**2 * (10 + terms if clustered else 1)
