@@ -7,19 +7,21 @@ import pandas as pd
 from simulations import combinations, decisions, designs, families, gates, targeting, two_arms
 
 TABLES = Path(__file__).parent / "tables"
-DEEP = 10
 SIMULATIONS = {
     simulation.__name__: simulation
     for simulation in (
         two_arms.means,
+        two_arms.skew_by_allocation,
         two_arms.proportions,
         two_arms.lifts,
         two_arms.quantiles,
         two_arms.resampling,
         designs.blocks_and_clusters,
         designs.covariates,
+        designs.high_leverage,
         designs.ratios,
         designs.compliers,
+        designs.lee_bounds,
         combinations.combinations,
         combinations.adjusted_segments,
         combinations.stratified_resampling,
@@ -41,11 +43,25 @@ SIMULATIONS = {
 
 
 def table_of(figures):
-    return pd.DataFrame(map(vars, figures)).round(4)
+    return pd.DataFrame(map(vars, figures)).round(5)
 
 
-def recorded(name):
-    return pd.read_csv(TABLES / f"{name}.csv", index_col=0)
+def path(name, deep):
+    return TABLES / ("deep" if deep else "quick") / f"{name}.csv"
+
+
+def recorded(name, deep=False):
+    return pd.read_csv(path(name, deep), index_col=0)
+
+
+def every_figure(deep):
+    return pd.concat(recorded(name, deep).assign(simulation=name) for name in SIMULATIONS)
+
+
+def of_defaults(figures):
+    """Those of the methods and rules that a plan gets by naming none."""
+    defaults = "score-hull|tie-corrected|looks$|^holm$|^decision$"
+    return figures[figures.method.str.contains(defaults)]
 
 
 def unexpected(figures):

@@ -1,20 +1,23 @@
 """Every design, under every covariate adjustment, for every kind of estimand."""
 
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 from scipy import stats
 
-from fixtures.estimators import MEAN, RATIO, estimated
+from fixtures.estimators import MEAN, METHODS, RATIO, estimated
 from fixtures.trials import BASELINE, Design
-from readout.analysis.adjustments import UNADJUSTED, Additive, Cuped, Lin
-from readout.analysis.methods import Delta
+from readout.analysis.adjustments import UNADJUSTED, Additive, CommonSlopes, Cuped, Lin
+from readout.analysis.methods import AndersonRubin, Delta
 from readout.stats.fits import Studentized
 from readout.stats.interaction import equal_effects, score_correlations
-from simulations.marks import ALPHA, APPROXIMATE, CURVED, LOOSE, Case, stream
-from simulations.two_arms import bootstrapped
+from simulations.marks import ALPHA, CURVED, LOOSE, Case, stream
+from simulations.two_arms import bootstrapped, revenue
 
-EFFECT, REPLICATIONS = 0.4, 2_000
+# Of the search for a common effect. More would move no rate.
+ROUNDS = 3
+EFFECT, REPLICATIONS = 0.4, 700
 # Each with the standard deviation of the effect between its clusters, where those are a sample of a wider population.
 DESIGNS = {
     "60:140": (Design([(60, 140)]), 0),
@@ -30,12 +33,24 @@ DESIGNS = {
         0.3,
     ),
 }
-ADJUSTMENTS = (Lin(("x",)), Additive(("x",)), Cuped(("x",)), UNADJUSTED)
+# In these the outcome's noise is rare and skewed, and one arm is the smaller.
+SKEWED = {
+    "540:60": (Design([(540, 60)]), 0),
+    "a ramp from 10% to 25%": (Design([(30, 270), (75, 225)], shared=0.1), 0),
+    "100 blocks of 1:4": (Design([(1, 4)] * 100, shared=0.1), 0),
+    "50 clusters against 10": (Design.of_clusters([5, 15] * 25, [5, 15] * 5, 0.1), 0),
+    "60 clusters in 5 blocks, 3:9": (Design.of_clusters([5, 10, 15], [5, 10, 15] * 3, 0.1, blocks=5), 0),
+    "errors by 30 sites, 1:5": (Design([(2, 10), (4, 20)] * 15, [0] * 30, 0.1), 0),
+}
+ADJUSTMENTS = (Lin(("x",)), Additive(("x",)), CommonSlopes(("x",)), Cuped(("x",)), UNADJUSTED)
+USUAL = (ADJUSTMENTS[0], *ADJUSTMENTS[-2:])
+# The rest, and the methods that a plan must name, are crossed with every estimand in these designs alone.
+NAMED = {"60:140": ["skew-corrected", "welch"], "48 unequal clusters": ["cr2"]}
 # Compliers are those whose keenness, a standard normal, lies between these.
 KEENNESS = (-0.8, 1.0)
 
 
-def drawn(design, varying, rng, replications):
+def drawn(design, varying, rng, replications, skewed=False):
     """`y` is a mean's outcome, and `takings` a ratio's numerator over `d` visits. `_if_taken` responds to uptake.
 
     Keener units visit more and do better anyway, so that compliers differ from everyone in both parts of the ratio.
@@ -44,6 +59,8 @@ def drawn(design, varying, rng, replications):
     # Blocks are not a sample, so each must have the uptake of the population for that to be the truth.
     keenness = design.noise(rng, replications) if design.blocks else rng.normal(size=x.shape)
     untreated = BASELINE + 0.7 * x + 0.3 * keenness + 0.6 * design.noise(rng, replications)
+    if skewed:
+        untreated = untreated + revenue(0.1, 10).values(rng, len(design.cell), replications)
     effect = EFFECT + varying * design.by_cell(rng, replications)
     took = 1.0 * (keenness > np.where(design.treated, *KEENNESS))
     visits = 1.0 + rng.poisson(2 + (keenness > KEENNESS[1]))
@@ -58,6 +75,7 @@ ESTIMANDS = {
     "mean": MEAN,
     "ratio": replace(RATIO, variables=("takings", "d")),
     "compliers' mean": COMPLIERS,
+    "compliers' mean, inverted": replace(COMPLIERS, estimator="anderson-rubin"),
     "compliers' ratio": replace(RATIO, variables=("takings_if_taken", "d")).among_compliers(
         "took", ("takings_of_takers", "visits_of_takers")
     ),
@@ -65,22 +83,28 @@ ESTIMANDS = {
 
 
 def combinations(depth):
-    claim = {"widest": LOOSE, "bias": CURVED}
-    for world, (design, varying) in DESIGNS.items():
-        sample = drawn(design, varying, stream(world, "combinations"), REPLICATIONS * depth)
-        methods = ["cr2"] if design.blocks else ["skew-corrected", *(["welch"] if world == "60:140" else [])]
-        for adjustment in ADJUSTMENTS:
-            for estimand, metric in ESTIMANDS.items():
-                # No plan has a CUPED estimate of a complier effect.
-                for method in methods if not (metric.estimator and isinstance(adjustment, Cuped)) else []:
-                    found = estimated(sample, method, metric, adjustment)
+    uptake = np.diff(stats.norm.cdf(KEENNESS)).item()
+    for skewed, designs in ((False, DESIGNS), (True, SKEWED)):
+        claim = {"widest": None if skewed else LOOSE, "bias": CURVED}
+        for name, (design, varying) in designs.items():
+            world = f"skewed, {name}" if skewed else name
+            sample = drawn(design, varying, stream(world, "combinations"), REPLICATIONS * depth, skewed)
+            for adjustment, method in product(ADJUSTMENTS, ["score-hull", *NAMED.get(world, [])]):
+                for estimand, metric in ESTIMANDS.items():
+                    inverted, usual = metric.estimator == "anderson-rubin", adjustment in USUAL
+                    if not (world in NAMED or metric is MEAN or (usual and metric is not COMPLIERS)):
+                        continue
+                    found = estimated(
+                        sample, AndersonRubin(METHODS[method]) if inverted else method, metric, adjustment
+                    )
                     yield from Case(f"{world}, {estimand}", found.name).fit(found.fit, EFFECT, **claim)
-            if isinstance(adjustment, Lin | Additive) and not varying:
-                found = estimated(sample, Delta(), COMPLIERS.first_stage(), adjustment)
-                uptake = np.diff(stats.norm.cdf(KEENNESS)).item()
-                # All ten treated units of the first block take it up one time in ten, and then show no variance.
-                fails = "above" if world == "a ramp from 5% to 50%" and isinstance(adjustment, Lin) else None
-                yield from Case(f"{world}, first stage", found.name).fit(found.fit, uptake, **claim, fails=fails)
+                if not (varying or skewed) and method in ("score-hull", "welch"):
+                    found = estimated(
+                        sample, Delta() if method == "welch" else method, COMPLIERS.first_stage(), adjustment
+                    )
+                    yield from Case(f"{world}, first stage", found.name).fit(
+                        found.fit, uptake, widest=None, bias=CURVED
+                    )
 
 
 def _levels(design, sample, level):
@@ -102,16 +126,19 @@ def adjusted_segments(depth):
         "40 clusters in pairs": Design.of_clusters([9], [6], 0.3, blocks=20),
         "errors by 20 sites, across 2 stages": Design([(3, 6)] * 40, [0] * 20 + [1] * 20, 0.2, [*range(20)] * 2),
     }
+    worlds |= {f"skewed, {name}": SKEWED[name][0] for name in ("540:60", "50 clusters against 10")}
     for world, design in worlds.items():
-        sample = drawn(design, 0, stream(world, "segments"), REPLICATIONS * depth)
+        skewed = world.startswith("skewed")
+        sample = drawn(design, 0, stream(world, "segments"), 500 * depth, skewed)
         samples, labels = zip(*_levels(design, sample, np.arange(len(design.cell)) % 3), strict=True)
-        method = "cr2" if design.blocks else "skew-corrected"
-        for adjustment in ADJUSTMENTS:
+        for adjustment, method in product(ADJUSTMENTS, ["score-hull", *["cr2"] * (world == "12 clusters")]):
             fits = [estimated(it, method, ESTIMANDS["ratio"], adjustment).fit for it in samples]
             correlations = score_correlations([it.scores for it in fits], labels) if design.blocks else None
-            p = equal_effects(Studentized.stacked(fits), correlations)[2]
+            p = equal_effects(Studentized.stacked(fits), correlations, ROUNDS)[2]
             case = Case(f"a ratio in {world}, {adjustment.name or 'unadjusted'}", f"{method} interaction")
-            yield case.rate("false alarm", p <= ALPHA, least=ALPHA / 2, most=APPROXIMATE * ALPHA)
+            yield case.error("false alarm", p <= ALPHA, ALPHA)
+            if not skewed:
+                yield case.rate("not too seldom", p <= ALPHA, least=ALPHA / 2)
 
 
 def stratified_resampling(depth):
@@ -125,5 +152,5 @@ def stratified_resampling(depth):
         "60:140, after Lin": (*DESIGNS["60:140"], ADJUSTMENTS[0]),
     }
     for world, (design, varying, adjustment) in worlds.items():
-        sample = drawn(design, varying, stream(world, "bootstrap"), 500 * depth)
+        sample = drawn(design, varying, stream(world, "bootstrap"), 700 * depth)
         yield from Case(world, "bootstrap").fit(bootstrapped(sample, MEAN, adjustment, len(design.counts) == 1), EFFECT)

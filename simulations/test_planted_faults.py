@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from readout.data.split import Split
-from readout.stats import multiplicity, variance
+from readout.stats import multiplicity, score_hull, variance
 from readout.stats.moments import Moments
 from readout.targeting.value import Evidence
 from simulations import battery
@@ -47,6 +47,22 @@ def test_a_dropped_covariance_term_is_caught(monkeypatch, name, method):
     assert missed(name, method, "width")
 
 
+def test_a_hull_that_has_lost_its_slopes_is_caught(monkeypatch):
+    monkeypatch.setattr(score_hull, "typical_event", lambda n, square, cube: 0 * square)
+    assert missed("means", "score-hull", "below")
+
+
+def test_a_known_failure_that_gets_worse_is_caught(monkeypatch):
+    sound = variance.cr2_variance
+
+    def narrower(*arguments):
+        found = sound(*arguments)
+        return replace(found, value=found.value / 2)
+
+    monkeypatch.setattr(variance, "cr2_variance", narrower)
+    assert any(it.known_to_fail and not it.as_expected for it in battery.SIMULATIONS["blocks_and_clusters"](1))
+
+
 def test_holm_with_each_row_against_its_own_step_is_caught(monkeypatch):
     def own_step(p):
         return multiplicity._in_rank_order(p, lambda ranked, rank: ranked * rank[::-1])
@@ -67,4 +83,4 @@ def test_a_wrong_propensity_is_caught(monkeypatch):
 
 def test_training_on_the_holdout_is_caught(monkeypatch):
     monkeypatch.setattr(Split, "_training", property(lambda self: self._observed(nw.col("_key") >= 0, None, {})))
-    assert missed("learned_policies", "doubly-robust", "above")
+    assert missed("learned_policies", "doubly-robust score-hull", "bias")

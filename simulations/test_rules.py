@@ -74,8 +74,8 @@ def test_the_recommendation_is_the_right_one(name):
     assert found == detail
 
 
-def test_a_control_arm_with_three_buyers_is_withheld():
-    spend = np.r_[np.where(np.arange(10_000) < 100, 50.0 + np.arange(10_000), 0), [60, 100, 140], np.zeros(297)]
+def test_a_control_arm_too_small_to_show_a_buyer_is_withheld():
+    spend = np.r_[np.where(np.arange(10_000) < 100, 50.0 + np.arange(10_000), 0), np.zeros(300)]
     frame = pd.DataFrame({"arm": ["offer"] * 10_000 + ["control"] * 300, "y": spend})
     plan = studies.plan_of(design={"allocation": {"control": 3, "offer": 100}})
     assert studies.computed(plan, frame).decision.recommendation.verdict == "withheld"

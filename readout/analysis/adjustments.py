@@ -8,7 +8,7 @@ import numpy as np
 from readout.analysis.contrasts import Contrast
 from readout.analysis.metrics import Variables
 from readout.stats.designs import Design
-from readout.stats.moments import Moments, divide
+from readout.stats.moments import Array, Moments, divide
 from readout.stats.regression import Regression
 from readout.stats.statistics import Standardization, cuped_theta
 
@@ -28,6 +28,10 @@ class Adjustment:
         """Slopes that need no regression, and that the variance takes as known."""
         return None
 
+    def absorbed(self, cells: Moments) -> Array:
+        """By (...), the share of the effect that the slopes take up."""
+        return np.zeros(cells.n.shape[:-2])
+
 
 class Cuped(Adjustment):
     """One pre-experiment covariate, with a slope from all arms together (Deng, Xu, Kohavi and Walker 2013)."""
@@ -39,6 +43,12 @@ class Cuped(Adjustment):
         theta, n = cuped_theta(arms.pooled(-1)), arms.n[..., contrast.arms]
         slopes = np.repeat(theta[..., None, :, None], 2, axis=-3)
         return Standardization(slopes, divide(n, n.sum(-1, keepdims=True)))
+
+    def absorbed(self, cells: Moments) -> Array:
+        """The slope ignores the arms, so it is the share of the covariate's variance that lies between them."""
+        arms = cells.pooled(-2)
+        within = divide(arms.squares[..., -1].sum(-1), arms.pooled(-1).squares[..., -1])
+        return np.asarray(np.nan_to_num(1 - within).clip(0, 0.9))
 
 
 class Lin(Adjustment):

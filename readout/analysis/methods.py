@@ -108,7 +108,7 @@ class ScoreHull(StudentT):
         else:
             arms = model.variance_function(fit)
             fit = replace(fit, se=np.where(self.too_few_events(model), np.nan, fit.se))
-        return score_hull.ScoreHull(**vars(fit), arms=arms)
+        return score_hull.ScoreHull(**vars(fit), arms=arms, absorbed=model.adjustment.absorbed(model.cells))
 
     def too_few_events(self, model: Model) -> Array:
         if model.metric.kind.binary:

@@ -13,7 +13,7 @@ from readout.analysis.samples import Sample, SecondScan
 from readout.stats import sandwich
 from readout.stats.delta_method import delta_method, gradient, studentized
 from readout.stats.fits import Studentized
-from readout.stats.moments import Array, Moments
+from readout.stats.moments import Array, Moments, order_of
 from readout.stats.regression import Regression
 from readout.stats.score_hull import VarianceFunction, arm_residuals, is_skewed
 from readout.stats.statistics import Statistic
@@ -61,13 +61,18 @@ class Model:
         sums = self._second_scan = self.sample.second_scan(scan)
         return lambda: sandwich.hc2(regression, slopes, *sums())
 
+    @np.errstate(all="ignore")
     def variance_function(self, fit: Studentized) -> VarianceFunction:
         """For the effect as `studentized` has fitted it."""
         design, cells, weights = self.design, self.cells, self.design.block_weights(self.cells)
-        units = design.by_block(cells.n)
-        if self._second_scan:
-            return VarianceFunction.of(self._second_scan()[0].along(np.ones(1)), units, weights, np.inf)
+        units, scanned = design.by_block(cells.n), self._second_scan
         slopes = gradient(self.adjusted(self.metric.effect), design.arm_offsets(cells), cells.origin)
+        if not (scanned or design.clustered) and order_of(len(self.variables)) < 3:
+            # So many variables have no third moments, which a scan of the residuals gives.
+            means = Regression(design, cells, len(self.variables))
+            scanned = self.sample.second_scan(SecondScan(means, slopes, self.variables, (), self.contrast))
+        if scanned:
+            return VarianceFunction.of(scanned()[0].along(np.ones(1)), units, weights, np.inf)
         residuals, within_blocks = arm_residuals(design, cells.along(slopes[..., None, :, :]), weights)
         if design.clustered:
             # Totals of unequal clusters look skewed by chance. CR2 stands unless the outcome itself is skewed.

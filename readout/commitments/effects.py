@@ -109,7 +109,10 @@ def _cuped(runner: Runner, name: str) -> Finding:
     effect = _effect(runner, name)
     # Where CUPED decides, an unadjusted estimate whose interval holds zero has the other sign by chance.
     noise = runner.plan.hypotheses[name].cuped_decides and not getattr(effect.unadjusted, "sign", 0)
-    return flagged_if(effect.cuped_fit and not (effect.cuped_fit.same_sign or noise), "the adjusted and unadjusted estimates have opposite signs")
+    return flagged_if(
+        effect.cuped_fit and not (effect.cuped_fit.same_sign or noise),
+        "the adjusted and unadjusted estimates have opposite signs",
+    )
 
 
 def _cap(runner: Runner, name: str) -> Finding:

@@ -44,7 +44,7 @@ PROCEDURES = frozenset(
         *(f"{method} interaction" for method in _choices(Segments, "method")),
         *(f"{rule} winner" for rule in _choices(Targeting, "winner")),
         *("sample ratio", "sample ratio by block", "anytime sample ratio", "smd", "joint balance"),
-        *("attrition", "attrition by block", "simultaneous score-hull winner", "calibration"),
+        *("attrition", "attrition by block", "smd beyond chance", "simultaneous score-hull winner"),
         "decision",
     ]
 )

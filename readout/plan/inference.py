@@ -66,7 +66,7 @@ class Adjustable(Table):
     """Covariates for a regression adjustment, which becomes the estimate."""
     adjustment: Literal["lin", "additive"] = "lin"
     """A slope for each arm (Lin), or ANCOVA with common slopes and block fixed effects."""
-    max_leverage: Weight | None = None
+    max_leverage: Annotated[float, Field(ge=0.03)] | None = None
     """Above this leverage, the arms share their slopes. 0.15, unless `method` or `adjustment` is named."""
     cuped: Name | None = None
     """A covariate for CUPED, or one more for the regression."""

@@ -7,9 +7,9 @@ from functools import cached_property
 import numpy as np
 from numpy.random import Generator
 
-from readout.analysis.adjustments import REGRESSIONS, UNADJUSTED, Additive
+from readout.analysis.adjustments import REGRESSIONS, UNADJUSTED, Additive, Adjustment, Lin, at_leverage
 from readout.analysis.contrasts import Contrast
-from readout.analysis.estimate import estimate
+from readout.analysis.estimate import estimator_for
 from readout.analysis.methods import Method, RandomizationInference
 from readout.analysis.metrics import Metric
 from readout.analysis.samples import ArraySample, Sample, SummarySample
@@ -59,15 +59,24 @@ class Replications:
             method = replace(method, resamples=min(method.resamples, ASSIGNMENTS)) if on_rows else method.t_based
         if self._fitted is not None:
             on_rows = not cells.design.clustered
-            adjustment = REGRESSIONS[self.hypothesis.adjustment](tuple(range(outcomes, outcomes + self._fitted)))
+            adjustment = self._regression(tuple(range(outcomes, outcomes + self._fitted)))
         samples = self._of_ranks if metric.kind.order_statistic else self._of_rows if on_rows else self._of_moments
         for look, sample in enumerate(samples()):
-            fit = estimate(sample, metric, Contrast(), adjustment, method).fit
+            fit = estimator_for(self.hypothesis)(sample, metric, Contrast(), adjustment, method).fit
             yield self._widened(fit, look) if isinstance(fit, Studentized) else fit
 
+    @cached_property
+    def _regression(self) -> type[Adjustment]:
+        """After any fallback, taking the noise to be even."""
+        control, it = self.arms[1], self.hypothesis
+        smaller = self.cells.draws[-1].sum(0).min() * control.present.mean()
+        smaller *= control.allocation.cluster_size if control.population.plan.design.cluster else 1
+        leverage = control.covariates.terms.shape[1] / max(smaller, 1)
+        return type(at_leverage(REGRESSIONS[it.adjustment](), leverage, it.max_leverage))
+
     @property
-    def _additive(self) -> bool:
-        return REGRESSIONS[self.hypothesis.adjustment] is Additive
+    def _common_slopes(self) -> bool:
+        return self._regression is not Lin
 
     @cached_property
     def _fitted(self) -> int | None:
@@ -96,7 +105,7 @@ class Replications:
     def _bundles(self) -> list[Bundles]:
         if self._fitted:
             return [it.with_covariates for it in self.arms]
-        if self._additive and self.hypothesis.adjust and self.arms[0] is not self.arms[1]:
+        if self._common_slopes and self.hypothesis.adjust and self.arms[0] is not self.arms[1]:
             common = np.average([it.slopes for it in self.arms], 0, self.cells.draws[-1].sum(0))
             return [it.less(common) for it in self.arms]
         return [it.residuals for it in self.arms]
@@ -107,14 +116,14 @@ class Replications:
         for steps in zip(self._steps(0), self._steps(1), strict=True):
             added = [it.sums(n, self.count, rng) for it, (n, rng) in zip(self._bundles, steps, strict=True)]
             cells = Moments(sums := sums + np.stack(added, -2), origin)
-            yield SummarySample(design.by_precision(cells) if self._additive else design, cells)
+            yield SummarySample(design.by_precision(cells) if self._regression is Additive else design, cells)
 
     def _widened(self, fit: Studentized, look: int) -> Studentized:
         """With the variance that the samples leave out: of overfitting, estimated slopes and merged small blocks."""
         factor = self._inflation
         if self.hypothesis.regressed and not self._fitted:
-            noise, ratio, kept = inflation.of_slopes(self.arms[1], self.cells, look, additive=self._additive)
-            lost = inflation.chance_overfitted(self.arms[1], self.cells, look, additive=self._additive)
+            noise, ratio, kept = inflation.of_slopes(self.arms[1], self.cells, look, additive=self._common_slopes)
+            lost = inflation.chance_overfitted(self.arms[1], self.cells, look, additive=self._common_slopes)
             bias = np.where(np.arange(self.count) < lost * self.count, np.nan, ratio)
             factor, fit = factor * noise, replace(fit, se=fit.se * np.sqrt(bias), df=np.maximum(fit.df * kept, 1))
         truth, scale = self.arms[0].level - self.arms[1].level, np.sqrt(factor)
@@ -126,7 +135,9 @@ class Replications:
         uneven = stated.cluster_size_cv if control.population.plan.design.cluster else not control.present.all()
         if not (self.cells.merged and uneven and 0 < (stated.block_size or 0) < LARGE_BLOCK):
             return control.covariates.overfit
-        small = inflation.of_small_blocks(self._bundles, self.cells, stated.icc or 0, additive=self._additive)
+        small = inflation.of_small_blocks(
+            self._bundles, self.cells, stated.icc or 0, additive=self._regression is Additive
+        )
         return control.covariates.overfit * small
 
     def _units(self, side: int) -> Iterator[tuple[Array, Array]]:

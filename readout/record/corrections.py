@@ -37,6 +37,10 @@ def _tests_attrition_by_block(plan: Plan, stage: str, path: str) -> bool:
     return stage == "gates" and path.startswith("flow") and plan.attrition_by_block
 
 
+def _tests_interactions_by_hc3(plan: Plan, stage: str, path: str) -> bool:
+    return stage == "segments" and path.startswith("interactions") and getattr(plan.segments, "method", "") == "hc3"
+
+
 CORRECTIONS = [
     Correction(
         "event-sums",
@@ -55,6 +59,12 @@ CORRECTIONS = [
         "0.2.0.dev0",
         "the test for differential attrition ignored blocks, and so read their unequal allocation as unequal losses",
         _tests_attrition_by_block,
+    ),
+    Correction(
+        "one-arm-segment",
+        "0.2.0.dev0",
+        'under "hc3", a level with no unit of one arm left its column with no interaction test',
+        _tests_interactions_by_hc3,
     ),
 ]
 

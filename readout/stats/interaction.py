@@ -27,6 +27,7 @@ def equal_effects(
     """
     # Counts that are all alike have limits, though no standard error.
     se = np.where(levels.se == 0, np.add(*levels.reach(np.ones(()))) / 2, levels.se)
+    se = np.where(np.isfinite(levels.estimate), se, np.nan)
     weights = np.nan_to_num(divide(1, se * se))
     effects = np.where(weights > 0, levels.estimate, 0)
     shares = divide(weights, weights.sum(-1, keepdims=True))

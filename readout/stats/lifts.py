@@ -115,6 +115,11 @@ class HullLift(Fieller):
         square = special.stdtrit(fit.df, alpha / 2) ** 2
         down, up = (fit.arms.arm_reaches(fit.se**2, square, (sign * way > 0)[..., None])[0] for way in (-1, 1))
         means = np.stack([self.baseline + fit.estimate, self.baseline], -1) * sign[..., None]
+        if fit.arms.curvature.any():
+            # Wilson's lower limit is too short on a few events, which a ratio shows. Jeffreys' is not.
+            n = 1 / fit.arms.curvature
+            jeffreys = special.betaincinv(means * n + 0.5, (1 - means) * n + 0.5, alpha / 2)
+            down = np.maximum(down, means - jeffreys)
         bounded = (means[..., 1] > down[..., 1]) & (fit.se > 0)
         ends = np.where(bounded, sign * np.array(ratio_limits(means, means - down, means + up)), np.nan)
         # With no event in the treatment, the lift has no variance, and only the score limits.

@@ -129,10 +129,11 @@ def arm_residuals(design: Design, cells: Deviations, weights: Array) -> tuple[De
 
 
 def is_skewed(arms: Moments) -> Array:
-    """From moments by (..., arm): whether the outcome is markedly skewed. Too many variables to tell count as yes."""
-    outcome = arms.along(np.eye(len(arms.origin))[0])
-    n, square, cube = (it.sum(-1) for it in (outcome.n, outcome.square, outcome.cube))
-    return np.asarray((n * cube * cube > MARKED_SKEW**2 * square * square * square) | (order_of(len(arms.origin)) < 3))
+    """From moments by (..., arm): whether any variable is markedly skewed in either. Too many to tell count as yes."""
+    found = np.full(arms.n.shape, order_of(len(arms.origin)) < 3)
+    for it in map(arms.along, np.eye(len(arms.origin))):
+        found |= it.n * it.cube * it.cube > MARKED_SKEW**2 * it.square * it.square * it.square
+    return np.asarray(found.any(-1))
 
 
 def too_few_events(arms: Moments) -> Array:
@@ -149,6 +150,12 @@ def too_few_events(arms: Moments) -> Array:
 @dataclass(frozen=True)
 class ScoreHull(Studentized):
     arms: VarianceFunction
+    absorbed: Array
+    """The share of the effect that an adjustment has taken out of the estimate. The outer limit puts it back."""
+
+    def limits(self, alpha: float) -> tuple[Array, Array]:
+        lower, upper = super().limits(alpha)
+        return np.minimum(lower, lower / (1 - self.absorbed)), np.maximum(upper, upper / (1 - self.absorbed))
 
     @property
     def _all_alike(self) -> Array:

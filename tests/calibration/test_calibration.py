@@ -99,14 +99,16 @@ def rare(counts, rate=0.01):
     ],
     ids=["mean", "ratio", "adjusted", "proportion", "blocks", "clusters", "an arm under a ten-thousandth"],
 )
-def test_an_arm_with_three_buyers_or_fewer_fails(counts, tables):
-    assert calibrated(rare(counts), **tables).failing("H1")
+def test_an_arm_with_three_buyers_or_fewer_fails_under_the_first_defaults_and_needs_no_widening_now(counts, tables):
+    assert calibrated(rare(counts), defaults="0.1", **tables).failing("H1")
+    if "hypotheses" not in tables:
+        assert calibrated(rare(counts), **tables).intervals[0].holds
 
 
-def test_a_quantile_interval_that_is_too_narrow_fails(monkeypatch):
+def test_a_quantile_interval_that_is_too_narrow_is_widened_by_about_as_much(monkeypatch):
     sound = quantiles._limit_ranks
     monkeypatch.setattr(quantiles, "_limit_ranks", lambda n, share, z: sound(n, share, z * 0.7))
-    assert calibrated(units([(300, 300)]), **MEDIAN).failing("H1")
+    assert calibrated(units([(300, 300)]), **MEDIAN).intervals[0].widened_by == pytest.approx(1 / 0.7, abs=0.15)
 
 
 @pytest.mark.parametrize("counts", [(1, 1), (2, 1), (2, 2), (3, 3), (4, 4)], ids=str)
@@ -123,12 +125,12 @@ def test_twenty_arms_are_each_checked_at_their_own_size():
     arms = {"control": 2_000} | {f"arm{at}": 2_000 for at in range(18)} | {"tiny": 60}
     frame = rare([(sum(arms.values()), 0)]).assign(arm=np.repeat(list(arms), list(arms.values())))
     each = {arm: {"metric": "y", "treatment": arm} for arm in list(arms)[1:]}
-    found = calibrated(frame, design={"allocation": arms}, hypotheses=each)
+    found = calibrated(frame, design={"allocation": arms}, hypotheses=each, defaults="0.1")
     assert [it.hypothesis for it in found.intervals if not it.holds] == ["tiny"]
 
 
 @pytest.mark.parametrize("sizes", [(10, 10), (60, 30), (3_000, 3_000)], ids=str)
-def test_of_a_hundred_sound_intervals_at_most_two_are_withheld(sizes):
+def test_of_a_hundred_sound_intervals_at_most_two_are_widened(sizes):
     rng = np.random.default_rng(sizes)
     columns = {f"y{at}": rng.normal(size=sum(sizes)) for at in range(100)}
     found = calibrated(

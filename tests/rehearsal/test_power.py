@@ -258,7 +258,7 @@ def test_the_holdout_detects_what_its_share_of_the_units_can():
 
 
 def test_an_interval_that_cannot_hold_its_level_is_withheld_from_every_decision():
-    lines = "design.allocation = { control = 3, offer = 100 }"
+    lines = 'defaults = "0.1"\ndesign.allocation = { control = 3, offer = 100 }'
     found = figures(lines, 10_300, "rate = 0.009, mean = 1, sd = 15, lift = 0.5")
     assert found.hypotheses[0].withheld
     assert [it.verdict for it in found.decisions] == ["withheld"]

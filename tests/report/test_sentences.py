@@ -100,9 +100,9 @@ def test_a_one_sided_test_does_not_hide_a_harm():
     assert "after correction" not in sections(run)["effects"]
 
 
-def test_an_imbalance_puts_the_adjusted_estimate_beside_the_decision(run_of):
+def test_the_estimate_that_follows_an_imbalance_is_drawn_with_its_covariates(run_of):
     run = run_of("every design")
-    assert_all_say(run, f"Adjusted for the flagged imbalance, it is +€{run.shown.effects['H1'].adjusted.estimate:.2f}")
+    assert f"adjusted for imbalance in {run.shown.effects['H1'].adjusted_for[0]}" in sections(run)["effects"]
 
 
 @pytest.mark.parametrize("holds", [True, False])

@@ -1,5 +1,7 @@
 """The registry is exactly what studies record, and the battery's arrays give what a study gives."""
 
+from itertools import product
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -14,10 +16,21 @@ from simulations.designs import adjusted
 METRICS = {
     "y": {"kind": "mean", "column": "y"},
     "bought": {"kind": "proportion", "column": "bought"},
+    "gappy": {"kind": "mean", "column": "gappy", "missing": "drop"},
     "median": {"kind": "quantile", "column": "y", "quantile": 0.5},
 }
-BESIDE = {"cuped": "x", "received": "took", "bootstrap": True}
-REGRESSED = [{"adjust": "x", "adjustment": model, "received": "took"} for model in ("lin", "additive")]
+ADJUSTMENTS = [
+    {},
+    {"cuped": "x"},
+    {"adjust": "x", "adjustment": "lin"},
+    {"adjust": "x", "adjustment": "additive"},
+    {"adjust": "kind", "max_leverage": 0.03},
+]
+
+
+def crossed(*methods):
+    uptake = [{"received": "took", "complier_interval": it} for it in ("wald", "anderson-rubin")]
+    return [adjustment | taken | {"method": it} for adjustment, taken, it in product(ADJUSTMENTS, uptake, methods)]
 
 
 def hypotheses(*each):
@@ -34,19 +47,18 @@ def test_studies_record_every_registered_estimator_and_no_other():
     frame = pd.DataFrame({"arm": np.where(offered, "offer", "control"), "store": np.arange(400) % 40})
     frame = frame.assign(x=rng.normal(size=400), y=rng.normal(9, 1, 400), took=offered * rng.integers(0, 2, 400))
     frame = frame.assign(bought=rng.integers(0, 2, 400), side=rng.choice(["left", "right"], 400))
-    by_unit = [it | method for it in (BESIDE, *REGRESSED) for method in ({}, {"method": "welch"})]
-    by_unit += [{"metric": "bought"}, {"metric": "median"}, {"method": "randomization"}]
+    frame = frame.assign(gappy=frame.y.mask(frame.index < 9), kind=(frame.index // 2 % 11).astype(str) + "th")
+    by_unit = [*crossed("score-hull", "skew-corrected", "welch"), {"metric": "gappy"}, {"method": "randomization"}]
+    by_unit += [{"metric": "bought", "method": "newcombe"}, {"bootstrap": True}]
+    by_unit += [{"metric": "median", "method": it} for it in ("tie-corrected", "order-statistic")]
     plans = [
         {"hypotheses": hypotheses(*by_unit), "segments": {"metric": "y", "dimensions": ["side"], "method": "hc3"}},
-        {"hypotheses": hypotheses(BESIDE, *REGRESSED), "design": {"cluster": "store"}},
+        {"hypotheses": hypotheses(*crossed("score-hull", "cr2"), {"metric": "gappy"}), "design": {"cluster": "store"}},
         {"hypotheses": hypotheses({"bootstrap": True}), "bootstrap": {"resamples": 200, "buckets": 200}},
-        targeting("doubly-robust", "all-units"),
-        targeting("nominal", "treated-count"),
-        targeting("hajek", "all-units"),
-        targeting("doubly-robust", "all-units", buckets=200),
-        targeting("nominal", "treated-count", buckets=200),
-        targeting("hajek", "all-units", buckets=200),
     ]
+    for interval, buckets in product(("score-hull", "percentile"), ({}, {"buckets": 200})):
+        for value, qini in (("doubly-robust", "all-units"), ("nominal", "treated-count"), ("hajek", "all-units")):
+            plans.append(targeting(value, qini, interval=interval, **buckets))
     shared = {"metrics": METRICS, "bootstrap": {"resamples": 200}}
     done = [studies.computed(studies.plan_of(**shared | it), frame) for it in plans]
     assert {estimate.method for study in done for estimate in study.every(Estimate)} == ESTIMATORS
@@ -64,5 +76,5 @@ def test_the_batterys_adjusted_estimates_are_a_studys():
     frame = pd.DataFrame({"arm": np.where(design.treated, "offer", "control"), "y": y, "x": x})
     effects = studies.computed(studies.plan_of(hypotheses=hypotheses({"adjust": "x"}, {"cuped": "x"})), frame).effects
     for recorded, adjustment in ((effects["H0"].main, Lin), (effects["H1"].cuped, Cuped)):
-        fit = adjusted(design, trial, adjustment, "skew-corrected").fit
+        fit = adjusted(design, trial, adjustment, "score-hull").fit
         assert (recorded.lower, recorded.upper) == pytest.approx(fit[0].limits(0.05))

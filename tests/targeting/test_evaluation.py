@@ -57,7 +57,7 @@ def test_nominal_and_hajek_values_follow_their_formulas_with_a_cost_for_each_arm
     held = frame[frame.holdout]
     action = np.where(held.x > 0, 0, 2)
     cost, signed = np.where(action == 0, 0.1, 0.2).mean(), held.y * (1.0 * (held.arm == action) - (held.arm == 1))
-    hajek = next(check for check in found.checks if check.method == "hajek")
+    hajek = next(check for check in found.checks if check.method == "hajek score-hull")
     assert found.net.estimate == pytest.approx(2 * 3 * signed.mean() - cost)
     assert hajek.estimate == pytest.approx(2 * signed.groupby(held.arm).mean().sum() - cost)
     assert found.total.estimate == pytest.approx(found.net.estimate * len(held))

@@ -19,7 +19,7 @@ REPLICATIONS = 4_000
 TOLERANCE = 1.4
 MARGIN_IN_ERRORS = 2.33
 # Far in a tail a few misses would pass that mark, so they must also be this unlikely from a sound test.
-BY_CHANCE = 1e-6
+BY_CHANCE = 1e-5
 # On the critical value. Past the last, the interval is withheld.
 FACTORS = (1.05, 1.1, 1.15, 1.2, 1.3, 1.4, 1.5, 1.65, 1.8, 2.0, 2.25, 2.5, 3.0, 4.0, 5.0)
 
@@ -75,9 +75,11 @@ def misses(fit: Fit, alpha: float, truth: float = 0.0) -> Array:
 def judged(check: Check, missed: Array, replications: int) -> Calibrated:
     nominal, (above, below) = check.nominal, (missed / replications).tolist()
     error = float(np.sqrt(TOLERANCE * nominal * (1 - nominal) / replications))
-    limit = TOLERANCE * nominal + MARGIN_IN_ERRORS * error + check.step
-    if check.name:
+    # Widening costs little, so it is not given the benefit of the doubt.
+    limit = TOLERANCE * nominal + (0 if check.widens else MARGIN_IN_ERRORS * error)
+    if check.name or check.widens:
         limit = max(limit, float(np.ceil(special.bdtrik(1 - BY_CHANCE, replications, nominal))) / replications)
+    limit += check.step
     return Calibrated(
         hypothesis=check.subject,
         check=check.name,
