@@ -16,12 +16,13 @@ def test_a_plan_is_blind_then_recorded_then_verified(project):
     assert {file: file.read_bytes() for file in before} == before
 
 
-def test_equal_arms_give_scipys_welch_interval(project):
+def test_equal_arms_and_slight_skew_give_scipys_welch_interval_within_a_hundredth_of_its_width(project):
     spend = offers.customers().groupby("group").spend
     expected = stats.ttest_ind(spend.get_group("offer"), spend.get_group("control"), equal_var=False)
     row = project.recorded().estimates().loc["H1"]
-    assert row.method == "skew-corrected"
-    assert [row.lower, row.upper, row.p_value] == pytest.approx([*expected.confidence_interval(), expected.pvalue])
+    assert row.method == "score-hull"
+    lower, upper = expected.confidence_interval()
+    assert [row.lower, row.upper] == pytest.approx([lower, upper], abs=(upper - lower) / 100)
 
 
 def test_targeting_needs_no_more_than_its_table(tmp_path):

@@ -38,6 +38,9 @@ def _audit(runner: Runner, run: Run) -> Iterator[Outcome]:
     recorded = {it.key: it.status for it in run.contents.audit.outcomes} if run.contents.audit else {}
     # What git can show differs from clone to clone.
     flags = [it for it in run.audit.having("flagged") if it.key != "history"]
+    # A record that was made before the further checks cannot hold their flags.
+    if (calibration := run.contents.sections.calibration) and calibration.further is None:
+        flags = [it for it in flags if not (it.kind.endswith("calibrated") or it.kind == "guardrail")]
     hidden = [f"It lacks the flag on this: {it.sentence}" for it in flags if recorded.get(it.key) != "flagged"]
     sentence = f"{AUDIT} holds every flag that this run raised"
     yield Outcome(key="flags", section="reporting", sentence=sentence, **vars(broken_if(hidden, "\n".join(hidden))))

@@ -28,7 +28,7 @@ def orders(control, offer, rate):
     (rows, line), rng = allocated(control, offer), np.random.default_rng(0)
     n = len(rows)
     spend = (rng.random(n) < rate) * rng.lognormal(4, 0.8, n)
-    return rows.assign(spend=spend, part=rng.choice(list("abc"), n), x=rng.random(n)), line
+    return rows.assign(spend=spend, part=rng.choice(list("abc"), n, p=[0.8, 0.15, 0.05]), x=rng.random(n)), line
 
 
 def failed(study):
@@ -40,7 +40,7 @@ def failed(study):
     ("sizes", "rate", "tables", "check"),
     [
         ((19_000, 500), 0.001, GUARDRAIL, "at the margin"),
-        ((600, 30_000), 0.01, SEGMENTS.replace(" }", ', method = "hc3" }'), "interaction"),
+        ((2_000, 18_000), 0.01, SEGMENTS.replace(" }", ', method = "hc3" }'), "interaction"),
         ((600, 30_000), 0.01, SEGMENTS, "levels"),
         ((3_000, 27_000), 0.01, TARGETING, "promotion"),
         ((500, 20_000), 0.01, 'hypotheses.H2 = { metric = "revenue", treatment = "offer" }\n', "family-wide"),

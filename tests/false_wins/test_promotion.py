@@ -82,7 +82,7 @@ def test_a_policy_that_harms_its_audience_is_not_said_to_pay_and_is_released_onl
     told = (project.record / "readout.md").read_text(encoding="utf-8")
     assert "harmful among those whom the policy treats" in told
     assert "Targeting pays" not in told
-    assert "guardrail G1 harmful" in project.readout("release").failed()
+    assert "guardrail G1 harmful" in project.readout("release", "--to", "mailer").failed()
 
 
 def test_under_the_first_defaults_the_verdict_stands_and_the_harm_is_flagged(tmp_path):

@@ -14,6 +14,7 @@ from fixtures import records
 from fixtures.project import Project
 
 FROZEN = Path(__file__).parent
+CORRECTED = {"covariates": {"recomputes:segments": "flagged"}}
 STUDIES = sorted(plan.parent.name for plan in FROZEN.glob("*/plan.toml"))
 
 
@@ -29,7 +30,22 @@ def test_it_recomputes_and_each_commitment_stands_as_recorded(tmp_path, name):
     assert [it for it in found["commitments"] if it["status"] == "broken"] == []
     assert found["ok"]
     assert found["recomputed"]
-    assert {key: found[key]["status"] for key in recorded} == recorded
+    assert {key: found[key]["status"] for key in recorded} == recorded | CORRECTED.get(name, {})
+
+
+def test_an_interaction_test_that_a_one_armed_level_took_away_is_named_as_corrected(tmp_path):
+    ran = Project(shutil.copytree(FROZEN / "covariates", tmp_path / "study")).pytest().passed()
+    assert '"one-arm-segment"' in ran
+    assert "df: 3 → 2" in ran
+
+
+def test_a_method_that_fails_a_newer_check_keeps_its_numbers_and_is_flagged(tmp_path):
+    project = Project(shutil.copytree(FROZEN / "corrected" / "thin_control", tmp_path / "study"))
+    before = project.estimates()
+    assert "a policy for 50%: with no true gain, its interval lies above zero" in project.pytest().passed()
+    found = records.verified(project, "--recompute")
+    assert (found["ok"], found["promotion-calibrated"]["status"]) == (True, "flagged")
+    assert project.estimates().equals(before)
 
 
 def test_a_record_with_totals_that_were_a_hair_short_names_its_correction_and_shows_both_values(tmp_path):

@@ -27,7 +27,7 @@ A_CRASH = """
 from readout.workflow import computation
 
 
-def calibration(units):
+def calibration(units, fractions):
     import pandas as pd
 
     means = pd.read_csv("customers.csv").groupby("group").spend.mean().to_dict()

@@ -141,6 +141,7 @@ def test_a_library_upgrade_is_maintenance_and_each_recording_keeps_its_environme
 
 def test_a_record_of_the_first_release_takes_maintenance(tmp_path):
     project = Project(shutil.copytree(FROZEN / "simple", tmp_path / "study"))
+    project.readout("report").passed()  # in this release's words
     _, flags = standing(project)
     amend(project)
     assert standing(project) == ([True], flags)

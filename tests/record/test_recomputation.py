@@ -52,7 +52,7 @@ def test_a_release_that_says_confidence_interval_keeps_old_and_new_records_green
     package = shutil.copytree(Path(readout.__file__).parent, tmp_path / "later" / "readout")
     for file in (package / "analysis").rglob("*.py"):
         text = file.read_text(encoding="utf-8")
-        file.write_text(text.replace('} interval"', '} confidence interval"'), encoding="utf-8")
+        file.write_text(text.replace("} interval", "} confidence interval"), encoding="utf-8")
     release = {"PYTHONPATH": str(package.parent)}
     old = Project(shutil.copytree(FROZEN / "simple", tmp_path / "old"))
     before = records.files(targeted), records.results(old)
