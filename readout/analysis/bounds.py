@@ -13,16 +13,17 @@ import numpy as np
 from readout.analysis.adjustments import UNADJUSTED
 from readout.analysis.contrasts import Contrast
 from readout.analysis.estimate import estimate
-from readout.analysis.methods import ScoreHull
+from readout.analysis.methods import Newcombe, ScoreHull
 from readout.analysis.metrics import Metric
 from readout.analysis.questions import Question
 from readout.analysis.study_sample import StudySample
 from readout.data.ranks import Ranks
 from readout.data.summing import Variable
 from readout.data.units import Units
-from readout.plan.metrics import KINDS
 from readout.results.effects import Bounds
+from readout.results.estimates import MaybeEstimate
 from readout.stats.attrition import lee_bound, trimming
+from readout.stats.fits import Proportions
 
 
 def lee_bounds(units: Units, metric: Metric, question: Question, *, flagged: bool) -> Bounds:
@@ -49,15 +50,25 @@ def lee_bounds(units: Units, metric: Metric, question: Question, *, flagged: boo
     fuller, share, count = trimming(rates, observed)
     arm, size = contrast.arms[fuller], int(observed[fuller])
     # Trimming the lowest raises an arm's mean. That gives the upper bound if it is the treatment.
-    variables = [
-        _trimmed(units, outcome, arm, int(count), size, lowest=lowest) for lowest in (fuller == 1, fuller == 0)
-    ]
+    ends = bool(fuller == 1), bool(fuller == 0)
+    variables = [_trimmed(units, outcome, arm, int(count), size, lowest=lowest) for lowest in ends]
     sample = StudySample.of(units, [(it, present) for it in variables])
     statistic = lee_bound(fuller, (size - count) / (size * (1 - share)))
-    bounds = (Metric(KINDS["mean"], (it, present), statistic=statistic, estimator="lee") for it in variables)
+
+    def answer(asked: Question, variable: Variable, *, lowest: bool) -> MaybeEstimate:
+        bound = Metric(metric.kind, (variable, present), statistic=statistic, estimator="lee")
+        found = estimate(sample, bound, contrast, UNADJUSTED, ScoreHull())
+        if not metric.kind.binary or found.model.studentized().se > 0:
+            return asked.answer(found)
+        # What is kept of each arm is all alike, which only the counts can give limits for.
+        whole = estimate(StudySample.of(units, [metric.variables]), metric, contrast, UNADJUSTED, Newcombe()).model
+        (successes, n), gone = whole.counts, (np.arange(2) == fuller) * count / size
+        rates = np.clip((successes / n - (0 if lowest else gone)) / (1 - gone), 0, 1)
+        return asked.estimate(Proportions(rates * n * (1 - gone), n * (1 - gone)), found.name)
+
     lower, upper = (
-        asked.answer(estimate(sample, bound, contrast, UNADJUSTED, ScoreHull()))
-        for asked, bound in zip(questions, bounds, strict=True)
+        answer(asked, variable, lowest=lowest)
+        for asked, variable, lowest in zip(questions, variables, ends, strict=True)
     )
     return Bounds(
         lower=lower, upper=upper, trimmed_arm=plan.design.arms[arm], trimmed_share=float(share), flagged=flagged

@@ -7,7 +7,7 @@ from readout.results.decision import ACCEPTED, BreakEven, Decision, Guardrail, O
 from readout.results.effects import Bounds, Effect, Effects
 from readout.results.estimates import Estimate, Figure, NotEstimable
 from readout.results.gates import Calibration
-from readout.results.targeting import Evaluation, Winner
+from readout.results.targeting import Evaluation
 
 # For a gain that is shown, one that is only estimated, and none.
 WITH_COST: tuple[Verdict, ...] = ("send", "promising", "do not send")
@@ -47,9 +47,7 @@ def decide(
         _option(plan, effects, calibration, arm, name, [it for it in guardrails if it.treatment == arm])
         for arm, name in rules.candidates(plan).items()
     ]
-    recommendation = (
-        _with_policy(plan, options, guardrails, holdout.winner, effects) if holdout else _best(plan, options)
-    )
+    recommendation = _with_policy(plan, options, guardrails, holdout, effects) if holdout else _best(plan, options)
     costs = plan.decision.cost_grid.costs if plan.decision.cost_grid else None
     return Decision(recommendation=recommendation, options=options, guardrails=guardrails, costs=costs)
 
@@ -66,17 +64,16 @@ def _usable(plan: Plan, effect: Effect, calibration: Calibration | None) -> Esti
         return found.reason
     if rules.withheld(plan, calibration, effect.hypothesis):
         return "its interval cannot hold its level at these sample sizes, on outcomes of this shape"
-    return _spanning(plan, effect.bounds) if effect.bounds and rules.on_bounds(plan, effect) else found
+    return _spanning(plan, effect.bounds, found) if effect.bounds and rules.on_bounds(plan, effect) else found
 
 
-def _spanning(plan: Plan, bounds: Bounds) -> Estimate | str:
-    """The less welcome bound, with limits that hold both."""
-    lower, upper = bounds.lower, bounds.upper
-    if not (isinstance(lower, Estimate) and isinstance(upper, Estimate)):
-        reason = next(it.reason for it in (lower, upper) if isinstance(it, NotEstimable))
-        return f"the arms lost outcomes unequally, and there are no bounds: {reason}"
-    worse = lower if plan.metrics[lower.metric].direction > 0 else upper
-    limits = {"lower": min(lower.lower, upper.lower), "upper": max(lower.upper, upper.upper)}
+def _spanning(plan: Plan, bounds: Bounds, main: Estimate) -> Estimate | str:
+    """The less welcome bound, with limits that hold the other too. Only the first is needed to act."""
+    worse, better = (bounds.lower, bounds.upper)[:: plan.metrics[main.metric].direction]
+    if isinstance(worse, NotEstimable):
+        return f"the arms lost outcomes unequally, and there are no bounds: {worse.reason}"
+    other = better if isinstance(better, Estimate) else main
+    limits = {"lower": min(worse.lower, other.lower), "upper": max(worse.upper, other.upper)}
     return worse.model_copy(
         update=limits | {"id": worse.id.rpartition(".")[0], "se": None, "df": None, "p_value": None}
     )
@@ -98,7 +95,9 @@ def _option(
     effect = _usable(plan, effects[name], calibration)
     found = judged(effect)
     if isinstance(effect, str):
-        return Option(treatment=arm, hypothesis=name, verdict=found, reason=unsafe or effect, cost=cost)
+        return Option(
+            treatment=arm, hypothesis=name, verdict=found, reason="; ".join(filter(None, [effect, unsafe])), cost=cost
+        )
     stricter = None if rules.on_bounds(plan, effects[name]) else effects[name].simultaneous
     by_default = judged(stricter) if isinstance(stricter, Estimate) else found
     option = Option(
@@ -148,13 +147,10 @@ def _best(plan: Plan, options: list[Option]) -> Recommendation:
     return Recommendation(verdict=best.verdict, treatments=given, targeted=False)
 
 
-def _is_blanket(plan: Plan, policy: str) -> bool:
-    return bool(plan.targeting and plan.targeting.policies[policy].rule == "everyone")
-
-
 def _with_policy(
-    plan: Plan, options: list[Option], guardrails: list[Guardrail], winner: Winner, effects: Effects
+    plan: Plan, options: list[Option], guardrails: list[Guardrail], holdout: Evaluation, effects: Effects
 ) -> Recommendation:
+    winner = holdout.winner
     go, doubt, stop = WITHOUT_COST if plan.decision.cost is None else WITH_COST
     on_all_rows = {option.treatment: option.verdict for option in options}
     if not winner.sends:
@@ -165,17 +161,21 @@ def _with_policy(
         return chosen.model_copy(update={"policy": winner.policy})
     verdicts: dict[str, Verdict] = {}
     # The holdout's values take the units that have an outcome at face value.
-    biased = any(rules.on_bounds(plan, effects[it.hypothesis]) for it in options if it.hypothesis)
+    biased = winner.targeted and any(rules.on_bounds(plan, effects[it.hypothesis]) for it in options if it.hypothesis)
     for arm in winner.sends:
         # A challenger that won on simultaneous limits has shown its own gain, whatever the effect on everyone is.
-        shown = winner.branch == "challenger-ahead" and not biased
-        proven = on_all_rows.get(arm) != "withheld" and (shown or on_all_rows.get(arm) == go)
+        shown = winner.branch == "challenger-ahead" or on_all_rows.get(arm) == go
+        proven = shown and on_all_rows.get(arm) != "withheld" and not biased
         statuses = {rules.deciding_status(plan, it) for it in guardrails if it.treatment == arm}
         verdicts[arm] = rules.guarded(go if proven else doubt, statuses)
     overall = max(verdicts.values(), key=rules.PREFERENCE.index)
-    if winner.branch == "challenger-ahead" and not plan.first_defaults and (biased or overall not in ACCEPTED):
-        # The policy that it displaced may stand without it.
-        rest = _best(plan, options)
-        if rest.verdict in ACCEPTED and _is_blanket(plan, winner.incumbent):
-            return rest.model_copy(update={"policy": winner.incumbent})
+    if winner.targeted and overall not in ACCEPTED and not plan.first_defaults:
+        # A blanket send that it displaced may stand without it.
+        blankets = {
+            arm: it.policy for it in holdout.policies if it.rule == "everyone" and it.affordable for arm in it.sends
+        }
+        if arm_for_all := next((arm for arm in accepted(plan, options) if arm in blankets), None):
+            return Recommendation(
+                verdict=go, treatments={arm_for_all: go}, policy=blankets[arm_for_all], targeted=False
+            )
     return Recommendation(verdict=overall, treatments=verdicts, policy=winner.policy, targeted=winner.targeted)

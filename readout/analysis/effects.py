@@ -1,6 +1,6 @@
 """Each hypothesis's average treatment effect, the sensitivity estimates beside it, and its family's correction."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -14,7 +14,7 @@ from readout.analysis.balance import rebalanced, rebalancing_kind
 from readout.analysis.bootstrap import Bootstrap
 from readout.analysis.bounds import lee_bounds
 from readout.analysis.contrasts import Contrast
-from readout.analysis.estimate import Estimation, estimator_for
+from readout.analysis.estimate import Estimation, estimate, estimator_for
 from readout.analysis.methods import AndersonRubin, Delta, Method, Newcombe, ScoreHull, Welch, method_named
 from readout.analysis.metrics import Metric
 from readout.analysis.planned import MOST_TERMS, Planned
@@ -53,9 +53,13 @@ def effects(
     fractions: tuple[float, ...] = (),
     calibration: Calibration | None = None,
     only: Collection[str] | None = None,
+    caps: Mapping[str, float] | None = None,
 ) -> Effects:
-    """`fractions` is the information fraction at each look so far. With `only`, no family is corrected."""
-    plan, planned, design = units.plan, Planned(units), units.plan.design
+    """`fractions` is the information fraction at each look so far.
+
+    The last two are for a part of the units: `only` some hypotheses, uncorrected, under the whole study's `caps`.
+    """
+    plan, planned, design = units.plan, Planned(units, caps), units.plan.design
     buckets = None if design.cluster_errors else plan.bootstrap.buckets
     bootstrap = Bootstrap(plan.bootstrap.resamples, plan.seed, buckets, not (design.block or design.cluster_errors))
     metrics = {name: planned.metric(name) for name in plan.metrics}
@@ -102,8 +106,8 @@ def effects(
         alpha = nominal_alpha(plan.looks.method, fractions, plan.alpha)
         look = Look(number=len(fractions), shares=list(fractions), nominal_alpha=alpha, final=fractions[-1] >= 1)
     arms = [described(plan, sample, name, it, arm) for name, it in metrics.items() for arm in range(len(design.arms))]
-    caps = {name: cap for name in plan.metrics if (cap := planned.cap(name)) is not None}
-    return Effects(hypotheses=list(found.values()), arms=arms, caps=caps, look=look)
+    found_caps = {name: cap for name in plan.metrics if (cap := planned.cap(name)) is not None}
+    return Effects(hypotheses=list(found.values()), arms=arms, caps=found_caps, look=look)
 
 
 def _analyses(
@@ -237,12 +241,16 @@ class _Hypothesis:
         return lee_bounds(self.units, self.analyses["main"].metric, question, flagged=dropped.flagged)
 
     def _main(self) -> Estimation:
-        """Where no unit of a blocked study converts, or all do, blocks tell nothing, and the counts give limits."""
+        """Where no unit of either arm converts, or all do, blocks and covariates tell nothing. Counts give limits."""
         found = self._estimation("main")
         model, fit = found.model, found.fit
-        plain = model.metric.kind.binary and not (model.design.clustered or model.regression)
-        unvarying = isinstance(fit, Studentized) and fit.se == 0 and fit.estimate == 0 and model.cells.n.shape[0] > 1
-        return Estimation(model, Newcombe()) if plain and unvarying else found
+        if not (model.metric.kind.binary and isinstance(fit, Studentized)) or model.binomial:
+            return found
+        if self.plan.first_defaults:
+            unvarying = fit.se == 0 and fit.estimate == 0 and not (model.design.clustered or model.regression)
+        else:
+            unvarying = not model.outcome_by_arm.along(np.ones(1)).square.any()
+        return estimate(self.sample, model.metric, self.contrast, UNADJUSTED, Newcombe()) if unvarying else found
 
     def _rejects(self, found: MaybeEstimate) -> bool:
         if not isinstance(found, Estimate):

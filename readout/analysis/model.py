@@ -86,10 +86,14 @@ class Model:
 
     @property
     def counts(self) -> tuple[Array, Array]:
-        """By (..., arm), a proportion's successes and units in the blocks that hold both arms."""
-        compared = self.design.block_weights(self.cells) > 0
-        arms = Moments(self.cells.sums * compared[..., None, None], self.cells.origin).pooled(-2)
-        return np.rint(arms.mean[..., 0] * arms.n), arms.n
+        """By (..., arm), a proportion's successes and units in the blocks that hold both arms.
+
+        Clusters count once each, which is right where an arm's units are all alike.
+        """
+        compared = self.design.by_cell(self.design.block_weights(self.cells)[..., None] > 0, self.cells.n.shape[-2])
+        cells = Moments(self.cells.sums * compared[..., None], self.cells.origin)
+        n = (cells.n > 0).sum(-2) if self.design.clustered else cells.n.sum(-2)
+        return np.rint(cells.pooled(-2).mean[..., 0] * n), n
 
     @property
     def binomial(self) -> bool:

@@ -1,6 +1,6 @@
 """A plan's metrics and covariates, as the variables of a study that `estimate` takes. Making them reads no arm."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from readout.analysis.adjustments import REGRESSIONS, UNADJUSTED, Adjustment, Cuped
@@ -15,9 +15,10 @@ MOST_TERMS = 100
 
 
 class Planned:
-    def __init__(self, units: Units) -> None:
+    def __init__(self, units: Units, caps: Mapping[str, float] | None = None) -> None:
+        """A part of the units must be given the whole study's `caps`."""
         self.units, self.plan = units, units.plan
-        self._caps: dict[str, float | None] = {}
+        self._caps: dict[str, float | None] = dict(caps or {})
         self._terms: dict[str, Group] = {}
         self._filled: dict[str, Variable] = {}
 

@@ -90,7 +90,8 @@ class Question:
     def estimate(self, fit: Fit, method: str, *, fraction: bool = False, **estimand: str) -> MaybeEstimate:
         value, (lower, upper) = float(fit.estimate), map(float, fit.limits(widened_alpha(self.alpha, self.widened_by)))
         se, df = (float(fit.se), float(fit.df)) if isinstance(fit, Studentized) else (np.nan, np.nan)
-        if se == 0 and not lower < upper:
+        # Blocks' weights can leave rounding noise where the arms are constant.
+        if (se == 0 and not lower < upper) or 0 < se < 1e-14 * abs(value):
             return self.impossible(f"the difference is {value:.6g}, but its variance is zero, so it has no interval")
         if not np.isfinite([value, lower, upper]).all():
             return self.impossible("too few units, or too few distinct values, for an interval")

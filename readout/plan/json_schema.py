@@ -35,6 +35,9 @@ class _ForToml(GenerateJsonSchema):
         node, table = super().model_schema(schema), schema["cls"]
         for name, description in _docstrings(table).items():
             node["properties"][table.model_fields[name].alias or name]["description"] = description
+        # pydantic words the size of a table with a validator as it would a string's.
+        for key in (it for it in node["properties"].values() if it.get("type") == "object"):
+            key |= {f"{end}Properties": key.pop(f"{end}Length") for end in ("min", "max") if f"{end}Length" in key}
         return node
 
 

@@ -146,6 +146,8 @@ def meaning(fmt: Formatter, option: Option) -> Text:
             why = say("The estimate does not cover {}, though the high end of the gain would.", cost)
         else:
             why = say("Even at best it does not cover {}.", cost)
+    elif option.effect.lower == option.effect.upper == 0:
+        why = say("The arms tie, so there is no gain.")
     else:
         why = say(
             {
@@ -170,7 +172,8 @@ def winners_curse(fmt: Formatter, decision: Decision) -> Text:
     sentence = (
         "{} was picked as the best of {}, so its estimate is more likely too good than too poor (the winner’s curse)."
     )
-    joint = fmt.shown.effects[best.hypothesis].simultaneous
+    effect = fmt.shown.effects[best.hypothesis]
+    joint = None if rules.on_bounds(fmt.plan, effect) else effect.simultaneous
     limits = say("Allowing for the choice, it is {}.", fmt.limits(joint)) if isinstance(joint, Estimate) else ""
     return joined([say(sentence, fmt.arm(best.treatment), counted(count, "treatment")), limits])
 
@@ -256,9 +259,10 @@ def winner(fmt: Formatter, *, in_figures: bool = True) -> Text:
     worth = say("Its {} is {}.", net.estimand.metric, size(fmt, net)) if it.targeted and in_figures else ""
     named = [it.policy, it.incumbent] if it.branch == "challenger-ahead" else [it.policy]
     chosen = fmt.shown.decision.recommendation if fmt.shown.decision else None
-    if it.branch == "challenger-ahead" and chosen and not (chosen.targeted and chosen.verdict in ACCEPTED):
-        sentence = "On the holdout, {} is ahead of {}, but that policy is not recommended."
-        return say(sentence, *(choice(fmt, name) for name in named))
+    if it.targeted and chosen and not (chosen.targeted and chosen.verdict in ACCEPTED):
+        fate = "proven" if chosen.targeted and chosen.verdict == "promising" else "recommended"
+        sentence = "On the holdout, {} is ahead of {}, but that policy is not {}."
+        return joined([say(sentence, choice(fmt, it.policy), choice(fmt, it.incumbent), fate), fmt.label(net)])
     return joined([say("{}.", say(BRANCHES[it.branch], *(choice(fmt, name) for name in named))), worth, fmt.label(net)])
 
 
@@ -292,7 +296,13 @@ def by_importance(fmt: Formatter) -> list[Effect]:
 def bounds(fmt: Formatter, effect: Effect) -> Text:
     if not (effect.bounds and isinstance(effect.bounds.lower, Estimate) and isinstance(effect.bounds.upper, Estimate)):
         return ""
-    return say("from {} up to {}", fmt.interval(effect.bounds.lower), fmt.interval(effect.bounds.upper))
+    lower, upper = effect.bounds.lower, effect.bounds.upper
+    return say("from {} up to {}, at {}", fmt.interval(lower), fmt.interval(upper), fmt.coverage(lower))
+
+
+def attrited(fmt: Formatter, effect: Effect) -> Text:
+    """A mark for an estimate that its bounds replace in the decision."""
+    return Tag("unequal attrition") if rules.on_bounds(fmt.plan, effect) else ""
 
 
 def rebalanced(fmt: Formatter) -> list[Text]:
@@ -309,17 +319,22 @@ def rebalanced(fmt: Formatter) -> list[Text]:
     ]
 
 
+def _per_amount(fmt: Formatter, cace: Estimate | NotEstimable) -> str:
+    unit = cace.estimand.unit if isinstance(cace, Estimate) else ""
+    return "" if unit in (f"per {fmt.plan.display.unit}", fmt.plan.metrics[cace.metric].unit) else unit
+
+
 def effects_table(fmt: Formatter, effects: Sequence[Effect]) -> Table:
     rows = [
         [
-            joined([it.hypothesis, fmt.label(it.main), doubt(fmt, it.hypothesis)]),
+            joined([it.hypothesis, fmt.label(it.main), doubt(fmt, it.hypothesis), attrited(fmt, it)]),
             it.main.metric + " (lower is better)" * (fmt.plan.metrics[it.main.metric].better == "lower"),
             contrast(fmt, it.main),
             fmt.with_truth(it.main),
             bounds(fmt, it),
-            fmt.interval(it.cace) if it.cace else "",
-            fmt.p_is(it.main),
-            it.main.confidence if isinstance(it.main, Estimate) else "",
+            joined([fmt.interval(it.cace), _per_amount(fmt, it.cace)]) if it.cace else "",
+            "" if attrited(fmt, it) else fmt.p_is(it.main),
+            it.main.confidence if isinstance(it.main, Estimate) and not attrited(fmt, it) else "",
         ]
         for it in effects
     ]

@@ -47,7 +47,10 @@ def test_where_the_gate_flags_the_decision_rests_on_the_bounds(tmp_path, effect,
     assert decision["recommendation"]["verdict"] == verdict
     assert decision["options"][0]["effect"]["lower"] == table.lower["H1.bounds.lower"]
     assert project.section("effects")["hypotheses"][0]["rejected"] == (verdict == "ship")
-    assert "the worse of Lee’s bounds" in (project.record / "readout.md").read_text(encoding="utf-8")
+    told = (project.record / "readout.md").read_text(encoding="utf-8")
+    assert "the worse of Lee’s bounds" in told
+    assert "H1 *(unequal attrition)*" in told
+    assert "p <" not in told.partition("## Effects")[2]
     project.readout("verify").passed()
 
 
@@ -106,3 +109,15 @@ def test_the_gate_in_blocks_is_the_mantel_haenszel_test_by_statsmodels(run):
     expected = StratifiedTable([pd.crosstab(it.group, it.spend.isna()).to_numpy() for _, it in rows.groupby("week")])
     (step,) = run(rows, DROP + RAMP).gates.flow
     assert (step.flagged, step.p_value) == (True, pytest.approx(expected.test_null_odds(correction=False).pvalue))
+
+
+@pytest.mark.parametrize("events", [(3, 3), (0, 3), (0, 0)], ids=str)
+def test_a_rare_harm_is_safe_on_bounds_that_trim_all_of_it(run, events):
+    rows = allocated(10_000, 10_000)[0]
+    rows["spend"] = 1.0 * (rows.customer_id % 10_000 < np.repeat(events, 10_000))
+    rows.loc[9_800:9_999, "spend"] = np.nan
+    lines = 'metrics.revenue = { kind = "proportion", column = "spend", missing = "drop", better = "lower" }\n'
+    study = run(rows, lines + "hypotheses.H1.harm_margin = 0.03")
+    assert study.effects["H1"].bounds.flagged
+    assert study["H1.bounds.lower"].estimate == pytest.approx(-events[0] / 9_800)
+    assert study.decision.guardrails[0].status == "safe"

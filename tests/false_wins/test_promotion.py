@@ -98,3 +98,21 @@ def test_no_policy_is_proven_on_outcomes_that_the_arms_lost_unequally(run):
     study = run(rows, 'metrics.revenue.missing = "drop"\n' + BY_SCORE)
     assert study.holdout.winner.branch == "challenger-ahead"
     assert study.decision.recommendation.verdict == "do not ship"
+
+
+@pytest.mark.parametrize("rule", ["simultaneous", "highest-value"])
+def test_a_blanket_send_stands_where_only_attrition_puts_a_policy_ahead(run, rule):
+    rows = responders((1.5, 1.5), (0, 0))
+    rows["spend"] = rows.spend.mask((rows.group == "offer") & (rows.x == 0) & (rows.spend > 6.2))
+    study = run(rows, f'metrics.revenue.missing = "drop"\ndecision.cost = 0.55\n{BY_SCORE}winner = "{rule}"')
+    assert study.holdout.winner.targeted
+    assert (study.decision.recommendation.verdict, study.decision.recommendation.policy) == ("send", "everyone")
+
+
+def test_a_guardrail_on_an_audience_has_the_whole_studys_cap(run):
+    rows = responders((-0.5, 0.5), (0, 0))
+    rows["wait"] = np.random.default_rng(1).exponential(1 + 5 * rows.x)
+    guarded = GUARDED.replace("proportion", "mean").replace('"complained"', '"wait"\n%s')
+    by_share = run(rows, guarded % "cap_quantile = 0.8" + BY_SCORE)
+    by_value = run(rows, guarded % f"cap = {by_share.effects.caps['complaints']}" + BY_SCORE)
+    assert by_share["G1.audience"].estimate == pytest.approx(by_value["G1.audience"].estimate)

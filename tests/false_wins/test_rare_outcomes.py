@@ -148,3 +148,22 @@ def test_an_interim_estimate_says_that_it_is_of_the_sample_so_far(run):
     found = run(trial(1_000), "looks = { units = 2000, at = [0.5, 1] }")["H1"]
     assert isinstance(found, Estimate)
     assert "on the sample at look 1, 50% of the planned one" in found.estimand.sentence
+
+
+@pytest.mark.parametrize(
+    ("table", "line", "draws"),
+    [
+        ("[hypotheses.H1]", 'cuped = "history"', 1_000),
+        ("[hypotheses.H1]", 'adjust = ["history"]', 1_000),
+        ("[design]", 'block = "area"', 1_000),
+        ("[design]", 'cluster = "store"', 20),
+    ],
+)
+@pytest.mark.parametrize("rate", [0, 1])
+def test_arms_in_which_none_or_all_convert_get_newcombes_limits_in_any_design(tmp_path, table, line, draws, rate):
+    rows = trial().assign(store=lambda it: it.customer_id % 40, area=lambda it: it.store // 20)
+    rows = rows.assign(group=np.where(rows.store % 2, "offer", "control"), spend=rate * (rows.store % 2))
+    plan = offers.PLAN.replace('"mean"', '"proportion"').replace(table, f"{table}\n{line}")
+    found = Project(tmp_path, plan, rows).recorded().estimates().loc["H1"]
+    expected = confint_proportions_2indep(rate * draws, draws, 0, draws, method="newcomb")
+    assert [found.lower, found.upper] == pytest.approx(expected)

@@ -62,9 +62,10 @@ def relabelled(checks: Iterable[Check], name: CheckName) -> list[Check]:
 def misses(fit: Fit, alpha: float, truth: float = 0.0) -> Array:
     """By (side, ...), how many replications on the last axis have an interval wholly above the truth, or below."""
     if isinstance(fit, Studentized):
-        # Student's quantiles are slow. Normal limits are narrower, so where they hold the truth they will do.
-        lower, upper = replace(fit, df=np.array(np.inf)).limits(alpha)
-        close = (lower > truth) | (upper < truth)
+        # Student's quantiles and score limits are slow. These are narrower, so where they hold the truth they will do.
+        below, above = Studentized.reach(fit, -special.ndtri(alpha / 2))
+        lower, upper = fit.estimate - below, fit.estimate + above
+        close = (lower > truth) | (upper < truth) | (fit.se == 0)
         lower[close], upper[close] = fit[close].limits(alpha)
     else:
         lower, upper = fit.limits(alpha)

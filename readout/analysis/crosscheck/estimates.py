@@ -93,7 +93,8 @@ class Estimates:
         formula, present = FORMULAS[metric.kind], self._present(dropped)
         unadjusted = [(effect.unadjusted, outcomes)]
         unadjusted += [(effect.uncapped, variables.outcomes(self._units, metric))] if metric.capped else []
-        unadjusted += [] if it.adjusted else [(effect.main, outcomes), (effect.simultaneous, outcomes)]
+        adjusted = it.adjusted and getattr(effect.main, "method", "") != "newcombe"
+        unadjusted += [] if adjusted else [(effect.main, outcomes), (effect.simultaneous, outcomes)]
         for first, values in unadjusted:
             if isinstance(first, Estimate):
                 level = 1 - min(
@@ -112,13 +113,13 @@ class Estimates:
 
         with suppress(NearlyCollinearError):
             if isinstance(effect.main, Estimate):
-                if it.adjusted:
+                if adjusted:
                     figures = standard_error(_difference(estimator(effect.main), formula, outcomes))
                     yield from ((first, figures) for first in (effect.main, effect.simultaneous))
                 if isinstance(effect.lift, Estimate):
                     means = formula(*estimator(effect.main).means(outcomes))
                     lift = means.difference / means.baseline * np.sign(means.baseline.value)
-                    error = {} if it.adjusted else {"se": plain.fit(lift, outcomes).se}
+                    error = {} if adjusted else {"se": plain.fit(lift, outcomes).se}
                     yield effect.lift, {"estimate": lift.value} | error
             received = self._units[it.received].to_numpy(float) if it.received else np.zeros(0)
             if isinstance(first := effect.first_stage, Estimate):
@@ -171,7 +172,10 @@ def _unadjusted(
     if metric.quantile:
         return {"estimate": np.subtract(*(np.quantile(it, metric.quantile) for it in arms))}
     if method == "newcombe":
-        return inference.newcombe(next(arms), next(arms), level, side)
+        compared = sample.complete[sample.block]
+        treated, control = (outcomes[0][sample.positions[compared & (sample.arm == arm)]] for arm in (1, 0))
+        figures = inference.newcombe(treated, control, level, side)
+        return figures if sample.cluster is None else {"estimate": figures["estimate"]}
     fit = _of_metric(estimator, metric, outcomes, method)
     if method == "randomization":
         return {"estimate": fit.estimate}

@@ -100,7 +100,16 @@ def _rows(fmt: Formatter, effect: Effect) -> Iterator[Row]:
     name, main = effect.hypothesis, effect.main
     planned, decision = fmt.plan.hypotheses[name], fmt.shown.decision
     safety = [Tag(it.status, "status") for it in decision.guardrails if it.hypothesis == name] if decision else []
-    label = joined([story.contrast(fmt, main), fmt.label(main), *safety, story.doubt(fmt, name), Small(name)])
+    label = joined(
+        [
+            story.contrast(fmt, main),
+            fmt.label(main),
+            *safety,
+            story.doubt(fmt, name),
+            story.attrited(fmt, effect),
+            Small(name),
+        ]
+    )
     sided = "one-sided" * (planned.alternative != "two-sided")
     uncorrected = isinstance(main, Estimate) and main.sign != 0 and main.p_adjusted is not None
     lost = "not significant after correction" * (uncorrected and story.shows(fmt, effect) == "unclear")
