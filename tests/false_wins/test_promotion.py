@@ -101,9 +101,9 @@ def test_no_policy_is_proven_on_outcomes_that_the_arms_lost_unequally(run):
 
 
 @pytest.mark.parametrize("rule", ["simultaneous", "highest-value"])
-def test_a_blanket_send_stands_where_only_attrition_puts_a_policy_ahead(run, rule):
-    rows = responders((1.5, 1.5), (0, 0))
-    rows["spend"] = rows.spend.mask((rows.group == "offer") & (rows.x == 0) & (rows.spend > 6.2))
+def test_under_unequal_attrition_a_blanket_send_that_the_bounds_accept_stands_in_place_of_a_policy(run, rule):
+    rows = responders((0.5, 2), (0, 0))
+    rows["spend"] = rows.spend.mask((rows.group == "offer") & (rows.x == 0) & (rows.spend > 6.5))
     study = run(rows, f'metrics.revenue.missing = "drop"\ndecision.cost = 0.55\n{BY_SCORE}winner = "{rule}"')
     assert study.holdout.winner.targeted
     assert (study.decision.recommendation.verdict, study.decision.recommendation.policy) == ("send", "everyone")
