@@ -1,34 +1,31 @@
 """Each hypothesis's average treatment effect, the sensitivity estimates beside it, and its family's correction."""
 
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from readout import progress
 from readout.analysis import rules
-from readout.analysis.adjustments import UNADJUSTED, Adjustment, Cuped, at_leverage
+from readout.analysis.adjustments import UNADJUSTED
+from readout.analysis.analyses import Analysis, analyses_of
 from readout.analysis.arms import described
-from readout.analysis.balance import rebalanced, rebalancing_kind
 from readout.analysis.bootstrap import Bootstrap
 from readout.analysis.bounds import lee_bounds
 from readout.analysis.contrasts import Contrast
 from readout.analysis.estimate import Estimation, estimate, estimator_for
-from readout.analysis.methods import AndersonRubin, Delta, Method, Newcombe, ScoreHull, Welch, method_named
-from readout.analysis.metrics import Metric
-from readout.analysis.planned import MOST_TERMS, Planned
+from readout.analysis.methods import Newcombe, Welch
+from readout.analysis.planned import Planned
 from readout.analysis.questions import Question, finite, nominal_alpha
 from readout.analysis.samples import Sample
 from readout.analysis.study_sample import StudySample
-from readout.data import variables
 from readout.data.units import Units
-from readout.plan.inference import Hypothesis
 from readout.plan.schema import Plan
 from readout.results import effects as results
 from readout.results.effects import Agreement, Effect, Effects, Look
 from readout.results.estimates import Estimate, MaybeEstimate, NotEstimable
-from readout.results.gates import Calibration, Difference, Gates, Removal, widening
+from readout.results.gates import Calibration, Gates, Removal, widening
 from readout.stats.delta_method import gradient
 from readout.stats.fits import Studentized
 from readout.stats.moments import divide
@@ -36,15 +33,6 @@ from readout.stats.multiplicity import CORRECTIONS
 from readout.stats.statistics import cuped_theta
 
 WEAK_INSTRUMENT_F = 10
-
-
-@dataclass(frozen=True)
-class _Analysis:
-    metric: Metric
-    adjustment: Adjustment
-    method: Method
-    columns: list[str] | None = None
-    """Those of the adjustment, where the plan did not name them."""
 
 
 def effects(
@@ -68,7 +56,7 @@ def effects(
     part = gates.units / max(units.size, 1) if gates else 1
     leverages = {name: it * part for name, it in ((calibration.leverages if calibration else None) or {}).items()}
     analyses = {
-        name: _analyses(planned, it, metrics[it.metric], bootstrap, imbalance, leverages.get(name, 0))
+        name: analyses_of(planned, it, metrics[it.metric], bootstrap, imbalance, leverages.get(name, 0))
         for name, it in plan.hypotheses.items()
         if only is None or name in only
     }
@@ -110,65 +98,13 @@ def effects(
     return Effects(hypotheses=list(found.values()), arms=arms, caps=found_caps, look=look)
 
 
-def _analyses(
-    planned: Planned,
-    it: Hypothesis,
-    metric: Metric,
-    bootstrap: Bootstrap,
-    imbalance: Sequence[Difference],
-    leverage: float,
-) -> dict[str, _Analysis]:
-    """A hypothesis's main analysis and those beside it, by their fields in `Effect`."""
-    plan, method = planned.plan, method_named(it.method, planned.plan)
-    adjustment = at_leverage(planned.tested(it), leverage, it.max_leverage)
-    found = {"main": _Analysis(metric, adjustment, method)}
-    if it.adjusted:
-        found["unadjusted"] = _Analysis(metric, UNADJUSTED, method)
-    if rebalancing := _rebalancing(planned, it, imbalance):
-        found["adjusted"] = _Analysis(metric, rebalancing[0], method.t_based, rebalancing[1])
-    if it.bootstrap:
-        found["bootstrap"] = _Analysis(metric, adjustment, bootstrap)
-    if it.cuped:
-        cuped = at_leverage(planned.with_cuped(it), leverage, it.max_leverage)
-        found["cuped"] = _Analysis(metric, cuped, method.t_based)
-    if plan.metrics[it.metric].capped:
-        found["uncapped"] = _Analysis(planned.metric(it.metric, capped=False), UNADJUSTED, method)
-    if it.received:
-        compliers, test = planned.among_compliers(metric, it.received, it.complier_interval), method.t_based
-        covariates = UNADJUSTED if plan.first_defaults else adjustment
-        found["cace"] = _Analysis(
-            compliers, covariates, test if it.complier_interval == "wald" else AndersonRubin(test)
-        )
-        found["first_stage"] = _Analysis(
-            compliers.first_stage(), covariates, test if isinstance(test, ScoreHull) else Delta()
-        )
-    return found
-
-
-def _rebalancing(
-    planned: Planned, it: Hypothesis, imbalance: Sequence[Difference]
-) -> tuple[Adjustment, list[str]] | None:
-    """The adjustment for what the balance gate flagged, and the columns that it uses."""
-    plan = planned.plan
-    flags = [flag for flag in imbalance if flag.treatment in (it.treatment, it.versus)]
-    if not (flags and rebalanced(plan, it)):
-        return None
-    flags.sort(key=lambda flag: -abs(flag.smd or 0))
-    terms = variables.terms(planned.units, list(dict.fromkeys(flag.column for flag in flags)))
-    by_name = {(term.column, term.level): term.variable for term in terms}
-    flagged = {by_name[flag.column, flag.level]: flag.column for flag in flags}
-    kind = rebalancing_kind(plan)
-    used = tuple(flagged)[: 1 if kind is Cuped else MOST_TERMS]
-    return kind(used), list(dict.fromkeys(flagged[term] for term in used))
-
-
 class _Hypothesis:
     def __init__(
         self,
         units: Units,
         name: str,
         sample: Sample,
-        analyses: dict[str, _Analysis],
+        analyses: dict[str, Analysis],
         fractions: tuple[float, ...],
         widened_by: float,
         dropped: Removal | None,
@@ -192,7 +128,7 @@ class _Hypothesis:
         where = f" in {question.scope}" if question.scope else ""
         return replace(question, scope=f"{analysed:,} of these arms' {analysed + lost:,}{where}")
 
-    def _estimated(self, it: _Analysis) -> Estimation:
+    def _estimated(self, it: Analysis) -> Estimation:
         found = estimator_for(self.it)(self.sample, it.metric, self.contrast, it.adjustment, it.method)
         # With no block that holds both arms there is nothing to rank or resample. A t-test comes out as undefined.
         comparable = np.isfinite(found.model.design.block_weights(found.model.cells)).all()

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from readout.report import auditing, changes, handover, story
 from readout.report.blocks import Block, Bullets, Heading, Paragraph, Table
+from readout.report.effects_table import effects_table, rebalanced
 from readout.report.formatting import Formatter
 from readout.report.phrases import Code, Number, Phrase, Tag, Text, counted, joined, listed, one_line, say
 from readout.report.run import Run
@@ -30,8 +31,8 @@ def _blocks(fmt: Formatter) -> Iterator[Block]:
     yield from _sample(fmt)
     yield from _audit(fmt)
     if effects := story.by_importance(fmt):
-        yield story.effects_table(fmt, effects)
-    if adjusted := story.rebalanced(fmt):
+        yield effects_table(fmt, effects)
+    if adjusted := rebalanced(fmt):
         yield Bullets(adjusted)
     for heading, upkeep in (("Changes to the plan", False), ("Maintenance", True)):
         if found := [it for it in changes.every(fmt) if it.maintenance == upkeep]:

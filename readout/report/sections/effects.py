@@ -10,6 +10,7 @@ from readout.analysis import rules
 from readout.report import numbers, story
 from readout.report.blocks import Block, Fold, Paragraph, Section, Table
 from readout.report.charts import Row
+from readout.report.effects_table import attrited
 from readout.report.formatting import Formatter
 from readout.report.numbers import PERCENT, PLAIN
 from readout.report.phrases import Small, Tag, Text, capital, counted, joined, listed, say
@@ -106,7 +107,7 @@ def _rows(fmt: Formatter, effect: Effect) -> Iterator[Row]:
             fmt.label(main),
             *safety,
             story.doubt(fmt, name),
-            story.attrited(fmt, effect),
+            attrited(fmt, effect),
             Small(name),
         ]
     )
