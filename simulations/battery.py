@@ -61,7 +61,7 @@ def every_figure(deep):
 def of_defaults(figures):
     """Those of the methods and rules that a plan gets by naming none."""
     defaults = "score-hull|tie-corrected|looks$|^holm$|^decision$"
-    return figures[figures.method.str.contains(defaults)]
+    return figures[figures.method.str.contains(defaults) & ~figures.method.str.contains("wald")]
 
 
 def unexpected(figures):

@@ -77,7 +77,7 @@ ESTIMANDS = {
     "compliers' mean": COMPLIERS,
     "compliers' mean, inverted": replace(COMPLIERS, estimator="anderson-rubin"),
     "compliers' ratio": replace(RATIO, variables=("takings_if_taken", "d")).among_compliers(
-        "took", ("takings_of_takers", "visits_of_takers")
+        "took", ("takings_of_takers", "visits_of_takers"), "anderson-rubin"
     ),
 }
 

@@ -8,7 +8,7 @@ import pandas as pd
 from simulations import battery, email_aa
 
 PATH = Path(__file__).parents[1] / "docs" / "simulations.md"
-TABLE = re.compile(r"^<!-- ([\w ]+) -->\n\n?(?:\|.*\n)*", re.MULTILINE)
+TABLE = re.compile(r"^<!-- ([\w ]+) -->\n\n?(?:\|.*\n)*\n?", re.MULTILINE)
 GROUPS = {
     "Means, proportions and ratios": ["means", "skew_by_allocation", "proportions", "ratios", "lifts"],
     "Quantiles": ["quantiles"],
@@ -55,4 +55,4 @@ def _tables():
 def refreshed():
     text, tables = PATH.read_text(encoding="utf-8"), _tables()
     assert sorted(TABLE.findall(text)) == sorted(tables)
-    return TABLE.sub(lambda found: f"<!-- {found[1]} -->\n\n{tables[found[1]]}", text)
+    return TABLE.sub(lambda found: f"<!-- {found[1]} -->\n\n{tables[found[1]]}\n", text)

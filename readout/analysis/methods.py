@@ -169,7 +169,7 @@ class TieCorrected(OrderStatistic):
 
 @dataclass(frozen=True)
 class AndersonRubin(Method):
-    """For a complier effect on a mean: the inversion of another method's test."""
+    """For a complier effect: the inversion of another method's test."""
 
     test: Method
 
@@ -179,7 +179,7 @@ class AndersonRubin(Method):
     def fit(self, model: Model) -> lifts.AndersonRubin:
         wald = self.test.fit(model)
         assert isinstance(wald, Studentized)
-        return lifts.AndersonRubin.around(wald, model.delta_method)
+        return lifts.AndersonRubin.around(wald, model.delta_method, model.metric.effect)
 
     def name_for(self, model: Model) -> str:
         return self.test.name_for(model)

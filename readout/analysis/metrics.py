@@ -38,7 +38,7 @@ class Metric:
             )
         variables = (*self.variables, *times_uptake, uptake)
         return replace(
-            self, variables=variables, statistic=statistics.among_compliers(self.kind.level), estimator="wald"
+            self, variables=variables, statistic=statistics.among_compliers(self.kind.level), estimator=estimator
         )
 
     def first_stage(self) -> "Metric":

@@ -97,7 +97,7 @@ class Hypothesis(Adjustable):
     received: Name | None = None
     """The column of who took the treatment up, or of how much of it. Adds the complier effect."""
     complier_interval: Literal["anderson-rubin", "wald"] = "anderson-rubin"
-    """"wald" is the delta method's interval, which needs a strong first stage. It is the default for a ratio."""
+    """"wald" is the delta method's interval, which needs a strong first stage."""
 
     @property
     def cuped_decides(self) -> bool:

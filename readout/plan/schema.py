@@ -159,7 +159,7 @@ class Plan(Table):
         named = "method" in it.model_fields_set
         if self.first_defaults or (named and obstacle(it.method, self.situation(it.metric, adjusted=True))):
             it = _with(it, {"cuped_role": "sensitivity"} if it.cuped or self.first_defaults else {})
-        if self.first_defaults or not self.metrics[it.metric].definition.unit_average:
+        if self.first_defaults:
             defaults["complier_interval"] = "wald"
         method = default_method(get_args(MethodName), self.situation(it.metric, adjusted=it.adjusted), self.defaults)
         if self.first_defaults:

@@ -63,10 +63,11 @@ class AndersonRubin(Fieller):
     """The delta method's fit, which lends its standard error and its critical values."""
 
     @classmethod
-    def around(cls, wald: Studentized, fitted: Callable[[Statistic], Studentized]) -> "AndersonRubin":
+    def around(cls, wald: Studentized, fitted: Callable[[Statistic], Studentized], cace: Statistic) -> "AndersonRubin":
         def effect(means: Array, origin: Array) -> Array:
-            sign = np.sign(statistics.first_stage(means, origin).real)
-            return np.asarray((means[..., 0, 0] - means[..., 1, 0]) * sign)
+            """For a mean, the effect of assignment. For a ratio it only plays that part."""
+            uptake = statistics.first_stage(means, origin)
+            return np.asarray(cace(means, origin) * uptake * np.sign(uptake.real))
 
         plain = Fieller.of(fitted, effect, statistics.first_stage, wald)
         scale = divide(wald.se, plain.se) ** 2

@@ -98,10 +98,16 @@ class Replicates:
         return Replicates(np.full(points, self.point), draws, self.slopes)
 
     def limits(self, level: float) -> tuple[Floats, Floats]:
-        """The percentile interval. With `slopes`, the outer limits of that and the score interval."""
+        """The percentile interval. With `slopes`, also its skew correction and the score interval."""
         lower, upper = self._percentiles(level)
         critical = NormalDist().inv_cdf((1 + level) / 2)
-        return self.hull(lower, upper, (upper - lower) / (2 * critical), critical)
+        spread = (upper - lower) / (2 * critical)
+        if self.slopes is not None:
+            # Percentiles lean (z² − 1) / 6 of the skew, where (2z² + 1) / 6 is needed (Hall 1992).
+            lean = ((upper + lower) / 2 - self.point) * (critical**2 + 2) / max(critical**2 - 1, 1)
+            lean = np.clip(lean, -spread / 2, spread / 2)
+            lower, upper = lower + np.minimum(lean, 0), upper + np.maximum(lean, 0)
+        return self.hull(lower, upper, spread, critical)
 
     def hull(self, lower: Floats, upper: Floats, spread: Floats, critical: float) -> tuple[Floats, Floats]:
         """These limits, moved out to the score interval's. A figure that is exact, or has no skew, keeps them."""

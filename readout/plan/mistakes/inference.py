@@ -84,9 +84,6 @@ def _hypothesis(plan: Plan, name: str, it: Hypothesis) -> Iterator[Mistake]:
             yield (*place, "method"), f'{expected}, found "{it.method}". {reason}'
         else:
             yield (*place, "metric"), f"expected no {metric.kind} in this design. {reason}"
-    if it.received and it.complier_interval == "anderson-rubin" and not metric.definition.unit_average:
-        why = "The compliers' effect on it is no single ratio of two effects. Leave `complier_interval` out."
-        yield (*place, "complier_interval"), f'expected "wald" for a {metric.kind}. {why}'
     if metric.definition.order_statistic:
         given = {"adjust": it.regressed, "cuped": it.cuped, "received": it.received, "bootstrap": it.bootstrap}
         for key in (key for key, present in given.items() if present):
