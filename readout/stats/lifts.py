@@ -12,6 +12,9 @@ from readout.stats.moments import Array, divide
 from readout.stats.score_hull import ScoreHull
 from readout.stats.statistics import Statistic
 
+# A critical value that the outcome's skew has raised further than this says nothing of the first stage's noise.
+MOST_INVERTED = 1.5
+
 
 @dataclass(frozen=True)
 class Fieller(Studentized):
@@ -75,7 +78,18 @@ class AndersonRubin(Fieller):
         return cls(**vars(plain) | scaled | {"inflation": np.ones_like(scale)}, wald=wald)
 
     def reach(self, critical: Array) -> tuple[Array, Array]:
-        return self.wald.reach(critical)
+        below, above = self.wald.reach(critical)
+        return np.minimum(below, MOST_INVERTED * critical * self.se), np.minimum(
+            above, MOST_INVERTED * critical * self.se
+        )
+
+    def limits(self, alpha: float) -> tuple[Array, Array]:
+        (lower, upper), (wald_lower, wald_upper) = super().limits(alpha), self.wald.limits(alpha)
+        below, above = self.reach(-special.stdtrit(self.df, alpha / 2))
+        # What `reach` left out is added as it is.
+        return lower + np.minimum(wald_lower - (self.estimate - below), 0), upper + np.maximum(
+            wald_upper - (self.estimate + above), 0
+        )
 
     def tails(self) -> tuple[Array, Array]:
         at_zero = self.se**2 + self.estimate * (2 * self.covariance + self.estimate * self.noise)
