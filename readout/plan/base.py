@@ -4,7 +4,9 @@ import datetime
 import re
 from typing import Annotated, TypeVar
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field
+
+from readout.results.frozen import Frozen
 
 Value = TypeVar("Value")
 # In the plan, such as ("hypotheses", "H1", "metric").
@@ -17,17 +19,10 @@ MOST_RESAMPLES = 1_000_000
 MOST_PLAN_BYTES = 1_000_000
 
 
-class Table(BaseModel):
+class Table(Frozen):
     """An option added later defaults to the earlier behaviour, and a default changes only with `Plan.defaults`."""
 
-    model_config = ConfigDict(
-        frozen=True,
-        extra="forbid",
-        strict=True,
-        allow_inf_nan=False,
-        serialize_by_alias=True,
-        defer_build=True,
-    )
+    model_config = ConfigDict(strict=True, serialize_by_alias=True)
 
 
 def _as_label(value: object) -> object:

@@ -3,7 +3,7 @@
 import datetime
 from collections.abc import Mapping
 from functools import cached_property
-from typing import Annotated, Any, Literal, Self, TypeVar, get_args
+from typing import Annotated, Any, Literal, TypeVar, get_args
 
 from pydantic import Field, PrivateAttr, model_validator
 
@@ -173,13 +173,6 @@ class Plan(Table):
     @property
     def level(self) -> float:
         return 1 - self.alpha
-
-    def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Self:
-        """Without the cached properties, which the update may outdate."""
-        plan = super().model_copy(update=update, deep=deep)
-        for name in vars(plan).keys() - type(self).model_fields.keys():
-            del vars(plan)[name]
-        return plan
 
     @cached_property
     def _members(self) -> dict[str, list[str]]:

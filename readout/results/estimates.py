@@ -4,9 +4,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Annotated, Literal, Self, TypeVar
 
-from pydantic import BaseModel, ConfigDict, model_validator
+from pydantic import model_validator
 
 from readout.errors import ReadoutError, nearest
+from readout.results.frozen import Frozen
 
 Role = Literal[
     "primary", "secondary", "guardrail", "pre-specified exploratory", "optimistic", "exploratory", "descriptive"
@@ -27,10 +28,8 @@ class Since:
     release: str
 
 
-class Result(BaseModel):
+class Result(Frozen):
     """A value of the record."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
 
     def every(self, *kinds: type[Found]) -> Iterator[Found]:
         """Each value of these types inside this one, in the record's order."""
@@ -40,7 +39,7 @@ class Result(BaseModel):
             if isinstance(value, kinds):
                 yield value
             elif isinstance(value, Result):
-                pending.extend(reversed(vars(value).values()))
+                pending.extend(getattr(value, name) for name in reversed(type(value).model_fields))
             elif isinstance(value, dict):
                 pending.extend(reversed(value.values()))
             elif isinstance(value, list | tuple):

@@ -109,6 +109,7 @@ def test_the_estimate_that_follows_an_imbalance_is_drawn_with_its_covariates(run
 def test_calibration(run_of, holds):
     run = run_of("minimal")
     calibration = run.shown.calibration
+    assert not calibration.failing("H1")
     calibration = calibration.model_copy(
         update={"intervals": [calibration.intervals[0].model_copy(update={"holds": holds})]}
     )
