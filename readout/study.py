@@ -167,6 +167,14 @@ class Study:
             raise ReadoutError(f'There is no table "{table}". {nearest(table, tables)}')
         return tables[table].to_pandas()
 
+    def units(self) -> "pd.DataFrame":
+        """A copy of what was analysed: a row for each unit that remains, with the columns that the plan makes."""
+        from readout.data.table import Table
+
+        self._unblind()
+        units = self._runner.computation.units
+        return Table(units.engine, units.frame, units.columns, self.plan.data.unit).to_pandas()
+
     def variant(self, data: object = None, plan: Mapping[str, Any] | None = None) -> "Study":
         """A scratch study that records nothing, on other data or under a changed plan.
 

@@ -8,6 +8,7 @@ from fixtures.outcomes import Lognormal, Outcome, TwoArms
 from readout.analysis.decision import decide
 from readout.analysis.questions import Question
 from readout.analysis.rules import family_size
+from readout.analysis.timing import ONE_LOOK
 from readout.results.effects import Effect, Effects
 from simulations.marks import ALPHA, Case, stream
 from simulations.two_arms import normal, revenue
@@ -56,7 +57,7 @@ def _verdicts(name, world, tables, replications):
     arms, limits = [world.cells(rng, replications) for _ in plan.hypotheses], {}
     for hypothesis, cells in zip(plan.hypotheses, arms, strict=True):
         cells.sums[..., 1, :] = arms[0].sums[..., 1, :]
-        question = Question.of(plan, hypothesis, plan.alpha / family_size(plan, hypothesis), ())
+        question = Question.of(plan, hypothesis, plan.alpha / family_size(plan, hypothesis), ONE_LOOK)
         fit = of_moments(cells, "score-hull").fit
         first = question.estimate(fit[np.argmax(fit.se > 0)], "score-hull")
         limits[hypothesis] = first, np.column_stack([fit.estimate, *fit.limits(question.alpha)]).tolist()
@@ -65,7 +66,7 @@ def _verdicts(name, world, tables, replications):
         """Making each estimate afresh would take most of the time, so only its numbers change."""
         like, numbers = limits[hypothesis]
         main = like.model_copy(update=dict(zip(("estimate", "lower", "upper"), numbers[at], strict=True)))
-        absent = Question.of(plan, hypothesis, plan.alpha, ()).impossible("") if np.isnan(main.lower) else None
+        absent = Question.of(plan, hypothesis, plan.alpha, ONE_LOOK).impossible("") if np.isnan(main.lower) else None
         return Effect(hypothesis=hypothesis, main=absent or main, rejected=False)
 
     found = (Effects(hypotheses=[effect(it, at) for it in limits], arms=[], caps={}) for at in range(replications))

@@ -5,6 +5,7 @@ from dataclasses import replace
 import narwhals as nw
 
 from readout.analysis.effects import effects
+from readout.analysis.timing import ONE_LOOK
 from readout.data.engines import Frame
 from readout.data.units import Units
 from readout.results.effects import Effect
@@ -22,7 +23,7 @@ def on_audience(units: Units, treated: Frame, winner: Winner, done: Sections) ->
     for arm in (arm for arm in plan.guarded if arm in winner.sends):
         keys = treated.filter(nw.col("arm") == plan.design.arms.index(arm)).select("_key")
         audience = replace(units, frame=units.engine.stored(units.frame.join(keys, on="_key", how="semi")))
-        part = effects(audience, done.gates, (), done.calibration, _guardrails_of(units, arm), caps)
+        part = effects(audience, done.gates, ONE_LOOK, done.calibration, _guardrails_of(units, arm), caps)
         found += [
             _relabelled(it, f"{plan.display.units} that policy {winner.policy} gives {arm} to")
             for it in part.hypotheses

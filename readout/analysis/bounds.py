@@ -20,6 +20,7 @@ from readout.analysis.study_sample import StudySample
 from readout.data.ranks import Ranks
 from readout.data.summing import Variable
 from readout.data.units import Units
+from readout.data.variables import indicator
 from readout.results.effects import Bounds
 from readout.results.estimates import MaybeEstimate
 from readout.stats.attrition import lee_bound, trimming
@@ -38,8 +39,7 @@ def lee_bounds(units: Units, metric: Metric, question: Question, *, flagged: boo
     if not metric.kind.unit_average:
         return impossible("Lee's bounds are for a mean or a proportion")
     contrast = Contrast.of(plan.design, question.treatment, question.versus)
-    has_value = (~outcome.values.is_null()).cast(nw.Int32).cast(nw.Float64)
-    present = Variable(f"{outcome.name} is present", has_value, 0.0, 1.0, binary=True)
+    present = indicator(f"{outcome.name} is present", ~outcome.values.is_null())
     sample = StudySample.of(units, [(present,)])
     all_arms = sample.moments((present,))
     cells = contrast.cells(all_arms)

@@ -17,9 +17,10 @@ from readout.analysis.contrasts import Contrast
 from readout.analysis.estimate import Estimation, estimate, estimator_for
 from readout.analysis.methods import Newcombe, Welch
 from readout.analysis.planned import Planned
-from readout.analysis.questions import Question, finite, nominal_alpha
+from readout.analysis.questions import Question, finite
 from readout.analysis.samples import Sample
 from readout.analysis.study_sample import StudySample
+from readout.analysis.timing import ONE_LOOK, Timing
 from readout.data.units import Units
 from readout.plan.schema import Plan
 from readout.results import effects as results
@@ -38,15 +39,12 @@ WEAK_INSTRUMENT_F = 10
 def effects(
     units: Units,
     gates: Gates | None = None,
-    fractions: tuple[float, ...] = (),
+    timing: Timing = ONE_LOOK,
     calibration: Calibration | None = None,
     only: Collection[str] | None = None,
     caps: Mapping[str, float] | None = None,
 ) -> Effects:
-    """`fractions` is the information fraction at each look so far.
-
-    The last two are for a part of the units: `only` some hypotheses, uncorrected, under the whole study's `caps`.
-    """
+    """The last two are for a part of the units: `only` some hypotheses, uncorrected, under the whole study's `caps`."""
     plan, planned, design = units.plan, Planned(units, caps), units.plan.design
     buckets = None if design.cluster_errors else plan.bootstrap.buckets
     bootstrap = Bootstrap(plan.bootstrap.resamples, plan.seed, buckets, not (design.block or design.cluster_errors))
@@ -74,7 +72,7 @@ def effects(
             name,
             sample,
             parts,
-            fractions,
+            timing,
             widening(calibration.of(name) if calibration else []),
             dropped.get(plan.hypotheses[name].metric),
         )
@@ -91,10 +89,10 @@ def effects(
     found |= {name: _within_bounds(it) for name, it in found.items() if rules.on_bounds(plan, it)}
     look = None
     if plan.looks:
-        alpha = nominal_alpha(plan.looks.method, fractions, plan.alpha)
-        look = Look(number=len(fractions), shares=list(fractions), nominal_alpha=alpha, final=fractions[-1] >= 1)
+        alpha, shares = timing.nominal_alpha(plan, plan.alpha), list(timing.fractions)
+        look = Look(number=len(shares), shares=shares, nominal_alpha=alpha, final=timing.final)
     arms = [described(plan, sample, name, it, arm) for name, it in metrics.items() for arm in range(len(design.arms))]
-    found_caps = {name: cap for name in plan.metrics if (cap := planned.cap(name)) is not None}
+    found_caps = {key: cap for name in plan.metrics for key, cap in planned.caps(name).items() if cap is not None}
     return Effects(hypotheses=list(found.values()), arms=arms, caps=found_caps, look=look)
 
 
@@ -105,12 +103,12 @@ class _Hypothesis:
         name: str,
         sample: Sample,
         analyses: dict[str, Analysis],
-        fractions: tuple[float, ...],
+        timing: Timing,
         widened_by: float,
         dropped: Removal | None,
     ) -> None:
         plan = self.plan = units.plan
-        self.units, self.name, self.it, self.fractions = units, name, plan.hypotheses[name], fractions
+        self.units, self.name, self.it, self.timing = units, name, plan.hypotheses[name], timing
         self.sample, self.analyses, self.widened_by, self.dropped = sample, analyses, widened_by, dropped
         self.contrast = Contrast.of(plan.design, self.it.treatment, self.it.versus)
         self.question = self._question(plan.alpha)
@@ -120,7 +118,7 @@ class _Hypothesis:
         }
 
     def _question(self, alpha: float) -> Question:
-        question = replace(Question.of(self.plan, self.name, alpha, self.fractions), widened_by=self.widened_by)
+        question = replace(Question.of(self.plan, self.name, alpha, self.timing), widened_by=self.widened_by)
         if not self.dropped:
             return question
         analysed = int(self.contrast.cells(self.sample.moments(self.analyses["main"].metric.variables)).n.sum())
@@ -173,7 +171,7 @@ class _Hypothesis:
 
     def _bounds(self, dropped: Removal, family: int) -> results.Bounds:
         """At the level that decides."""
-        question = Question.of(self.plan, self.name, self.plan.alpha / family, self.fractions)
+        question = Question.of(self.plan, self.name, self.plan.alpha / family, self.timing)
         return lee_bounds(self.units, self.analyses["main"].metric, question, flagged=dropped.flagged)
 
     def _main(self) -> Estimation:

@@ -7,38 +7,47 @@ import narwhals as nw
 import numpy as np
 
 from readout.analysis.balance import balance
-from readout.data.summing import Variable
+from readout.analysis.enrolment import enrolment
+from readout.analysis.flow import event_counts, flow
+from readout.data.exclusions import IMMATURE, REMOVED, REPEAT, planned_arm
 from readout.data.units import Units
 from readout.errors import closest, listed
 from readout.plan import roles
 from readout.plan.spellings import same_cells
-from readout.results.gates import Check, Gates, Removal, SampleRatio
-from readout.stats.attrition import design_effect, equal_rates, equal_rates_by_block
+from readout.results.gates import Check, Crossovers, Gates, SampleRatio
 from readout.stats.sample_ratio import sample_ratio_by_block
 
 
 def gates(units: Units, needed: int | None) -> Gates:
     """`needed` is the fewest units on which results may be recorded."""
-    plan, arms = units.plan, units.plan.design.arms
-    flow = units.counts(units.arm, nw.col("_removed"), excluded_too=True)
-    kept = {arm: count for (arm, removed), count in flow.items() if removed is None}
-    rows = sum(flow.values())
-    loaded = {arm: sum(count for (found, _), count in flow.items() if found == arm) for arm in arms}
+    plan, arms, enrolled = units.plan, units.plan.design.arms, units.enrolled
+    counts = units.counts(units.arm, REMOVED, excluded_too=True)
+    rows = sum(counts.values())
+    repeats = sum(counts.pop(key) for key in list(counts) if key[1] == REPEAT)
+    loaded = {arm: sum(count for (found, _), count in counts.items() if found == arm) for arm in arms}
     sizes = list(_sizes(units, rows, needed))
     growing = any(check.waiting for check in sizes)
-    found = [*sizes, _arms(units, kept, growing), *_identity(units), *_cells(units, growing), *_levels(units)]
-    result = Gates(rows=rows, loaded=loaded, arms={arm: kept.get(arm, 0) for arm in arms}, checks=found, flow=[])
+    present = dict.fromkeys(arm for arm, removed in counts if removed is None or (growing and removed == IMMATURE))
+    identity, crossovers = _identity(enrolled)
+    found = [*sizes, _arms(units, list(present), growing), *identity, *_cells(units, growing), *_levels(enrolled)]
+    result = Gates(
+        rows=rows,
+        loaded=loaded,
+        arms={arm: counts.get((arm, None), 0) for arm in arms},
+        checks=found,
+        flow=[],
+        repeats=repeats or None,
+        crossovers=crossovers,
+        enrolment=enrolment(units),
+    )
     if unsound(result):
         return result
-    ratio = _sample_ratio(units)
-    if ratio:
-        # Until the sample is complete this is read again and again, which only the anytime test allows.
-        p = ratio.anytime_p_value if result.failed or plan.looks else ratio.p_value
-        counts = ", ".join(f"{arm} {n:,} (expected {ratio.expected[arm]:,.0f})" for arm, n in ratio.counts.items())
-        found.append(_check("sample-ratio", int(p < plan.gates.sample_ratio_p), f"p = {p:.2g} for {counts}"))
-    differences, joint = balance(units) if plan.gates.balance else (None, None)
+    # Until the sample is complete this is read again and again, which only the anytime test allows.
+    ratio, check = _sample_ratio_gate(units, anytime=bool(result.failed or plan.looks))
+    differences, joint = balance(enrolled if growing else units) if plan.gates.balance else (None, None)
     later = {"sample_ratio": ratio, "balance": differences, "joint_balance": joint}
-    return result.model_copy(update={"checks": found, "flow": list(_flow(units, flow, loaded))} | later)
+    accounts = {"flow": list(flow(units, counts, loaded)), "events": list(event_counts(units)) or None}
+    return result.model_copy(update={"checks": found + check} | later | accounts)
 
 
 def unsound(found: Gates) -> bool:
@@ -53,33 +62,38 @@ def _check(key: str, faults: int, found: str, waiting: bool = False) -> Check:
 def _sizes(units: Units, rows: int, needed: int | None) -> Iterator[Check]:
     if planned := units.plan.gates.rows:
         yield _check("rows", abs(rows - planned), f"{rows:,} rows", waiting=rows < planned)
-    if needed:
-        yield _check("size", max(needed - units.size, 0), f"{units.size:,} of {needed:,} units", waiting=True)
-    if any(rule.days for events in units.plan.events.values() for rule in events.columns.values()):
-        count, _ = units.offenders({"open": nw.col("_unfinished")})["open"]
-        found = f"{count:,} units whose window ends after the last event, or after `complete_through`"
-        yield _check("windows", count, found, waiting=True)
+    if needed is not None:
+        mature = " whose windows have ended" if units.enrolled is not units else ""
+        yield _check("size", max(needed - units.size, 0), f"{units.size:,} of {needed:,} units{mature}", waiting=True)
+    if units.plan.follow_up:
+        count, _ = units.enrolled.offenders({"open": nw.col("_unfinished")})["open"]
+        found = f"{count:,} units whose window ends after the events do, or after `complete_through`"
+        yield _check("windows", 0 if units.plan.looks and units.size else count, found, waiting=True)
 
 
-def _arms(units: Units, kept: dict[str | None, int], growing: bool) -> Check:
+def _arms(units: Units, present: list[str | None], growing: bool) -> Check:
     planned = units.plan.design.arms
-    absent = [arm for arm in planned if arm not in kept]
-    strange = [arm for arm in kept if arm not in planned and arm is not None]
-    found = f"{listed(arm for arm in kept if arm is not None) or 'no rows'}"
+    absent = [arm for arm in planned if arm not in present]
+    strange = [arm for arm in present if arm not in planned and arm is not None]
+    found = f"{listed(arm for arm in present if arm is not None) or 'no rows'}"
     found += f", with no rows for {listed(absent)}" if absent else ""
     return _check("arms", len(absent) + len(strange), found, waiting=growing and not strange)
 
 
-def _identity(units: Units) -> Iterator[Check]:
-    plan, design = units.plan, units.plan.design
+def _identity(units: Units) -> tuple[list[Check], Crossovers | None]:
+    plan, design, checks = units.plan, units.plan.design, []
+    crossed, ids = 0, 0
     if unit := plan.data.unit:
         repeated = units.repeats(unit)
-        crossed = units.spread_over(unit, design.arm) if repeated else 0
-        yield _check("unique", repeated, f"{repeated:,} ids with more than one row")
-        yield _check("one-arm", crossed, f"{crossed:,} ids in more than one arm")
+        if repeated or units.assembled.repeated:
+            crossed, ids = replace(units, frame=units.loaded).spread_over(unit, planned_arm(plan, units.columns))
+        too_many = crossed > plan.gates.max_crossover * ids
+        checks.append(_check("unique", repeated, f"{repeated:,} ids with more than one row"))
+        checks.append(_check("one-arm", crossed * too_many, f"{crossed:,} ids in more than one arm, of {ids:,}"))
     if design.cluster:
-        broken = sum(units.spread_over(design.cluster, other) for other in (design.arm, design.block) if other)
-        yield _check("whole-clusters", broken, f"{broken:,} clusters that span arms or blocks")
+        broken = sum(units.spread_over(design.cluster, units.columns[it])[0] for it in (design.arm, design.block) if it)
+        checks.append(_check("whole-clusters", broken, f"{broken:,} clusters that span arms or blocks"))
+    return checks, Crossovers(units=crossed, among=ids) if crossed else None
 
 
 def _cells(units: Units, growing: bool) -> Iterator[Check]:
@@ -121,6 +135,18 @@ def _levels(units: Units) -> Iterator[Check]:
             yield _check(f"levels:{name}", rows, f"{listed(strange)} in {rows:,} rows{advice}")
 
 
+def _sample_ratio_gate(units: Units, *, anytime: bool) -> tuple[SampleRatio | None, list[Check]]:
+    """On all who have enrolled, and on those whom a look takes: later units could hide a mismatch among these."""
+    samples = [units.enrolled, *([units] if 0 < units.size < units.enrolled.size else [])]
+    tested = [(it.anytime_p_value if anytime else it.p_value, it) for it in map(_sample_ratio, samples) if it]
+    if not tested:
+        return None, []
+    failing = [it for it in tested if it[0] < units.plan.gates.sample_ratio_p]
+    p, ratio = (failing or tested)[0]
+    counts = ", ".join(f"{arm} {n:,} (expected {ratio.expected[arm]:,.0f})" for arm, n in ratio.counts.items())
+    return ratio, [_check("sample-ratio", int(bool(failing)), f"p = {p:.2g} for {counts}")]
+
+
 def _sample_ratio(units: Units) -> SampleRatio | None:
     design = units.plan.design
     if design.shares() is None:
@@ -139,55 +165,3 @@ def _sample_ratio(units: Units) -> SampleRatio | None:
         p_value=float(p),
         anytime_p_value=float(anytime),
     )
-
-
-def _flow(units: Units, counts: dict[tuple[str | None, int | None], int], loaded: dict[str, int]) -> Iterator[Removal]:
-    plan, left = units.plan, dict(loaded)
-    for index, exclusion in enumerate(plan.exclusions):
-        lost = {arm: count for (arm, removed), count in counts.items() if removed == index}
-        reached = replace(units, frame=units.loaded.filter(nw.col("_removed").fill_null(index) >= index))
-        step = _removal(reached, nw.col("_removed").fill_null(-1) == index, exclusion.name, lost, left)
-        left = {arm: count - step.by_arm[arm] for arm, count in left.items()}
-        yield step
-    # Empty cells that count as zero are outcomes, so their number by arm waits for the effects.
-    for name in (name for name, metric in plan.metrics.items() if metric.missing == "drop"):
-        if step_of_metric := empty_cells(units, name):
-            yield step_of_metric
-
-
-def empty_cells(units: Units, metric: str) -> Removal | None:
-    """By arm, the units that have no value of a metric. None if there are none."""
-    columns = units.plan.metrics[metric].columns
-    if not any(units.profile(column).missing for column in columns):
-        return None
-    absent = nw.any_horizontal(*(units.columns[column].is_null() for column in columns), ignore_nulls=True)
-    counts = units.counts(units.arm, absent)
-    lost = {arm: count for (arm, empty), count in counts.items() if empty}
-    among = {arm: lost.get(arm, 0) + counts.get((arm, False), 0) for arm in units.plan.design.arms}
-    fate = "dropped" if units.plan.metrics[metric].missing == "drop" else "counted as zero"
-    return _removal(units, absent, f"{metric} missing, {fate}", lost, among, metric)
-
-
-def _removal(
-    units: Units,
-    is_lost: nw.Expr,
-    rule: str,
-    lost: dict[str | None, int],
-    among: dict[str, int],
-    metric: str | None = None,
-) -> Removal:
-    by_arm = {arm: lost.get(arm, 0) for arm in among}
-    design, counts = units.plan.design, np.array([list(by_arm.values()), list(among.values())])
-    by_block = units.plan.attrition_by_block and counts[0].any()
-    if by_block:
-        mark = Variable("lost", is_lost.cast(nw.Int32).cast(nw.Float64), 0.0, 1.0, binary=True)
-        planned = units.where(units.arm.is_in(design.arms) & ~units.columns[design.block or ""].is_null())
-        cells = planned.moments([(mark,)], units.columns[design.block or ""]).moments[mark,]
-        counts = np.array([cells.sums[..., 1], cells.n])
-    if design.cluster and counts[0].any():
-        # Units of a cluster tend to leave together, so they count for fewer.
-        counts = counts / design_effect(*units.tally_by(design.cluster, is_lost))
-    p = float((equal_rates_by_block if by_block else equal_rates)(*counts))
-    outside = sum(lost.values()) - sum(by_arm.values())
-    flagged = p < units.plan.gates.attrition_p
-    return Removal(rule=rule, metric=metric, by_arm=by_arm, outside_arms=outside, p_value=p, flagged=flagged)

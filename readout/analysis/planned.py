@@ -10,6 +10,7 @@ from readout.data.summing import Group, Variable
 from readout.data.units import Units
 from readout.errors import DataError, listed
 from readout.plan.inference import Adjustable, Hypothesis
+from readout.results.effects import cap_keys
 
 MOST_TERMS = 100
 
@@ -22,14 +23,18 @@ class Planned:
         self._terms: dict[str, Group] = {}
         self._filled: dict[str, Variable] = {}
 
-    def cap(self, name: str) -> float | None:
-        if name not in self._caps:
-            self._caps[name] = variables.cap_of(self.units, self.plan.metrics[name])
-        return self._caps[name]
+    def caps(self, name: str) -> dict[str, float | None]:
+        """For each of the metric's columns, by the key that the record has it under."""
+        stated = self.plan.metrics[name]
+        keys = cap_keys(name)[: len(stated.columns)]
+        for key, column, cap in zip(keys, stated.columns, stated.caps, strict=True):
+            if key not in self._caps:
+                self._caps[key] = variables.cap_of(self.units, column, cap)
+        return {key: self._caps[key] for key in keys}
 
     def metric(self, name: str, *, capped: bool = True) -> Metric:
-        stated = self.plan.metrics[name]
-        metric = Metric(stated.definition, variables.outcome(self.units, stated, self.cap(name) if capped else None))
+        stated, caps = self.plan.metrics[name], list(self.caps(name).values()) if capped else []
+        metric = Metric(stated.definition, variables.outcome(self.units, stated, caps))
         return replace(metric, quantile=stated.quantile) if stated.quantile else metric
 
     def among_compliers(self, metric: Metric, received: str, estimator: str) -> Metric:

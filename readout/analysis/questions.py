@@ -1,16 +1,15 @@
 """The question that an estimate answers, and how a fit becomes the `Estimate` that the record holds."""
 
 from dataclasses import dataclass, replace
-from functools import cache
 from typing import Any
 
 import numpy as np
 
 from readout.analysis.estimate import Estimation
+from readout.analysis.timing import Timing
 from readout.plan.estimators import registered
 from readout.plan.schema import Plan
 from readout.results.estimates import Estimate, MaybeEstimate, NotEstimable, Role
-from readout.stats import sequential
 from readout.stats.fits import Fit, Studentized, p_value, widened_alpha
 
 SIDES = {"two-sided": 0, "better": 1, "worse": -1}
@@ -26,15 +25,6 @@ PROPER_NAMES = {
 
 def _in_prose(method: str) -> str:
     return " ".join(PROPER_NAMES.get(word, word) for word in method.split())
-
-
-nominal_alpha = cache(sequential.nominal_alpha)
-
-
-def scope_at(fractions: tuple[float, ...]) -> str | None:
-    """In words, the sample of an interim look."""
-    interim = fractions and fractions[-1] < 1
-    return f"the sample at look {len(fractions)}, {fractions[-1]:.0%} of the planned one" if interim else None
 
 
 @dataclass(frozen=True)
@@ -58,15 +48,14 @@ class Question:
     """The factor that calibration has put on the critical value."""
 
     @classmethod
-    def of(cls, plan: Plan, hypothesis: str, alpha: float, fractions: tuple[float, ...]) -> "Question":
-        """`fractions` is the information fraction at each look so far."""
+    def of(cls, plan: Plan, hypothesis: str, alpha: float, timing: Timing) -> "Question":
         it = plan.hypotheses[hypothesis]
         side = SIDES[it.alternative] * plan.metrics[it.metric].direction
         # A one-sided test at alpha reads one end of the interval that misses by alpha at each end.
         missing = min(alpha * (1 + abs(side)), 0.99)
-        now = nominal_alpha(plan.looks.method, fractions, missing) if plan.looks else missing
+        now = timing.nominal_alpha(plan, missing)
         question = cls(plan, hypothesis, it.metric, it.treatment, it.versus, it.role, now, 1 - missing, side)
-        return replace(question, scope=scope_at(fractions))
+        return replace(question, scope=timing.scope)
 
     def sensitivity(self, name: str) -> "Question":
         """For an estimate that stands beside the main one."""

@@ -10,11 +10,13 @@ from readout.analysis.contrasts import Contrast
 from readout.analysis.estimate import Estimation, estimator_for
 from readout.analysis.methods import method_named
 from readout.analysis.planned import Planned
-from readout.analysis.questions import Question, finite, nominal_alpha, scope_at
+from readout.analysis.questions import Question, finite
 from readout.analysis.study_sample import StudySample, refuse_too_many_sums
+from readout.analysis.timing import ONE_LOOK, Timing
 from readout.data.summing import Group
 from readout.data.units import Cells, Units, in_level_order
 from readout.plan.inference import Segments as Cuts
+from readout.plan.schema import Plan
 from readout.results.effects import Interaction, Segment, Segments
 from readout.results.estimates import MaybeEstimate, Role
 from readout.results.gates import Calibration, widening
@@ -25,16 +27,14 @@ from readout.stats.moments import Array, Moments, sum_by
 from readout.stats.multiplicity import holm
 
 
-def segments(
-    units: Units, cuts: Cuts, fractions: tuple[float, ...] = (), calibration: Calibration | None = None
-) -> Segments:
+def segments(units: Units, cuts: Cuts, timing: Timing = ONE_LOOK, calibration: Calibration | None = None) -> Segments:
     plan, design, planned = units.plan, units.plan.design, Planned(units)
     metrics, adjustment = {name: planned.metric(name) for name in cuts.metrics}, planned.with_cuped(cuts)
     groups = [it.variables + covariates for it in metrics.values() for covariates in ((), adjustment.covariates)]
     groups, leverages = list(dict.fromkeys(groups)), (calibration.segment_leverages if calibration else None) or {}
     refuse_too_many_sums(units, groups)
     scan, method = units.by_segment(groups), method_named(cuts.method, plan)
-    alpha = nominal_alpha(plan.looks.method, fractions, plan.alpha) if plan.looks else plan.alpha
+    alpha = timing.nominal_alpha(plan, plan.alpha)
 
     def estimated(sample: StudySample, name: str, treatment: str) -> Estimation:
         contrast = Contrast.of(design, treatment, design.control)
@@ -45,7 +45,7 @@ def segments(
     found = {}
     for at, dimension in enumerate(cuts.columns):
         role: Role = "exploratory" if dimension in cuts.exploratory else "secondary"
-        levels = dict(_levels(units, scan, groups, dimension, scan.keys[at], scan.keys[len(cuts.columns) :]))
+        levels = dict(level_samples(units, scan, groups, dimension, scan.keys[at], scan.keys[len(cuts.columns) :]))
         estimations = {
             (name, treatment): {level: estimated(sample, name, treatment) for level, (sample, _) in levels.items()}
             for name in metrics
@@ -56,7 +56,7 @@ def segments(
             stem = ".".join(["segment", *([name] if len(metrics) > 1 else []), treatment, dimension])
             question = Question(plan, stem, name, treatment, design.control, role, alpha, plan.level)
             factor = widening(calibration.of_segments(name, dimension) if calibration else [])
-            question = replace(question, scope=scope_at(fractions), widened_by=factor)
+            question = replace(question, scope=timing.scope, widened_by=factor)
             found[name, treatment, dimension] = _interaction(question, dimension, by_level, labels)
     ordered = [found[name, arm, column] for name in metrics for arm in design.treatments for column in cuts.columns]
     family = [at for at, it in enumerate(ordered) if not it.exploratory]
@@ -65,7 +65,7 @@ def segments(
     return Segments(interactions=ordered)
 
 
-def _levels(
+def level_samples(
     units: Units, scan: Cells, groups: list[Group], dimension: str, labels: Array, design_keys: list[Array]
 ) -> Iterator[tuple[str, tuple[StudySample, Array]]]:
     """Each level as a sample of its own, with only the blocks and clusters that it has units in.
@@ -88,24 +88,32 @@ def _levels(
         yield name, (sample, np.concatenate([cells[span, -1], -1 - blocks]))
 
 
+def under_floor(plan: Plan, sizes: Array) -> Array:
+    """From their sizes by (level, arm), the levels that the privacy floor withholds."""
+    return withheld(sizes, plan.targeting.floor if plan.targeting else 0)
+
+
+def within_level(question: Question, estimation: Estimation, *, hidden: bool) -> MaybeEstimate:
+    if hidden and (targeting := question.plan.targeting):
+        reason = f"it is under the privacy floor of {targeting.floor:,}, or would give away a segment that is"
+        return question.impossible(reason)
+    if estimation.model.cells.n.sum(0).min() < 2:
+        return question.impossible("an arm has fewer than two units in this segment")
+    return question.answer(estimation)
+
+
 def _interaction(question: Question, dimension: str, levels: dict[str, Estimation], labels: list[Array]) -> Interaction:
     plan = question.plan
-    floor = plan.targeting.floor if plan.targeting else 0
     sizes = np.array([it.model.sample.moments(it.model.variables).n.sum(0) for it in levels.values()])
     found = []
-    for (level, estimation), hidden in zip(levels.items(), withheld(sizes, floor), strict=True):
+    for (level, estimation), hidden in zip(levels.items(), under_floor(plan, sizes), strict=True):
         treated, controls = (int(n) for n in estimation.model.cells.n.sum(0))
         population = plan.population(question.metric, f"{plan.display.units} whose {dimension} is {level}")
         within = replace(question, id=f"{question.id}.{level}", population=population)
+        effect = within_level(within, estimation, hidden=hidden)
         if hidden:
-            reason = f"it is under the privacy floor of {floor:,}, or would give away a segment that is"
-            found.append(Segment(level=level, effect=within.impossible(reason)))
-            continue
-        if min(treated, controls) < 2:
-            effect: MaybeEstimate = within.impossible("an arm has fewer than two units in this segment")
-        else:
-            effect = within.answer(estimation)
-        if treated or controls:
+            found.append(Segment(level=level, effect=effect))
+        elif treated or controls:
             found.append(Segment(level=level, treated=treated, controls=controls, effect=effect))
     fits = [it.fit for it in levels.values() if isinstance(it.fit, Studentized)]
     scores = [it.scores for it in fits if it.scores is not None]

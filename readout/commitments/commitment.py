@@ -77,8 +77,8 @@ def held_to(runner: Runner, made: list[Commitment]) -> list[Commitment]:
     if not lock or runner.changes_to_lock:
         return made
     always = {"locked", "ledger", "history", "unamended", *(f"recomputes:{stage}" for stage in runner.order)}
-    # Every study is told where its method cannot hold.
-    always |= {"segments-calibrated", "promotion-calibrated"}
+    # Every study is told where its method cannot hold, or its plan does not mean what it seems to.
+    always |= {"segments-calibrated", "promotion-calibrated", "droppable", "operands"}
     unknown = Finding("broken", f"This release does not have that commitment. {UPGRADE}")
     known = {commitment.key for commitment in made}
     lacking = [Commitment(key, "plan", it, lambda: unknown) for key, it in lock.commitments.items() if key not in known]

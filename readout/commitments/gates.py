@@ -5,10 +5,11 @@ from contextlib import suppress
 from fractions import Fraction
 from functools import partial
 
-from readout.commitments.commitment import KEPT, Commitment, Finding, flagged_if, recomputes
+from readout.commitments.commitment import KEPT, Commitment, Finding, flagged_if, percent, recomputes
 from readout.errors import ChangedError, HaltError, NotYetDueError, listed
 from readout.plan import roles
-from readout.plan.columns import Condition, spelled
+from readout.plan.columns import ZERO_WITHOUT_EVENTS, Condition, spelled
+from readout.plan.mistakes.data import which_operand
 from readout.plan.schema import Plan
 from readout.record.export import LEAST_P
 from readout.results.gates import Gates, Removal
@@ -20,8 +21,9 @@ REMEDIES = {
     "size": "Wait for the sample to grow.",
     "windows": "Wait for the windows to end, or say in `complete_through` how far the events reach.",
     "arms": "Spell the arms under [design] as the data does, or add an [[exclusions]] rule for the other rows.",
-    "unique": 'Mend the export, or add an [[exclusions]] rule with repeats = "keep-first" or "drop-all".',
-    "one-arm": 'Mend the export, or add an [[exclusions]] rule with repeats = "drop-all".',
+    "unique": 'Mend the export, or add an [[exclusions]] rule with repeats = "keep-first".',
+    "one-arm": "Find the fault in assignment or logging. To go on regardless, raise `max_crossover` under [gates], "
+    'and add an [[exclusions]] rule with repeats = "drop-crossovers" or "keep-first".',
     "complete": 'Fill them in, exclude those rows, or give the metric missing = "drop" or "zero".',
     "sample-ratio": "Find the fault in assignment or logging. No effect can be trusted until then.",
 }
@@ -36,6 +38,15 @@ def commitments(runner: Runner) -> Iterator[Commitment]:
     if any(isinstance(value, str) for it in tests for value in it.named_values):
         sentence = "each text value that a condition names occurs in the data"
         yield Commitment("conditions", "gates", sentence, partial(_values_occur, runner))
+    if sums := sorted(roles.strict_sums(plan)):
+        sentence = f"each event that counts towards {', '.join(sums) if len(sums) <= 4 else 'a sum'} has an amount"
+        yield Commitment("amounts", "gates", sentence, partial(_amounts, runner))
+    if any(it.missing == "drop" and set(it.columns) <= roles.event_rules(plan).keys() for it in plan.metrics.values()):
+        sentence = "a metric that drops units without a value takes a column that can be empty"
+        yield Commitment("droppable", "gates", sentence, partial(_droppable, plan))
+    if assumed := [which_operand(plan, column) for _, column in roles.assumed_baselines(plan)]:
+        sentence = "the plan says which operand of a derived outcome is its baseline"
+        yield Commitment("operands", "gates", sentence, lambda: Finding("flagged", f"readout {assumed[0]}"))
     if plan.design.shares() is None:
         unchecked = Finding("flagged", "the allocation is unknown, so the sample ratio is unchecked")
         yield Commitment(
@@ -67,15 +78,19 @@ def _halting(plan: Plan) -> Iterator[tuple[str, str]]:
     if gates.rows:
         yield "rows", f"the data has exactly {gates.rows:,} rows"
     if plan.looks:
-        yield "size", f"the sample has reached its next look, on the way to {plan.looks.units:,} {units}"
+        by_date = f" or the end of enrolment on {plan.looks.ends}" if plan.looks.ends else ""
+        yield "size", f"the sample has reached its next look, on the way to {plan.looks.units:,} {units}{by_date}"
     elif gates.min_units:
         yield "size", f"the sample has at least {gates.min_units:,} {units}"
-    if days := max((it.days or 0 for events in plan.events.values() for it in events.columns.values()), default=0):
+    if (days := plan.follow_up) and plan.looks:
+        yield "windows", f"a look takes the {units} whose {days:g}-day window has ended"
+    elif days:
         yield "windows", f"every {plan.display.unit}'s {days:g}-day window has ended"
     yield "arms", f"{design.arm} holds just the planned arms: {listed(design.arms)}"
     if plan.data.unit:
         yield "unique", f"no {plan.data.unit} has more than one row"
-        yield "one-arm", f"no {plan.data.unit} is in two arms"
+        halting = f" before any exclusion, halting above {percent(gates.max_crossover)} of them"
+        yield "one-arm", f"no {plan.data.unit} is in two arms" + halting * bool(plan.exclusions)
     if design.cluster:
         yield "whole-clusters", f"each {design.cluster} was assigned whole"
     required = roles.required(plan)
@@ -127,7 +142,11 @@ def _gate(runner: Runner, key: str) -> Finding:
     if key == "complete" and f'empty in "{runner.plan.design.arm}"' in (check.found or ""):
         when = f'when = {{ column = "{runner.plan.design.arm}", missing = true }}'
         remedy = f"Fill in the arms, or add an [[exclusions]] rule with {when}."
-    return Finding("broken", f"Found {check.found}.\n{remedy}") if check.faults else KEPT
+    if check.faults:
+        return Finding("broken", f"Found {check.found}.\n{remedy}")
+    if key == "one-arm" and (crossed := _gates(runner).crossovers):
+        return Finding("flagged", f"{crossed.units:,} of {crossed.among:,} were seen in more than one arm.")
+    return KEPT
 
 
 def _unreached(runner: Runner) -> Finding:
@@ -153,6 +172,23 @@ def _values_occur(runner: Runner) -> Finding:
     return flagged_if(notes, "\n".join(dict.fromkeys(notes)))
 
 
+def _amounts(runner: Runner) -> Finding:
+    gates = _gates(runner)
+    if gates.failed and not gates.events:
+        return _unreached(runner)
+    notes = [
+        f"{it.unsummed:,} events of {it.table} have none, and add nothing." for it in gates.events or [] if it.unsummed
+    ]
+    return flagged_if(notes, " ".join([*notes, 'If an empty amount means zero, give the metric missing = "zero".']))
+
+
+def _droppable(plan: Plan) -> Finding:
+    zeros = {name for name, it in roles.event_rules(plan).items() if it.take in ZERO_WITHOUT_EVENTS}
+    names = [name for name, it in plan.metrics.items() if it.missing == "drop" and set(it.columns) <= zeros]
+    note = f'missing = "drop" can drop no unit from {listed(names)}: one with no events has a zero.'
+    return flagged_if(names, f'{note} For a measurement, use take = "last", "first" or "mean".')
+
+
 def _attrition(runner: Runner) -> Finding:
     gates = _gates(runner)
     if gates.failed and not gates.flow:
@@ -164,7 +200,8 @@ def _attrition(runner: Runner) -> Finding:
 
 def _in_words(step: Removal) -> str:
     counts = ", ".join(f'{count:,} in arm "{arm}"' for arm, count in step.by_arm.items())
-    return f"{step.rule}: {counts} ({f'p < {LEAST_P:g}' if step.p_value < LEAST_P else f'p = {step.p_value:.2g}'})"
+    p = step.p_value or 0
+    return f"{step.rule}: {counts} ({f'p < {LEAST_P:g}' if p < LEAST_P else f'p = {p:.2g}'})"
 
 
 def _zeros(runner: Runner, metric: str) -> Finding:
@@ -172,7 +209,7 @@ def _zeros(runner: Runner, metric: str) -> Finding:
     runner.result("effects")
     if runner.absent_data:
         raise runner.absent_data
-    from readout.analysis.gates import empty_cells
+    from readout.analysis.flow import empty_cells
 
     step = empty_cells(runner.computation.units, metric)
     if not (step and step.flagged):

@@ -1,21 +1,37 @@
 """From a plan's tables to one table of units: events joined, columns derived and exclusions marked."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 import narwhals as nw
 
-from readout.data import files
+from readout.data import exclusions, files
+from readout.data.clocks import Clock
 from readout.data.columns import Columns
 from readout.data.engines import Frame, open_engine
 from readout.data.engines.embedded import Embedded
-from readout.data.events import with_events
+from readout.data.events import EventLog
 from readout.data.table import Table, refuse_near_misses
+from readout.data.timeline import Timeline
+from readout.errors import DataError
 from readout.plan import roles
-from readout.plan.columns import Events
+from readout.plan.columns import Condition, Events
 from readout.plan.schema import Plan
 from readout.results.gates import DataIdentity
+
+
+@dataclass(frozen=True)
+class Assembled:
+    frame: Frame
+    """Every row, with `_key`, `_appended`, `_unfinished`, and in `_removed` why it is not analysed."""
+    columns: Columns
+    logs: dict[str, EventLog]
+    assigned: Timeline | None
+    """Of the frame's `_assigned`."""
+    repeated: bool
+    """Whether an id had several rows before the plan's exclusions, if it has any."""
 
 
 class Tables:
@@ -32,14 +48,16 @@ class Tables:
                 first = self.tables.get("data")
                 wanted, unit = first.columns.types if first else roles.to_read(plan), plan.data.unit
             if isinstance(self.engine, Embedded) and section in frames:
-                loaded = self.engine.load_frame(frames[section], wanted, unit=unit)
+                loaded = self.engine.load_frame(frames[section], wanted, unit=unit, timezone=source.timezone)
             else:
                 file = files.locate(source, folder, data_folders)
                 self.files |= {section: file} if file else {}
-                loaded = self.engine.load(source, file, folder, wanted, section=section, unit=unit)
+                loaded = self.engine.load(source, file, [folder, *data_folders], wanted, section=section, unit=unit)
             columns = Columns()
             for name, kind in zip(wanted, loaded.types, strict=True):
                 columns.add(name, kind)
+                if kind == "time":
+                    columns.clocks[name] = Clock(loaded.written.get(name), source.timezone, section)
             frame, arm = loaded.frame, plan.design.arm
             arms = (
                 columns.respelled(arm, plan.design.arms) if arm in wanted and not isinstance(source, Events) else None
@@ -58,44 +76,68 @@ class Tables:
         """Each file's SHA-256, by the name of its section."""
         return {section: files.file_sha256(file) for section, file in self.files.items()}
 
-    def assembled(self) -> tuple[Frame, Columns]:
-        """Every row, with `_key`, `_appended`, `_unfinished`, and in `_removed` the first exclusion that applies."""
-        plan, first = self.plan, self.tables["data"]
-        columns = Columns(dict(first.columns.aliases), dict(first.columns.types))
-        frame = first.frame.with_columns(_appended=nw.lit(False))
-        if second := self.tables.get(files.HOLDOUT_TABLE):
-            before = self.engine.row(frame, {"rows": nw.len()})["rows"]
-            frame = nw.concat([frame, second.frame.with_columns(nw.col("_row") + before, _appended=nw.lit(True))])
-        frame = frame.with_columns(_unfinished=nw.lit(False), _removed=nw.lit(None, nw.Int32()))
-        for name in plan.events:
-            frame = with_events(
-                Table(self.engine, frame, columns, plan.data.unit), plan, name, self.tables[f"events.{name}"]
-            )
-        for name in roles.derivation_order(plan):
-            values, kind = columns.derived(plan.derived[name])
-            frame = frame.with_columns(values.alias(columns.add(name, kind)))
-        refuse_near_misses(Table(self.engine, frame, columns, plan.data.unit), roles.conditions(plan))
-        for index, exclusion in enumerate(plan.exclusions):
-            applies = columns.holds(exclusion.when) if exclusion.when else self._repeated(columns, exclusion.repeats)
-            frame = frame.with_columns(_applies=applies & nw.col("_removed").is_null())
-            removed = nw.when("_applies").then(nw.lit(index, nw.Int32())).otherwise("_removed")
-            frame = frame.with_columns(_removed=removed).drop("_applies")
-        if plan.events or any(exclusion.repeats for exclusion in plan.exclusions):
-            frame = self.engine.stored(frame)
+    def assembled(self) -> Assembled:
+        plan, engine, columns = self.plan, self.engine, self.tables["data"].columns.copy()
+        frame, assigned = self._rows(), None
+        if time := plan.data.assigned_at:
+            frame = engine.with_micros(frame, columns.aliases[time], "_assigned")
+            assigned = Timeline(engine, frame, "_assigned", columns.clocks[time])
+        logs = {name: EventLog(plan, name, self.tables[f"events.{name}"], assigned) for name in plan.events}
+        repeated = bool(plan.data.unit and plan.exclusions) and self._has_repeats(frame)
+        of_events = roles.made_from(plan, roles.event_columns(plan))
+        frame = derived(plan, frame, columns, plan.derived.keys() - of_events)
+        # Where it changes nothing, exclusions go first, so that an id's events are not joined to each of its rows.
+        tested = {it.column for rule in plan.exclusions for it in rule.when or []}
+        if early := tested.isdisjoint(of_events):
+            frame = exclusions.excluded(plan, frame, columns, repeated=repeated)
+            frame = engine.stored(frame) if repeated else frame
+        for log in logs.values():
+            units = Table(engine, frame, columns, plan.data.unit)
+            among = frame.filter(exclusions.REMOVED.fill_null(0) != exclusions.REPEAT)
+            log.check(units, among)
+            rules = {columns.add(name, "number"): rule for name, rule in log.events.columns.items()}
+            frame = log.added_to(units, among, rules, tallied=True)
+            frame = frame.with_columns(_unfinished=nw.col("_unfinished") | log.unfinished)
+        frame = derived(plan, frame, columns, of_events)
+        if not early:
+            frame = exclusions.excluded(plan, frame, columns, repeated=repeated)
+        frame = self._at_this_look(frame, columns)
+        frame = engine.stored(frame) if logs else frame
+        refuse_near_misses(Table(engine, frame, columns, plan.data.unit), roles.conditions(plan))
         if not plan.data.unit:
             frame = frame.with_columns(_key=nw.col("_row"))
         if groups := plan.design.error_groups:
-            frame = self.engine.keyed(frame, columns.aliases[groups], "_cluster_key")
-        return frame, columns
+            frame = engine.keyed(frame, columns.aliases[groups], "_cluster_key")
+        return Assembled(frame, columns, logs, assigned, repeated)
 
-    def _repeated(self, columns: Columns, rule: str | None) -> nw.Expr:
-        """Whether a `repeats` exclusion removes the row: any row of a repeated id, or any but its first."""
-        data = self.plan.data
-        unit = columns.aliases[data.unit or ""]
-        remaining = nw.col("_removed").is_null().cast(nw.Int32)
-        if rule == "drop-all":
-            seen = remaining.sum().over(unit)
-        else:
-            order = [columns.aliases[data.assigned_at]] if data.assigned_at else []
-            seen = remaining.cum_sum().over(unit, order_by=[*order, "_row"])
-        return (seen > 1) & ~nw.col(unit).is_null()
+    def _rows(self) -> Frame:
+        """Those of [data], and then those of a holdout's own file."""
+        first = self.tables["data"]
+        frame = first.frame.with_columns(_appended=nw.lit(False))
+        if second := self.tables.get(files.HOLDOUT_TABLE):
+            for name, clock in first.columns.clocks.items():
+                if (other := second.columns.clocks[name]).written and clock.written and other.zoned != clock.zoned:
+                    where, expected = f'the holdout\'s column "{name}"', "times written as in [data]"
+                    remedy = "Export both files with offsets, or both without."
+                    raise DataError.at(where, expected=expected, found="offsets in only one", remedy=remedy)
+            before = self.engine.row(frame, {"rows": nw.len()})["rows"]
+            frame = nw.concat([frame, second.frame.with_columns(nw.col("_row") + before, _appended=nw.lit(True))])
+        return frame.with_columns(_unfinished=nw.lit(False), _removed=nw.lit(None, nw.Int32()))
+
+    def _has_repeats(self, frame: Frame) -> bool:
+        ids = frame.select("_key").drop_nulls()
+        return not self.engine.distinct_keys(ids, self.engine.row(ids, {"rows": nw.len()})["rows"])
+
+    def _at_this_look(self, frame: Frame, columns: Columns) -> Frame:
+        looks, time = self.plan.looks, self.plan.data.assigned_at
+        if looks and looks.ends and time:
+            frame = exclusions.marked(frame, columns.holds([Condition(column=time, above=looks.ends)]), exclusions.LATE)
+        return exclusions.marked(frame, nw.col("_unfinished"), exclusions.IMMATURE) if looks else frame
+
+
+def derived(plan: Plan, frame: Frame, columns: Columns, names: Collection[str]) -> Frame:
+    """With those of the plan's derived columns that are among these names. They join `columns`."""
+    for name in (name for name in roles.derivation_order(plan) if name in names):
+        values, kind = columns.derived(plan.derived[name])
+        frame = frame.with_columns(values.alias(columns.add(name, kind)))
+    return frame

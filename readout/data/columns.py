@@ -6,6 +6,7 @@ from functools import reduce
 
 import narwhals as nw
 
+from readout.data.clocks import Clock, time_literal
 from readout.errors import PlanError
 from readout.plan.columns import Cell, Condition, Derived, spelled
 from readout.plan.source import ColumnType
@@ -27,6 +28,10 @@ class Columns:
 
     aliases: dict[str, str] = field(default_factory=dict)
     types: dict[str, ColumnType] = field(default_factory=dict)
+    clocks: dict[str, Clock] = field(default_factory=dict)
+
+    def copy(self) -> "Columns":
+        return Columns(dict(self.aliases), dict(self.types), self.clocks)
 
     def add(self, name: str, kind: ColumnType) -> str:
         self.types[name] = kind
@@ -53,10 +58,9 @@ class Columns:
         options, kind = condition.values, self.types[condition.column]
         try:
             if test in COMPARISONS:
-                return self._compared(condition.column, test, options[0])
+                return self._compared(condition, test, options[0])
             if kind == "time":
-                spans = [time_span(spelled(option)) for option in options]
-                inside = reduce(operator.or_, (values.is_between(nw.lit(start), nw.lit(end)) for start, end in spans))
+                inside = reduce(operator.or_, (values.is_between(*self._span(condition, it)) for it in options))
             elif kind == "text":
                 inside = values.is_in([cell for option in options for cell in cells_equal_to(option)])
             else:
@@ -68,10 +72,18 @@ class Columns:
             raise PlanError.at(where, expected=expected, found=found, remedy=remedy) from None
         return inside if test in ("is_", "one_of") else ~inside
 
-    def _compared(self, name: str, test: str, limit: Cell) -> nw.Expr:
-        bound = time_span(limit)[test in ("above", "at_most")] if isinstance(limit, str) else limit
-        held: nw.Expr = COMPARISONS[test](self[name], nw.lit(bound))
+    def _compared(self, condition: Condition, test: str, limit: Cell) -> nw.Expr:
+        bound = self._span(condition, limit)[test in ("above", "at_most")] if isinstance(limit, str) else nw.lit(limit)
+        held: nw.Expr = COMPARISONS[test](self[condition.column], bound)
         return held
+
+    def _span(self, condition: Condition, time: Cell) -> tuple[nw.Expr, nw.Expr]:
+        """The first and last moment of a date or a time, on the column's own clock."""
+        clock, where = self.clocks.get(condition.column, Clock()), f'the condition "{condition}"'
+        first, last = time_span(spelled(time))
+        if clock.written == "offset" and not (first.tzinfo or clock.timezone):
+            raise clock.needs_zone(where, "cells with a local offset, and a time in the plan without one")
+        return time_literal(clock.held(first, where)), time_literal(clock.held(last, where))
 
     def respelled(self, name: str, arms: list[str]) -> nw.Expr | None:
         """The column with each arm as the plan spells it. None where no arm has another spelling."""

@@ -23,7 +23,7 @@ def connect() -> tuple[duckdb.DuckDBPyConnection, Path]:
     # The file cache would hold all of a Parquet file in memory, which the operating system does already.
     connection.execute(
         "SET enable_progress_bar = false; SET max_expression_depth = 10000; SET enable_external_file_cache = false;"
-        "SET streaming_buffer_size = '32MB'"
+        "SET streaming_buffer_size = '32MB'; SET TimeZone = 'UTC'"
     )
     (threads,) = connection.execute("SELECT current_setting('threads')").fetchall()[0]
     limit = os.environ.get(MEMORY) or f"{LEAST_MEGABYTES + MEGABYTES_A_CORE * threads}MB"

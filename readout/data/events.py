@@ -1,136 +1,205 @@
-"""Columns of the unit table that are made from a table of events."""
+"""Columns of the unit table that are made from a table of events, each within its unit's window."""
 
 import operator
-from datetime import datetime
-from functools import reduce
+from collections.abc import Mapping
+from functools import cached_property, reduce
 from typing import Any
 
 import narwhals as nw
 
+from readout.data.clocks import DAY, Conversion, day_of, span_of
 from readout.data.engines import Frame
+from readout.data.id_spellings import refuse_other_spellings
 from readout.data.summing import folds
 from readout.data.table import Table, refuse_near_misses
+from readout.data.timeline import Timeline
 from readout.errors import DataError
 from readout.plan import roles
-from readout.plan.columns import EventColumn, Events
+from readout.plan.columns import EventColumn
 from readout.plan.schema import Plan
 from readout.plan.spellings import time_span
 
+# Of a unit's events, each a part of the one before. The last have no amount for one of `roles.strict_sums`.
+TALLIES = ("joined", "inside", "counted", "blank", "unsummed")
+ELAPSED = nw.col("_elapsed")
 
-def with_events(units: Table, plan: Plan, name: str, log: Table) -> Frame:
-    """The units with this table's columns, which join `units.columns`, and with open windows in `_unfinished`."""
-    events, where = plan.events[name], f"[events.{name}]"
-    refuse_near_misses(log, roles.event_conditions(events))
-    facts = _facts(log, events, where)
-    start = _start(units, plan.data.assigned_at, events)
-    ids = units.frame.select(_unit_row="_row", _unit=units.columns[units.unit or ""], _start=start)
-    # Outside this process `_row` is the id's key, which an id's rows share until an exclusion removes all but one.
-    keys = ["_unit_row", "_start"] if plan.data.engine != "duckdb" and plan.exclusions else ["_unit_row"]
-    ids = ids.unique() if "_start" in keys else ids
-    joined = log.frame.drop("_key").join(ids, left_on=log.columns.aliases[log.unit or ""], right_on="_unit")
-    time = log.columns[events.time] if events.time and plan.data.assigned_at else None
-    began = nw.col("_start")
-    _refuse_other_spellings(log, ids, where)
-    if facts["rows"] and not _any(log, joined) and _any(units, ids):
-        remedy = "Check `unit`, and that both tables spell ids alike."
-        raise DataError.at(where, expected="ids that [data] also has", found="none", remedy=remedy)
-    dates_only = facts.get("timed") == 0 and not events.same_day
-    if time is not None and dates_only and _any(log, joined.filter(time < began, time == _day_of(began))):
-        raise DataError.at(
-            f'{where}, column "{events.time}"',
-            expected="times that tell whether an event on the day of assignment came after it",
-            found="dates alone",
-            remedy=f'Set `same_day = "after"` or `"before"` under {where} in plan.toml.',
+
+class EventLog:
+    """One of the plan's event tables. `assigned` is the timeline of the units' `_assigned`, where they have one."""
+
+    def __init__(self, plan: Plan, name: str, table: Table, assigned: Timeline | None) -> None:
+        self.plan, self.name, self.events, self.where = plan, name, plan.events[name], f"[events.{name}]"
+        self._table, self._engine, self._frame = table, table.engine, table.frame.drop("_key", "_row")
+        self._timeline, self._assigned = None, assigned if self.events.time else None
+        refuse_near_misses(table, roles.event_conditions(self.events))
+        if time := self.events.time:
+            self._frame = table.engine.with_micros(self._frame, table.columns.aliases[time], "_time")
+            self._timeline = Timeline(table.engine, self._frame, "_time", table.columns.clocks[time])
+            self._refuse_unplaced_times(self._timeline)
+
+    def _refuse_unplaced_times(self, timeline: Timeline) -> None:
+        where = f'{self.where}, column "{self.events.time}"'
+        if timeline.untimed:
+            found, remedy = f"{timeline.untimed:,} empty", "Fill them in, or remove them."
+            raise DataError.at(where, expected="a time for each event", found=found, remedy=remedy)
+        if not self._assigned:
+            return
+        own, theirs, other = timeline.clock, self._assigned.clock, f'"{self.plan.data.assigned_at}" of [data]'
+        if own.unplaced and theirs.zoned:
+            raise own.needs_zone(where, f"none with an offset, while those in {other} have one")
+        if theirs.unplaced and own.written and not own.unplaced:
+            raise theirs.needs_zone(where, f"some in a known zone, while those in {other} have no offset")
+
+    @cached_property
+    def _facts(self) -> dict[str, Any]:
+        """The number of events, and the largest size of each amount."""
+        columns = self._table.columns
+        amounts = {columns.aliases[name] for rule in self.events.columns.values() if (name := rule.amount)}
+        return self._engine.row(self._frame, {"rows": nw.len()} | {it: nw.col(it).abs().max() for it in amounts})
+
+    @property
+    def rows(self) -> int:
+        return int(self._facts["rows"])
+
+    def tally(self, name: str) -> str:
+        """The units' column for one of TALLIES."""
+        return f"_events{list(self.plan.events).index(self.name)}_{name}"
+
+    @cached_property
+    def _by_calendar(self) -> bool:
+        """Whether a day is a date, and not 24 hours. The two differ when the clocks change."""
+        timelines = (self._timeline, self._assigned)
+        return bool(self.events.same_day) or any(it and it.dates_only for it in timelines)
+
+    def _common(self, timeline: Timeline) -> Conversion:
+        """To the clock on which events are compared with assignments."""
+        return (
+            timeline.local_to(self._timeline.clock) if self._timeline and self._by_calendar else timeline.clock.instant
         )
 
-    terms: dict[str, nw.Expr] = {}
-    made = []
-    for column, rule in events.columns.items():
-        alias, counted = units.columns.add(column, "number"), _counted(log, rule, time)
-        value = log.columns[rule.of] if rule.of else nw.lit(1.0, nw.Float64())
-        bound = facts[log.columns.aliases[rule.of]] or 0 if rule.of else 1
+    @cached_property
+    def _start(self) -> nw.Expr:
+        """Each unit's day 0."""
+        if not self._assigned:
+            return nw.lit(0, nw.Int64())
+        start = self._assigned.on(self._common(self._assigned))
+        return (day_of(start) + int(self.events.same_day == "before")) * DAY if self.events.same_day else start
+
+    @cached_property
+    def _through(self) -> int | None:
+        if not (self._timeline and self.events.complete_through):
+            return self._timeline.latest if self._timeline else None
+        last = time_span(self.events.complete_through)[1]
+        return self._timeline.clock.held(last, f"`complete_through` under {self.where}") + 1
+
+    @property
+    def through(self) -> int | None:
+        """The first instant that the export may not cover. None where it covers nothing."""
+        return self._timeline.clock.instant(self._through) if self._timeline and self._through is not None else None
+
+    @property
+    def unfinished(self) -> nw.Expr:
+        """Whether a unit has a window that the export does not cover to its end."""
+        if not (self._timeline and self.events.follow_up):
+            return nw.lit(False)
+        if self._through is None:
+            return nw.lit(True)
+        through = self._common(self._timeline)(self._through)
+        return (self._start + span_of(self.events.follow_up) > through).fill_null(False)
+
+    def check(self, units: Table, among: Frame) -> None:
+        """Refuse what would lose events unseen. `among` holds the rows of the units that get events."""
+        ids = units.frame.select(id=units.columns[units.unit or ""])
+        own = self._frame.select(id=self._table.columns[self._table.unit or ""])
+        refuse_other_spellings(self._engine, ids, own, self.where)
+        if not (self._timeline and self._assigned and self._timeline.dates_only) or self.events.same_day:
+            return
+        joined, _ = self._joined(units, among)
+        if self._engine.any(joined.filter(ELAPSED < 0, ELAPSED > -DAY)):
+            raise DataError.at(
+                f'{self.where}, column "{self.events.time}"',
+                expected="times that tell whether an event on the day of assignment came after it",
+                found="dates alone",
+                remedy=f'Set `same_day = "after"` or `"before"` under {self.where} in plan.toml.',
+            )
+
+    def _joined(self, units: Table, among: Frame) -> tuple[Frame, list[str]]:
+        """Each event of a unit, with its `_elapsed` time; and the columns that tell one row of units from another."""
+        ids = among.select(_unit_row="_row", _unit=units.columns[units.unit or ""], _start=self._start)
+        # Outside this process `_row` may be the id's key, which all of an id's rows share.
+        shared = self.plan.data.engine != "duckdb" and self.plan.exclusions
+        ids = ids.unique() if shared else ids
+        joined = self._frame.join(ids, left_on=self._table.columns.aliases[self._table.unit or ""], right_on="_unit")
+        if self._timeline:
+            joined = joined.with_columns(_elapsed=self._timeline.on(self._common(self._timeline)) - nw.col("_start"))
+        return joined, ["_unit_row", "_start"] if shared else ["_unit_row"]
+
+    def added_to(self, units: Table, among: Frame, rules: Mapping[str, EventColumn], *, tallied: bool) -> Frame:
+        """The units with a column for each rule, under its key, and if `tallied` with the TALLIES of their events."""
+        joined, keys = self._joined(units, among)
+        terms: dict[str, nw.Expr] = {}
+        aggregates, made = [], []
+        for alias, rule in rules.items():
+            parts, of_unit, column = self._taken(alias, rule, keys)
+            terms |= parts
+            aggregates += of_unit
+            made.append(column.cast(nw.Float64).alias(alias))
+        tallies = self._tallies() if tallied else {}
+        aggregates += [nw.col(name).sum().cast(nw.Int64) for name in tallies]
+        totals = joined.select(*keys, **terms, **tallies).group_by(*keys).agg(*aggregates)
+        frame = units.frame.with_columns(_unit_row=nw.col("_row"), _start=self._start).join(totals, on=keys, how="left")
+        return frame.select(*units.frame.columns, *made, *tallies)
+
+    def _inside(self, rule: EventColumn) -> nw.Expr:
+        if not self._assigned:
+            return nw.lit(True)
+        since = span_of(rule.start) <= ELAPSED
+        return since & (span_of(rule.end) > ELAPSED) if rule.days else since
+
+    def _counted(self, rule: EventColumn) -> nw.Expr:
+        """Whether an event lies in its unit's window and meets the column's conditions."""
+        return self._inside(rule) & self._table.columns.holds(rule.where) if rule.where else self._inside(rule)
+
+    def _tallies(self) -> dict[str, nw.Expr]:
+        rules, columns, strict = self.events.columns, self._table.columns, roles.strict_sums(self.plan)
+        blank = {name: self._counted(it) & columns[it.of].is_null() for name, it in rules.items() if it.of}
+        tests = {
+            "joined": [nw.lit(True)],
+            "inside": [self._inside(it) for it in rules.values()],
+            "counted": [self._counted(it) for it in rules.values()],
+            "blank": list(blank.values()),
+            "unsummed": [it for name, it in blank.items() if name in strict],
+        }
+        return {self.tally(name): reduce(operator.or_, tests[name], nw.lit(False)).cast(nw.Int32) for name in TALLIES}
+
+    def _taken(
+        self, alias: str, rule: EventColumn, keys: list[str]
+    ) -> tuple[dict[str, nw.Expr], list[nw.Expr], nw.Expr]:
+        """A column in three steps: its terms for each event, their aggregates by unit, and its value from those."""
+        counted, name = self._counted(rule), f"{alias}_term"
+        value = nw.when(counted).then(self._table.columns[rule.of] if rule.of else nw.lit(1, nw.Int32()))
+        term = nw.col(name)
+        match rule.take:
+            case "count":
+                return {name: value}, [term.count()], term.fill_null(0)
+            case "any":
+                return {name: value}, [term.max()], term.fill_null(0)
+            case "distinct":
+                # Ibis cannot run `n_unique` on PostgreSQL.
+                return {name: value.rank("dense").over(*keys)}, [term.max()], term.fill_null(0)
+            case "min" | "max":
+                return {name: value}, [term.min() if rule.take == "min" else term.max()], term
+            case "days-to-first":
+                return {name: nw.when(counted).then(ELAPSED)}, [term.min()], term.cast(nw.Float64) / DAY
+            case "first" | "last":
+                times = nw.when(~value.is_null()).then(ELAPSED)
+                chosen = (times.min() if rule.take == "first" else times.max()).over(*keys)
+                of_unit = term.min() if rule.take == "first" else term.max()
+                return {name: nw.when(chosen == ELAPSED).then(value)}, [of_unit], term
+        bound = self._facts[self._table.columns.aliases[rule.of or ""]] or 0
         # With two folds, 9.99 among a million events may total a hair less, and fail `at_least = 9.99`.
-        parts = folds(nw.when(counted).then(value), bound, facts["rows"], 3 if rule.of else 1)
-        parts_by_name = {f"{alias}_{at}": part for at, part in enumerate(parts)}
-        blank = nw.when(counted & value.is_null()).then(1)
-        terms |= parts_by_name | {f"{alias}_blank": blank}
-        total = reduce(operator.add, map(nw.col, reversed(parts_by_name))).fill_null(0.0)
-        total = (total > 0).cast(nw.Int32).cast(nw.Float64) if rule.take == "any" else total
-        # An event with no amount leaves its unit's total unknown, which the metric's `missing` then governs.
-        made.append(nw.when(nw.col(f"{alias}_blank").fill_null(0) == 0).then(total).alias(alias))
-    totals = joined.select(*keys, **terms).group_by(*keys).agg(nw.col(*terms).sum())
-    frame = units.frame.with_columns(_unit_row=nw.col("_row"), _start=start).join(totals, on=keys, how="left")
-    frame = frame.with_columns(*made).drop("_unit_row", "_start")
-    if days := max(rule.days or 0 for rule in events.columns.values()):
-        through = _through(events, facts["last"])
-        unfinished = (_days_after(start, days) > nw.lit(through)).fill_null(False) if through else nw.lit(True)
-        frame = frame.with_columns(_unfinished=nw.col("_unfinished") | unfinished)
-    return frame.drop(*terms)
-
-
-def _days_after(time: nw.Expr, days: float) -> nw.Expr:
-    return time.dt.offset_by(f"{int(days)}d").dt.offset_by(f"{round(days % 1 * 86_400)}s")
-
-
-def _day_of(time: nw.Expr) -> nw.Expr:
-    return time.dt.truncate("1d")
-
-
-def _any(table: Table, frame: Frame) -> bool:
-    return bool(table.engine.row(frame.head(1), {"rows": nw.len()})["rows"])
-
-
-def _start(units: Table, assigned_at: str | None, events: Events) -> nw.Expr:
-    """When each unit's window opens."""
-    if not assigned_at:
-        return nw.lit(0)
-    start = units.columns[assigned_at]
-    return _days_after(_day_of(start), int(events.same_day == "before")) if events.same_day else start
-
-
-def _through(events: Events, last_event: datetime | None) -> datetime | None:
-    """The first moment that the export may not cover."""
-    if not events.complete_through:
-        return last_event
-    _, end = time_span(events.complete_through)
-    return min(end, datetime.max - end.resolution) + end.resolution
-
-
-def _counted(log: Table, rule: EventColumn, time: nw.Expr | None) -> nw.Expr:
-    """Whether an event meets the column's conditions and lies in its unit's window."""
-    counted = log.columns.holds(rule.where) if rule.where else nw.lit(True)
-    if time is None:
-        return counted
-    start = nw.col("_start")
-    return counted & (time >= start) & (time < _days_after(start, rule.days) if rule.days else True)
-
-
-def _facts(log: Table, events: Events, where: str) -> dict[str, Any]:
-    """The number of events, the largest size of each amount, and the last time. An event with no time is refused."""
-    amounts = [rule.of for rule in events.columns.values() if rule.of]
-    asked = {"rows": nw.len()} | {log.columns.aliases[name]: log.columns[name].abs().max() for name in amounts}
-    if events.time:
-        time = log.columns[events.time]
-        timed = (time != _day_of(time)).cast(nw.Int32).max()
-        asked |= {"last": time.max(), "timed": timed, "untimed": time.null_count()}
-    facts = log.engine.row(log.frame, asked)
-    if facts.get("untimed"):
-        where, found = f'{where}, column "{events.time}"', f"{facts['untimed']:,} empty"
-        raise DataError.at(where, expected="a time for each event", found=found, remedy="Fill them in, or remove them.")
-    return facts
-
-
-def _refuse_other_spellings(log: Table, ids: Frame, where: str) -> None:
-    """A spreadsheet drops the zeros of 007 in one file and not the other, and that unit would have no events."""
-
-    def loose(column: str) -> nw.Expr:
-        cells = nw.col(column)
-        is_address = cells.str.contains("@", literal=True)
-        return nw.when(is_address).then(cells.str.to_lowercase()).otherwise(cells.str.replace_all(r"^0+|\.0+$", ""))
-
-    named = log.frame.select(_stray=log.columns[log.unit or ""]).drop_nulls()
-    strays = named.join(ids, left_on="_stray", right_on="_unit", how="anti").with_columns(_loose=loose("_stray"))
-    pairs = strays.join(ids.select("_unit", _loose=loose("_unit")), on="_loose").select("_stray", "_unit")
-    for pair in log.engine.collect(pairs.sort("_stray", "_unit").head(1)).to_pylist():
-        expected, remedy = f'the id "{pair["_unit"]}", as in [data]', "Export both tables with ids spelled alike."
-        raise DataError.at(where, expected=expected, found=f'"{pair["_stray"]}"', remedy=remedy)
+        parts = {f"{alias}_{at}": part for at, part in enumerate(folds(value, bound, self.rows, 3))}
+        total = reduce(operator.add, map(nw.col, reversed(parts)))
+        if rule.take == "sum":
+            return parts, [nw.col(*parts).sum()], total.fill_null(0.0)
+        return parts | {name: value}, [nw.col(*parts).sum(), term.count()], nw.when(term > 0).then(total / term)

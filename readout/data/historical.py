@@ -18,14 +18,13 @@ def read_historical(
     plan: Plan, path: str, folder: Path, data_folders: Sequence[Path], wanted: Mapping[str, ColumnType]
 ) -> pd.DataFrame:
     """Those of the wanted columns that the file has. The study's own data is refused, so a rehearsal stays blind."""
-    source = Source(
-        path=path, **plan.data.model_dump(include={"sheet", "header_rows", "missing_values", "decimal", "dates"})
-    )
+    spelling = {"sheet", "header_rows", "missing_values", "decimal", "dates", "timezone"}
+    source = Source(path=path, **plan.data.model_dump(include=spelling))
     file = files.locate(source, folder, data_folders) or folder / path
     for section, own in files.sources(plan):
         with suppress(DataMissingError):
             real = files.locate(own, folder, data_folders)
-            if real and real.samefile(file):
+            if real and any(it.samefile(part) for it in files.parts_of(real) for part in files.parts_of(file)):
                 raise _own_data(path, section)
         if own.sha256 and own.sha256 == files.file_sha256(file):
             raise _own_data(path, section)
@@ -34,7 +33,7 @@ def read_historical(
     rows = pd.DataFrame()
     if found:
         engine = Embedded()
-        frame = engine.load(source, file, folder, found, section="data", unit=None).frame
+        frame = engine.load(source, file, [folder], found, section="data", unit=None).frame
         rows = (
             engine.in_order(frame.drop("_key"), ["_row"]).drop_columns("_row").rename_columns(list(found)).to_pandas()
         )

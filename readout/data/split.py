@@ -120,8 +120,8 @@ class Split:
         """The rows uncapped, and the cap. It comes from them alone, so that no holdout outcome reaches a model."""
         metric = self._plan.metrics[self._targeting.metric]
         rows = self._training.sampled(self._targeting.training_units)
-        share = metric.cap_quantile
-        return rows, variables.quantile_cap(np.sort(rows.outcome[rows.outcome != 0]), share) if share else metric.cap
+        cap, share = metric.caps[0]
+        return rows, variables.quantile_cap(np.sort(rows.outcome[rows.outcome != 0]), share) if share else cap
 
     def holdout(self) -> Holdout:
         """In memory, unless the plan names buckets."""
@@ -132,7 +132,9 @@ class Split:
         units, truth, metric = self._units, self._targeting.truth, self._plan.metrics[self._targeting.metric]
         known = {"effect": units.columns[truth.effect]} if truth else {}
         known |= {"type": units.level(truth.type)} if truth and truth.type else {}
-        holdout = self._observed(nw.col("_held"), self._trained[1] if metric.cap_quantile else metric.cap, known)
+        holdout = self._observed(
+            nw.col("_held"), self._trained[1] if metric.cap_quantile else metric.caps[0].value, known
+        )
         if self._targeting.buckets:
             return holdout
         if len(holdout) > MOST_RESAMPLED_UNITS:
@@ -150,7 +152,7 @@ class Split:
         return self._streamed(self._frame, {})
 
     def _observed(self, side: nw.Expr, cap: float | None, more: dict[str, nw.Expr]) -> Streamed:
-        (outcome,) = variables.outcome(self._units, self._plan.metrics[self._targeting.metric], cap)
+        (outcome,) = variables.outcome(self._units, self._plan.metrics[self._targeting.metric], [cap])
         frame = self._frame.filter(side if outcome.complete else side & ~outcome.values.is_null())
         return self._streamed(frame, more | {"outcome": outcome.values})
 

@@ -24,8 +24,8 @@ class Table:
     unit: str | None
 
     def to_pandas(self) -> pd.DataFrame:
-        table = self.engine.in_order(self.frame.drop("_key"), ["_row"]).drop_columns("_row")
-        rows: pd.DataFrame = table.to_pandas()
+        table = self.engine.in_order(self.frame.select(*self.columns.aliases.values(), "_row"), ["_row"])
+        rows: pd.DataFrame = table.drop_columns("_row").to_pandas()
         return rows.set_axis(list(self.columns.aliases), axis="columns")
 
     def identity(self) -> TableIdentity:

@@ -10,9 +10,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from readout.data.assembly import Tables
+from readout.data.assembly import Assembled, Tables
+from readout.data.clocks import day_of
 from readout.data.columns import MISSING_LEVEL, Columns
 from readout.data.engines import Engine, Frame
+from readout.data.exclusions import IMMATURE, REMOVED
 from readout.data.summing import Group, Variable, moments_by
 from readout.errors import DataError
 from readout.plan import roles
@@ -54,6 +56,7 @@ class Units:
     plan: Plan
     engine: Engine
     columns: Columns
+    assembled: Assembled
     loaded: Frame
     """Every row, excluded ones too."""
     frame: Frame
@@ -62,14 +65,20 @@ class Units:
 
     @classmethod
     def of(cls, tables: Tables) -> "Units":
-        loaded, columns = tables.assembled()
-        plan = tables.plan
+        plan, assembled = tables.plan, tables.assembled()
         hashes = {f"_{it}_hash": partial(seeded_hash, seed=plan.seed, purpose=it) for it in get_args(Purpose)}
-        loaded = tables.engine.with_native(loaded, "_cluster_key" if plan.design.cluster else "_key", hashes)
+        loaded = tables.engine.with_native(assembled.frame, "_cluster_key" if plan.design.cluster else "_key", hashes)
         # By unit even in a clustered design, or a study of a few huge clusters would keep none.
         sampling = {"_subsample": partial(seeded_hash, seed=plan.seed, purpose="subsample")}
         loaded = tables.engine.with_native(loaded, "_key", sampling)
-        return cls(plan, tables.engine, columns, loaded, loaded.filter(nw.col("_removed").is_null()))
+        return cls(plan, tables.engine, assembled.columns, assembled, loaded, loaded.filter(REMOVED.is_null()))
+
+    @cached_property
+    def enrolled(self) -> "Units":
+        """With the units whose windows are still open, which a look leaves out."""
+        if not (self.plan.looks and self.plan.follow_up):
+            return self
+        return replace(self, frame=self.loaded.filter(REMOVED.fill_null(IMMATURE) == IMMATURE))
 
     def where(self, keep: nw.Expr) -> "Units":
         return replace(self, frame=self.frame.filter(keep), most=self.most or self.size)
@@ -112,6 +121,12 @@ class Units:
     @property
     def arm(self) -> nw.Expr:
         return self.columns[self.plan.design.arm]
+
+    @property
+    def enrolment_day(self) -> nw.Expr:
+        """In days from 1970, by the calendar of the plan's zone."""
+        assigned = self.assembled.assigned
+        return day_of(assigned.on(assigned.local_to(assigned.clock))) if assigned else nw.lit(0)
 
     @cached_property
     def _binary(self) -> set[str]:
@@ -173,11 +188,13 @@ class Units:
         """Whether a numeric column holds only 0 and 1."""
         return name in self._binary or not self.offenders({name: ~self.columns[name].is_in([0.0, 1.0])})[name][0]
 
-    def spread_over(self, column: str, other: str) -> int:
-        """How many values of one column occur with more than one value of another."""
-        groups = self.frame.group_by(self.columns.aliases[column], drop_null_keys=True)
-        ends = groups.agg(low=self.columns[other].min(), high=self.columns[other].max())
-        return int(self.engine.row(ends.filter(nw.col("low") != nw.col("high")), {"n": nw.len()})["n"])
+    def spread_over(self, column: str, other: nw.Expr) -> tuple[int, int]:
+        """How many values of a column occur with more than one value of another, and how many occur with any."""
+        pairs = self.frame.select(value=self.columns[column], other=other).drop_nulls()
+        ends = pairs.group_by("value").agg(low=nw.col("other").min(), high=nw.col("other").max())
+        marked = ends.select(spread=nw.when(nw.col("low") != nw.col("high")).then(1))
+        found = self.engine.row(marked, {"spread": nw.col("spread").count(), "all": nw.len()})
+        return found["spread"], found["all"]
 
     def repeats(self, column: str) -> int:
         """How many values of a column have more than one row."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import zip_longest
 
 import narwhals as nw
 
@@ -10,7 +11,7 @@ from readout.data.ranks import Ranks
 from readout.data.summing import Group, Variable
 from readout.data.units import Units
 from readout.errors import DataError
-from readout.plan.metrics import Metric
+from readout.plan.metrics import Cap, Metric
 from readout.stats.quantiles import Ordered, quantile
 
 
@@ -28,31 +29,41 @@ def quantile_cap(nonzero: Ordered, share: float) -> float | None:
     return float(quantile(nonzero, share)) if nonzero.shape[0] else None
 
 
-def cap_of(units: Units, metric: Metric) -> float | None:
-    if metric.cap_quantile is None:
-        return metric.cap
-    variable = units.variable(metric.columns[0])
-    cap = quantile_cap(Ranks(units.where(variable.values != 0), variable, metric.cap_quantile), metric.cap_quantile)
+def cap_of(units: Units, column: str, stated: Cap) -> float | None:
+    if stated.quantile is None:
+        return stated.value
+    variable = units.variable(column)
+    cap = quantile_cap(Ranks(units.where(variable.values != 0), variable, stated.quantile), stated.quantile)
     if cap is not None and cap < 0:
         remedy = (
             "A cap trims the largest values, and this one would rewrite zeros too. Give `cap` a value, or remove it."
         )
-        where = f'`cap_quantile` of "{metric.column}"'
-        raise DataError.at(where, expected="a cap above zero", found="one below", remedy=remedy)
+        raise DataError.at(
+            f'`cap_quantile` of "{column}"', expected="a cap above zero", found="one below", remedy=remedy
+        )
     return cap
 
 
-def outcome(units: Units, metric: Metric, cap: float | None = None) -> Group:
-    """The metric's column, or its numerator and denominator."""
-    group = tuple(units.variable(name, 0.0 if metric.missing == "zero" else None) for name in metric.columns)
-    first = group[0]
-    if cap is not None:
-        values = nw.when(first.values > cap).then(nw.lit(cap)).otherwise(first.values)
-        low, high = min(first.low, cap), min(first.high, cap)
-        first = Variable(f"{first.name} up to {cap}", values, low, high, complete=first.complete)
+def outcome(units: Units, metric: Metric, caps: Sequence[float | None] = ()) -> Group:
+    """The metric's column, or its numerator and denominator, each up to its cap."""
+    fill = 0.0 if metric.missing == "zero" else None
+    first, *rest = (_capped(units.variable(name, fill), cap) for name, cap in zip_longest(metric.columns, caps))
     if metric.among:
         first = among(first, str(metric.among), units.columns.holds(metric.among))
-    return (first, *group[1:])
+    return (first, *rest)
+
+
+def _capped(variable: Variable, cap: float | None) -> Variable:
+    if cap is None:
+        return variable
+    values = nw.when(variable.values > cap).then(nw.lit(cap)).otherwise(variable.values)
+    low, high = min(variable.low, cap), min(variable.high, cap)
+    return Variable(f"{variable.name} up to {cap}", values, low, high, complete=variable.complete)
+
+
+def indicator(name: str, test: nw.Expr) -> Variable:
+    """1 where the test holds, and 0 where it does not."""
+    return Variable(name, test.cast(nw.Int32).cast(nw.Float64), 0.0, 1.0, binary=True)
 
 
 def among(variable: Variable, name: str, test: nw.Expr) -> Variable:
@@ -86,6 +97,5 @@ def terms(units: Units, columns: Sequence[str]) -> list[Term]:
         else:
             levels = units.levels(name)
         for level in levels:
-            indicator = (units.level(name) == level).cast(nw.Int32).cast(nw.Float64)
-            found.append(Term(name, level, Variable(f"{name} is {level}", indicator, 0.0, 1.0, binary=True)))
+            found.append(Term(name, level, indicator(f"{name} is {level}", units.level(name) == level)))
     return found

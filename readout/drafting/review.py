@@ -13,7 +13,23 @@ from readout.plan.schema import Plan
 from readout.workflow.runner import Runner
 
 EMPTY = {"halt": "halts the study", "drop": "drops the unit from this metric", "zero": "counts as zero"}
-REPEATS = {"keep-first": "every row of an id but its first", "drop-all": "every row of an id that has several"}
+REPEATS = {
+    "keep-first": "every row of an id but its first",
+    "drop-crossovers": "every row of an id that is in two arms, and of any other id every row but its first",
+    "drop-all": "every row of an id that has several",
+}
+TAKES = {
+    "count": "the number of",
+    "sum": "the sum of {} over",
+    "any": "whether there are any",
+    "first": "the first {} among",
+    "last": "the last {} among",
+    "mean": "the mean of {} over",
+    "min": "the smallest {} among",
+    "max": "the largest {} among",
+    "distinct": "the number of distinct values of {} among",
+    "days-to-first": "the days until the first of",
+}
 REGRESSIONS = {"lin": "Lin's regression", "additive": "the additive model (ANCOVA)"}
 MISCALIBRATED = {
     "widen": "widened if miscalibrated",
@@ -76,6 +92,10 @@ def _design(plan: Plan) -> Iterator[str]:
     yield f"Control: {design.control}"
     groupings = {"Assigned whole": design.cluster, "Errors clustered by": design.cluster_errors, "Blocks": design.block}
     yield from (f"{words}: {column}" for words, column in groupings.items() if column)
+    zones = {"the data": data.timezone} | {name: it.timezone for name, it in plan.events.items()}
+    yield from (f"Time zone of {name}: {zone}" for name, zone in zones.items() if zone)
+    if plan.looks and plan.looks.ends:
+        yield f"Enrolment ends: {plan.looks.ends}"
     yield f"Alpha {plan.alpha:g}, seed {plan.seed}"
 
 
@@ -86,9 +106,10 @@ def _made_columns(plan: Plan) -> Iterator[str]:
 
 
 def _from_events(table: str, rule: EventColumn) -> str:
-    taken = {"count": "the number of", "sum": f"the sum of {rule.of} over", "any": "whether there are any"}[rule.take]
-    where = f" where {in_words(rule.where)}" if rule.where else ""
-    return f"{taken} {table}{where}" + (f", within {rule.days:g} days of assignment" if rule.days else "")
+    words = TAKES[rule.take].format(rule.of) + f" {table}" + (f" where {in_words(rule.where)}" if rule.where else "")
+    if rule.start:
+        return f"{words}, from day {rule.start:g} until day {rule.end:g}, counted from assignment"
+    return f"{words}, within {rule.end:g} days of assignment" if rule.days else words
 
 
 def _derivation(rule: Derived) -> str:
@@ -104,8 +125,10 @@ def _metric(metric: Metric) -> str:
     kind = f"{metric.quantile:g} quantile" if metric.quantile else metric.kind
     words = [f"the {kind} of {' to '.join(metric.columns)}"]
     words += [f"among units whose {in_words(metric.among)}"] if metric.among else []
-    words += [f"capped at {spelled(metric.cap)}"] if metric.cap is not None else []
-    words += [f"capped at the {metric.cap_quantile:g} quantile of non-zero values"] if metric.cap_quantile else []
+    for column, (cap, quantile) in zip(metric.columns, metric.caps, strict=True):
+        capped = f"{column} capped" if len(metric.columns) > 1 else "capped"
+        words += [f"{capped} at {spelled(cap)}"] if cap is not None else []
+        words += [f"{capped} at the {quantile:g} quantile of non-zero values"] if quantile else []
     return f"{', '.join(words)}. {metric.better.capitalize()} is better, and an empty cell {EMPTY[metric.missing]}."
 
 

@@ -1,13 +1,16 @@
 """Locking a plan, amending it, and starting its record again."""
 
+from datetime import UTC, datetime
 from pathlib import Path
 
 from readout import commitments
-from readout.errors import DataMissingError, ReadoutError, RecordError
+from readout.errors import DataMissingError, PlanError, ReadoutError, RecordError
 from readout.paths import relative
 from readout.plan.load import PLAN_FILE
 from readout.plan.locked_files import syntax_of
 from readout.plan.outline import outline
+from readout.plan.schema import Plan
+from readout.plan.spellings import time_span
 from readout.record import history, ledger, maintenance
 from readout.record.canonical import differences, sha256
 from readout.record.formats import NewerFormatError
@@ -24,7 +27,20 @@ from readout.workflow.stages import stages_of
 from readout.workflow.workspace import record_of
 
 
+def _refuse_promised_events(plan: Plan) -> None:
+    """An interim export would be taken for complete, and units whose windows were still open for mature."""
+    for name, events in plan.events.items() if plan.looks else ():
+        if events.complete_through and time_span(events.complete_through)[0].date() > datetime.now(UTC).date():
+            raise PlanError.at(
+                f"`complete_through` under [events.{name}]",
+                expected="a day that every look's export reaches",
+                found="one that is still to come",
+                remedy="Remove it. Each look then takes the units whose windows its events cover.",
+            )
+
+
 def _lock_of(runner: Runner) -> Lock:
+    _refuse_promised_events(runner.plan)
     made = commitments.of_plan(runner)
     for commitment in (it for it in made if it.kind == "clauses"):
         if (outcome := commitment.run(runner)).status == "broken":

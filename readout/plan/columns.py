@@ -1,6 +1,7 @@
 """The plan's tables about data: columns, conditions, derived columns, events, exclusions and gates."""
 
 import re
+from math import inf
 from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
@@ -124,7 +125,12 @@ class Data(Source):
     assigned_at: Name | None = None
     """The column with the time of each unit's assignment."""
     outcomes: list[Name] = Field(default_factory=list)
-    """Columns measured after assignment that no metric names. They are refused as covariates, as metrics are."""
+    """Columns measured after assignment that no metric names, such as the follow-up in a change score."""
+
+    @property
+    def ordered(self) -> bool:
+        """Whether its rows have an order that readout goes by."""
+        return self.engine == "duckdb" and not self.query
 
 
 class Column(Table):
@@ -190,21 +196,47 @@ class Derived(Table):
         return "text" if self.cross or self.cases else "number"
 
 
-class EventColumn(Table):
-    """A column of the unit table, made from each unit's events. A unit with none gets zero."""
+Take = Literal["count", "sum", "any", "first", "last", "mean", "min", "max", "distinct", "days-to-first"]
+# Of a unit with no events these are zero, and the others are empty.
+ZERO_WITHOUT_EVENTS: tuple[Take, ...] = ("count", "sum", "any", "distinct")
+Day = Annotated[float, Field(ge=-36_500, le=36_500)]
 
-    take: Literal["count", "sum", "any"]
+
+class EventColumn(Table):
+    """A column of the unit table, made from each unit's events."""
+
+    take: Take
     of: Name | None = None
-    """The events' column to sum."""
+    """The events' column to take values of. An event that has none is passed over."""
     where: Conditions | None = None
-    days: Annotated[float, Field(gt=0, le=36_500)] | None = None
-    """The window: from a unit's assignment up to, and not including, this many days after it."""
+    days: Annotated[Day, Field(gt=0)] | Annotated[list[Day], Field(min_length=2, max_length=2)] | None = None
+    """The window, in days from a unit's assignment: its end, or its start and end. It does not include the end."""
 
     @model_validator(mode="after")
-    def _sum_of_something(self) -> Self:
-        if (self.take == "sum") != (self.of is not None):
-            raise ValueError('expected `of` where take = "sum", and only there.')
+    def _fits_its_take(self) -> Self:
+        if (self.take in ("count", "any", "days-to-first")) != (self.of is None):
+            raise ValueError(f'expected {"no " if self.of else ""}`of` where take = "{self.take}".')
+        if self.start >= self.end:
+            raise ValueError("expected `days` to start before it ends, as in [7, 14] or [-28, 0].")
         return self
+
+    @property
+    def start(self) -> float:
+        return self.days[0] if isinstance(self.days, list) else 0
+
+    @property
+    def end(self) -> float:
+        return self.days[1] if isinstance(self.days, list) else self.days or inf
+
+    @property
+    def pre_period(self) -> bool:
+        """Whether its window ends by assignment, which makes it a covariate."""
+        return self.end <= 0
+
+    @property
+    def amount(self) -> str | None:
+        """The events' column of numbers that it reads."""
+        return None if self.take == "distinct" else self.of
 
 
 class Events(Source):
@@ -213,10 +245,15 @@ class Events(Source):
     time: Name | None = None
     """The events' column of times."""
     complete_through: Time | None = None
-    """The last day or time for which the export holds every event. Without it, the time of the last event."""
+    """The last day or time for which the export holds every event. Without it, as far as its events reach."""
     same_day: Literal["after", "before"] | None = None
     """Where events have dates and no times: whether one on the day of assignment came after it or before it."""
     columns: Annotated[Named[EventColumn], Field(min_length=1, max_length=MOST_TERMS)]
+
+    @property
+    def follow_up(self) -> float:
+        """The days from assignment until the last window that has an end has ended."""
+        return max([0, *(it.end for it in self.columns.values() if it.days)])
 
 
 class Exclusion(Table):
@@ -224,7 +261,7 @@ class Exclusion(Table):
 
     name: Name
     when: Conditions | None = None
-    repeats: Literal["keep-first", "drop-all"] | None = None
+    repeats: Literal["keep-first", "drop-crossovers", "drop-all"] | None = None
     """What to do with an id that has several rows. The first is the earliest by `assigned_at`, or else in the file."""
 
     @model_validator(mode="after")
@@ -250,6 +287,8 @@ class Gates(Table):
     implications: list[Implication] = Field(default_factory=list)
     sample_ratio_p: Share = 0.001
     """Halt if the arms' sizes fit the allocation with a p-value below this."""
+    max_crossover: Annotated[float, Field(ge=0, le=1)] = 0.01
+    """Flag any unit that was seen in two arms, and halt above this share of them."""
     attrition_p: Share = 0.01
     """Flag if excluded units or missing outcomes differ by arm with a p-value below this."""
     balance: list[Name] = Field(default_factory=list)

@@ -5,6 +5,7 @@ from typing import Annotated, Literal, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from readout.plan.base import MOST_ARMS, Label, Name, Named, Resamples, Table, as_list
+from readout.plan.columns import Time
 from readout.plan.methods import MethodName, SegmentMethodName
 
 Weight = Annotated[float, Field(gt=0)]
@@ -160,6 +161,14 @@ class Looks(Table):
     """The planned final sample."""
     at: Annotated[list[Annotated[float, Field(gt=0, le=1)]], Field(max_length=50)] = Field(default_factory=list)
     """The information fractions, or shares of that sample, at which to look, ending in 1. "anytime" needs none."""
+    ends: Time | None = None
+    """The last day or time of enrolment. The look after it is final at any size."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _one_look_at_the_end(cls, given: object) -> object:
+        by_date = isinstance(given, dict) and given.get("ends") and given.get("method") != "anytime"
+        return {"at": [1]} | given if isinstance(given, dict) and by_date else given
 
     @model_validator(mode="after")
     def _rises_to_one(self) -> Self:

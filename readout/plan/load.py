@@ -65,7 +65,8 @@ def plan_text(file: Path) -> str:
     return re.sub(r"\r+\n?", "\n", text)
 
 
-def load(file: Path) -> Plan:
+def load(file: Path, defaults: str | None = None) -> Plan:
+    """`defaults` is the lock's, which holds unless the plan names its own."""
     where, text = relative(file), plan_text(file)
     try:
         given = tomllib.loads(text)
@@ -73,7 +74,7 @@ def load(file: Path) -> Plan:
         raise PlanError.at(where, expected="a plan", found="brackets nested too deep", remedy="Flatten them.") from None
     except ValueError as error:
         raise _not_toml(where, text, str(error)) from None
-    return from_tables(given, where, text)
+    return from_tables({"defaults": defaults} | given if defaults else given, where, text)
 
 
 def _not_toml(where: str, text: str, error: str) -> ReadoutError:

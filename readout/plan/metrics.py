@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Literal, Self
+from typing import Any, Literal, NamedTuple, Self
 
 from pydantic import model_validator
 
@@ -52,6 +52,25 @@ KINDS: dict[Kind, MetricKind] = {
 }
 
 
+class Caps(Table):
+    """For the parts of a ratio."""
+
+    numerator: float | None = None
+    denominator: float | None = None
+
+
+class CapQuantiles(Table):
+    numerator: Share | None = None
+    denominator: Share | None = None
+
+
+class Cap(NamedTuple):
+    """Of one column: a value, a quantile, or neither."""
+
+    value: float | None
+    quantile: float | None
+
+
 class Metric(Table):
     kind: Kind
     column: Name | None = None
@@ -61,10 +80,10 @@ class Metric(Table):
     missing: Literal["halt", "drop", "zero"] = "halt"
     """What to do with a unit whose outcome is empty."""
     better: Literal["higher", "lower"] = "higher"
-    cap: float | None = None
+    cap: float | Caps | None = None
     """Count any larger value as this. The uncapped result is reported beside the capped one."""
-    cap_quantile: Share | None = None
-    """Cap at this quantile of the non-zero values, pooled over the arms."""
+    cap_quantile: Share | CapQuantiles | None = None
+    """Cap at this quantile of the non-zero values, pooled over the arms. One number serves both parts of a ratio."""
     among: Conditions | None = None
     """Describe the metric among these units alone. It is then descriptive, and no hypothesis may use it."""
     money: bool = False
@@ -77,10 +96,15 @@ class Metric(Table):
         if given != needed:
             found = " and ".join(sorted(given)) or "none of them"
             raise ValueError(f"expected {' and '.join(sorted(needed))} for a {self.kind}, found {found}.")
-        if self.capped and (
-            self.definition.binary or not self.definition.unit_average or None not in (self.cap, self.cap_quantile)
-        ):
-            raise ValueError('expected at most one of `cap` and `cap_quantile`, and only where kind = "mean".')
+        stated = [it for it in (self.cap, self.cap_quantile) if it is not None]
+        if stated and (self.definition.binary or self.definition.order_statistic):
+            raise ValueError("expected a cap only on a mean or a ratio.")
+        if len(self.columns) == 1 and any(isinstance(it, Table) for it in stated):
+            raise ValueError(f"expected a number as the cap of a {self.kind}, which has no parts.")
+        if len(self.columns) > 1 and isinstance(self.cap, float):
+            raise ValueError(f"expected the part to cap, as in cap = {{ numerator = {self.cap:g} }}.")
+        if any(None not in it for it in self.caps):
+            raise ValueError("expected at most one of `cap` and `cap_quantile` for a column.")
         if self.among and not self.definition.unit_average:
             raise ValueError("expected `among` only on a mean or a proportion.")
         return self
@@ -102,8 +126,18 @@ class Metric(Table):
         return self.definition.note.format_map(vars(self))
 
     @property
+    def caps(self) -> list[Cap]:
+        """For each of its columns."""
+
+        def of_part(stated: Any, key: str) -> Any:
+            return getattr(stated, key) if isinstance(stated, Table) else stated
+
+        keys = self.definition.keys[: len(self.columns)]
+        return [Cap(of_part(self.cap, key), of_part(self.cap_quantile, key)) for key in keys]
+
+    @property
     def capped(self) -> bool:
-        return self.cap is not None or self.cap_quantile is not None
+        return any(it != (None, None) for it in self.caps)
 
     @property
     def direction(self) -> int:

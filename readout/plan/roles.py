@@ -1,12 +1,16 @@
 """The part that each column plays in a plan, and so how it is read."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from graphlib import TopologicalSorter
 
 from readout.plan.base import Place
-from readout.plan.columns import Condition, Events
+from readout.plan.columns import Condition, EventColumn, Events
 from readout.plan.schema import Plan
 from readout.plan.source import ColumnType
+
+
+def event_rules(plan: Plan) -> dict[str, EventColumn]:
+    return {name: rule for events in plan.events.values() for name, rule in events.columns.items()}
 
 
 def event_columns(plan: Plan) -> list[str]:
@@ -19,18 +23,30 @@ def derivation_order(plan: Plan) -> list[str]:
 
 
 def outcomes(plan: Plan) -> set[str]:
-    """Columns measured after assignment: those that the plan says are, their makings, and all made from them."""
-    found = {*plan.data.outcomes, *event_columns(plan)}
+    """Columns that may have been measured after assignment: those that the plan says were, their makings, and all made
+    from them."""
+    return _outcomes(plan, lambda operands: operands[:1] if plan.first_defaults else operands)
+
+
+def unsettled(plan: Plan) -> set[str]:
+    """Columns that are outcomes or not, depending on which operand of a change score or a quotient is its baseline."""
+    return _outcomes(plan, lambda operands: operands) - _outcomes(plan, lambda _: [])
+
+
+def _outcomes(plan: Plan, if_unsaid: Callable[[list[str]], list[str]]) -> set[str]:
+    rules = event_rules(plan)
+    fixed = {name for name, rule in rules.items() if rule.pre_period} - {*plan.data.outcomes}
+    found = {*plan.data.outcomes, *rules}
     found |= {column for metric in plan.metrics.values() for column in metric.columns}
     found |= {hypothesis.received for hypothesis in plan.hypotheses.values() if hypothesis.received}
-    order = derivation_order(plan)
-    for name in reversed(order):
+    declared = made_from(plan, plan.data.outcomes)
+    for name in (name for name in reversed(derivation_order(plan)) if name in found):
         rule = plan.derived[name]
-        # A gain score is an outcome minus a baseline, and the baseline stays a covariate.
-        if name in found:
-            inputs = [column for column, _ in rule.inputs]
-            found.update(inputs[:1] if rule.difference or rule.quotient else inputs)
-    return made_from(plan, found)
+        operands = [column for column, _ in rule.inputs]
+        if (rule.difference or rule.quotient) and fixed.isdisjoint(operands):
+            operands = [it for it in operands if it in declared] or if_unsaid(operands)
+        found.update(operands)
+    return made_from(plan, found - fixed)
 
 
 def made_from(plan: Plan, columns: Iterable[str]) -> set[str]:
@@ -42,10 +58,26 @@ def made_from(plan: Plan, columns: Iterable[str]) -> set[str]:
     return found
 
 
+def inputs(plan: Plan, names: Iterable[str]) -> list[str]:
+    """The columns that these are, or are derived from."""
+    found: dict[str, None] = {}
+    for name in names:
+        rule = plan.derived.get(name)
+        found |= dict.fromkeys(inputs(plan, (column for column, _ in rule.inputs)) if rule else [name])
+    return list(found)
+
+
+def strict_sums(plan: Plan) -> set[str]:
+    """Sums of events after assignment, unless a metric says that an empty amount in them is zero."""
+    lenient = inputs(plan, (column for it in plan.metrics.values() if it.missing == "zero" for column in it.columns))
+    return {name for name, it in event_rules(plan).items() if it.take == "sum" and not it.pre_period} - {*lenient}
+
+
 def emptied_by_outcome(plan: Plan) -> set[str]:
     """Derived outcomes whose being empty tells of their inputs' values: a zero denominator, or no case that holds."""
     rules = {name: plan.derived[name] for name in outcomes(plan) & plan.derived.keys()}
-    return made_from(plan, (name for name, it in rules.items() if it.quotient or (it.cases and not it.otherwise)))
+    telling = [name for name, it in rules.items() if it.quotient or (it.cases and not it.otherwise)]
+    return made_from(plan, telling)
 
 
 def unblinding(plan: Plan, columns: Iterable[str]) -> bool:
@@ -69,6 +101,16 @@ def covariates(plan: Plan) -> Iterator[tuple[Place, str]]:
         yield from ((("segments", "exploratory"), column) for column in plan.segments.exploratory)
     if plan.targeting:
         yield from ((("targeting", "features"), column) for column in plan.targeting.covariates)
+
+
+def assumed_baselines(plan: Plan) -> list[tuple[Place, str]]:
+    """Each use of an `unsettled` column that needs it to have been fixed before assignment."""
+    used = list(covariates(plan))
+    used += [(("design", key), getattr(plan.design, key)) for key in ("block", "cluster", "cluster_errors")]
+    for index, exclusion in enumerate(plan.exclusions):
+        used += [(("exclusions", index, "when"), it.column) for it in exclusion.when or [] if it.missing is None]
+    doubtful = unsettled(plan)
+    return [(place, column) for place, column in used if column in doubtful]
 
 
 def design_columns(plan: Plan) -> list[str]:
@@ -133,6 +175,7 @@ def uses(plan: Plan) -> Iterator[tuple[str, ColumnType]]:
     yield from ((condition.column, condition.column_type) for condition in conditions(plan))
     yield from (use for rule in plan.derived.values() for use in rule.inputs)
     yield from ((name, "auto") for _, name in covariates(plan))
+    yield from ((name, "auto") for name in plan.data.outcomes)
     if plan.targeting and (truth := plan.targeting.truth):
         yield truth.effect, "number"
         if truth.type:
@@ -161,7 +204,7 @@ def uses_of_events(plan: Plan, events: Events) -> Iterator[tuple[str, ColumnType
     yield events.unit or plan.data.unit or "", "text"
     if events.time:
         yield events.time, "time"
-    yield from ((column.of, "number") for column in events.columns.values() if column.of)
+    yield from ((it.of, "number" if it.amount else "auto") for it in events.columns.values() if it.of)
     yield from ((condition.column, condition.column_type) for condition in event_conditions(events))
 
 

@@ -171,6 +171,11 @@ class Plan(Table):
         return _with(it, defaults | {"method": method})
 
     @property
+    def follow_up(self) -> float:
+        """The days from a unit's assignment until all of its windows have ended."""
+        return max((events.follow_up for events in self.events.values()), default=0)
+
+    @property
     def level(self) -> float:
         return 1 - self.alpha
 

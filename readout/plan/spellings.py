@@ -3,7 +3,7 @@
 import json
 import re
 import unicodedata
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 
 TRUTHS = {"true": 1, "yes": 1, "false": 0, "no": 0}
 DATE = r"\d{4}-\d\d-\d\d"
@@ -19,11 +19,10 @@ def toml_key(name: str) -> str:
 
 
 def time_span(text: str) -> tuple[datetime, datetime]:
-    """The first and last microsecond, in UTC, of a date or a time."""
+    """The first and last microsecond of a date or a time, as it is written: with its offset, or without one."""
     try:
         start = datetime.fromisoformat(text if re.fullmatch(TIME, text) else "")
-        start = start.astimezone(UTC).replace(tzinfo=None) if start.tzinfo else start
-    except (ValueError, OverflowError):
+    except ValueError:
         raise ValueError(
             f'expected a time such as 2026-03-01 or 2026-03-01T09:00:00Z, found "{text}". A number takes no quotes.'
         ) from None

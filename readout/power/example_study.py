@@ -37,10 +37,13 @@ def example_runner(population: Population, planned: Allocation, folder: Path) ->
         notes.append(f"The plan's gates wait for {least:,} {plan.display.units}, which is more than were rehearsed.")
     if allocation.units >= least:
         sizes.pop("min_units", None)
+    # Simulated times are in UTC, and every simulated unit came in time and has been followed to the end.
+    complete = {"timezone": "UTC", "complete_through": FAR_FUTURE}
     changes = {
+        "data": plan.data.model_copy(update={"timezone": "UTC"}),
         "gates": plan.gates.model_copy(update=sizes),
-        "looks": plan.looks and plan.looks.model_copy(update={"units": allocation.units}),
-        "events": {name: it.model_copy(update={"complete_through": FAR_FUTURE}) for name, it in plan.events.items()},
+        "looks": plan.looks and plan.looks.model_copy(update={"units": allocation.units, "ends": None}),
+        "events": {name: it.model_copy(update=complete) for name, it in plan.events.items()},
         "targeting": plan.targeting and _untuned(plan.targeting),
     }
     if (it := plan.targeting) and not it.buckets and planned.units * it.holdout.share > MOST_RESAMPLED_UNITS:

@@ -9,6 +9,7 @@ from readout import progress
 from readout.analysis import rules
 from readout.analysis.calibration.checks import Check, judged
 from readout.analysis.questions import Question
+from readout.analysis.timing import ONE_LOOK
 from readout.power import decisions, wording
 from readout.power.sample_size import Search, chance
 from readout.power.simulation import Inferences, Simulation
@@ -33,13 +34,12 @@ def figures(simulation: Simulation, notes: list[str]) -> Rehearsal:
                         kept[name] = simulation.gains(name, inferences) * (np.nan if power.withheld else 1)
                 task.advance()
     endings = [decisions.endings(simulation, it) for it in gains]
-    windows = [it.days for events in plan.events.values() for it in events.columns.values() if it.days]
     return Rehearsal(
         source="earlier data" if stated.earlier else "assumptions",
         units=units,
         clusters=simulation.allocation.clusters if plan.design.error_groups else None,
         days=_days(simulation, units) if stated.units_per_day else None,
-        follow_up_days=max(windows) if stated.units_per_day and windows else None,
+        follow_up_days=plan.follow_up if stated.units_per_day and plan.follow_up else None,
         replications=stated.replications,
         wanted_power=stated.power,
         assumptions=list(wording.assumptions(simulation)),
@@ -70,7 +70,7 @@ def _withheld(simulation: Simulation, name: str, no_effect: Inferences) -> bool:
     if not simulation.methods[name].calibrated_on or plan.hypotheses[name].if_miscalibrated == "widen":
         return False
     misses = np.array([(no_effect.lower > 0).any(0).sum(), (no_effect.upper < 0).any(0).sum()])
-    alpha = 1 - Question.of(plan, name, plan.alpha, tuple(simulation.fractions)).level
+    alpha = 1 - Question.of(plan, name, plan.alpha, ONE_LOOK).level
     found = judged(Check(name, None, alpha, widens=False), misses, count)
     return rules.withheld(plan, Calibration(replications=count, intervals=[found]), name)
 

@@ -6,7 +6,7 @@ from functools import cached_property, partial
 import numpy as np
 import pandas as pd
 
-from readout.plan.metrics import Metric
+from readout.plan.metrics import Cap, Metric
 from readout.plan.rehearsal import Assumed
 from readout.power.covariates import Covariates, within_blocks
 from readout.power.sampling import Bundles, totals
@@ -45,12 +45,10 @@ class Outcomes:
             values = np.column_stack(columns) if len(columns) > 1 else columns[0][:, None]
             return np.nan_to_num(values) if metric.missing == "zero" else values
 
-        by_arm, cap = {arm: outcome(rows) for arm, rows in population.arms.items()}, metric.cap
-        if metric.cap_quantile:
-            nonzero = np.concatenate([it[np.abs(it) > 0] for it in by_arm.values()])
-            cap = float(np.quantile(nonzero, metric.cap_quantile)) if len(nonzero) else None
-        if cap is not None:
-            by_arm = {arm: np.minimum(it, cap) for arm, it in by_arm.items()}
+        by_arm = {arm: outcome(rows) for arm, rows in population.arms.items()}
+        if metric.capped:
+            pooled = np.concatenate(list(by_arm.values())).T
+            by_arm = {arm: np.minimum(it, list(map(_cap, pooled, metric.caps))) for arm, it in by_arm.items()}
         control = by_arm[plan.design.control]
         origin = np.clip(0, np.nanmin(control, 0), np.nanmax(control, 0))
         terms = covariates.terms[~np.isnan(control).any(-1)]
@@ -139,3 +137,9 @@ def _powers(origin: Array, values: Array) -> Array:
     sums = Moments.of_units(*values.T, origin=origin.tolist()).sums
     sums[np.isnan(values).any(-1)] = 0
     return sums
+
+
+def _cap(values: Array, stated: Cap) -> float:
+    if stated.quantile and len(nonzero := values[np.abs(values) > 0]):
+        return float(np.quantile(nonzero, stated.quantile))
+    return np.inf if stated.value is None else stated.value

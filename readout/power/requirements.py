@@ -9,7 +9,6 @@ from readout.plan import roles
 from readout.plan.rehearsal import Assumed, Rehearsal
 from readout.plan.schema import Plan
 from readout.plan.spellings import toml_key
-from readout.worlds import constraints
 from readout.worlds.allocation import named_blocks, planned_units
 from readout.worlds.assumed_columns import shape_of
 from readout.worlds.population import as_simulated
@@ -59,7 +58,7 @@ def _columns(plan: Plan, stated: Rehearsal, had: set[str]) -> Iterator[Line]:
         binary = shape_of(plan, name, it) == "binary"
         figures = "rate = N" if binary else "mean = N, sd = N"
         link = f", correlation = {{ {toml_key(other)} = N }}" if other else ""
-        if not set(constraints.inputs(plan, [name])) <= had:
+        if not set(roles.inputs(plan, [name])) <= had:
             effect = ", effect = N" if name in outcomes and name not in ratios.values() else ""
             change = ", and the change that treatment makes" if effect else ""
             meaning = "the share of 1s" if binary else "over all units"

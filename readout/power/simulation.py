@@ -9,6 +9,7 @@ from readout.analysis import rules
 from readout.analysis.contrasts import Contrast
 from readout.analysis.methods import method_named
 from readout.analysis.questions import Question
+from readout.analysis.timing import ONE_LOOK, Timing
 from readout.plan.schema import Plan
 from readout.power.cells import Cells
 from readout.power.covariates import Covariates
@@ -97,7 +98,7 @@ class Simulation:
             count, looks = min(CHUNK, self.stated.replications - done), []
             for look, fit in enumerate(Replications(it, self.methods[name], arms, cells, count, chunk).fits()):
                 fractions = tuple(self.fractions[: look + 1])
-                own, shared = (Question.of(plan, name, plan.alpha / by, fractions) for by in (1, joint))
+                own, shared = (Question.of(plan, name, plan.alpha / by, Timing(fractions)) for by in (1, joint))
                 limits = fit.limits(own.alpha)
                 p = np.full(count, np.nan) if plan.looks else self._p_values(name, fit, own.side)
                 p = np.where(np.isfinite(limits).all(0), p, np.nan)
@@ -112,12 +113,12 @@ class Simulation:
         count, p = len(self.family_of[name]), np.ones_like(fit.estimate)
         shares = {share for rank in range(1, count + 1) for share in (1 / rank, rank / count)}
         for level in self.plan.alpha * np.array(sorted(shares, reverse=True)):
-            limits = fit.limits(Question.of(self.plan, name, level, ()).alpha)
+            limits = fit.limits(Question.of(self.plan, name, level, ONE_LOOK).alpha)
             p = np.where(rules.clear_of_zero(*limits, side), level * (1 - 1e-9), p)
         return p
 
     def side(self, name: str) -> int:
-        return Question.of(self.plan, name, self.plan.alpha, tuple(self.fractions)).side
+        return Question.of(self.plan, name, self.plan.alpha, ONE_LOOK).side
 
     def _corrected(self, names: Family, p: Array) -> Array:
         """Whether each is rejected, from p-values by (replication, member of the family)."""

@@ -7,7 +7,6 @@ from readout.errors import listed
 from readout.plan import roles
 from readout.power.replications import MOST_RANDOMIZED
 from readout.power.simulation import Simulation
-from readout.worlds import constraints
 from readout.worlds.assumed_columns import shape_of
 
 
@@ -24,7 +23,7 @@ def assumptions(simulation: Simulation) -> Iterator[str]:
         own = simulation.population.blocks is not None and not stated.between_blocks
         share = "as much of the variance as in that file" if own else f"{stated.between_blocks:.0%} of the variance"
         yield f"{allocation.block_count:,} blocks, which explain {share}."
-    measured = [name for metric in plan.metrics.values() for name in constraints.inputs(plan, metric.columns)]
+    measured = [name for metric in plan.metrics.values() for name in roles.inputs(plan, metric.columns)]
     yield from (_column(simulation, name) for name in dict.fromkeys([*measured, *stated.columns]))
 
 
@@ -65,7 +64,7 @@ def notes(simulation: Simulation) -> Iterator[str]:
     if dropped := sorted(plan.derived.keys() - population.plan.derived.keys()):
         yield f"{listed(dropped)}: simulated directly, and not derived."
     partners = {other for it in simulation.stated.columns.values() for other in it.correlation}
-    adjusted = {name for it in plan.hypotheses.values() for name in constraints.inputs(population.plan, it.covariates)}
+    adjusted = {name for it in plan.hypotheses.values() for name in roles.inputs(population.plan, it.covariates)}
     if idle := sorted(adjusted & set(population.placeholders) - partners):
         yield f"No correlation is stated for {listed(idle)}, so adjusting gains nothing from that here."
     if any(it.cuped and not it.cuped_decides for it in plan.hypotheses.values()):

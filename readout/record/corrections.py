@@ -25,8 +25,21 @@ class Correction:
 
 
 def _tests_an_event_sum(plan: Plan, stage: str, _: str) -> bool:
-    sums = [name for events in plan.events.values() for name, it in events.columns.items() if it.take == "sum"]
-    return stage != "data" and any(it.column in roles.made_from(plan, sums) for it in roles.conditions(plan))
+    return stage != "data" and any(it.column in _made_from_sums(plan) for it in roles.conditions(plan))
+
+
+def _made_from_sums(plan: Plan) -> set[str]:
+    return roles.made_from(plan, (name for name, it in roles.event_rules(plan).items() if it.take == "sum"))
+
+
+def _lets_a_sum_be_empty(plan: Plan, stage: str, _: str) -> bool:
+    lenient = [column for it in plan.metrics.values() if it.missing != "halt" for column in it.columns]
+    lenient += [it.column for it in roles.conditions(plan) if it.missing is not None]
+    return stage != "data" and not _made_from_sums(plan).isdisjoint(lenient)
+
+
+def _excludes_rows_of_ids(plan: Plan, stage: str, path: str) -> bool:
+    return stage == "gates" and path.startswith(("loaded", "flow")) and bool(plan.data.unit and plan.exclusions)
 
 
 def _joins_events_by_id(plan: Plan, stage: str, _: str) -> bool:
@@ -53,6 +66,18 @@ CORRECTIONS = [
         "0.2.0.dev0",
         "on Spark and PostgreSQL, an id's events counted twice if an exclusion removed its second row",
         _joins_events_by_id,
+    ),
+    Correction(
+        "empty-amounts",
+        "0.2.0.dev0",
+        "one event without an amount emptied its unit's whole sum",
+        _lets_a_sum_be_empty,
+    ),
+    Correction(
+        "repeat-rows",
+        "0.2.0.dev0",
+        "an id's repeat rows were counted by arm, and tested as if they were lost units",
+        _excludes_rows_of_ids,
     ),
     Correction(
         "attrition-in-blocks",

@@ -32,6 +32,8 @@ DEPENDENT = ("history", "unamended", "opened-once")
 _SOURCE = "path|function|table|query|sha256|url|sheet|header_rows|missing_values|decimal|dates|engine|connection"
 # Where the data is, and how it is spelled. Whether that is the same data is for its digests to say.
 SOURCE_KEYS = re.compile(rf"(data|events\.[^.]+)\.({_SOURCE})(\[\d+\])?")
+# What the plan says of its data, which is upkeep if every result then stands as it was.
+FACT_KEYS = re.compile(r"(data|events\.[^.]+)\.(timezone|complete_through|outcomes)(\[\d+\])?")
 LABEL_KEYS = re.compile(
     r"(title|question|credits|limitations|record|display|rehearsal)\b.*"
     r"|metrics\..+\.money|exclusions\[\d+\]\.name|targeting\.card\.(approver|assumptions.*)",
@@ -132,6 +134,8 @@ def _kind(entry: Entry, versions: list[_Version]) -> Kind:
     old, new = before[-1].lock, after[0].lock
     keys = [key for key, _, _ in old.changed_keys(new.locked_plan) if not LABEL_KEYS.fullmatch(key)]
     code_changed = bool(old.changed_files(new.files, new.syntax).keys() - {PROSE_FILE})
+    code_changed |= any(map(FACT_KEYS.fullmatch, keys))
+    keys = [key for key in keys if not FACT_KEYS.fullmatch(key)]
     recorded = [it for it in before if it.sections.data]
     complete = [at for at, it in enumerate(recorded) if it.audit]
     if not all(map(SOURCE_KEYS.fullmatch, keys)) or (keys and not recorded) or (code_changed and not complete):
@@ -158,7 +162,7 @@ def _by_results(old: _Version, after: list[_Version], *, code_changed: bool) -> 
 
 
 def _same_data(old: _Version, new: _Version, latest: _Version) -> bool:
-    if not (old.sections.data and new.sections.data) or old.sections.data == new.sections.data:
+    if not (old.sections.data and new.sections.data) or not old.sections.data.changes_to(new.sections.data):
         return True
     # A record may have been superseded because its digests were taken otherwise. Its files and estimates then speak.
     if old.revision != 0 or latest.file_hashes not in ({}, old.file_hashes):
@@ -173,7 +177,7 @@ def _same_results(old: _Version, new: _Version) -> bool:
     """Every figure and snapshot so far, and once the recording is complete every commitment's status."""
     release, found = old.environment.release, []
     for stage, result in new.sections:
-        if result and (recorded := getattr(old.sections, stage)):
+        if result and stage != "data" and (recorded := getattr(old.sections, stage)):
             found += compare(recorded, result, release, stage)
     for name in old.snapshots.keys() & new.snapshots.keys():
         found += compare(old.snapshots[name], new.snapshots[name], release)

@@ -66,7 +66,7 @@ class Formatter:
             return POINTS
         if figure.scale not in ("metric", "per-1000"):
             return {"money": self.money, "fraction": PERCENT}.get(figure.scale, PLAIN)
-        form = self.metric_format(metric, difference=not isinstance(figure, Descriptive))
+        form = self.metric_format(metric, difference=not isinstance(figure, Descriptive) or bool(figure.versus))
         summed = isinstance(figure, Estimate) and figure.is_total
         return form if form.cents or not (summed or figure.scale == "per-1000") else PLAIN
 
@@ -78,7 +78,7 @@ class Formatter:
 
     def point(self, figure: Estimate | Descriptive, line: float = 0) -> Number:
         if isinstance(figure, Descriptive):
-            return self.field(figure, "value")
+            return self.field(figure, "value", signed=bool(figure.versus))
         return self.field(figure, "estimate", line=line, signed=True)
 
     def limits(self, figure: Estimate | Descriptive, line: float = 0) -> Phrase:

@@ -28,7 +28,12 @@ def summary(plan: Plan, every: pd.DataFrame) -> pd.DataFrame:
 def flow(plan: Plan, gates: Gates) -> pd.DataFrame:
     arms, exclusions = plan.design.arms, [step for step in gates.flow if not step.metric]
     rows = [
-        ("loaded", *(gates.loaded[arm] for arm in arms), gates.rows - sum(gates.loaded.values()), None),
+        (
+            "loaded",
+            *(gates.loaded[arm] for arm in arms),
+            gates.rows - (gates.repeats or 0) - sum(gates.loaded.values()),
+            None,
+        ),
         *((it.rule, *(-it.by_arm[arm] for arm in arms), -it.outside_arms, it.p_value) for it in exclusions),
         ("analysed", *(gates.arms[arm] for arm in arms), 0, None),
         *((it.rule, *(-it.by_arm[arm] for arm in arms), 0, it.p_value) for it in gates.flow if it.metric),

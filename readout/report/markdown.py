@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from readout.report import auditing, changes, handover, story
+from readout.report import auditing, changes, enrolment, handover, story
 from readout.report.blocks import Block, Bullets, Heading, Paragraph, Table
 from readout.report.effects_table import effects_table, rebalanced
 from readout.report.formatting import Formatter
@@ -67,15 +67,16 @@ def _sample(fmt: Formatter) -> Iterator[Block]:
     if not (gates := fmt.run.gates):
         return
     arms = [say("{} in {}", fmt.number(gates, "arms", arm), fmt.arm(arm)) for arm in gates.arms]
-    rows, excluded = fmt.number(gates, "rows"), counted(gates.rows - gates.units)
+    rows, excluded = fmt.number(gates, "rows"), counted(gates.rows - gates.units - (gates.repeats or 0))
+    repeats = say("{} of them repeats, ", fmt.number(gates, "repeats")) if gates.repeats else ""
     dropped = [
         say("{} have no {}, and are left out of it.", counted(sum(it.by_arm.values())), it.metric)
         for it in gates.flow
         if it.metric
     ]
-    yield Paragraph(
-        joined([say("The sample: {} rows, {} excluded, leaving {}.", rows, excluded, listed(arms)), *dropped])
-    )
+    sample = say("The sample: {} rows, {}{} excluded, leaving {}.", rows, repeats, excluded, listed(arms))
+    yield Paragraph(joined([sample, *dropped]))
+    yield from enrolment.events_table(fmt, gates)
 
 
 def _audit(fmt: Formatter) -> Iterator[Block]:

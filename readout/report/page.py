@@ -15,12 +15,13 @@ from readout.report.blocks import Paragraph, Section
 from readout.report.formatting import Formatter
 from readout.report.phrases import Code, Number, Phrase, Small, Tag, capital, joined
 from readout.report.run import Run
-from readout.report.sections import audit, costs, effects, gates, opening, policies, rankings, segments, tracing
+from readout.report.sections import audit, costs, effects, gates, opening, policies, rankings, segments, tracing, trends
 
 SECTIONS: tuple[Callable[[Formatter], Section | None], ...] = (
     rehearsing.section,
     gates.section,
     effects.section,
+    trends.section,
     segments.section,
     rankings.section,
     policies.section,

@@ -5,7 +5,7 @@ from math import ceil
 
 from readout.paths import relative
 from readout.record.store import PAGE
-from readout.report import auditing, changes, handover, rehearsing, story
+from readout.report import auditing, changes, enrolment, handover, rehearsing, story
 from readout.report.blocks import Block, Bullets, Table
 from readout.report.formatting import Formatter
 from readout.report.phrases import Text, one_line, say
@@ -91,6 +91,9 @@ def _decision(fmt: Formatter, verbose: bool) -> Iterator[Line]:
     earlier = [it for it in contents.revised if not contents.repeated(it)] or contents.earlier
     if table := changes.comparison(fmt, earlier if verbose else earlier[:1] + earlier[1:][-1:], 2):
         yield from _table(table, None)
+    if gates := fmt.run.gates:
+        yield from (line for it in enrolment.events_table(fmt, gates) for line in _table(it, limit(MOST_OPTIONS)))
+        yield from ((str(it), "") for it in (enrolment.progress(fmt, gates) if fmt.run.state == "blind" else ()))
     if not (decision := fmt.shown.decision):
         return
     if look := story.look(fmt):

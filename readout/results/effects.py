@@ -1,9 +1,11 @@
 """Effects on the whole sample and within segments."""
 
 from functools import cached_property
-from typing import Annotated
+from typing import Annotated, Literal
 
 from readout.results.estimates import Descriptive, MaybeEstimate, NotEstimable, Result, Since
+
+Period = Literal["day", "week"]
 
 
 class Agreement(Result):
@@ -72,12 +74,28 @@ class Look(Result):
     final: bool
 
 
+def cap_keys(metric: str) -> list[str]:
+    """In `Effects.caps`: of a metric's column or numerator, and of its denominator."""
+    return [metric, f"{metric}.denominator"]
+
+
+class Trend(Result):
+    """One treatment's effect on the deciding metric over time. It is unadjusted, and decides nothing."""
+
+    treatment: str
+    by: Period
+    """Days since exposure, with the window cut short there; or the week of enrolment, by its first day."""
+    labels: list[str]
+    effects: list[Descriptive | NotEstimable]
+
+
 class Effects(Result):
     hypotheses: list[Effect]
     arms: list[Descriptive | NotEstimable]
     """Each metric in each arm."""
     caps: dict[str, float]
     look: Look | None = None
+    trends: Annotated[list[Trend] | None, Since("0.2.0.dev0")] = None
 
     def __getitem__(self, hypothesis: str) -> Effect:
         return self.hypotheses[self._positions[hypothesis]]

@@ -18,6 +18,17 @@ class TableIdentity(Result):
 class DataIdentity(Result):
     tables: dict[str, TableIdentity]
 
+    def without(self, names: Iterable[str]) -> "DataIdentity":
+        """Without these columns of [data]."""
+        table, dropped = self.tables["data"], set(names)
+        kept = {name: digest for name, digest in table.columns.items() if name not in dropped}
+        return DataIdentity(tables=self.tables | {"data": TableIdentity(rows=table.rows, columns=kept)})
+
+    def grew_to(self, new: "DataIdentity") -> bool:
+        """Whether some table has more rows, and [data] has no fewer."""
+        more = {name: it.rows - self.tables[name].rows for name, it in new.tables.items() if name in self.tables}
+        return more["data"] >= 0 and max(more.values()) > 0
+
     def changes_to(self, new: "DataIdentity") -> list[str]:
         """In words. Columns that only one side reads are the plan's change, and not the data's."""
         changes = []
@@ -48,8 +59,8 @@ class Removal(Result):
     metric: str | None = None
     by_arm: dict[str, int]
     outside_arms: int
-    p_value: float
-    """Of the test that every arm loses the same share."""
+    p_value: float | None = None
+    """Of the test that every arm loses the same share. None for units that a look leaves to one side."""
     flagged: bool
 
 
@@ -81,10 +92,44 @@ class JointBalance(Result):
     flagged: bool
 
 
+class Crossovers(Result):
+    """Ids that were seen in two arms, before any exclusion."""
+
+    units: int
+    among: int
+
+
+class EventCounts(Result):
+    """What became of a table's events, pooled over the arms. Each is counted under the first that applies."""
+
+    table: str
+    read: int
+    unknown: int
+    """Of no known unit."""
+    not_analysed: int
+    """Of a unit that was excluded, or that this look leaves to one side."""
+    outside: int
+    """Outside every window."""
+    unmatched: int
+    """Inside one, but failing its `where`."""
+    no_amount: int
+    used: int
+    unsummed: int
+    """Those without an amount that an outcome's sum passed over, with no word in the plan that they are zero."""
+
+
+class Enrolment(Result):
+    enrolled: int
+    mature: int
+    """The units whose windows have all ended."""
+    expected_end: Annotated[str | None, WORDING] = None
+    """The date by which the last window should end, at the recent rate of enrolment."""
+
+
 class Gates(Result):
     rows: int
     loaded: dict[str, int]
-    """Rows by arm, before exclusions."""
+    """Units by arm, before exclusions."""
     arms: dict[str, int]
     """Units by arm, after exclusions."""
     checks: list[Check]
@@ -92,6 +137,11 @@ class Gates(Result):
     sample_ratio: SampleRatio | None = None
     balance: list[Difference] | None = None
     joint_balance: list[JointBalance] | None = None
+    repeats: Annotated[int | None, Since("0.2.0.dev0")] = None
+    """Removed rows of ids that another row stands for. By arm, their number would be an outcome."""
+    crossovers: Annotated[Crossovers | None, Since("0.2.0.dev0")] = None
+    events: Annotated[list[EventCounts] | None, Since("0.2.0.dev0")] = None
+    enrolment: Annotated[Enrolment | None, Since("0.2.0.dev0")] = None
 
     @property
     def units(self) -> int:

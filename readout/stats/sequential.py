@@ -18,11 +18,15 @@ def spent(method: str, fraction: float, alpha: float) -> float:
     return float(4 * special.ndtr(special.ndtri(alpha / 4) / np.sqrt(fraction)))
 
 
-def boundaries(method: str, fractions: Sequence[float], alpha: float) -> list[float]:
-    """The z that each look must pass, by integrating over the paths that no earlier look stopped."""
+def boundaries(method: str, fractions: Sequence[float], alpha: float, *, final: bool = False) -> list[float]:
+    """The z that each look must pass, by integrating over the paths that no earlier look stopped.
+
+    A `final` look spends all the error that is left, whatever its information fraction.
+    """
     points, mass = np.zeros(1), np.ones(1)
     steps = np.sqrt(np.diff(fractions, prepend=0.0))
-    allowed = np.diff([spent(method, min(fraction, 1), alpha) for fraction in fractions], prepend=0.0)
+    times = [*fractions[:-1], 1 if final else fractions[-1]]
+    allowed = np.diff([spent(method, min(time, 1), alpha) for time in times], prepend=0.0)
     found: list[float] = []
     for look, fraction in enumerate(fractions):
         if look:
@@ -57,7 +61,10 @@ def anytime_boundary(fraction: Array | float, alpha: float) -> Array:
     return np.asarray(np.sqrt((1 + 1 / tuned) * np.log((1 + tuned) / alpha**2)))
 
 
-def nominal_alpha(method: str, fractions: Sequence[float], alpha: float) -> float:
+def nominal_alpha(method: str, fractions: Sequence[float], alpha: float, *, final: bool = False) -> float:
     """The two-sided level at which to read the last of these looks."""
-    z = anytime_boundary(fractions[-1], alpha) if method == "anytime" else boundaries(method, fractions, alpha)[-1]
-    return float(2 * special.ndtr(-min(float(z), 30.0)))
+    if method == "anytime":
+        z = float(anytime_boundary(fractions[-1], alpha))
+    else:
+        z = boundaries(method, fractions, alpha, final=final)[-1]
+    return float(2 * special.ndtr(-min(z, 30.0)))

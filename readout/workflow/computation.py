@@ -10,8 +10,11 @@ from readout.analysis import decision
 from readout.analysis.audience import on_audience
 from readout.analysis.calibration import calibration
 from readout.analysis.effects import effects
+from readout.analysis.enrolment import has_ended
 from readout.analysis.gates import gates
 from readout.analysis.segments import segments
+from readout.analysis.timing import ONE_LOOK, Timing
+from readout.analysis.trends import trends
 from readout.data.assembly import Tables
 from readout.data.engines import Frame
 from readout.data.split import Split
@@ -56,7 +59,7 @@ class Computation:
     def second(self) -> "Crosscheck":
         from readout.analysis.crosscheck.comparison import Crosscheck
 
-        return Crosscheck(self.tables, self.units, self._fractions)
+        return Crosscheck(self.tables, self.units, self._timing)
 
     def assignment(self, frozen: "targeting.Frozen", policy: str) -> Frame:
         """Whom a policy treats among all the units, as `Frozen.treated` gives it."""
@@ -66,16 +69,23 @@ class Computation:
         return self._assignments[policy]
 
     @property
-    def _fractions(self) -> tuple[float, ...]:
-        looks = self.plan.looks
-        return tuple(size / looks.units for size in (*self.earlier_looks, self.units.size)) if looks else ()
+    def _timing(self) -> Timing:
+        if not (looks := self.plan.looks):
+            return ONE_LOOK
+        # A look by date may come with no more units than the one before it.
+        size = max(self.units.size, max(self.earlier_looks, default=0) + 1) if self._ended else self.units.size
+        return Timing(tuple(it / looks.units for it in (*self.earlier_looks, size)), self._ended)
+
+    @cached_property
+    def _ended(self) -> bool:
+        return has_ended(self.units)
 
     @property
     def _needed(self) -> int | None:
         """The fewest units on which the next recording is due."""
         looks, least = self.plan.looks, self.plan.gates.min_units
-        if not looks:
-            return least
+        if not looks or self._ended:
+            return least or (0 if looks else None)
         last = max(self.earlier_looks, default=0)
         due = [size for share in looks.at if (size := round(share * looks.units)) > last]
         return max(min(due, default=last + 1), least or 0)
@@ -93,7 +103,7 @@ class Computation:
             case "gates":
                 return gates(self.units, self._needed)
             case "calibration":
-                return calibration(self.units, self._fractions)
+                return calibration(self.units, self._timing)
             case "seal":
                 targeting.require_holdout(plan, self.split.holdout())
                 return self.split.seal()
@@ -102,9 +112,10 @@ class Computation:
                 selection, self.frozen = targeting.select(plan, self.folder, split.training(), split.training_rows)
                 return selection
             case "effects" if done.gates:
-                return effects(self.units, done.gates, self._fractions, done.calibration)
+                main = effects(self.units, done.gates, self._timing, done.calibration)
+                return main.model_copy(update={"trends": trends(self.units, self._timing, main.caps) or None})
             case "segments" if plan.segments:
-                return segments(self.units, plan.segments, self._fractions, done.calibration)
+                return segments(self.units, plan.segments, self._timing, done.calibration)
             case "holdout" if done.effects and self.frozen:
                 accepted = decision.accepted(plan, decision.decide(plan, done.effects, done.calibration).options)
                 factor = widening(done.calibration.promotion or [] if done.calibration else [])

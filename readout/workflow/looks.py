@@ -17,8 +17,10 @@ def outgrown(plan: Plan, record: Record, found: DataIdentity) -> DataIdentity | 
         # An amendment does not give back the error rate that a look spent.
         seen = [it.sections for it in earlier_of(record) if it.look == record.look and it.sections.effects]
         last = seen[-1] if seen else last
-        may_look = bool(last.gates and last.gates.units < plan.looks.units)
-    return last.data if may_look and last.data and found.tables["data"].rows > last.data.tables["data"].rows else None
+        look = last.effects and last.effects.look
+        by_date = bool(look and look.final and look.shares[-1] < 1)
+        may_look = bool(last.gates and last.gates.units < plan.looks.units and not by_date)
+    return last.data if may_look and last.data and last.data.grew_to(found) else None
 
 
 def sizes_before(record: Record, look: int) -> list[int]:

@@ -7,7 +7,7 @@ from typing import Any
 
 from readout.errors import HaltError, NotYetDueError, ReadoutError
 from readout.plan import load
-from readout.plan.settings import data_folders
+from readout.plan.settings import data_folders, record_folder
 from readout.record.canonical import result_bytes
 from readout.record.corrections import Correction
 from readout.record.layout import file_of
@@ -25,11 +25,10 @@ from readout.workflow.workspace import Workspace
 
 def open_study(path: Path, **options: Any) -> "Runner":
     file = load.plan_file(path)
-    plan = load.load(file)
-    record = Record(file.parent / plan.record)
+    record = Record(record_folder(file))
+    lock = record.lock if record.intact(LOCK) else None
+    plan = load.load(file, lock.defaults if lock else None)
     integrity.check_home(file.parent, record)
-    if record.intact(LOCK) and (lock := record.lock) and lock.defaults != plan.defaults:
-        plan = load.from_tables({"defaults": lock.defaults} | plan.as_written)
     options.setdefault("data_folders", data_folders(file.parent))
     return Runner(plan, file.parent, record, **options)
 

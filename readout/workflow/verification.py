@@ -82,4 +82,10 @@ def check_data(workspace: Workspace) -> Agreement:
     computation.earlier_looks = looks.sizes_before(record, record.look + workspace.grown)
     if file_of("data") not in record.hashes:
         integrity.check_pins(workspace)
-    return check(workspace, "data", result_bytes(identity)) if workspace.recorded("data") else Agreement()
+    if not workspace.recorded("data"):
+        return Agreement()
+    if record.environment_of(file_of("data")).release == "0.1.0":
+        # That release did not read the declared outcomes, unless something else in the plan did.
+        read = record.typed(file_of("data"), DataIdentity).tables["data"].columns
+        identity = identity.without(set(workspace.plan.data.outcomes) - read.keys())
+    return check(workspace, "data", result_bytes(identity))

@@ -21,12 +21,12 @@ TOLERANCE = 0.05
 
 
 def shape_of(plan: Plan, name: str, it: Assumed) -> str:
-    takes = {column: rule.take for events in plan.events.values() for column, rule in events.columns.items()}
+    takes = {column: rule.take for column, rule in roles.event_rules(plan).items()}
     limits = plan.columns.get(name, Column())
     uptake = any(hypothesis.received == name for hypothesis in plan.hypotheses.values())
     if name in roles.binary(plan) or takes.get(name) == "any" or (it.mean is None and (it.rate is not None or uptake)):
         return "binary"
-    if it.shape or takes.get(name) == "count":
+    if it.shape or takes.get(name) in ("count", "distinct"):
         return it.shape or "count"
     floored = limits.min is not None and limits.min >= 0 and limits.max is None
     return "skewed" if (it.mean or 0) > 0 and (it.rate is not None or floored) else "normal"
@@ -55,9 +55,7 @@ class AssumedColumn:
         return PlanError.at(f"[rehearsal.columns] {self.name}", expected=expected, found=found, remedy=remedy)
 
     def _implications(self, known: set[str]) -> list[constraints.Constraint]:
-        needs = [
-            (rule, set(constraints.inputs(self.plan, rule.columns))) for rule in constraints.implications(self.plan)
-        ]
+        needs = [(rule, set(roles.inputs(self.plan, rule.columns))) for rule in constraints.implications(self.plan)]
         return [rule for rule, needed in needs if self.name in needed and needed <= known | {self.name}]
 
     def _forced(self, rows: pd.DataFrame, known: set[str], typical: float) -> Array:

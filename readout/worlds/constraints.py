@@ -26,19 +26,10 @@ class Constraint:
     excludes: bool = False
 
 
-def inputs(plan: Plan, names: Iterable[str]) -> list[str]:
-    """The columns that these are, or are derived from."""
-    found: dict[str, None] = {}
-    for name in names:
-        rule = plan.derived.get(name)
-        found |= dict.fromkeys(inputs(plan, (column for column, _ in rule.inputs)) if rule else [name])
-    return list(found)
-
-
 def evaluated(plan: Plan, rows: pd.DataFrame, names: Iterable[str], make: Callable[[Columns], nw.Expr]) -> pd.Series:
     """An expression of the named columns, derived ones too."""
     columns, arrays = Columns(), {}
-    for name in inputs(plan, names):
+    for name in roles.inputs(plan, names):
         kind = rows[name].dtype.kind
         alias = columns.add(name, "number" if kind == "f" else "time" if kind == "M" else "text")
         arrays[alias] = pa.array(rows[name], from_pandas=True)
@@ -71,7 +62,7 @@ def implication(if_: list[Condition], then: list[Condition]) -> Constraint:
 
 def _covers(whole: EventColumn, part: EventColumn) -> bool:
     """Whether the one takes in every event that the other does."""
-    in_window = (part.days or np.inf) <= (whole.days or np.inf)
+    in_window = whole.start <= part.start and part.end <= whole.end
     return in_window and all(it in (part.where or []) for it in whole.where or [])
 
 
@@ -86,7 +77,7 @@ def implications(plan: Plan) -> Iterator[Constraint]:
     yield from (implication(it.if_, it.then) for it in plan.gates.implications)
     for events in plan.events.values():
         for (name, part), (other, whole) in permutations(events.columns.items(), 2):
-            if not whole.of and _covers(whole, part):
+            if whole.take in ("count", "any") and _covers(whole, part):
                 yield implication([Condition(column=name, is_not=0)], [Condition(column=other, above=0)])
 
 

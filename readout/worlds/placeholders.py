@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.random import Generator
 
+from readout.data.clocks import Clock, micros
 from readout.plan import roles
 from readout.plan.columns import Column, Condition, spelled
 from readout.plan.schema import Plan
@@ -26,7 +27,8 @@ def options(name: str, kind: ColumnType, conditions: Iterable[Condition], docume
     cells = [cell for it in conditions if it.missing is None for cell in it.values]
     empty = [None] if any(it.missing is not None for it in conditions) else []
     if kind == "time":
-        times = np.array([time_span(spelled(cell))[0] for cell in cells] or [START.item()], "datetime64[us]")
+        named = [Clock().held(time_span(spelled(cell))[0], name) for cell in cells]
+        times = np.array(named or [micros(START.item())], "datetime64[us]")
         steps = np.arange(-14, 15) * DAY
         return np.array([*(times[:, None] + steps).ravel(), *empty], "datetime64[us]")
     if kind == "text" or (kind == "auto" and any(isinstance(cell, str) for cell in cells)):
@@ -57,7 +59,7 @@ def with_placeholders(plan: Plan, rows: pd.DataFrame, types: dict[str, ColumnTyp
         return choices[name].take(rng.integers(0, len(choices[name]), size))
 
     rows = rows.assign(**{name: drawn(name, len(rows)) for name in choices})
-    needs = [(rule, set(constraints.inputs(plan, rule.columns))) for rule in constraints.of_plan(plan)]
+    needs = [(rule, set(roles.inputs(plan, rule.columns))) for rule in constraints.of_plan(plan)]
     ours = [(rule, needed & set(choices)) for rule, needed in needs if needed <= set(rows) and needed & set(choices)]
     left = np.arange(len(rows))
     for _ in range(REDRAWS):

@@ -43,7 +43,7 @@ def earlier_rows(plan: Plan, folder: Path, data_folders: Sequence[Path]) -> pd.D
     wanted = {name: kind for name, kind in column_types(plan).items() if name not in ours}
     rows = read_historical(plan, plan.rehearsal.earlier, folder, data_folders, wanted)
     moved = [name for name in plan.derived if name in plan.rehearsal.columns and name not in ours]
-    ready = [name for name in moved if set(constraints.inputs(plan, [name])) <= set(rows)]
+    ready = [name for name in moved if set(roles.inputs(plan, [name])) <= set(rows)]
     return rows.assign(**{name: constraints.column(plan, rows, name) for name in ready})
 
 
@@ -79,14 +79,14 @@ class Population:
         rest = {name: kind for name, kind in column_types(plan).items() if name not in (*rows, *described)}
         partners = {other for it in stated.columns.values() for other in it.correlation}
         rest |= {name: "number" for name, kind in rest.items() if name in partners}
-        early = constraints.inputs(plan, partners)
+        early = roles.inputs(plan, partners)
         last = [name for name in roles.event_columns(plan) if name in rest and name not in (*early, *stated.columns)]
         rows = with_placeholders(plan, rows, {name: kind for name, kind in rest.items() if name not in last}, rng)
         for column in sorted((AssumedColumn(plan, it, stated.columns[it]) for it in described), key=_drawing_order):
             name = column.name
             linked = {other: it.correlation[name] for other, it in stated.columns.items() if name in it.correlation}
             linked |= column.it.correlation
-            ready = {other: it for other, it in linked.items() if set(constraints.inputs(plan, [other])) <= set(rows)}
+            ready = {other: it for other, it in linked.items() if set(roles.inputs(plan, [other])) <= set(rows)}
             rows[name] = column.drawn(rows, ready, rng)
         for name in last:
             rows[name] = AssumedColumn(plan, name, Assumed()).placeholder(rows, rng)
@@ -138,7 +138,7 @@ def _drawing_order(column: AssumedColumn) -> tuple[bool, float, int, float]:
 def _first_alike(plan: Plan, stated: Rehearsal) -> dict[str, str]:
     """For each arm, the first in which every column is the same. Arms that are alike share their work and memory."""
     design, first = plan.design, dict[tuple[float, ...], str]()
-    read = {it.column for it in roles.conditions(plan)} | set(constraints.inputs(plan, plan.derived))
+    read = {it.column for it in roles.conditions(plan)} | set(roles.inputs(plan, plan.derived))
     if design.arm in read:
         return {arm: arm for arm in design.arms}
     changes = {arm: tuple(it.change(arm, 1) for it in stated.columns.values()) for arm in design.treatments}

@@ -8,7 +8,7 @@ import pytest
 
 from fixtures import designs
 from readout.analysis.crosscheck import sources
-from readout.data import assembly, events, variables
+from readout.data import events, exclusions, variables
 from readout.data.columns import Columns
 from readout.data.units import Units
 
@@ -75,10 +75,15 @@ def changed_rule(**changes):
     return Columns, "derived", bug
 
 
+def dropping_all(excluded, plan, *given, **named):
+    rules = [it.model_copy(update={"repeats": it.repeats and "drop-all"}) for it in plan.exclusions]
+    return excluded(plan.model_copy(update={"exclusions": rules}), *given, **named)
+
+
 # By name: the function to replace, a faulty one that is given the original, and the commitments that must break.
 BUGS = {
     "a cap that is too low": (
-        variables, "cap_of", lambda cap_of, units, metric: metric.cap - 1 if metric.cap else cap_of(units, metric),
+        variables, "cap_of", lambda cap_of, units, column, it: it.value - 1 if it.value else cap_of(units, column, it),
         {"capped"},
     ),
     "a cap at the wrong quantile": (
@@ -101,14 +106,13 @@ BUGS = {
         EVERY,
     ),
     "every repeated id dropped, and not its later rows": (
-        assembly.Tables, "_repeated", lambda repeated, it, columns, _: repeated(it, columns, "drop-all"), EVERY,
+        exclusions, "excluded", dropping_all, EVERY,
     ),
     "an event window that is an hour too long": (
-        events, "_days_after", lambda after, time, days: after(time, days + 1 / 24), {"sales"},
+        events, "span_of", lambda span, days: span(days and days + 1 / 24), {"sales"},
     ),
     "events counted whatever their status": (
-        events, "_counted",
-        lambda counted, log, rule, time: counted(log, rule.model_copy(update={"where": None}), time),
+        events.EventLog, "_counted", lambda counted, log, rule: counted(log, rule.model_copy(update={"where": None})),
         {"sales"},
     ),
 }  # fmt: skip
@@ -137,7 +141,7 @@ def test_with_no_bug_every_commitment_is_kept(base, crosschecked, sampled):
 def test_a_planted_bug_breaks_just_the_estimates_that_it_touches(base, crosschecked, sampled, monkeypatch, name):
     owner, function, bug, touched = BUGS[name]
     sound = getattr(owner, function)
-    monkeypatch.setattr(owner, function, lambda *given: bug(sound, *given))
+    monkeypatch.setattr(owner, function, lambda *given, **named: bug(sound, *given, **named))
     outcomes = crosschecked(base.variant(shop(), tomllib.loads(TABLES)))
     broken = {key.removeprefix("second:"): it.note for key, it in outcomes.items() if it.status == "broken"}
     assert broken.keys() == touched

@@ -55,7 +55,7 @@ def test_random_conditions_events_derivations_and_exclusions(seed, monkeypatch):
         monkeypatch.setattr(sources, "MOST_UNITS", 100)
     rows, log = table(rng, 700), table(rng, 3_000)
     rows = rows.assign(
-        arm=np.where(rows.id % 2, "offer", "control"),
+        arm=np.where((rows.id % 2 == 1) ^ (rng.random(len(rows)) < 0.05), "offer", "control"),
         start=START + pd.to_timedelta(rng.integers(0, 8, len(rows)) * 6, "h"),
         y=rng.normal(0, 1, len(rows)).round(1),
     )
@@ -83,12 +83,13 @@ def test_random_conditions_events_derivations_and_exclusions(seed, monkeypatch):
     }
     exclusions = [
         {"name": "some", "when": [condition(rng), {"column": "number", "is": 1}]},
-        {"name": "repeats", "repeats": rng.choice(["keep-first", "drop-all"]).item()},
+        {"name": "repeats", "repeats": rng.choice(["keep-first", "drop-crossovers", "drop-all"]).item()},
     ]
     names = [*columns, "large", "all", "scaled", "each", "gain"]
     missing = {name: "drop" if name != "each" and rng.random() < 0.5 else "zero" for name in names}
+    zone = ["UTC", "Pacific/Auckland"][seed % 2]
     plan = studies.plan_of(
-        data={"path": "units.csv", "unit": "id", "assigned_at": "start"},
+        data={"path": "units.csv", "unit": "id", "assigned_at": "start", "outcomes": ["y"], "timezone": zone},
         events={"log": events},
         columns={"joined": {"type": "time", "required": False}},
         derived=derived,

@@ -1,7 +1,5 @@
 """The same plan on Spark and PostgreSQL, against the embedded engine."""
 
-import json
-import shutil
 import tomllib
 
 import numpy as np
@@ -11,71 +9,15 @@ import pytest
 
 from fixtures import designs, offers, public_data, servers, streaming
 from fixtures.project import Project
+from fixtures.studies import assert_same
 from readout import commitments
 from readout.analysis.crosscheck import sources
 from readout.data import ranks
 from readout.errors import DataError
-from readout.plan.load import from_tables
-from readout.record.canonical import differences, result_bytes
 from readout.stats.samples import tie_breaks
-from readout.workflow.runner import Runner
 
 # One worker starts Spark and the server once for all of these.
 pytestmark = pytest.mark.xdist_group("engines")
-
-
-@pytest.fixture(scope="module")
-def database():
-    with servers.postgresql() as address, pytest.MonkeyPatch.context() as patch:
-        patch.setenv("READOUT_DATABASE", address)
-        yield address
-
-
-@pytest.fixture(scope="module")
-def spark():
-    servers.needs("Java", shutil.which("java"))
-    with pytest.MonkeyPatch.context() as patch:
-        for name, value in servers.SPARK_ENVIRONMENT.items():
-            patch.setenv(name, value)
-        yield
-        from pyspark.sql import SparkSession
-
-        if session := SparkSession.getActiveSession():
-            session.stop()
-
-
-@pytest.fixture(params=["spark", "sql"])
-def engine(request):
-    request.getfixturevalue("spark" if request.param == "spark" else "database")
-    return request.param
-
-
-@pytest.fixture
-def study_on(tmp_path, request):
-    def opened(engine, plan, rows, **events):
-        def source(name, frame):
-            if engine == "sql":
-                servers.upload(request.getfixturevalue("database"), name, frame)
-                return {"table": name}
-            frame.to_parquet(tmp_path / f"{name}.parquet")
-            return {"path": f"{name}.parquet"}
-
-        data = {key: value for key, value in plan["data"].items() if key in ("unit", "assigned_at")}
-        logs = {name: plan["events"][name] | source(name, frame) for name, frame in events.items()}
-        return Runner(
-            from_tables(plan | {"data": data | source("units", rows) | {"engine": engine}, "events": logs}),
-            tmp_path,
-            None,
-        )
-
-    return opened
-
-
-def assert_same(ours, embedded, *stages):
-    """Sums are exact on every engine, so the recorded bytes agree: closer than 1e-9."""
-    for stage in stages:
-        found, expected = (json.loads(result_bytes(it.result(stage))) for it in (ours, embedded))
-        assert list(differences(expected, found)) == []
 
 
 def test_the_email_studys_gates_effects_and_segments(engine, study_on):

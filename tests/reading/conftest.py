@@ -25,7 +25,7 @@ def read(connection, tmp_path_factory):
             file = folder / name
             file.write_bytes(contents.encode() if isinstance(contents, str) else contents)
         source = Source(path=file.name, **options)
-        relation = read_table(connection, source, file, file.parent, wanted, section=section)
+        relation = read_table(connection, source, file, [file.parent], wanted, section=section).rows
         assert relation.columns == [*wanted, "_row"]
         found = relation.order("_row").fetchall()
         assert [row[-1] for row in found] == list(range(len(found)))

@@ -56,7 +56,9 @@ def test_judging_a_column_by_its_shapes_changes_no_value_and_no_error(
     def outcome():
         wanted, key = {"a": first[0], "b": second[0]}, "a" if first[0] == "text" else None
         try:
-            return repr(read_table(connection, source, file, file.parent, wanted, key=key).order("_row").fetchall())
+            return repr(
+                read_table(connection, source, file, [file.parent], wanted, key=key).rows.order("_row").fetchall()
+            )
         except DataError as error:
             return str(error)
 
@@ -70,7 +72,9 @@ def test_judging_a_column_by_its_shapes_changes_no_value_and_no_error(
 def test_rows_keep_their_order_in_a_copy_on_disk(connection, on_disk, tmp_path, title, arm):
     rows, file = 260_000, tmp_path / "data.csv"
     file.write_text(title + "id,arm\n" + "".join(f"{row},{arm}\n" for row in range(rows)))
-    table = read_table(connection, Source(path=file.name), file, tmp_path, {"id": "text", "arm": "text"}, key="id")
+    table = read_table(
+        connection, Source(path=file.name), file, [tmp_path], {"id": "text", "arm": "text"}, key="id"
+    ).rows
     file.unlink()
     assert table.filter("id = _row::VARCHAR AND _key = _row AND arm = 'a'").count("*").fetchall() == [(rows,)]
     assert len(list(on_disk.iterdir())) == 1
@@ -78,7 +82,7 @@ def test_rows_keep_their_order_in_a_copy_on_disk(connection, on_disk, tmp_path, 
 
 def test_a_copy_on_disk_is_private_and_goes_with_its_connection(on_disk):
     connection = duckdb.connect()
-    assert read_frame(connection, pd.DataFrame({"x": [7]}), {"x": "number"}).fetchall() == [(7, 0)]
+    assert read_frame(connection, pd.DataFrame({"x": [7]}), {"x": "number"}).rows.fetchall() == [(7, 0)]
     assert [folder.stat().st_mode & 0o077 for folder in on_disk.iterdir()] == [0]
     del connection
     gc.collect()
@@ -94,14 +98,14 @@ def test_a_refused_file_leaves_no_copy(read, refusal, on_disk):
 @pytest.mark.parametrize(("odd", "value"), [(float("nan"), "None"), (-0.0, "0.0"), (0.5, "0.5")])
 def test_parquets_statistics_hide_no_nan_and_no_signed_zero(connection, tmp_path, odd, value):
     pq.write_table(pa.table({"x": [1.0, 2.0, odd]}), file := tmp_path / "data.parquet")
-    table = read_table(connection, Source(path=file.name), file, tmp_path, {"x": "number"})
+    table = read_table(connection, Source(path=file.name), file, [tmp_path], {"x": "number"}).rows
     assert str(table.order("_row").fetchall()[2][0]) == value
     assert table.aggregate("count(x), max(x)").fetchall() == [(2 if value == "None" else 3, 2)]
 
 
 def test_a_nan_in_one_column_does_not_become_the_maximum_of_another(connection, tmp_path):
     pq.write_table(pa.table({"x": [1.0, 2.0], "y": [3.0, float("nan")]}), file := tmp_path / "data.parquet")
-    table = read_table(connection, Source(path=file.name), file, tmp_path, {"x": "number", "y": "number"})
+    table = read_table(connection, Source(path=file.name), file, [tmp_path], {"x": "number", "y": "number"}).rows
     assert table.aggregate("max(x)").fetchall() == [(2,)]
 
 

@@ -44,7 +44,7 @@ def test_a_price_with_three_digits_after_its_point_needs_the_mark(column, refusa
 
 def test_ids_that_single_precision_has_rounded_are_refused(connection, refusal):
     def ids(cells, stored):
-        return read_frame(connection, pa.table({"id": pa.array(cells).cast(stored, safe=False)}), {"id": "text"})
+        return read_frame(connection, pa.table({"id": pa.array(cells).cast(stored, safe=False)}), {"id": "text"}).rows
 
     message = refusal(ids, [7, 2**24 + 1], pa.float32())
     assert "row 2" in message

@@ -182,6 +182,6 @@ def test_tables_share_a_connection_and_outlive_their_file(connection, tmp_path):
     file, relations = tmp_path / "data.csv", []
     for value in (1, 2):
         file.write_text(f"x\n{value}\n")
-        relations.append(read_table(connection, Source(path=file.name), file, tmp_path, {"x": "number"}))
+        relations.append(read_table(connection, Source(path=file.name), file, [tmp_path], {"x": "number"}).rows)
     file.unlink()
     assert [relation.fetchall() for relation in relations] == [[(1, 0)], [(2, 0)]]

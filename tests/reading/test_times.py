@@ -20,12 +20,19 @@ AFTERNOON = [
 
 
 def test_spellings_of_one_instant(column):
-    assert column(AFTERNOON, "time") == [datetime(2024, 3, 31, 14, 5)] * len(AFTERNOON)
+    assert column(AFTERNOON, "time", timezone="UTC") == [datetime(2024, 3, 31, 14, 5)] * len(AFTERNOON)
 
 
 def test_an_offset_among_iso_times_is_applied(column):
     cells = ["2024-01-02", "2024-01-02T03:00:00.25+02:00", ""]
-    assert column(cells, "time") == [datetime(2024, 1, 2), datetime(2024, 1, 2, 1, 0, 0, 250_000), None]
+    found = column(cells, "time", timezone="Europe/Paris")
+    assert found == [datetime(2024, 1, 1, 23), datetime(2024, 1, 2, 1, 0, 0, 250_000), None]
+
+
+def test_among_times_with_an_offset_one_that_occurs_twice_is_the_first(column):
+    """Paris is two hours ahead of UTC until 03:00 on 25 October 2026, which then becomes 02:00."""
+    found = column(["2026-10-25 02:30", "2026-03-29 02:30", "2026-01-01T00:00Z"], "time", timezone="Europe/Paris")
+    assert found[:2] == [datetime(2026, 10, 25, 0, 30), datetime(2026, 3, 29, 1, 30)]
 
 
 def test_spellings_of_midnight(column):

@@ -33,7 +33,9 @@ WRITERS = {
 
 @pytest.fixture
 def values(connection):
-    return lambda frame, kind: [row[0] for row in read_frame(connection, frame, {"x": kind}).order("_row").fetchall()]
+    return lambda frame, kind: [
+        row[0] for row in read_frame(connection, frame, {"x": kind}).rows.order("_row").fetchall()
+    ]
 
 
 def workbook(file, **sheets):
@@ -64,7 +66,7 @@ def test_a_cut_or_empty_file_is_refused(read, refusal, tmp_path, suffix):
 def test_a_function_gives_the_same_values(connection, tmp_path, table):
     (tmp_path / "export.py").write_text(f"import datetime, {table.split('.')[0]}\nload = lambda: {table}({TABLE})")
     source = Source(function="export:load", missing_values=[-999])
-    rows = read_table(connection, source, None, tmp_path, WANTED).order("_row").fetchall()
+    rows = read_table(connection, source, None, [tmp_path], WANTED).rows.order("_row").fetchall()
     assert [row[:-1] for row in rows] == ROWS
     assert column_names(source, None, tmp_path) == list(TABLE)
 
@@ -72,7 +74,7 @@ def test_a_function_gives_the_same_values(connection, tmp_path, table):
 @pytest.mark.parametrize(("body", "message"), [("1 / 0", "ZeroDivisionError"), ("[1]", "found a list")])
 def test_a_function_that_gives_no_table_is_refused(connection, refusal, tmp_path, body, message):
     (tmp_path / "export.py").write_text(f"load = lambda: {body}")
-    assert message in refusal(read_table, connection, Source(function="export:load"), None, tmp_path, WANTED)
+    assert message in refusal(read_table, connection, Source(function="export:load"), None, [tmp_path], WANTED)
 
 
 @pytest.mark.parametrize(
@@ -103,7 +105,7 @@ def test_stored_types(values, frame, kind, expected):
 
 
 def test_int32_squares_do_not_wrap(connection):
-    relation = read_frame(connection, pd.DataFrame({"x": [100_000]}, dtype="int32"), {"x": "number"})
+    relation = read_frame(connection, pd.DataFrame({"x": [100_000]}, dtype="int32"), {"x": "number"}).rows
     assert relation.project("x * x").fetchall() == [(1e10,)]
 
 

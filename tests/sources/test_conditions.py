@@ -13,7 +13,8 @@ ROWS = offers.customers(40)
 def removed(run, cells, test):
     """How many of these cells the test holds for. The other rows are empty."""
     rows = ROWS.assign(x=pd.Series(cells, dtype=object))
-    step = run(rows, f'exclusions = [{{ name = "rule", when = {{ column = "x", {test} }} }}]').gates.flow[0]
+    rule = f'exclusions = [{{ name = "rule", when = {{ column = "x", {test} }} }}]'
+    step = run(rows, f'{rule}\ndata.timezone = "UTC"').gates.flow[0]
     return sum(step.by_arm.values())
 
 

@@ -10,6 +10,7 @@ from readout import ReadoutError
 
 EVENTS = """
 data.assigned_at = "sent"
+data.timezone = "UTC"
 [events.orders]
 path = "orders.csv"
 time = "at"
@@ -77,7 +78,8 @@ def test_an_empty_event_table_is_zeros_only_if_the_plan_says_that_it_is_complete
 
 
 def test_dates_without_times_on_the_day_of_assignment_need_a_word(study_of):
-    orders = [("007", "2026-03-01", 1), ("007", "2026-03-07", 10), ("007", "2026-03-08", 100), ("b", "2026-04-01", 1)]
+    orders = [("007", "2026-03-01", 1), ("007", "2026-03-07", 10), ("007", "2026-03-08", 100)]
+    orders += [("b", "2026-03-10", 1)] * 2
     with pytest.raises(ReadoutError, match="found dates alone"):
         totals(study_of(orders))
     assert totals(study_of(orders, 'same_day = "after"'))["offer"] == 11
@@ -90,7 +92,6 @@ def test_dates_without_times_on_the_day_of_assignment_need_a_word(study_of):
         ([("7", "2026-03-02 09:00", 1), ("b", "2026-03-02 09:00", 1)], 'the id "007", as in .data., found "7"'),
         ([("x", "2026-03-02 09:00", 1)], "ids that .data. also has"),
         ([("b", None, 1)], "a time for each event"),
-        ([("b", "2026-03-02 09:00", None)], '1 empty in "spend"'),
     ],
 )
 def test_events_that_would_be_lost_halt(study_of, orders, message):
@@ -102,7 +103,8 @@ def test_a_repeated_unit_is_caught_and_its_first_assignment_can_be_kept(study_of
     units = pd.concat([pd.DataFrame([("007", "control", "2026-03-05 12:00")], columns=UNITS.columns), UNITS])
     orders = [("007", "2026-03-02 09:00", 3)]
     assert failed(study_of(orders, units=units)) == {"unique": 1, "one-arm": 1}
-    kept = study_of(orders, units=units, more='exclusions = [{ name = "again", repeats = "keep-first" }]')
+    more = 'exclusions = [{ name = "again", repeats = "keep-first" }]\ngates.max_crossover = 0.5'
+    kept = study_of(orders, units=units, more=more)
     assert totals(kept) == {"control": 0, "offer": 3}
 
 

@@ -70,7 +70,7 @@ def test_the_flow_counts_each_unit_once_under_the_first_rule_that_removes_it(run
     assert flow.loc["staff"].tolist() == [0, 0, -2]
     assert flow.loc["west"].tolist() == [*-by_region.loc["west"], 0]
     assert flow.loc["not north"].tolist() == [*-by_region.loc["south"], 0]
-    assert flow.loc["twice"].sum() == -10
+    assert flow.loc["twice"].sum() == -5
     assert flow[:-1].sum().tolist() == flow.loc["analysed"].tolist()
 
 

@@ -7,20 +7,20 @@ from readout.analysis.calibration import hypotheses, margins, refits, subgroups
 from readout.analysis.calibration.checks import REPLICATIONS
 from readout.analysis.calibration.residuals import Residuals
 from readout.analysis.planned import Planned
+from readout.analysis.timing import ONE_LOOK, Timing
 from readout.data.units import Units
 from readout.results.gates import Calibration
 
 
-def calibration(units: Units, fractions: tuple[float, ...] = ()) -> Calibration:
-    """`fractions` is the information fraction at each look so far."""
+def calibration(units: Units, timing: Timing = ONE_LOOK) -> Calibration:
     planned = Planned(units)
     residuals = Residuals(planned)
     leverages = refits.leverages(residuals)
     found = [
-        *hypotheses.of_moments(residuals, fractions),
-        *hypotheses.of_ranks(planned, fractions),
-        *margins.at_margins(planned, fractions),
-        *refits.refitted(planned, leverages, fractions),
+        *hypotheses.of_moments(residuals, timing),
+        *hypotheses.of_ranks(planned, timing),
+        *margins.at_margins(planned, timing),
+        *refits.refitted(planned, leverages, timing),
     ]
     position = {name: at for at, name in enumerate(units.plan.hypotheses)}
     found.sort(key=lambda it: position[it.hypothesis])
@@ -28,7 +28,7 @@ def calibration(units: Units, fractions: tuple[float, ...] = ()) -> Calibration:
         replications=REPLICATIONS,
         intervals=[it for it in found if not it.check],
         further=[it for it in found if it.check],
-        segments=subgroups.of_segments(residuals, fractions) or None,
+        segments=subgroups.of_segments(residuals, timing) or None,
         promotion=subgroups.of_promotion(planned) or None,
         leverages=leverages or None,
         segment_leverages=refits.segment_leverages(residuals) or None,

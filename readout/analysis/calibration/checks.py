@@ -9,6 +9,7 @@ from scipy import special
 
 from readout.analysis import rules
 from readout.analysis.questions import Question
+from readout.analysis.timing import Timing
 from readout.plan.schema import Plan
 from readout.results.gates import Calibrated, CheckName
 from readout.stats.fits import Fit, Studentized, widened_alpha
@@ -43,16 +44,16 @@ class Check:
 Counter = Callable[[Sequence[Check]], Iterable[tuple[Check, Array]]]
 
 
-def levels_of(plan: Plan, name: str, fractions: tuple[float, ...]) -> Iterator[Check]:
+def levels_of(plan: Plan, name: str, timing: Timing) -> Iterator[Check]:
     """A hypothesis at the plan's α, and at any stricter level at which its family or this look reads it."""
     it = plan.hypotheses[name]
     widens, own = it.if_miscalibrated == "widen", min(plan.alpha * (1 if it.alternative == "two-sided" else 2), 0.99)
     yield Check(name, None, own, widens)
     family = max(len(plan.family(it.family)), rules.family_size(plan, name))
-    if fractions:
-        yield Check(name, "interim", Question.of(plan, name, plan.alpha, fractions).alpha, widens)
+    if timing.fractions:
+        yield Check(name, "interim", Question.of(plan, name, plan.alpha, timing).alpha, widens)
     if family > 1:
-        yield Check(name, "family-wide", Question.of(plan, name, plan.alpha / family, fractions).alpha, widens)
+        yield Check(name, "family-wide", Question.of(plan, name, plan.alpha / family, timing).alpha, widens)
 
 
 def relabelled(checks: Iterable[Check], name: CheckName) -> list[Check]:

@@ -17,13 +17,14 @@ from readout.analysis.metrics import Metric
 from readout.analysis.planned import Planned
 from readout.analysis.rerandomization import Rerandomization
 from readout.analysis.samples import SummarySample
+from readout.analysis.timing import Timing
 from readout.data.ranks import Ranks
 from readout.results.gates import Calibrated
 from readout.stats.moments import Array, Moments
 from readout.stats.quantiles import TIED, Quantiles, Resampled, tied_share
 
 
-def of_moments(residuals: Residuals, fractions: tuple[float, ...]) -> list[Calibrated]:
+def of_moments(residuals: Residuals, timing: Timing) -> list[Calibrated]:
     plan = residuals.plan
     tested = {
         name: it for name, it in plan.hypotheses.items() if method_named(it.method, plan).calibrated_on == "moments"
@@ -51,11 +52,11 @@ def of_moments(residuals: Residuals, fractions: tuple[float, ...]) -> list[Calib
                     found = dict(zip(names, misses(fit, alpha).T, strict=True))
                     yield from ((it, found[it.subject]) for it in same)
 
-    checks = [it for name in tested for it in levels_of(plan, name, fractions)]
+    checks = [it for name in tested for it in levels_of(plan, name, timing)]
     return calibrated([replace(it, step=pooled.chance_of_an_assignment(arms[it.subject])) for it in checks], count)
 
 
-def of_ranks(planned: Planned, fractions: tuple[float, ...]) -> list[Calibrated]:
+def of_ranks(planned: Planned, timing: Timing) -> list[Calibrated]:
     """Each arm is drawn from the pooled values with replacement, which costs the same at any size."""
     plan, units = planned.plan, planned.units
     methods = {name: method_named(it.method, plan) for name, it in plan.hypotheses.items()}
@@ -78,4 +79,4 @@ def of_ranks(planned: Planned, fractions: tuple[float, ...]) -> list[Calibrated]
                 )
                 yield check, misses(interval((treated, other), share), check.alpha)
 
-    return calibrated([it for name in intervals for it in levels_of(plan, name, fractions)], count)
+    return calibrated([it for name in intervals for it in levels_of(plan, name, timing)], count)

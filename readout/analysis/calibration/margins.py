@@ -15,6 +15,7 @@ from readout.analysis.estimate import estimate
 from readout.analysis.methods import method_named
 from readout.analysis.planned import Planned
 from readout.analysis.samples import SummarySample
+from readout.analysis.timing import Timing
 from readout.results.gates import Calibrated
 from readout.stats.bootstrap import binomial
 from readout.stats.designs import Design
@@ -26,7 +27,7 @@ MANY_EVENTS = 300
 MOST_AMOUNTS = 20_000
 
 
-def at_margins(planned: Planned, fractions: tuple[float, ...]) -> Iterator[Calibrated]:
+def at_margins(planned: Planned, timing: Timing) -> Iterator[Calibrated]:
     plan = planned.plan
     for name, it in plan.hypotheses.items():
         applies = it.harm_margin and plan.metrics[it.metric].definition.unit_average
@@ -35,7 +36,7 @@ def at_margins(planned: Planned, fractions: tuple[float, ...]) -> Iterator[Calib
             def count(checks: Sequence[Check], world: tuple[Fit, float] = world) -> Iterator[tuple[Check, Array]]:
                 return ((check, misses(world[0], check.alpha, world[1])) for check in checks)
 
-            yield from calibrated(relabelled(levels_of(plan, name, fractions), "at the margin"), count)
+            yield from calibrated(relabelled(levels_of(plan, name, timing), "at the margin"), count)
 
 
 def _at_margin(planned: Planned, name: str) -> tuple[Fit, float] | None:

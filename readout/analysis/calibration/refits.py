@@ -16,6 +16,7 @@ from readout.analysis.methods import method_named
 from readout.analysis.planned import Planned
 from readout.analysis.rerandomization import Rerandomization, shuffled_rows
 from readout.analysis.samples import GroupedSample, Sample
+from readout.analysis.timing import Timing
 from readout.results.gates import Calibrated
 from readout.stats.moments import Array
 
@@ -47,7 +48,7 @@ def segment_leverages(residuals: Residuals) -> dict[str, float]:
     return {name: residuals.leverage(it, 0) for name, it in residuals.of_segments.items()} if falls_back else {}
 
 
-def refitted(planned: Planned, leverage: dict[str, float], fractions: tuple[float, ...]) -> Iterator[Calibrated]:
+def refitted(planned: Planned, leverage: dict[str, float], timing: Timing) -> Iterator[Calibrated]:
     plan, units, design = planned.plan, planned.units, planned.plan.design
     names = [name for name, it in plan.hypotheses.items() if it.adjust and (design.error_groups or name in leverage)]
     draws = len(units.census(design.block, design.error_groups).moments[()].n) if names and design.error_groups else 0
@@ -60,11 +61,11 @@ def refitted(planned: Planned, leverage: dict[str, float], fractions: tuple[floa
         work = _work(draws or units.size, adjustment, clustered=bool(draws))
         if (replications := min(BUDGET // len(names) // work, MOST_REFITS)) < FEWEST_REFITS:
             continue
-        yield from _refitted(planned, name, adjustment, fractions, replications, max(WORK_A_CHUNK // work, 1))
+        yield from _refitted(planned, name, adjustment, timing, replications, max(WORK_A_CHUNK // work, 1))
 
 
 def _refitted(
-    planned: Planned, name: str, adjustment: Adjustment, fractions: tuple[float, ...], replications: int, chunk: int
+    planned: Planned, name: str, adjustment: Adjustment, timing: Timing, replications: int, chunk: int
 ) -> list[Calibrated]:
     plan, it = planned.plan, planned.plan.hypotheses[name]
     metric, method = planned.metric(it.metric), method_named(it.method, plan)
@@ -84,7 +85,7 @@ def _refitted(
     def count(checks: Sequence[Check]) -> Iterator[tuple[Check, Array]]:
         return ((check, misses(fit, check.alpha)) for fit in fits for check in checks)
 
-    checks = relabelled(levels_of(plan, name, fractions), "refitted")
+    checks = relabelled(levels_of(plan, name, timing), "refitted")
     return calibrated([replace(check, step=step) for check in checks], count, replications)
 
 

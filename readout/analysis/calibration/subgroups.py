@@ -15,9 +15,9 @@ from readout.analysis.estimate import estimate
 from readout.analysis.methods import Delta, Method, ScoreHull, method_named
 from readout.analysis.metrics import Metric
 from readout.analysis.planned import Planned
-from readout.analysis.questions import nominal_alpha
 from readout.analysis.rerandomization import Rerandomization
 from readout.analysis.samples import GroupedSample
+from readout.analysis.timing import Timing
 from readout.data import variables
 from readout.data.split import held
 from readout.data.units import Units
@@ -36,7 +36,7 @@ MOST_LEVELS, MOST_IN_ALL = 20, 200
 Parts = dict[str, list[Metric]]
 
 
-def of_segments(residuals: Residuals, fractions: tuple[float, ...]) -> list[Calibrated]:
+def of_segments(residuals: Residuals, timing: Timing) -> list[Calibrated]:
     plan, units, cuts = residuals.plan, residuals.units, residuals.plan.segments
     if not (cuts and cuts.dimensions):
         return []
@@ -52,7 +52,7 @@ def of_segments(residuals: Residuals, fractions: tuple[float, ...]) -> list[Cali
             parts[cut_name(name, dimension)] = [
                 _within(metric, f"{dimension} is {level}", units.level(dimension) == level) for level in levels
             ]
-    alpha = nominal_alpha(plan.looks.method, fractions, plan.alpha) if plan.looks and fractions else plan.alpha
+    alpha = timing.nominal_alpha(plan, plan.alpha)
     family, widens = len(parts) * len(plan.design.treatments), cuts.method == ScoreHull.name
     checks = [
         check

@@ -11,6 +11,7 @@ from readout.analysis.crosscheck.sources import sample_size, source_rows
 from readout.analysis.crosscheck.unit_table import unit_table
 from readout.analysis.effects import effects
 from readout.analysis.segments import segments
+from readout.analysis.timing import Timing
 from readout.data.assembly import Tables
 from readout.data.units import Units
 from readout.plan import inference as planned
@@ -36,22 +37,23 @@ class Comparison:
 
 
 class Crosscheck:
-    """`units` goes to the first computation alone. `shares` are the information fractions of the looks so far."""
+    """`units` goes to the first computation alone."""
 
-    def __init__(self, tables: Tables, units: Units, shares: tuple[float, ...]) -> None:
-        self._plan, self._shares, size = units.plan, shares, sample_size(tables, units.size)
+    def __init__(self, tables: Tables, units: Units, timing: Timing) -> None:
+        self._plan, self._timing, size = units.plan, timing, sample_size(tables, units.size)
         self._units, self.subsampled = units.subsample(size), size < units.size
         self.rows = self._units.size
         self._effects: Effects | None = None
         sources = source_rows(tables, units.sampled(size) if self.subsampled else None)
-        self._second = Estimates(self._plan, unit_table(self._plan, sources))
+        reached = {name: log.through for name, log in units.assembled.logs.items()}
+        self._second = Estimates(self._plan, unit_table(self._plan, sources, reached))
 
     def _sampled_effects(self, calibration: Calibration | None) -> Effects:
         if self._effects is None:
             plan = self._plan
             plain = {name: it.model_copy(update={"bootstrap": False}) for name, it in plan.hypotheses.items()}
             units = replace(self._units, plan=plan.model_copy(update={"hypotheses": plain}))
-            self._effects = effects(units, None, self._shares, calibration)
+            self._effects = effects(units, None, self._timing, calibration)
         return self._effects
 
     @np.errstate(all="ignore")
@@ -64,7 +66,7 @@ class Crosscheck:
     def of_segments(self, recorded: Segments, calibration: Calibration | None = None) -> list[Comparison]:
         if (cuts := self._plan.segments) is None:
             return []
-        first = segments(self._units, cuts, self._shares, calibration) if self.subsampled else recorded
+        first = segments(self._units, cuts, self._timing, calibration) if self.subsampled else recorded
         return [it for interaction in first.interactions for it in self._of_interaction(cuts, interaction)]
 
     def _of_interaction(self, cuts: planned.Segments, first: Interaction) -> Iterator[Comparison]:

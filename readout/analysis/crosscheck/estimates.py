@@ -49,9 +49,9 @@ class Estimates:
     def _new_outcomes(self, name: str) -> tuple[list[Array], tuple[str, ...]]:
         """A metric's variables, and the columns in which an empty cell leaves a unit out."""
         metric = self._plan.metrics[name]
-        first, *rest = variables.outcomes(self._units, metric)
+        outcomes = variables.outcomes(self._units, metric)
         dropped = tuple(it for it in metric.columns if it in self._incomplete and metric.missing != "zero")
-        return [variables.capped(first, metric), *rest], dropped
+        return list(map(variables.capped, outcomes, metric.caps)), dropped
 
     def _new_present(self, dropped: tuple[str, ...]) -> Array:
         return np.flatnonzero(self._units[list(dropped)].notna().all(axis="columns"))

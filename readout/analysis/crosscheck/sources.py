@@ -36,8 +36,14 @@ def source_rows(tables: Tables, sampled: nw.Expr | None) -> dict[str, pd.DataFra
             # Chosen first and then joined, or DuckDB would parse every column of every row before it filters.
             chosen = engine.with_native(frame.select("_row", "_key"), "_key", hashed).filter(sampled)
             frame = frame.join(chosen.select("_row"), on="_row", how="semi")
-        rows = engine.collect(frame.drop("_key")).to_pandas(split_blocks=True, self_destruct=True).set_index("_row")
-        found[section] = rows.rename(columns={alias: name for name, alias in table.columns.aliases.items()})
+        # Where rows have no position, their cells put them in order.
+        cells = [] if plan.data.ordered or section != "data" else list(table.columns.aliases.values())
+        collected = engine.in_order(frame.drop("_key"), cells)
+        rows = collected.to_pandas(split_blocks=True, self_destruct=True).set_index("_row")
+        rows = rows.reset_index(drop=True) if cells else rows
+        rows = rows.rename(columns={alias: name for name, alias in table.columns.aliases.items()})
+        zoned = [name for name, clock in table.columns.clocks.items() if clock.zoned]
+        found[section] = rows.assign(**{name: rows[name].dt.tz_localize("UTC") for name in zoned})
     if HOLDOUT_TABLE in found:
         found["data"] = pd.concat([found["data"], found.pop(HOLDOUT_TABLE)])
     return found

@@ -8,7 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from pandas.api.types import is_datetime64_any_dtype, is_numeric_dtype
 
-from readout.plan.metrics import Metric
+from readout.plan.metrics import Cap, Metric
 
 Array: TypeAlias = NDArray[Any]
 MISSING_LEVEL = "(missing)"
@@ -20,11 +20,11 @@ def outcomes(units: pd.DataFrame, metric: Metric) -> list[Array]:
     return [column.to_numpy(float) for column in columns]
 
 
-def capped(values: Array, metric: Metric) -> Array:
+def capped(values: Array, stated: Cap) -> Array:
     """Winsorized at `cap`, or at the `cap_quantile` of the non-zero values in all arms."""
-    cap = metric.cap
-    if metric.cap_quantile is not None and (nonzero := values[np.abs(values) > 0]).size:
-        cap = float(np.quantile(nonzero, metric.cap_quantile))
+    cap = stated.value
+    if stated.quantile is not None and (nonzero := values[np.abs(values) > 0]).size:
+        cap = float(np.quantile(nonzero, stated.quantile))
     return values if cap is None else np.minimum(values, cap)
 
 
@@ -48,7 +48,7 @@ def covariate_terms(units: pd.DataFrame, names: Sequence[str]) -> list[Array]:
 
 def levels(units: pd.DataFrame, name: str) -> Callable[[str], Array]:
     """From a segment's label to the positions of its units. Engines spell numbers differently, so labels are parsed."""
-    column = units[name]
+    column = units[name].dt.tz_localize(None) if is_datetime64_any_dtype(units[name]) else units[name]
     parse = float if is_numeric_dtype(column) else pd.Timestamp if is_datetime64_any_dtype(column) else str
     codes, values = pd.factorize(column.mask(column == MISSING_LEVEL))
     positions = pd.Series(codes).groupby(codes).indices

@@ -13,6 +13,7 @@ from typing import Any, TypeAlias, TypeVar
 import narwhals as nw
 import pyarrow as pa
 
+from readout.data.clocks import Written
 from readout.plan.source import ColumnType, Source
 from readout.stats.moments import Array
 
@@ -44,6 +45,8 @@ class Loaded:
     frame: Frame
     """The wanted columns as c0, c1, ..., so that no name of the user's reaches an expression; `_row`; and `_key`."""
     types: list[ColumnType]
+    written: Mapping[str, Written]
+    """By name, how each column of times was written."""
 
 
 class Engine(ABC):
@@ -57,7 +60,7 @@ class Engine(ABC):
         self,
         source: Source,
         file: Path | None,
-        folder: Path,
+        folders: Sequence[Path],
         wanted: Mapping[str, ColumnType],
         *,
         section: str,
@@ -71,6 +74,10 @@ class Engine(ABC):
     @abstractmethod
     def with_native(self, frame: Frame, column: str, formulas: Mapping[str, Callable[[Any], Any]]) -> Frame:
         """Add formulas of one column in the engine's own arithmetic, since Narwhals' % repeats its operand."""
+
+    @abstractmethod
+    def with_micros(self, frame: Frame, time: str, alias: str) -> Frame:
+        """Add a column of times as microseconds from 1970."""
 
     def bytewise(self, frame: Frame, text: str) -> Frame:
         """With this column in a form that sorts as its bytes do."""
@@ -122,6 +129,9 @@ class Engine(ABC):
     def row(self, frame: Frame, values: Mapping[str, nw.Expr]) -> dict[str, Any]:
         found: dict[str, Any] = self.collect(frame.select(**values)).to_pylist()[0]
         return found
+
+    def any(self, frame: Frame) -> bool:
+        return bool(self.row(frame.head(1), {"rows": nw.len()})["rows"])
 
     def in_order(self, frame: Frame, by: Sequence[str]) -> pa.Table:
         """Sorted here, because a database would sort text by its locale."""

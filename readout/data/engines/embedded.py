@@ -16,6 +16,7 @@ from readout.data.connection import connect, resource_errors
 from readout.data.engines.base import BATCH_ROWS, Engine, Frame, Loaded
 from readout.data.engines.digests import of_numbers, of_texts
 from readout.data.reading import read_frame, read_table
+from readout.data.reading.request import Converted
 from readout.data.reading.sql import identifier, key_of
 from readout.plan.source import ColumnType, Source
 from readout.stats.hashing import PRIME, seeded_hash
@@ -39,19 +40,24 @@ class Embedded(Engine):
         self,
         source: Source,
         file: Path | None,
-        folder: Path,
+        folders: Sequence[Path],
         wanted: Mapping[str, ColumnType],
         *,
         section: str,
         unit: str | None,
     ) -> Loaded:
         return _loaded(
-            read_table(self._connection, source, file, folder, wanted, section=section, key=unit), wanted, unit
+            read_table(self._connection, source, file, folders, wanted, section=section, key=unit), wanted, unit
         )
 
     @resource_errors()
-    def load_frame(self, frame: object, wanted: Mapping[str, ColumnType], *, unit: str | None) -> Loaded:
-        return _loaded(read_frame(self._connection, frame, wanted, key=unit), wanted, unit)
+    def load_frame(
+        self, frame: object, wanted: Mapping[str, ColumnType], *, unit: str | None, timezone: str | None
+    ) -> Loaded:
+        return _loaded(read_frame(self._connection, frame, wanted, key=unit, timezone=timezone), wanted, unit)
+
+    def with_micros(self, frame: Frame, time: str, alias: str) -> Frame:
+        return self.with_native(frame, time, {alias: partial(duckdb.FunctionExpression, "epoch_us")})
 
     def keyed(self, frame: Frame, text: str, alias: str) -> Frame:
         keyed: Frame = nw.from_native(frame.to_native().project(f"*, {key_of(text)} AS {alias}"))
@@ -128,7 +134,7 @@ class Embedded(Engine):
         return True
 
 
-def _loaded(relation: duckdb.DuckDBPyRelation, wanted: Mapping[str, ColumnType], unit: str | None) -> Loaded:
+def _loaded(read: Converted, wanted: Mapping[str, ColumnType], unit: str | None) -> Loaded:
     renamed = [f"{identifier(name)} AS c{at}" for at, name in enumerate(wanted)]
-    frame = nw.from_native(relation.project(", ".join([*renamed, "_row", "_key" if unit else "_row AS _key"])))
-    return Loaded(frame, [KINDS.get(str(kind), "time") for kind in relation.types[: len(wanted)]])
+    frame = nw.from_native(read.rows.project(", ".join([*renamed, "_row", "_key" if unit else "_row AS _key"])))
+    return Loaded(frame, [KINDS.get(str(kind), "time") for kind in read.rows.types[: len(wanted)]], read.written)

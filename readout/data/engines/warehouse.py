@@ -2,7 +2,8 @@
 
 import json
 import os
-from collections.abc import Callable, Generator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qsl, unquote, urlsplit
@@ -23,7 +24,12 @@ CREATE FUNCTION pg_temp.readout_key(id text) RETURNS bigint LANGUAGE sql IMMUTAB
 $body$;
 CREATE FUNCTION pg_temp.readout_bytes(id text) RETURNS bytea LANGUAGE sql STABLE AS $body$
     SELECT convert_to(id, 'UTF8')
-$body$"""
+$body$;
+CREATE FUNCTION pg_temp.readout_micros(moment timestamp) RETURNS bigint LANGUAGE sql IMMUTABLE AS $body$
+    SELECT (extract(epoch FROM moment) * 1000000)::bigint
+$body$;
+SET TimeZone = 'UTC';
+"""
 
 
 def readout_key(id: str) -> int:
@@ -31,6 +37,10 @@ def readout_key(id: str) -> int:
 
 
 def readout_bytes(id: str) -> bytes:
+    raise NotImplementedError("PostgreSQL runs this; Ibis reads only its signature.")
+
+
+def readout_micros(moment: datetime) -> int:
     raise NotImplementedError("PostgreSQL runs this; Ibis reads only its signature.")
 
 
@@ -63,23 +73,39 @@ class Warehouse(Remote):
             raise ReadoutError.at(
                 f"${variable}", expected="a PostgreSQL address", found="other text", remedy=remedy
             ) from None
-        credentials = [parts.password or "", parts.username or "", *(value for _, value in parse_qsl(parts.query))]
-        self.secrets = [address, *credentials, *map(unquote, credentials)]
+        options = dict(parse_qsl(parts.query))
+        # PostgreSQL quotes a user's name, and a short one would otherwise be found in the message's own words.
+        users = [f'"{unquote(it)}"' for it in (parts.username, options.get("user")) if it]
+        passwords = [parts.password or "", *(value for key, value in options.items() if "pass" in key)]
+        self.secrets = [address, *users, *passwords, *map(unquote, passwords)]
         with self._plain_errors():
             self._connection = self._ibis.connect(address)
             self._connection.con.adapters.register_loader("numeric", _numeric_loader())
             self._connection.raw_sql(FUNCTIONS).close()
         self._key = self._ibis.udf.scalar.builtin(readout_key, database="pg_temp")
         self._bytes = self._ibis.udf.scalar.builtin(readout_bytes, database="pg_temp")
+        self._micros = self._ibis.udf.scalar.builtin(readout_micros, database="pg_temp")
 
     def _open(self, table: str | None, query: str | None, file: Path | None) -> Any:
+        if file:
+            return None
         if query:
-            return self._connection.sql(query)
+            # Not through Ibis, which would parse it and write it anew. Prepared, it can be only one statement.
+            table = f"readout_{uuid4().hex}"
+            with self._connection.con.transaction():
+                self._connection.con.execute(f"CREATE TEMPORARY VIEW {table} AS\n{query}", prepare=True)
         schema, _, name = (table or "").rpartition(".")
         return self._connection.table(name, database=schema or None)
 
     def _renamed(self, native: Any, columns: Sequence[str]) -> Any:
         return native.select(**{f"c{at}": native[name] for at, name in enumerate(columns)})
+
+    def _in_utc(self, frame: Frame, zoned: Sequence[str]) -> Frame:
+        """The connection's own zone is UTC."""
+        return frame.with_columns(nw.col(*zoned).cast(nw.Datetime("us"))) if zoned else frame
+
+    def with_micros(self, frame: Frame, time: str, alias: str) -> Frame:
+        return self.with_native(frame, time, {alias: self._micros})
 
     def keyed(self, frame: Frame, text: str, alias: str) -> Frame:
         return self.with_native(frame, text, {alias: self._key})
@@ -116,10 +142,13 @@ class Warehouse(Remote):
 
     def mapped(self, frame: Frame, function: Callable[[pa.RecordBatch], pa.RecordBatch], schema: pa.Schema) -> Frame:
         """The function runs in this process, and its rows are copied back between two fetches."""
+        return self._received(self._applied(frame, function), schema)
+
+    def _received(self, batches: Iterable[pa.RecordBatch], schema: pa.Schema) -> Frame:
         name = f"readout_{uuid4().hex}"
         with self._plain_errors():
             table = self._connection.create_table(name, schema=self._ibis.Schema.from_pyarrow(schema), temp=True)
-            for batch in self._applied(frame, function):
+            for batch in batches:
                 text = pa.BufferOutputStream()
                 pyarrow.csv.write_csv(batch, text, pyarrow.csv.WriteOptions(include_header=False))
                 with self._connection.con.cursor().copy(f"COPY {name} FROM STDIN (FORMAT csv)") as copy:

@@ -1,6 +1,5 @@
 """One wanted column: its views as text, numbers and times, whatever type stores it, and errors that point at a cell."""
 
-import re
 from collections import Counter
 
 from duckdb.sqltypes import DuckDBPyType
@@ -14,16 +13,10 @@ _LONGEST_QUOTE = 60
 _EXACT_BELOW = {"float": 2**24, "double": 2**53}
 _INTEGERS = {f"{sign}{size}" for sign in ("", "u") for size in ("tinyint", "smallint", "integer", "bigint", "hugeint")}
 _NESTED = {"list", "array", "struct", "map", "union", "blob"}
-_NUMBER_CODE = r"-?(?:\d+(?:\.\d+)?(?:[eE][+-]?\d+)?|inf)"
-_TIME_CODE = r"\d{4}-\d\d-\d\d(?:[T ][\d:.]+Z?)?|-?infinity"
 
 
 def missing_cells(request: Request) -> list[str]:
     return ["", *(code.strip() for code in request.source.missing_values)]
-
-
-def missing_numbers(request: Request) -> list[float]:
-    return [float(code) for code in missing_cells(request) if re.fullmatch(_NUMBER_CODE, code)]
 
 
 class Column:
@@ -36,6 +29,7 @@ class Column:
         """The sorts of cell that a survey found in it."""
         self.exact_below = _EXACT_BELOW.get(self.stored)
         self.is_integer = self.stored in _INTEGERS
+        self.zoned = "zone" in self.stored or self.stored.startswith("timestamptz")
         self.mixed = f"n{index}" if f"n{index}" in types else None
         """In a column of both numbers and text, as a sheet's may be, the numbers."""
         self.number: str | None = None
@@ -53,9 +47,8 @@ class Column:
         elif self.is_integer or self.exact_below or self.stored == "decimal":
             self.number, self.text = self._number_views(types[cell])
         elif self.stored.startswith(("timestamp", "date")):
-            self.time = self.without_missing_times(
-                f"({cell} AT TIME ZONE 'UTC')" if "zone" in self.stored else f"{cell}::TIMESTAMP"
-            )
+            utc = f"({cell}::TIMESTAMPTZ AT TIME ZONE 'UTC')"
+            self.time = self.without_missing_times(utc if self.zoned else f"{cell}::TIMESTAMP")
             self.text = f"regexp_replace({self.time}::VARCHAR, ' 00:00:00$', '')"
         else:
             self.text = null_among(self.raw, list(map(literal, missing_cells(request))))
@@ -73,17 +66,19 @@ class Column:
             number = number if isinstance(precision, int) and precision <= 15 else f"{text}::DOUBLE"
             text = rf"regexp_replace(regexp_replace({text}, '^(-?)\.', '\10.'), '\.?0*$', '')" if scale else text
         number = self.without_missing_numbers(number)
-        if self.exact_below or missing_numbers(self.request):
+        if self.exact_below or self.request.source.missing_numbers:
             text = f"CASE WHEN {number} IS NOT NULL THEN {text} END"
         return number, text
 
     def without_missing_numbers(self, number: str) -> str:
         # A code such as -99.9 is another number once it has been stored in single precision.
         precision = "FLOAT" if self.stored == "float" else "DOUBLE"
-        return null_among(number, [f"TRY_CAST('{code!r}' AS {precision})" for code in missing_numbers(self.request)])
+        return null_among(
+            number, [f"TRY_CAST('{code!r}' AS {precision})" for code in self.request.source.missing_numbers]
+        )
 
     def without_missing_times(self, time: str) -> str:
-        codes = [code for code in missing_cells(self.request) if re.fullmatch(_TIME_CODE, code)]
+        codes = self.request.source.missing_times
         return null_among(time, [f"TRY_CAST({literal(code)} AS TIMESTAMP)" for code in codes])
 
     def count(self, text: str, sorts: dict[str, str], readings: str = "NULL") -> Counter[str]:

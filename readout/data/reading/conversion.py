@@ -3,11 +3,9 @@
 from collections import Counter, defaultdict
 from dataclasses import replace
 
-import duckdb
-
 from readout.data.reading import numbers, times
 from readout.data.reading.column import Column, missing_cells
-from readout.data.reading.request import Cells, Request
+from readout.data.reading.request import Cells, Converted, Request
 from readout.data.reading.sql import KEY_DIGITS, LARGEST_KEY, identifier, is_padded, key_of, literal, matches, trimmed
 from readout.data.reading.working_copy import working_copy
 
@@ -19,7 +17,7 @@ _CAPITALIZED_TRUTHS = ("TRUE", "True", "FALSE", "False")
 _WHOLE_WITH_POINT = r"(?:0|-?[1-9]\d{0,14})\.0"
 
 
-def convert(cells: Cells, request: Request) -> duckdb.DuckDBPyRelation:
+def convert(cells: Cells, request: Request) -> Converted:
     """The wanted columns with every cell checked, in a working copy unless the user's file serves as it is."""
     (rows,) = request.connection.execute(f"SELECT count(*) FROM ({cells.scan})").fetchall()[0]
     columns = _surveyed(cells, request, rows)
@@ -54,7 +52,8 @@ def convert(cells: Cells, request: Request) -> duckdb.DuckDBPyRelation:
         values = {name: f"v{index}" for index, name in enumerate(values)}
     selected = [f"{value} AS {name}" for name, value in values.items()]
     selected.insert(len(columns), "_row")
-    return request.connection.sql(f"SELECT {', '.join(selected)} FROM ({scan})")
+    written = {it.name: clock for it in columns if it.kind == "time" and (clock := times.written(it))}
+    return Converted(request.connection.sql(f"SELECT {', '.join(selected)} FROM ({scan})"), written)
 
 
 def _surveyed(cells: Cells, request: Request, rows: int) -> list[Column]:
@@ -105,7 +104,8 @@ def _sorts(column: Column) -> dict[str, str]:
     if column.mixed:
         sorts["infinite"] = f"isinf({column.mixed})"
     if column.kind == "time":
-        return sorts | {"iso": times.is_iso(raw), "padded": is_padded(raw), "other": "true"}
+        iso = {"utc": f"suffix({raw}, 'Z') AND {times.is_iso(raw)}", "local": times.is_iso(raw)}
+        return sorts | iso | {"padded": is_padded(raw), "other": "true"}
     if column.kind != "text":
         return sorts | numbers.sorts(column)
     if column.name == column.request.key:

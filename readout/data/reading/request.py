@@ -1,11 +1,12 @@
 """What a reader is asked for, and what every reader hands back."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 
 import duckdb
 
+from readout.data.clocks import Written
 from readout.errors import DataError, ReadoutError
 from readout.plan.source import ColumnType, Source
 
@@ -56,8 +57,17 @@ class Cells:
     """Whether the rows lie below a header that had to be found, and that may go on into them."""
     in_place: bool = False
     """Whether `scan` is of the user's own file, and so outlasts the request."""
+    instants: Collection[str] = ()
+    """Columns of times that are in UTC, though their type does not say so."""
     shapes: Mapping[str, set[str]] = field(default_factory=dict)
     """For some columns, the `shapes_of` all their cells."""
+
+
+@dataclass(frozen=True)
+class Converted:
+    rows: duckdb.DuckDBPyRelation
+    written: Mapping[str, Written]
+    """How the cells of each column of times were written, unless it has none."""
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """Chooses the reader for a source, and converts what it reads."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,8 @@ from readout.data.reading.csv_files import open_csv
 from readout.data.reading.frames import open_frame
 from readout.data.reading.headers import names_in, positions
 from readout.data.reading.parquet import open_parquet
-from readout.data.reading.request import RawTable, Request
+from readout.data.reading.queries import open_query
+from readout.data.reading.request import Converted, RawTable, Request
 from readout.data.reading.stata import open_stata
 from readout.data.reading.workbooks import open_workbook
 from readout.errors import DataError, PlanError, ReadoutError
@@ -25,44 +26,52 @@ def read_table(
     connection: duckdb.DuckDBPyConnection,
     source: Source,
     file: Path | None,
-    folder: Path,
+    folders: Sequence[Path],
     wanted: Mapping[str, ColumnType],
     *,
     section: str = "data",
     lenient: bool = False,
     key: str | None = None,
-) -> duckdb.DuckDBPyRelation:
+) -> Converted:
     """The wanted columns, converted and in order; `_row`, their position from 0; and `_key`, the `key_of` column `key`.
 
+    `folders` are the plan's own, and then the data folders.
     `lenient` is for profiling a file: no stored number is refused as text, and no converted copy is made.
     """
     request = Request(connection, source, wanted, _origin(source, file), section, lenient, key)
     with task(f"Reading {request.origin}"):
-        return _read(_open(file, folder, request), request)
+        return _read(_open(file, folders, request), request)
 
 
 def read_frame(
-    connection: duckdb.DuckDBPyConnection, frame: Any, wanted: Mapping[str, ColumnType], *, key: str | None = None
-) -> duckdb.DuckDBPyRelation:
+    connection: duckdb.DuckDBPyConnection,
+    frame: Any,
+    wanted: Mapping[str, ColumnType],
+    *,
+    key: str | None = None,
+    timezone: str | None = None,
+) -> Converted:
     """As `read_table`, for a pandas, Polars or Arrow table. Later changes to the table do not reach the result."""
-    request = Request(connection, Source(path="memory"), wanted, "the table", key=key)
+    request = Request(connection, Source(path="memory", timezone=timezone), wanted, "the table", key=key)
     return _read(open_frame(frame, request), request)
 
 
 def column_names(source: Source, file: Path | None, folder: Path) -> list[str]:
     """The named columns, found without a plan's help."""
     with connect()[0] as connection:
-        return names_in(_open(file, folder, Request(connection, source, {}, _origin(source, file))).header)
+        return names_in(_open(file, [folder], Request(connection, source, {}, _origin(source, file))).header)
 
 
 def _origin(source: Source, file: Path | None) -> str:
-    return file.name if file else f'"{source.function}"'
+    return file.name if file else source.query or f'"{source.function}"'
 
 
-def _open(file: Path | None, folder: Path, request: Request) -> RawTable:
-    """Open a function's table, or a file with the reader that its first bytes or its suffix call for."""
+def _open(file: Path | None, folders: Sequence[Path], request: Request) -> RawTable:
+    """Open a query's or a function's table, or a file with the reader that its first bytes or its suffix call for."""
     if file is None:
-        return open_frame(_call(folder, request), request)
+        return open_query(folders, request) if request.source.query else open_frame(_call(folders[0], request), request)
+    if not file.is_file():
+        return open_parquet(file, request)
     try:
         with file.open("rb") as stream:
             start = stream.read(16)
@@ -93,7 +102,7 @@ def _call(folder: Path, request: Request) -> Any:
         ) from error
 
 
-def _read(table: RawTable, request: Request) -> duckdb.DuckDBPyRelation:
+def _read(table: RawTable, request: Request) -> Converted:
     _refuse_clashing_names(request)
     with request.cleanup:
         return convert(table.select(positions(table, list(request.wanted))), request)

@@ -3,7 +3,6 @@
 from pathlib import Path
 from typing import Any
 
-from readout.data.reading.column import missing_numbers
 from readout.data.reading.frames import cells_of
 from readout.data.reading.request import Cells, RawTable, Request
 
@@ -26,7 +25,7 @@ def open_stata(file: Path, request: Request) -> RawTable:
         if texts := [name for name, kind in zip(columns, request.wanted.values(), strict=True) if kind == "text"]:
             for name, labels in read("a Stata file in which each code has a label of its own", columns=texts).items():
                 if labels.dtype == "category":
-                    columns[name] = labels.mask(codes[name].isin(missing_numbers(request)))
+                    columns[name] = labels.mask(codes[name].isin(request.source.missing_numbers))
         return cells_of(list(columns.values()), request.row, request)
 
     return RawTable(list(codes.columns), request.origin, select)

@@ -1,5 +1,6 @@
 """The spellings of a time, and whether a column puts the day or the month first."""
 
+from readout.data.clocks import Clock, Written
 from readout.data.reading.column import Column
 from readout.data.reading.sql import let, literal, matches
 
@@ -12,6 +13,10 @@ _SPELLING = (
     r"(?:(?:t|,? +| at )(\d\d?):(\d\d)(?::(\d\d)(?:[.,](\d+))?)? ?([ap]m)?"
     r" ?(?:z|utc|gmt)?(?:([+-])(0?\d|1[0-4])(?::?([0-5]\d))?)?)?$"
 )
+_UNIX = "1[0-9]{9}([0-9]{3}){0,2}"
+_OFFSET = r".*\d:\d\d(?:[:.,]\d+)*\p{Z}?(?:[ap]m)?\p{Z}?"
+_IN_UTC = rf"(?i){_UNIX}|{_OFFSET}(?:z|utc|gmt|(?:utc|gmt)?[+-]00?(?::?00)?)"
+_ZONED = rf"{_IN_UTC}|{_OFFSET}(?:z|utc|gmt)?[+-][\d:]+"
 _SERIAL = r"[2-6]\d{4}(?:[.,]\d+)?"
 _MONTHS = "january february march april may june july august september october november december"
 _ORDERS = ("day-first", "month-first")
@@ -53,7 +58,7 @@ def _time_from(text: str, order: str, *, short_years: bool) -> str:
     )
     return f"""CASE
         WHEN {matches(text, "(19|20)[0-9]{6}")} THEN try_strptime({text}, '%Y%m%d')
-        WHEN {matches(text, "1[0-9]{9}([0-9]{3}){0,2}")} THEN make_timestamp(rpad({text}, 16, '0')::BIGINT)
+        WHEN {matches(text, _UNIX)} THEN make_timestamp(rpad({text}, 16, '0')::BIGINT)
         ELSE {spelled} END"""
 
 
@@ -72,13 +77,45 @@ def survey(column: Column) -> None:
             "day-first": "d IS NOT NULL AND m IS NULL",
             "month-first": "d IS NULL AND m IS NOT NULL",
             "either": "d != m",
+            "local": f"NOT {matches('cell', _ZONED)}",
+            "utc": matches("cell", _IN_UTC),
+            "offset": f"{matches('cell', _ZONED)} AND NOT {matches('cell', _IN_UTC)}",
         }
         day_first, month_first = _readings("cell", column)
         column.found = column.count(column.text, sorts, f"{day_first} AS d, {month_first} AS m")
 
 
+def written(column: Column) -> Written | None:
+    if column.time:
+        return "utc" if column.zoned or column.cell in column.cells.instants else "local"
+    kinds: tuple[Written, ...] = ("offset", "utc", "local")
+    return next((kind for kind in kinds if column.found[kind]), None)
+
+
 def value(column: Column, evidence: set[str]) -> str:
-    """SQL for the times in a column of text, once every cell is known to have exactly one reading."""
+    """SQL for the times in a column of text. If any cell has an offset, they are all in UTC."""
+    time, request = _spelled(column, evidence), column.request
+    if not column.found["local"] or written(column) == "local":
+        return time
+    zoned, zone = matches(column.text, _ZONED), request.source.timezone
+    if not zone:
+        # A code for no time, such as 1900-01-01, needs no zone.
+        local = f"{time} IS NOT NULL AND NOT {zoned}"
+        if request.connection.execute(f"FROM ({column.cells.scan}) WHERE {local} LIMIT 1").fetchall():
+            expected = "a time with an offset, as elsewhere in the column"
+            raise column.fault(local, expected=expected, remedy=Clock(section=request.section).remedy)
+        return time
+
+    # Of a time that occurs twice DuckDB takes the second, and `Clock` the first.
+    zone = literal(zone)
+    earlier = f"timezone({zone}, t) - INTERVAL 1 HOUR"
+    instant = f"CASE WHEN timezone({zone}, {earlier}) = t THEN {earlier} ELSE timezone({zone}, t) END"
+    in_utc = let("t", time, f"timezone('UTC', {instant})")
+    return f"CASE WHEN {zoned} THEN {time} ELSE {in_utc} END"
+
+
+def _spelled(column: Column, evidence: set[str]) -> str:
+    """Once every cell is known to have exactly one reading."""
     request, found, text = column.request, column.found, column.text
     if not found["other"]:
         return column.without_missing_times(f"({text})::TIMESTAMP")

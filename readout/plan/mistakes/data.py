@@ -24,6 +24,9 @@ def _columns(plan: Plan) -> Iterator[Mistake]:
         circle = cycle.args[1]
         yield ("derived", circle[0]), f"expected columns that come before it, found a circle: {listed(circle)}."
         return
+    if not plan.first_defaults:
+        yield from ((place, which_operand(plan, column)) for place, column in roles.assumed_baselines(plan))
+        outcomes -= roles.unsettled(plan)
     for place, column in roles.covariates(plan):
         if column in outcomes or column == plan.design.arm:
             what = "an outcome" if column in outcomes else "the arm"
@@ -38,6 +41,18 @@ def _columns(plan: Plan) -> Iterator[Mistake]:
         yield ("data", key), "expected a column of the data, found one that the plan makes. Name another."
     for column, why in _type_clashes([*roles.uses(plan), *made.items()]):
         yield _first_mention(plan.as_written, column) or ("columns", column), why
+
+
+def which_operand(plan: Plan, column: str) -> str:
+    pairs = {name: pair for name, it in plan.derived.items() if (pair := it.difference or it.quotient)}
+    doubtful = roles.unsettled(plan)
+    open_pairs = [name for name, pair in pairs.items() if doubtful.intersection(pair)]
+    name = next((it for it in open_pairs if column in pairs[it]), open_pairs[0])
+    first, second = pairs[name]
+    return (
+        f'expected to be told that "{column}" was fixed before assignment, found that it may be part of the outcome '
+        f'"{name}". Put whichever of "{first}" and "{second}" was measured afterwards in `outcomes` under [data].'
+    )
 
 
 def _selection_on_outcomes(plan: Plan, outcomes: set[str]) -> Iterator[Mistake]:
@@ -103,25 +118,26 @@ def _events(plan: Plan) -> Iterator[Mistake]:
             place = ("events", name, "columns", column)
             if made.count(column) > 1:
                 yield place, f'expected a new column\'s name, found "{column}" made twice. Rename one.'
-            if rule.days and not (events.time and plan.data.assigned_at):
+            if (rule.days or rule.take == "days-to-first") and not (events.time and plan.data.assigned_at):
                 yield place, f"a window needs `assigned_at` under [data] and `time` under [events.{name}]. Add them."
+            elif rule.take in ("first", "last") and not events.time:
+                yield place, f"the {rule.take} event is found by its time. Add `time` under [events.{name}]."
+    if plan.looks and plan.looks.ends and not plan.data.assigned_at:
+        yield ("looks", "ends"), "expected `assigned_at` under [data], by which units are enrolled in time. Add it."
 
 
 def _engine(plan: Plan) -> Iterator[Mistake]:
-    engine = plan.data.engine
-    for place, source in [(("data",), plan.data), *((("events", name), it) for name, it in plan.events.items())]:
-        if engine == "duckdb" and (source.table or source.query):
-            yield place, 'a `table` or `query` needs an engine. Add engine = "sql" or "spark" under [data].'
-        parquet = engine == "spark" and (source.path or "").lower().endswith(".parquet")
-        if engine != "duckdb" and not (source.table or source.query or parquet):
-            also = " or a Parquet file" if engine == "spark" else ""
-            yield place, f'expected a `table` or `query`{also} where engine = "{engine}". Name one.'
-    if engine == "duckdb":
+    data = plan.data
+    for place, source in [(("data",), data), *((("events", name), it) for name, it in plan.events.items())]:
+        if data.engine == "duckdb" and source.table:
+            yield place, 'a `table` needs an engine. Add engine = "sql" or "spark" under [data].'
+    if data.ordered:
         return
-    if not plan.data.unit:
-        yield ("data", "engine"), "rows have no order in this engine, so it needs `unit`. Name the column of unit ids."
+    unordered = "a query's rows have no order" if data.engine == "duckdb" else "rows have no order in this engine"
+    if not data.unit:
+        yield ("data", "query" if data.query else "engine"), f"{unordered}, so it needs `unit`. Name the column of ids."
     if plan.targeting and plan.targeting.holdout.path:
-        yield ("targeting", "holdout"), "a holdout's file needs the embedded engine. Mark the holdout with a `column`."
+        yield ("targeting", "holdout"), f"{unordered}, so no file can follow them. Mark the holdout with a `column`."
     for index, exclusion in enumerate(plan.exclusions):
-        if exclusion.repeats == "keep-first":
-            yield ("exclusions", index, "repeats"), "rows have no order in this engine. Keep the first in a `query`."
+        if exclusion.repeats in ("keep-first", "drop-crossovers") and not data.assigned_at:
+            yield ("exclusions", index, "repeats"), f"{unordered}. Add `assigned_at` under [data], to find the first."

@@ -15,7 +15,7 @@ from readout.report.formatting import Formatter
 from readout.report.numbers import PERCENT, PLAIN
 from readout.report.phrases import Small, Tag, Text, capital, counted, joined, listed, say
 from readout.report.sections import drawing
-from readout.results.effects import Effect, Effects
+from readout.results.effects import Effect, Effects, cap_keys
 from readout.results.estimates import Estimate
 
 MOST_HYPOTHESES, MOST_OPEN_METRICS, MOST_OPEN_ROWS = 100, 6, 18
@@ -85,8 +85,10 @@ def _of_metric(fmt: Formatter, effects: Effects, metric: str, found: list[Effect
         notes.append(say("At the {} quantile.", fmt.number(it, "quantile", form=PERCENT.exact)))
     if it.note:
         notes.append(it.note)
-    if metric in effects.caps:
-        notes.append(say("Capped at {}.", fmt.number(effects, "caps", metric, form=fmt.metric_format(metric))))
+    for key, column, form in zip(cap_keys(metric), it.columns, (fmt.metric_format(metric), PLAIN), strict=False):
+        if key in effects.caps:
+            subject = say("{} is capped", capital(column)) if len(it.columns) > 1 else "Capped"
+            notes.append(say("{} at {}.", subject, fmt.number(effects, "caps", key, form=form)))
     if it.better == "lower":
         notes.append("Lower is better.")
     rows = [row for effect in found for row in _rows(fmt, effect)]

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from readout.report import numbers
+from readout.report import enrolment, numbers
 from readout.report.blocks import Block, Bullets, Fold, Paragraph, Section, Table
 from readout.report.charts import Intervals, Row
 from readout.report.formatting import Formatter
@@ -18,7 +18,9 @@ FLAG = Tag("flagged", "status")
 def section(fmt: Formatter) -> Section | None:
     if not (gates := fmt.run.gates):
         return None
-    blocks = [*_faults(gates), *_flow(fmt, gates), *_design(fmt), *_balance(fmt, gates)]
+    progress = map(Paragraph, enrolment.progress(fmt, gates) if fmt.run.state == "blind" else ())
+    blocks = [*_faults(gates), *progress, *_flow(fmt, gates), *_design(fmt), *enrolment.events_table(fmt, gates)]
+    blocks += _balance(fmt, gates)
     return Section("gates", "Gates", _finding(gates), blocks)
 
 
@@ -46,7 +48,8 @@ def _flow(fmt: Formatter, gates: Gates) -> Iterator[Block]:
     arms = list(gates.arms)
     steps: list[tuple[Text, list[Text], Text]] = [("In the data", [fmt.number(gates, "loaded", it) for it in arms], "")]
     for removal in gates.flow:
-        name = joined([say("Without {}", removal.metric) if removal.metric else "Excluded", removal.rule], ": ")
+        fate = "Set aside" if removal.p_value is None else "Excluded"
+        name = joined([say("Without {}", removal.metric) if removal.metric else fate, removal.rule], ": ")
         outside = say("{} in no arm", fmt.number(removal, "outside_arms")) if removal.outside_arms else ""
         test = joined([fmt.p_is(removal), outside, FLAG if removal.flagged else ""], " · ")
         steps.append((name, [fmt.number(removal, "by_arm", arm) for arm in arms], test))
@@ -54,12 +57,14 @@ def _flow(fmt: Formatter, gates: Gates) -> Iterator[Block]:
     analysed = 1 + sum(it.metric is None for it in gates.flow)
     kept = "After exclusions" if analysed < len(steps) else "Analysed"
     steps.insert(analysed, (kept, [fmt.number(gates, "arms", arm) for arm in arms], ""))
-    if (ratio := gates.sample_ratio) and fmt.plan.design.cluster:
-        steps.append(("Clusters", [fmt.number(ratio, "counts", arm) for arm in arms], ""))
+    if (ratio := gates.sample_ratio) and (fmt.plan.design.cluster or ratio.counts != gates.arms):
+        tested = "Clusters" if fmt.plan.design.cluster else "Enrolled"
+        steps.append((tested, [fmt.number(ratio, "counts", arm) for arm in arms], ""))
     if ratio:
         expected = "Clusters expected" if fmt.plan.design.cluster else "Expected by the plan"
         steps.append((expected, [fmt.number(ratio, "expected", arm) for arm in arms], fmt.p_is(ratio)))
-    title = say("The flow of {}, from {} rows", fmt.units, fmt.number(gates, "rows"))
+    repeats = say(", of which {} repeat an id", fmt.number(gates, "repeats")) if gates.repeats else ""
+    title = say("The flow of {}, from {} rows{}", fmt.units, fmt.number(gates, "rows"), repeats)
     if len(arms) <= MOST_COLUMNS:
         rows = [[name, *cells, test] for name, cells, test in steps]
         yield Table(title, ["Step", *map(fmt.arm, arms), "Test across arms"], rows).filled()

@@ -1,0 +1,64 @@
+"""A column of times by day: whether it holds dates alone, and how far it reaches."""
+
+from functools import cached_property
+
+import narwhals as nw
+import numpy as np
+
+from readout.data.clocks import DAY, Clock, Conversion, converted, day_of
+from readout.data.engines import Engine, Frame
+
+# A day with less than this share of a usual day's events, or no more than that share of all after a long silence.
+THIN_DAY, STRAY_SHARE = 0.01, 0.05
+SILENT_DAYS, SILENT_GAPS = 7, 10
+
+
+class Timeline:
+    """`column` holds microseconds, on `clock`."""
+
+    def __init__(self, engine: Engine, frame: Frame, column: str, clock: Clock) -> None:
+        self.clock, self._engine, self._frame, self._times = clock, engine, frame.select(column), nw.col(column)
+        marked = self._frame.select(day=day_of(self._times), timed=(self._times % DAY != 0).cast(nw.Int32))
+        rows = engine.in_order(marked.group_by("day").agg(nw.len(), nw.col("timed").max()), ["day"]).to_pylist()
+        self.untimed = sum(it["len"] for it in rows if it["day"] is None)
+        self.days = [it["day"] for it in rows if it["day"] is not None]
+        self._counts = [it["len"] for it in rows if it["day"] is not None]
+        self._midnights = not any(it["timed"] for it in rows)
+
+    def on(self, conversion: Conversion) -> nw.Expr:
+        return converted(self._times, self.days, conversion)
+
+    @cached_property
+    def dates_only(self) -> bool:
+        if self._midnights or not (self.clock.zoned and self.clock.timezone):
+            return self._midnights
+        return not self._engine.any(self._frame.filter(self.on(self.clock.local) % DAY != 0))
+
+    def local_to(self, other: Clock) -> Conversion:
+        """To what a clock in the other's zone shows. A date is the same date everywhere."""
+        if self._midnights or (not self.clock.zoned and self.clock.timezone == other.timezone):
+            return lambda time: time
+        return lambda time: other.to_local(self.clock.instant(time))
+
+    @cached_property
+    def sound_days(self) -> list[int]:
+        """Without stray days: those of wrong clocks, and of codes such as 2099-01-01."""
+        days, counts = np.array(self.days), np.array(self._counts)
+        if len(days) < 2:
+            return self.days
+        ranked = np.sort(counts)
+        usual = ranked[np.searchsorted(ranked.cumsum(), ranked.sum() / 2)]
+        days, counts = days[counts >= THIN_DAY * usual], counts[counts >= THIN_DAY * usual]
+        gaps, after = np.diff(days), counts.sum() - counts.cumsum()[:-1]
+        silent = gaps > max(SILENT_DAYS, SILENT_GAPS * np.median(gaps) if len(gaps) > 2 else 0)
+        strays = np.flatnonzero(silent & (after <= STRAY_SHARE * counts.sum()))
+        return [int(day) for day in days[: strays[0] + 1 if len(strays) else None]]
+
+    @cached_property
+    def latest(self) -> int | None:
+        """The last time but one on its sound days, so that no single row sets it."""
+        if not (days := self.sound_days):
+            return None
+        recent = self._frame.filter(self._times >= days[-2:][0] * DAY, self._times < (days[-1] + 1) * DAY)
+        last = self._engine.collect(recent.sort(recent.columns, descending=True).head(2))[0].to_pylist()
+        return int(min(last)) if len(last) == 2 else None
