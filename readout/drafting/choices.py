@@ -1,32 +1,22 @@
-"""What a draft needs to know: from flags, then from the file, and then by asking."""
+"""What a draft needs to know: from flags, then from the files, and then by asking."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import TYPE_CHECKING
 
+from readout.drafting import metrics
+from readout.drafting.metrics import EventColumn, Metric
+from readout.drafting.names import ARM, has_word, likely_control
+from readout.drafting.questions import Ask, Flags, answer
 from readout.errors import ReadoutError, listed, nearest
 from readout.plan.source import Source
 from readout.plan.spellings import spellings_of_arms
 
 if TYPE_CHECKING:
+    from readout.drafting.logs import EventTable, Logs
     from readout.drafting.survey import Survey
 
-# A question and its default answer in, the answer out.
-Ask = Callable[[str, str | None], str]
-EVENTS = "If the outcomes are in another file, such as a log of orders, make them with [events] in the plan."
-
-
-@dataclass(frozen=True)
-class Flags:
-    data: Path | None
-    arm: str | None = None
-    control: str | None = None
-    allocation: str | None = None
-    metrics: list[str] = field(default_factory=list)
-    unit: str | None = None
-    sheet: str | None = None
+EVENTS = "If the outcomes are in another file, such as a log of orders, name it too, and init drafts its [events]."
 
 
 @dataclass(frozen=True)
@@ -36,69 +26,109 @@ class Choices:
     arms: list[str]
     weights: dict[str, float] | None
     unit: str | None
-    metrics: list[str]
-    survey: "Survey | None"
+    metrics: list[Metric]
+    survey: "Survey | None" = None
+    logs: "Logs | None" = None
     guessed: bool = False
     """Whether no one named or confirmed the metrics."""
     clusters: list[str] = field(default_factory=list)
     """Columns whose groups may have been assigned whole."""
+    covariates: list[str] = field(default_factory=list)
+    """Columns of the units' file that were evidently fixed before assignment."""
+
+    @property
+    def treatments(self) -> list[str]:
+        return [arm for arm in self.arms if arm != self.control]
+
+    @property
+    def tables(self) -> list["EventTable"]:
+        """The tables of events that a metric uses."""
+        return [it for it in self.logs.tables if self.made_from(it)] if self.logs else []
+
+    def made_from(self, table: "EventTable") -> dict[str, EventColumn]:
+        return {name: it for metric in self.metrics for name, it in metric.made.items() if it.table == table.name}
 
 
-def from_file(flags: Flags, file: Path, ask: Ask | None) -> Choices:
+def from_files(flags: Flags, ask: Ask | None) -> Choices:
     from readout.data.connection import resource_errors
 
     with resource_errors():
-        return _surveyed(flags, file, ask)
+        return _surveyed(flags, ask)
 
 
-def _surveyed(flags: Flags, file: Path, ask: Ask | None) -> Choices:
-    from readout.drafting.survey import Survey, likely_control
+def _surveyed(flags: Flags, ask: Ask | None) -> Choices:
+    from readout.drafting.logs import read_logs
 
-    survey = Survey(Source(path=file.name, sheet=flags.sheet), file)
+    survey, *events = _units_first(flags)
     among = listed(survey.could_be_arm() or survey.columns)
     arm = survey.named(
-        flags.arm or survey.likely_arm() or _answer(ask, f"Which column holds the arm ({among})?", "--arm COLUMN")
+        flags.arm or survey.likely_arm() or answer(ask, f"Which column holds the arm ({among})?", "--arm COLUMN")
     )
     arms = survey.arms(arm)
     control = flags.control or likely_control(arms)
-    control = _arm(control or _answer(ask, f"Which arm is the control ({listed(arms)})?", "--control ARM"), arms)
+    control = _arm(control or answer(ask, f"Which arm is the control ({listed(arms)})?", "--control ARM"), arms)
     arms = [control, *(other for other in arms if other != control)]
     question = f"What allocation was planned (equal, unknown, or weights as {','.join(f'{it}=1' for it in arms[:3])})?"
-    weights = _weights(flags.allocation or _answer(ask, question, "--allocation", "unknown"), arms)
-    unit = survey.named(flags.unit) if flags.unit else survey.likely_unit()
-    likely, guessed = survey.likely_metrics([arm, unit]), not (flags.metrics or ask)
+    weights = _weights(flags.allocation or answer(ask, question, "--allocation", "unknown"), arms)
+
+    unit = survey.named(flags.unit) if flags.unit else None
+    logs = read_logs(flags, survey, events, arm, unit, ask) if events else None
+    unit = logs.unit if logs else unit or survey.likely_unit()
+    offered = metrics.from_logs(logs) if logs else []
+    likely = [it.name for it in offered if it.usual] or survey.likely_metrics([arm, unit])
+    guessed = not (flags.metrics or ask)
     if guessed and not likely:
         raise ReadoutError(f"No column looks like an outcome. Name one with --metric COLUMN.\n{EVENTS}")
-    metrics = list(map(survey.named, flags.metrics or _outcomes(ask, likely)))
-    clusters = survey.likely_clusters(arm, [arm, unit, *metrics])
-    return Choices(arm, control, list(weights or arms), weights, unit, metrics, survey, guessed, clusters)
+    named = [metrics.named(name, offered, survey) for name in flags.metrics or _outcomes(ask, likely)]
+    chosen = metrics.directed(named, flags, ask)
+
+    taken = [arm, unit, logs.assigned_at if logs else None, *(it.column for it in chosen)]
+    clusters, covariates = survey.likely_clusters(arm, unit, taken), survey.likely_covariates(taken)
+    return Choices(
+        arm, control, list(weights or arms), weights, unit, chosen, survey, logs, guessed, clusters, covariates
+    )
+
+
+def _units_first(flags: Flags) -> list["Survey"]:
+    """The units are in the first file that has an arm."""
+    from readout.drafting.survey import Survey
+
+    first = Survey(Source(path=flags.files[0].name or ".", sheet=flags.sheet), flags.files[0])
+    surveys = [first, *(Survey(Source(path=file.name or "."), file, first) for file in flags.files[1:])]
+
+    if empty := next((it for it in surveys if not it.rows), None):
+        remedy = "Export it again. To draft before there is data, leave the file out."
+        raise ReadoutError.at(empty.file.name, expected="rows below the header", found="none", remedy=remedy)
+
+    def evidence(survey: Survey) -> int:
+        if flags.arm:
+            return int(survey.find(flags.arm) is not None)
+        named = [survey.columns[name].levels for name in survey.could_be_arm() if has_word(name, ARM)]
+        # A product's "variant" has no control.
+        return 2 if any(map(likely_control, named)) else int(bool(named))
+
+    units = max(surveys, key=evidence)
+    return [units, *(it for it in surveys if it is not units)]
 
 
 def without_data(flags: Flags, ask: Ask | None) -> Choices:
     """Whatever is not said gets a placeholder."""
-    arm = flags.arm or _answer(ask, "Which column will hold the arm?", "--arm COLUMN", "arm")
-    control = flags.control or _answer(ask, "What will the control be called?", "--control ARM", "control")
+    arm = flags.arm or answer(ask, "Which column will hold the arm?", "--arm COLUMN", "arm")
+    control = flags.control or answer(ask, "What will the control be called?", "--control ARM", "control")
     arms = [control, "treatment" if control != "treatment" else "other"]
     question = f"What allocation is planned (unknown, or weights as {arms[0]}=1,{arms[1]}=1)?"
-    allocation = flags.allocation or _answer(ask, question, "--allocation", "unknown")
+    allocation = flags.allocation or answer(ask, question, "--allocation", "unknown")
     if "=" in allocation:
         arms = [part.rpartition("=")[0].strip() for part in allocation.split(",")]
     weights = _weights(allocation, arms)
-    return Choices(
-        arm, _arm(control, arms), arms, weights, flags.unit, flags.metrics or _outcomes(ask, ["outcome"]), None
-    )
-
-
-def _answer(ask: Ask | None, question: str, flag: str, default: str | None = None) -> str:
-    if answer := ask(question, default).strip() if ask else default:
-        return answer
-    raise ReadoutError(f"{question}\nThe data does not tell. Say so with {flag}.")
+    named = [metrics.of_column(name) for name in flags.metrics or _outcomes(ask, ["outcome"])]
+    return Choices(arm, _arm(control, arms), arms, weights, flags.unit, metrics.directed(named, flags, ask))
 
 
 def _outcomes(ask: Ask | None, likely: list[str]) -> list[str]:
     question = "Which columns are outcomes (the one that decides first)?"
-    answer = _answer(ask, question, "--metric COLUMN", ", ".join(likely) or None)
-    return likely if answer == ", ".join(likely) else [name.strip() for name in answer.split(",")]
+    said = answer(ask, question, "--metric COLUMN", ", ".join(likely) or None)
+    return likely if said == ", ".join(likely) else [name.strip() for name in said.split(",")]
 
 
 def _arm(name: str, arms: list[str]) -> str:

@@ -7,10 +7,12 @@ import tomllib
 from collections.abc import Iterator
 from pathlib import Path
 
+from readout.data.files import parts_of
 from readout.drafting import choices
-from readout.drafting.choices import EVENTS, Ask, Choices, Flags
+from readout.drafting.account import account
 from readout.drafting.draft import plan_text
-from readout.errors import ReadoutError, listed
+from readout.drafting.questions import Ask, Flags
+from readout.errors import ReadoutError
 from readout.paths import relative
 from readout.plan.load import PLAN_FILE, from_tables
 
@@ -27,45 +29,36 @@ def start(flags: Flags, folder: Path, title: str | None, ask: Ask | None) -> Ite
     file = folder / PLAN_FILE
     if os.path.lexists(file):
         raise ReadoutError(f"{file} exists, and was left as it is. Edit it, or draft into another folder with --into.")
-    data = flags.data or folder / "data.csv"
-    if flags.data and not data.is_file() and (data.exists() or not flags.arm):
-        remedy = "Check the name. To draft a plan before that file exists, give --arm and --control."
-        raise ReadoutError.at(str(data), expected="a data file", found="none", remedy=remedy)
-    chosen = choices.from_file(flags, data, ask) if flags.data and data.exists() else choices.without_data(flags, ask)
-    path = Path(relative(data, folder)).as_posix()
-    text = plan_text(chosen, path, flags.sheet, title, secrets.randbelow(1_000_000))
+    flags.check()
+    chosen = choices.from_files(flags, ask) if _data_exists(flags) else choices.without_data(flags, ask)
+    files = flags.files or [folder / "data.csv"]
+    paths = {it: Path(relative(it, folder)).as_posix() for it in files}
+    text = plan_text(chosen, paths, flags.sheet, title, secrets.randbelow(1_000_000))
     from_tables(tomllib.loads(text), "the draft")
     folder.mkdir(parents=True, exist_ok=True)
-    by_name = [] if path.startswith("../") else ["/" + re.sub(r"([*?\[\\ ])", r"\\\1", path)]
+    outside = [path for path in paths.values() if path.startswith("../")]
+    by_name = ["/" + re.sub(r"([*?\[\\ ])", r"\\\1", path) for path in paths.values() if path not in outside]
     _add_lines(folder / ".gitignore", [*IGNORED, *by_name])
     _add_lines(folder / ".gitattributes", ATTRIBUTES)
     with file.open("x", encoding="utf-8", newline="\n") as stream:
         stream.write(text)
     yield f"Drafted {file}, with .gitignore and .gitattributes."
-    yield from _account(chosen, path)
+    yield from (f"  {line}" for line in account(chosen))
+    if not chosen.survey:
+        yield f"  {paths[files[0]]} was not read, so these names are unchecked."
+    for path in outside:
+        yield f"  {path} is outside this folder, where its .gitignore does not keep it out of git."
     yield "Check the draft, read it back with `readout plan`, and then run `readout lock`."
 
 
-def _account(chosen: Choices, path: str) -> Iterator[str]:
-    from readout.drafting.survey import named_like_control, named_like_outcome
-
-    yield f'  Arms in "{chosen.arm}": {listed(chosen.arms)}. The control is "{chosen.control}".'
-    if (alike := named_like_control(chosen.arms)) and chosen.control not in alike:
-        yield f'  Warning: {listed(alike)} is named like a control, and "{chosen.control}" is not. Check --control.'
-    yield f'  Metrics: {listed(chosen.metrics)}. "{chosen.metrics[0]}" decides.'
-    if chosen.guessed:
-        yield "  That is a guess. Check it, or name the outcome with --metric."
-        if not named_like_outcome(chosen.metrics[0]):
-            yield f"  No column is named like an outcome. {EVENTS}"
-    for name in chosen.clusters:
-        yield f'  Each "{name}" lies within one arm. Was it assigned whole? If so, keep `cluster` in the draft.'
-    yield f'  Units are identified by "{chosen.unit}".' if chosen.unit else "  Each row is a unit: no id is named."
-    if not chosen.weights:
-        yield "  The allocation is unknown, so the sample ratio is unchecked. Put the planned weights in the draft."
-    if not chosen.survey:
-        yield f"  {path} was not read, so these names are unchecked."
-    if path.startswith("../"):
-        yield f"  {path} is outside this folder, where its .gitignore does not keep it out of git."
+def _data_exists(flags: Flags) -> bool:
+    absent = [it for it in flags.files if not parts_of(it)]
+    if absent and len(flags.files) > 1:
+        raise ReadoutError.at(str(absent[0]), expected="a data file", found="none", remedy="Check the name.")
+    if absent and (absent[0].exists() or not flags.arm):
+        remedy = "Check the name. To draft a plan before that file exists, give --arm and --control."
+        raise ReadoutError.at(str(absent[0]), expected="a data file", found="none", remedy=remedy)
+    return bool(flags.files) and not absent
 
 
 def _add_lines(file: Path, lines: list[str]) -> None:

@@ -89,6 +89,9 @@ def test_flags_say_everything(folder):
         ("customers.csv --arm region --control west --allocation west=1,north=1", 'none for "south"'),
         ("customers.csv --metric group", "the draft"),
         ("customrs.csv", "expected a data file"),
+        ("customers.csv --days 7", "--days: expected a table of events"),
+        ("customers.csv --lower-is-better spnd", 'Did you mean "spend"'),
+        ("customers.csv --lower-is-better spend --higher-is-better spend", "one direction"),
     ],
 )
 def test_what_cannot_be_told_is_refused_and_nothing_is_written(folder, arguments, message):
@@ -101,10 +104,11 @@ def test_what_cannot_be_told_is_refused_and_nothing_is_written(folder, arguments
 def test_a_terminal_is_asked(folder):
     folder.save(ROWS.drop(columns="group"))
     keyboard, terminal = pty.openpty()
-    os.write(keyboard, b"region\nwest\nequal\n\n")
+    os.write(keyboard, b"region\nwest\nequal\n\nlower\n\n")
     subprocess.run([sys.executable, "-m", "readout", "init", "customers.csv"], stdin=terminal, check=True, timeout=120)
     os.close(keyboard), os.close(terminal)
     assert Study().plan.design.allocation == {"west": 1, "north": 1, "south": 1}
+    assert {name: it.better for name, it in Study().plan.metrics.items()} == {"spend": "lower", "bought": "higher"}
 
 
 def test_nothing_is_overwritten(folder):
@@ -161,7 +165,34 @@ def test_a_guess_a_likely_cluster_and_a_doubtful_control_are_said(folder):
     said, draft = readout("init", "customers.csv", "--control", "offer"), (folder.folder / "plan.toml").read_text()
     for words in ("is a guess", "[events]", '"village" lies within one arm', '"control" is named like a control'):
         assert words in said
-    assert draft.count("# cluster =") == draft.count('# cluster = "village"') == draft.count("# balance = []") == 1
+    assert draft.count("# cluster =") == draft.count('# cluster = "village"') == 1
+
+
+def test_arms_that_are_spelled_almost_alike_are_said(folder):
+    folder.save(ROWS.assign(group=ROWS.group.where(ROWS.index > 0, "OFFER")))
+    assert '"OFFER", "offer" are spelled almost alike' in readout("init", "customers.csv")
+
+
+def test_only_what_was_evidently_fixed_before_assignment_is_suggested_for_balance(folder):
+    doubtful = ["sessions", "lifetime_value", "last_order", "pre_orders", "change_from_baseline", "checkout_country"]
+    fixed = ["pre_spend", "visits_before", "Country", "device_type", "age"]
+    for into, names, suggested in (("a", doubtful, []), ("b", doubtful + fixed, fixed)):
+        folder.save(ROWS[["group", "spend"]].assign(**dict.fromkeys(names, ROWS.history)))
+        readout("init", "customers.csv", "--metric", "spend", "--into", into)
+        assert f"# balance = {json.dumps(suggested)}\n" in (folder.folder / into / "plan.toml").read_text()
+
+
+def test_each_direction_is_written_and_a_guessed_one_is_said(folder):
+    lower = "delivery_time DeliveryDays wait call_duration latency_ms cost churned refunds error_rate time_to_ship"
+    higher = "lifetime_value time_on_site session_duration on_time_delivery days_to_churn active_days costume_sales"
+    expected = dict.fromkeys(lower.split(), "lower") | dict.fromkeys(higher.split(), "higher")
+    said = readout("init", *(f"--metric={it}" for it in [*expected, "errors", "y"]), "--higher-is-better=errors")
+    written = {
+        name: it["better"] for name, it in tomllib.loads((folder.folder / "plan.toml").read_text())["metrics"].items()
+    }
+    assert written == expected | {"errors": "higher", "y": "higher"}
+    assert 'Lower is taken to be better for "delivery_time", ' in said
+    assert '"costume_sales", "y". If not, use --lower-is-better' in said
 
 
 def test_lock_warns_of_rows_that_git_would_commit(folder):
