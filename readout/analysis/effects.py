@@ -172,6 +172,7 @@ class _Hypothesis:
     def _bounds(self, dropped: Removal, family: int) -> results.Bounds:
         """At the level that decides."""
         question = Question.of(self.plan, self.name, self.plan.alpha / family, self.timing)
+        question = replace(question, widened_by=self.widened_by)
         return lee_bounds(self.units, self.analyses["main"].metric, question, flagged=dropped.flagged)
 
     def _main(self) -> Estimation:

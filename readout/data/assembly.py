@@ -1,7 +1,7 @@
 """From a plan's tables to one table of units: events joined, columns derived and exclusions marked."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -63,7 +63,7 @@ class Tables:
                 columns.respelled(arm, plan.design.arms) if arm in wanted and not isinstance(source, Events) else None
             )
             self.tables[section] = Table(
-                self.engine, frame if arms is None else frame.with_columns(arms), columns, unit
+                self.engine, frame if arms is None else frame.with_columns(arms), columns, unit, loaded.own_keys
             )
 
     @cached_property
@@ -82,7 +82,9 @@ class Tables:
         if time := plan.data.assigned_at:
             frame = engine.with_micros(frame, columns.aliases[time], "_assigned")
             assigned = Timeline(engine, frame, "_assigned", columns.clocks[time])
-        logs = {name: EventLog(plan, name, self.tables[f"events.{name}"], assigned) for name in plan.events}
+        own = self.tables["data"]
+        own = replace(own, own_keys=False) if files.HOLDOUT_TABLE in self.tables else own
+        logs = {name: EventLog(plan, name, self.tables[f"events.{name}"], own, assigned) for name in plan.events}
         repeated = bool(plan.data.unit and plan.exclusions) and self._has_repeats(frame)
         of_events = roles.made_from(plan, roles.event_columns(plan))
         frame = derived(plan, frame, columns, plan.derived.keys() - of_events)

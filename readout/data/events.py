@@ -27,9 +27,11 @@ ELAPSED = nw.col("_elapsed")
 class EventLog:
     """One of the plan's event tables. `assigned` is the timeline of the units' `_assigned`, where they have one."""
 
-    def __init__(self, plan: Plan, name: str, table: Table, assigned: Timeline | None) -> None:
+    def __init__(self, plan: Plan, name: str, table: Table, units: Table, assigned: Timeline | None) -> None:
+        # Such ids cannot have been respelled, and join several times as fast as text.
+        self._by_key = table.short_numbers_as_ids and units.short_numbers_as_ids
         self.plan, self.name, self.events, self.where = plan, name, plan.events[name], f"[events.{name}]"
-        self._table, self._engine, self._frame = table, table.engine, table.frame.drop("_key", "_row")
+        self._table, self._engine, self._frame = table, table.engine, table.frame.drop("_row")
         self._timeline, self._assigned = None, assigned if self.events.time else None
         refuse_near_misses(table, roles.event_conditions(self.events))
         if time := self.events.time:
@@ -52,17 +54,22 @@ class EventLog:
 
     @cached_property
     def _facts(self) -> dict[str, Any]:
-        """The number of events, and the largest size of each amount."""
-        columns = self._table.columns
-        amounts = {columns.aliases[name] for rule in self.events.columns.values() if (name := rule.amount)}
-        return self._engine.row(self._frame, {"rows": nw.len()} | {it: nw.col(it).abs().max() for it in amounts})
+        """The number of events, and of each column that is taken its empty cells and an amount's largest size."""
+        aliases, rules = self._table.columns.aliases, self.events.columns.values()
+        asked = {f"{aliases[it.of]}_empty": nw.col(aliases[it.of]).null_count() for it in rules if it.of}
+        asked |= {aliases[it.amount]: nw.col(aliases[it.amount]).abs().max() for it in rules if it.amount}
+        return self._engine.row(self._frame, {"rows": nw.len()} | asked)
 
     @property
     def rows(self) -> int:
         return int(self._facts["rows"])
 
-    def tally(self, name: str) -> str:
-        """The units' column for one of TALLIES."""
+    def tally(self, name: str) -> nw.Expr:
+        """For each unit, one of TALLIES."""
+        name = "inside" if name == "counted" and name not in self._tallies else name
+        return nw.col(self._tally_alias(name)) if name in self._tallies else nw.lit(0)
+
+    def _tally_alias(self, name: str) -> str:
         return f"_events{list(self.plan.events).index(self.name)}_{name}"
 
     @cached_property
@@ -109,12 +116,16 @@ class EventLog:
 
     def check(self, units: Table, among: Frame) -> None:
         """Refuse what would lose events unseen. `among` holds the rows of the units that get events."""
-        ids = units.frame.select(id=units.columns[units.unit or ""])
-        own = self._frame.select(id=self._table.columns[self._table.unit or ""])
-        refuse_other_spellings(self._engine, ids, own, self.where)
+        if not self._by_key:
+            ids = units.frame.select(id=units.columns[units.unit or ""])
+            own = self._frame.select(id=self._table.columns[self._table.unit or ""])
+            refuse_other_spellings(self._engine, ids, own, self.where)
+        joined, _ = self._joined(units, among)
+        if self.rows and not self._engine.any(joined) and self._engine.any(among):
+            remedy = "Check `unit`, and that both tables spell ids alike."
+            raise DataError.at(self.where, expected="ids that [data] also has", found="none", remedy=remedy)
         if not (self._timeline and self._assigned and self._timeline.dates_only) or self.events.same_day:
             return
-        joined, _ = self._joined(units, among)
         if self._engine.any(joined.filter(ELAPSED < 0, ELAPSED > -DAY)):
             raise DataError.at(
                 f'{self.where}, column "{self.events.time}"',
@@ -125,11 +136,12 @@ class EventLog:
 
     def _joined(self, units: Table, among: Frame) -> tuple[Frame, list[str]]:
         """Each event of a unit, with its `_elapsed` time; and the columns that tell one row of units from another."""
-        ids = among.select(_unit_row="_row", _unit=units.columns[units.unit or ""], _start=self._start)
+        theirs, own = ("_key" if self._by_key else it.columns.aliases[it.unit or ""] for it in (units, self._table))
+        ids = among.select(_unit_row="_row", _unit=theirs, _start=self._start)
         # Outside this process `_row` may be the id's key, which all of an id's rows share.
         shared = self.plan.data.engine != "duckdb" and self.plan.exclusions
         ids = ids.unique() if shared else ids
-        joined = self._frame.join(ids, left_on=self._table.columns.aliases[self._table.unit or ""], right_on="_unit")
+        joined = self._frame.join(ids, left_on=own, right_on="_unit")
         if self._timeline:
             joined = joined.with_columns(_elapsed=self._timeline.on(self._common(self._timeline)) - nw.col("_start"))
         return joined, ["_unit_row", "_start"] if shared else ["_unit_row"]
@@ -144,8 +156,10 @@ class EventLog:
             terms |= parts
             aggregates += of_unit
             made.append(column.cast(nw.Float64).alias(alias))
-        tallies = self._tallies() if tallied else {}
-        aggregates += [nw.col(name).sum().cast(nw.Int64) for name in tallies]
+        tallies = {self._tally_alias(name): nw.when(it).then(1) for name, it in self._tallies.items() if tallied}
+        aggregates += [nw.col(name).count() for name in tallies]
+        if not tallied:
+            joined = joined.filter(reduce(operator.or_, map(self._inside, rules.values())))
         totals = joined.select(*keys, **terms, **tallies).group_by(*keys).agg(*aggregates)
         frame = units.frame.with_columns(_unit_row=nw.col("_row"), _start=self._start).join(totals, on=keys, how="left")
         return frame.select(*units.frame.columns, *made, *tallies)
@@ -160,17 +174,23 @@ class EventLog:
         """Whether an event lies in its unit's window and meets the column's conditions."""
         return self._inside(rule) & self._table.columns.holds(rule.where) if rule.where else self._inside(rule)
 
+    @cached_property
     def _tallies(self) -> dict[str, nw.Expr]:
+        """Their tests, but for those that can only be zero or the same as the one before."""
         rules, columns, strict = self.events.columns, self._table.columns, roles.strict_sums(self.plan)
-        blank = {name: self._counted(it) & columns[it.of].is_null() for name, it in rules.items() if it.of}
+        blank = {
+            name: self._counted(it) & columns[it.of].is_null()
+            for name, it in rules.items()
+            if it.of and self._facts[f"{columns.aliases[it.of]}_empty"]
+        }
         tests = {
             "joined": [nw.lit(True)],
             "inside": [self._inside(it) for it in rules.values()],
-            "counted": [self._counted(it) for it in rules.values()],
+            "counted": [self._counted(it) for it in rules.values()] if any(it.where for it in rules.values()) else [],
             "blank": list(blank.values()),
             "unsummed": [it for name, it in blank.items() if name in strict],
         }
-        return {self.tally(name): reduce(operator.or_, tests[name], nw.lit(False)).cast(nw.Int32) for name in TALLIES}
+        return {name: reduce(operator.or_, some) for name, some in tests.items() if some}
 
     def _taken(
         self, alias: str, rule: EventColumn, keys: list[str]

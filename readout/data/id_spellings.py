@@ -55,9 +55,6 @@ def refuse_other_spellings(engine: Engine, units: Frame, events: Frame, where: s
     for damage in _possible(facts):
         if error := _evidence(engine, ids, facts, damage, where):
             raise error
-    if facts["units"] and facts["events"] and facts["events"] == facts["strays"]:
-        remedy = "Check `unit`, and that both tables spell ids alike."
-        raise DataError.at(where, expected="ids that [data] also has", found="none", remedy=remedy)
 
 
 def _facts(engine: Engine, ids: Frame) -> dict[str, Any]:

@@ -144,8 +144,8 @@ class Split:
         return holdout.rows()
 
     def held_out(self) -> Streamed:
-        """The holdout's units that have an outcome, as its policies were valued on them."""
-        return self._observed(nw.col("_held"), None, {})
+        """Every unit of the holdout. One that lacks the targeting's outcome may yet have been harmed."""
+        return self._streamed(self._frame.filter(nw.col("_held")), {})
 
     def everyone(self) -> Streamed:
         """Every unit, with no outcome."""

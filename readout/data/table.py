@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import narwhals as nw
 import pandas as pd
@@ -22,6 +23,12 @@ class Table:
     frame: Frame
     columns: Columns
     unit: str | None
+    own_keys: bool = False
+    """Whether each id is known to be a plain whole number, and so its own key."""
+
+    @cached_property
+    def short_numbers_as_ids(self) -> bool:
+        return self.own_keys and (self.engine.row(self.frame, {"most": nw.col("_key").max()})["most"] or 0) < 10**15
 
     def to_pandas(self) -> pd.DataFrame:
         table = self.engine.in_order(self.frame.select(*self.columns.aliases.values(), "_row"), ["_row"])

@@ -121,3 +121,14 @@ def test_a_rare_harm_is_safe_on_bounds_that_trim_all_of_it(run, events):
     assert study.effects["H1"].bounds.flagged
     assert study["H1.bounds.lower"].estimate == pytest.approx(-events[0] / 9_800)
     assert study.decision.guardrails[0].status == "safe"
+
+
+def test_bounds_that_trim_nothing_are_widened_as_the_estimate_is(run):
+    """Welch's interval fails its calibration on a rare, large outcome in a thin control."""
+    rows, line = allocated(120, 4_000)
+    place = rows.customer_id
+    rows["spend"] = np.where(place % 40 == 1, np.nan, np.where(place % 50 == 0, 50 + place % 7, 0))
+    welch = 'hypotheses.H1.method = "welch"\nhypotheses.H1.if_miscalibrated = "%s"'
+    plain, widened = (run(rows, line + DROP + welch % it) for it in ("flag", "widen"))
+    assert widened.effects["H1"].widened_by > 1
+    assert widened["H1.bounds.lower"].lower < plain["H1.bounds.lower"].lower

@@ -77,6 +77,13 @@ def test_a_guardrail_is_judged_among_those_whom_the_policy_treats(run, gains, ha
     assert study["G1.audience"].lower < harms[1] < study["G1.audience"].upper
 
 
+def test_the_audience_includes_those_who_have_no_value_of_the_targetings_metric(run):
+    rows = responders((-0.5, 0.5), (-0.06, 0.06))
+    rows["spend"] = rows.spend.mask(rows.complained == 1)
+    harm = run(rows, GUARDED.replace("[", 'metrics.revenue.missing = "drop"\n[', 1) + BY_SCORE)["G1.audience"]
+    assert 0 < harm.lower < 0.06 < harm.upper
+
+
 def test_a_policy_that_harms_its_audience_is_not_said_to_pay_and_is_released_only_by_name(tmp_path):
     project = Project(tmp_path, offers.PLAN + GUARDED + BY_SCORE, responders((-0.5, 0.5), (-0.06, 0.06))).recorded()
     told = (project.record / "readout.md").read_text(encoding="utf-8")

@@ -47,6 +47,8 @@ class Loaded:
     types: list[ColumnType]
     written: Mapping[str, Written]
     """By name, how each column of times was written."""
+    own_keys: bool
+    """Whether each id is known to be a plain whole number, and so its own key."""
 
 
 class Engine(ABC):

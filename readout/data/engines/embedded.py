@@ -137,4 +137,6 @@ class Embedded(Engine):
 def _loaded(read: Converted, wanted: Mapping[str, ColumnType], unit: str | None) -> Loaded:
     renamed = [f"{identifier(name)} AS c{at}" for at, name in enumerate(wanted)]
     frame = nw.from_native(read.rows.project(", ".join([*renamed, "_row", "_key" if unit else "_row AS _key"])))
-    return Loaded(frame, [KINDS.get(str(kind), "time") for kind in read.rows.types[: len(wanted)]], read.written)
+    return Loaded(
+        frame, [KINDS.get(str(kind), "time") for kind in read.rows.types[: len(wanted)]], read.written, read.own_keys
+    )

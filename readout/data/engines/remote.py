@@ -110,7 +110,7 @@ class Remote(Engine):
                 self._refuse_lost_digits(frame, _number(alias, stored[alias], source), stored[alias], where)
         frame = self.keyed(frame.select(**values), f"c{list(wanted).index(unit)}", "_key")
         # Stored, so that every scan reads the same rows and a query runs once.
-        return Loaded(self.stored(frame).with_columns(_row=nw.col("_key")), types, written)
+        return Loaded(self.stored(frame).with_columns(_row=nw.col("_key")), types, written, False)
 
     def _refuse_lost_digits(self, frame: Frame, numbers: nw.Expr, stored: Any, where: str) -> None:
         if self.any(frame.filter(numbers.abs() >= (2**24 if stored == nw.Float32 else 2**53))):

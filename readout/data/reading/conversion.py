@@ -37,7 +37,7 @@ def convert(cells: Cells, request: Request) -> Converted:
     evidence = {sort for column in columns if column.kind != "text" for sort in column.found}
     values = {identifier(column.name): _value(column, evidence) for column in columns}
     numbers.refuse_choices(columns, evidence)
-    in_place = cells.in_place and all(map(_is_cheap, columns))
+    in_place, is_own_key = cells.in_place and all(map(_is_cheap, columns)), False
     for ids in columns:
         if ids.name == request.key:
             is_own_key = set(ids.found) == {"key"}
@@ -53,7 +53,7 @@ def convert(cells: Cells, request: Request) -> Converted:
     selected = [f"{value} AS {name}" for name, value in values.items()]
     selected.insert(len(columns), "_row")
     written = {it.name: clock for it in columns if it.kind == "time" and (clock := times.written(it))}
-    return Converted(request.connection.sql(f"SELECT {', '.join(selected)} FROM ({scan})"), written)
+    return Converted(request.connection.sql(f"SELECT {', '.join(selected)} FROM ({scan})"), written, is_own_key)
 
 
 def _surveyed(cells: Cells, request: Request, rows: int) -> list[Column]:

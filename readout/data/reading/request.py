@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 import duckdb
 
 from readout.data.clocks import Written
+from readout.data.files import HOLDOUT_TABLE
 from readout.errors import DataError, ReadoutError
 from readout.plan.source import ColumnType, Source
 
@@ -27,8 +28,13 @@ class Request:
     """Releases what a reader holds, once the converted rows no longer depend on it."""
 
     @property
+    def options_table(self) -> str:
+        """The plan's table that says how to read this one. A holdout's own file is read as [data] is."""
+        return "data" if self.section == HOLDOUT_TABLE else self.section.strip("[]")
+
+    @property
     def in_plan(self) -> str:
-        return f"under [{self.section.strip('[]')}] in plan.toml"
+        return f"under [{self.options_table}] in plan.toml"
 
     def row(self, index: int) -> str:
         return f"{self.origin}, row {index + 1:,}"
@@ -68,6 +74,8 @@ class Converted:
     rows: duckdb.DuckDBPyRelation
     written: Mapping[str, Written]
     """How the cells of each column of times were written, unless it has none."""
+    own_keys: bool
+    """Whether each id is a plain whole number."""
 
 
 @dataclass(frozen=True)
