@@ -7,6 +7,7 @@ from duckdb.sqltypes import DuckDBPyType
 from readout.data.reading.request import Cells, Request
 from readout.data.reading.sql import literal, null_among
 from readout.errors import DataError, ReadoutError
+from readout.plan.spellings import toml_text
 
 _LONGEST_QUOTE = 60
 # From here on a float skips whole numbers.
@@ -95,7 +96,8 @@ class Column:
         query = f"SELECT _row, {self.text} FROM ({self.cells.scan}) WHERE {condition} ORDER BY _row LIMIT 1"
         row, text = request.connection.execute(query).fetchall()[0]
         if may_be_missing:
-            remedy = f"Fix the cell, or add {_quoted(text)} to `missing_values` {request.in_plan}. {remedy}".strip()
+            code = _as_toml(text) if _shown(text) == text else "its whole text"
+            remedy = f"Fix the cell, or add {code} to `missing_values` {request.in_plan}. {remedy}".strip()
             if row == 0 and self.cells.below_header:
                 rows = (request.source.header_rows or 1) + 1
                 remedy += f" If the row belongs to the header, as in a survey's export, set `header_rows = {rows}`."
@@ -103,8 +105,21 @@ class Column:
         return DataError.at(where, expected=expected, found=_quoted(text), remedy=remedy)
 
 
+def _shown(cell: str) -> str:
+    """As much of a cell as an error shows. Only its first line: a stray quote can make one cell of many rows."""
+    return "".join(cell[:_LONGEST_QUOTE].splitlines()[:1])
+
+
+def _as_toml(cell: str) -> str:
+    """To be pasted into a plan, with an escape for any letter that cannot be seen."""
+    return "".join(it if it.isprintable() else _escaped(ord(it)) for it in toml_text(cell))
+
+
+def _escaped(point: int) -> str:
+    return f"\\u{point:04x}" if point < 2**16 else f"\\U{point:08x}"
+
+
 def _quoted(cell: str) -> str:
-    """A cell as an error shows it. Only its first line: a stray quote can make one cell of many rows."""
-    shown = "".join(cell[:_LONGEST_QUOTE].splitlines()[:1])
+    shown = _shown(cell)
     printable = "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in shown)
     return f'"{printable}"' if shown == cell else f'"{printable}…"'

@@ -41,16 +41,17 @@ class TextFile:
                 refuse_stray_bytes(chunk, self._encoding, self._request.origin, DataError, line)
                 last_line = max(start.rfind("\n"), start.rfind("\r")) + 1
                 if len(chunk) - last_line > LONGEST_LINE:
-                    raise self._past_limit(line + line_ends(start), f"{LONGEST_LINE:,} characters on a line")
+                    remedy = "Check that this is a table with one row to a line, or save it as Parquet."
+                    raise self._past_limit(line + line_ends(start), f"{LONGEST_LINE:,} characters on a line", remedy)
                 lines = line_ends(chunk)
                 blank = 0 if chunk.lstrip(' \t\r\n,;|"') else blank + lines
                 if blank > MOST_BLANK_LINES:
-                    raise self._past_limit(line + lines - blank, f"{MOST_BLANK_LINES:,} blank lines in a row")
+                    limit = f"{MOST_BLANK_LINES:,} blank lines in a row"
+                    raise self._past_limit(line + lines - blank, limit, "Delete them.")
                 yield line, chunk
                 line += lines
 
-    def _past_limit(self, line: int, limit: str) -> ReadoutError:
-        remedy = "Check that this is a table with one row to a line, or save it as Parquet."
+    def _past_limit(self, line: int, limit: str, remedy: str) -> ReadoutError:
         return DataError.at(self.place(line), expected=f"at most {limit}", found="more", remedy=remedy)
 
     def _sample(self) -> bytes:

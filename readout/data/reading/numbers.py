@@ -128,7 +128,7 @@ def value(column: Column, evidence: set[str]) -> str:
     point, comma = _number_from(text, "."), _number_from(text, ",")
     if found["word"]:
         unread = f"{text} IS NOT NULL AND {point} IS NULL AND {comma} IS NULL"
-        remedy = f"If the column is a category, {_set_type(column, 'text')}." if _is_auto(column) else ""
+        remedy = f"If the column is a category, {_make_text(column)}." if _is_auto(column) else ""
         raise column.fault(unread, expected="a number", remedy=remedy, may_be_missing=True)
     mark = _decimal_mark(column, evidence)
     if mark is None:
@@ -180,11 +180,13 @@ def refuse_choices(columns: list[Column], evidence: set[str]) -> None:
         is_choices = f"{matches('cell', _CHOICES)} AND split_part(cell, ',', 1) != split_part(cell, ',', 2)"
         shows_decimals = {"decimal": f"contains(cell, ',') AND NOT ({is_choices})"}
         if not any(it.count(_unparsed(it), shows_decimals) for it in with_commas):
+            request = column.request
+            as_number = f'`decimal = ","` {request.in_plan}' if _of_events(column) else '`type = "number"` there'
             raise column.fault(
                 f"contains({column.text}, ',')",
                 expected="a cell that can be read in only one way",
-                remedy=f"If it lists several choices, {_set_type(column, 'text')}. "
-                'If it is a number with a decimal comma, set `type = "number"` there.',
+                remedy=f"If it lists several choices, {_make_text(column)}. "
+                f"If it is a number with a decimal comma, set {as_number}.",
             )
 
 
@@ -192,8 +194,14 @@ def _is_auto(column: Column) -> bool:
     return column.request.wanted[column.name] == "auto"
 
 
-def _set_type(column: Column, kind: str) -> str:
-    return f'set `type = "{kind}"` under [columns.{toml_key(column.name)}]'
+def _of_events(column: Column) -> bool:
+    return column.request.options_table != "data"
+
+
+def _make_text(column: Column) -> str:
+    if _of_events(column):  # [columns] describes only the units' table
+        return "put a letter before each of its values"
+    return f'set `type = "text"` under [columns.{toml_key(column.name)}]'
 
 
 def _refuse_mixed_units(column: Column, text: str, number: str) -> None:

@@ -26,7 +26,10 @@ def partitions_of(part: Path, place: Path) -> dict[str, str]:
 
 def refuse_table_formats(place: Path) -> None:
     if (place / "_delta_log").is_dir() or (place.parent / "_delta_log").is_dir():
-        remedy = "Its files include rows that were deleted. Export it as plain Parquet, or name it as a `table`."
+        remedy = (
+            "Its files include rows that were deleted. Export it as plain Parquet, "
+            'or set `engine = "spark"` under [data] and name it with `table` in place of `path`.'
+        )
         raise DataError.at(place.name, expected="Parquet files", found="a Delta table", remedy=remedy)
 
 

@@ -103,7 +103,7 @@ def value(column: Column, evidence: set[str]) -> str:
         local = f"{time} IS NOT NULL AND NOT {zoned}"
         if request.connection.execute(f"FROM ({column.cells.scan}) WHERE {local} LIMIT 1").fetchall():
             expected = "a time with an offset, as elsewhere in the column"
-            raise column.fault(local, expected=expected, remedy=Clock(section=request.section).remedy)
+            raise column.fault(local, expected=expected, remedy=Clock(section=request.options_table).remedy)
         return time
 
     # Of a time that occurs twice DuckDB takes the second, and `Clock` the first.
