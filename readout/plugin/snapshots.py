@@ -50,6 +50,9 @@ class RecordExtension(SingleFileSnapshotExtension):
         name = cls.get_snapshot_name(test_location=test_location, index=index)
         return str(record_of(cls.runner).folder / cls.file(name))
 
+    def require_due(self, name: str) -> None:
+        snapshots.require_due(self.runner, name)
+
     def discover_snapshots(self, **_: Any) -> SnapshotCollections:
         return SnapshotCollections()
 
@@ -114,18 +117,18 @@ class StudySnapshot(SnapshotAssertion):
             raise ReadoutError("A study's snapshots are kept in its record. Leave out the extension class.")
         if not isinstance(extension, StageExtension):
             name = extension.get_snapshot_name(test_location=self.test_location, index=self.index)
-            snapshots.require_due(extension.runner, name)
+            extension.require_due(name)
         matched = super().__eq__(value)
         if error := self.executions[self.num_executions - 1].exception:
             raise error
         return matched
 
 
-def study_snapshot(plain: object, runner: Runner) -> object:
+def study_snapshot(plain: object, runner: Runner, extension: type[RecordExtension] = RecordExtension) -> object:
     """In place of syrupy's own fixture. Another plugin's fixture of that name is left as it is."""
     if not isinstance(plain, SnapshotAssertion):
         return plain
-    return StudySnapshot(plain.session, RecordExtension.bound(runner), plain.test_location, update_snapshots=False)
+    return StudySnapshot(plain.session, extension.bound(runner), plain.test_location, update_snapshots=False)
 
 
 def assert_stage(item: pytest.Item, runner: Runner, stage: str) -> None:

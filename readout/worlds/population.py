@@ -66,9 +66,9 @@ class Population:
         return self.arms[self.plan.design.control]
 
     @classmethod
-    def of(cls, plan: Plan, stated: Rehearsal, earlier: pd.DataFrame | None) -> "Population":
+    def of(cls, plan: Plan, stated: Rehearsal, earlier: pd.DataFrame | None, size: int = SIZE) -> "Population":
         design, rng = plan.design, np.random.default_rng([plan.seed, 0])
-        size = FINE_SIZE if _too_fine(plan, stated, earlier) else SIZE
+        size = FINE_SIZE if _too_fine(plan, stated, earlier) else size
         given = pd.DataFrame(index=range(size)) if earlier is None else earlier
         copies = -(-size // len(given))
         rows = pd.concat([given] * copies, ignore_index=True)
