@@ -1,27 +1,53 @@
 """Errors that say where, what was expected, what was found and what to do."""
 
+import re
 from collections.abc import Iterable
 from difflib import get_close_matches
+
+COUNT = r"none|[\d,]+ empty"
+IN_THE_TERMINAL = "The run's terminal has what was found, and what to do."
 
 
 class ReadoutError(Exception):
     """A fault that the user can mend. The command line and the plugin print it without a traceback."""
 
+    fault: str | None = None
+    """Where and what was expected, with what was found only if that is a count."""
+
     @classmethod
     def at(cls, where: str, *, expected: str, found: str, remedy: str) -> "ReadoutError":
-        return cls(f"{where}: expected {expected}, found {found}.\n{remedy}")
+        error = cls(f"{where}: expected {expected}, found {found}.\n{remedy}")
+        error.fault = f"{where}: expected {expected}" + (f", found {found}." if re.fullmatch(COUNT, found) else ".")
+        return error
+
+    @property
+    def public(self) -> str:
+        """What a record and its renderings may say of it."""
+        return str(self)
 
 
-class PlanError(ReadoutError):
+class _QuotingError(ReadoutError):
+    """Its message may quote a cell, or another program's error with whatever secret that holds."""
+
+    @property
+    def public(self) -> str:
+        return f"{self.fault or 'The data or the code that the plan names has a fault.'}\n{IN_THE_TERMINAL}"
+
+
+class PlanError(_QuotingError):
     """The plan cannot be read, or asks for something that readout does not do."""
 
 
-class DataError(ReadoutError):
+class DataError(_QuotingError):
     """The data cannot be read as the plan describes it."""
 
 
 class DataMissingError(DataError):
     """The data file is not there."""
+
+    @property
+    def public(self) -> str:
+        return str(self)
 
 
 class RecordError(ReadoutError):

@@ -11,6 +11,7 @@ from readout.data.files import sources
 from readout.errors import HaltError, ReadoutError, nearest
 from readout.plan import load
 from readout.plan.schema import Plan
+from readout.record.registration import post_hoc
 from readout.results.audience import Card
 from readout.results.decision import Decision
 from readout.results.effects import Effects, Segments
@@ -19,7 +20,7 @@ from readout.results.gates import Calibration, Gates, Seal
 from readout.results.sections import Sections
 from readout.results.targeting import Evaluation, Selection
 from readout.workflow import snapshots
-from readout.workflow.blinding import OPENED_ONCE, unblinding_stage
+from readout.workflow.blinding import OPENED_ONCE, unblinding_stage, while_blind
 from readout.workflow.runner import Runner, open_study
 
 if TYPE_CHECKING:
@@ -65,13 +66,12 @@ class Study:
 
     def _remedy(self) -> str:
         """A halt quotes the first line of its cause. Outside pytest no commitment shows the rest."""
-        try:
-            self._runner.check_integrity()
-            self._runner.settle("data")
-            self._runner.settle("gates")
-        except ReadoutError as cause:
+        from readout.commitments.gates import remedy_for
+
+        for cause in (it for it in self._runner.faults if not isinstance(it, HaltError)):
             return "".join(str(cause).partition("\n")[1:])
-        return ""
+        gates = self._runner.sections.gates
+        return "".join(dict.fromkeys(f"\n{remedy_for(self.plan, it)}" for it in (gates.failed if gates else [])))
 
     @property
     def plan(self) -> Plan:
@@ -79,7 +79,13 @@ class Study:
 
     @property
     def gates(self) -> Gates:
-        return cast(Gates, self._result("gates"))
+        """Which units have an outcome is itself one, so their counts by arm are there only once the effects are."""
+        runner, gates = self._runner, cast(Gates, self._result("gates"))
+        if runner.record and not runner.recorded("effects"):
+            return while_blind(self.plan, gates)
+        if gates.failed or all(it.missing != "drop" for it in self.plan.metrics.values()):
+            return gates
+        return gates.model_copy(update={"flow": Sections(gates=gates, effects=self.effects).flow})
 
     @property
     def calibration(self) -> Calibration:
@@ -130,7 +136,8 @@ class Study:
         from readout.report import frames
 
         self._result("decision")
-        return frames.estimates(self.plan, self._settled())
+        sections, record = self._settled(), self._runner.record
+        return frames.estimates(self.plan, sections, post_hoc(record, sections) if record else {})
 
     def summary(self) -> "pd.DataFrame":
         """One row for each hypothesis: its estimate and limits, its relative lift and its adjusted p-value."""

@@ -28,6 +28,8 @@ def described(plan: Plan, sample: Sample, name: str, metric: Metric, arm: int) -
             limits = (lower, upper) if design.clustered else wilson(np.rint(value * n), np.array(n), plan.alpha)
             lower, upper = np.clip(limits, 0, 1)
     figure = {"id": f"arm.{name}.{treatment}", "metric": name, "treatment": treatment}
+    if plan.metrics[name].among and 0 < n < plan.floor:
+        return NotEstimable(**figure, role="descriptive", reason=f"it is under the privacy floor of {plan.floor:,}")
     if not np.isfinite(value):
         return NotEstimable(**figure, role="descriptive", reason="it has no value")
     bounded = np.isfinite([lower, upper]).all()

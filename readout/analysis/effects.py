@@ -41,6 +41,7 @@ def effects(
     gates: Gates | None = None,
     timing: Timing = ONE_LOOK,
     calibration: Calibration | None = None,
+    dropped: list[Removal] | None = None,
     only: Collection[str] | None = None,
     caps: Mapping[str, float] | None = None,
 ) -> Effects:
@@ -65,7 +66,7 @@ def effects(
         for variables in (it.metric.variables, it.metric.variables + it.adjustment.covariates)
     ]
     sample = StudySample.of(units, list(dict.fromkeys([*(it.variables for it in metrics.values()), *groups])))
-    dropped = {it.metric: it for it in (gates.flow if gates else []) if it.metric}
+    lost = {it.metric: it for it in dropped or []}
     hypotheses = [
         _Hypothesis(
             units,
@@ -74,7 +75,7 @@ def effects(
             parts,
             timing,
             widening(calibration.of(name) if calibration else []),
-            dropped.get(plan.hypotheses[name].metric),
+            lost.get(plan.hypotheses[name].metric),
         )
         for name, parts in analyses.items()
     ]
@@ -93,7 +94,7 @@ def effects(
         look = Look(number=len(shares), shares=shares, nominal_alpha=alpha, final=timing.final)
     arms = [described(plan, sample, name, it, arm) for name, it in metrics.items() for arm in range(len(design.arms))]
     found_caps = {key: cap for name in plan.metrics for key, cap in planned.caps(name).items() if cap is not None}
-    return Effects(hypotheses=list(found.values()), arms=arms, caps=found_caps, look=look)
+    return Effects(hypotheses=list(found.values()), arms=arms, caps=found_caps, look=look, dropped=dropped or None)
 
 
 class _Hypothesis:

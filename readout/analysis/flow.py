@@ -33,10 +33,12 @@ def flow(
         left = {arm: count - step.by_arm[arm] for arm, count in left.items()}
         yield step
     yield from (_removal(units, words, lost) for reason, words in SET_ASIDE.items() if (lost := lost_to(reason)))
-    # Empty cells that count as zero are outcomes, so their number by arm waits for the effects.
-    for name in (name for name, metric in plan.metrics.items() if metric.missing == "drop"):
-        if step_of_metric := empty_cells(units, name):
-            yield step_of_metric
+
+
+def dropped(units: Units) -> list[Removal]:
+    """The units that each metric leaves out. An empty cell may mean "none", so their number by arm is an outcome."""
+    names = [name for name, metric in units.plan.metrics.items() if metric.missing == "drop"]
+    return [step for name in names if (step := empty_cells(units, name))]
 
 
 def empty_cells(units: Units, metric: str) -> Removal | None:

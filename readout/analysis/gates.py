@@ -55,8 +55,10 @@ def unsound(found: Gates) -> bool:
     return any(it.key == "arms" or not (it.waiting or it.key == "sample-ratio") for it in found.failed)
 
 
-def _check(key: str, faults: int, found: str, waiting: bool = False) -> Check:
-    return Check(key=key, faults=faults, found=found, waiting=waiting or None) if faults else Check(key=key, faults=0)
+def _check(key: str, faults: int, found: str, waiting: bool = False, public: str | None = None) -> Check:
+    if not faults:
+        return Check(key=key, faults=0)
+    return Check(key=key, faults=faults, found=found, public=public, waiting=waiting or None)
 
 
 def _sizes(units: Units, rows: int, needed: int | None) -> Iterator[Check]:
@@ -76,8 +78,9 @@ def _arms(units: Units, present: list[str | None], growing: bool) -> Check:
     absent = [arm for arm in planned if arm not in present]
     strange = [arm for arm in present if arm not in planned and arm is not None]
     found = f"{listed(arm for arm in present if arm is not None) or 'no rows'}"
-    found += f", with no rows for {listed(absent)}" if absent else ""
-    return _check("arms", len(absent) + len(strange), found, waiting=growing and not strange)
+    lacking = f", with no rows for {listed(absent)}" if absent else ""
+    public = f"values that are no planned arm ({len(strange):,} different){lacking}" if strange else None
+    return _check("arms", len(absent) + len(strange), found + lacking, growing and not strange, public)
 
 
 def _identity(units: Units) -> tuple[list[Check], Crossovers | None]:
@@ -132,7 +135,12 @@ def _levels(units: Units) -> Iterator[Check]:
             strange = [value for (value,) in units.where(outside[name]).counts(units.columns.label(name))]
             meant = closest(strange[0], planned[name])
             advice = f' (the nearest level is "{meant}")' if meant else ""
-            yield _check(f"levels:{name}", rows, f"{listed(strange)} in {rows:,} rows{advice}")
+            yield _check(
+                f"levels:{name}",
+                rows,
+                f"{listed(strange)} in {rows:,} rows{advice}",
+                public=f"other levels in {rows:,} rows",
+            )
 
 
 def _sample_ratio_gate(units: Units, *, anytime: bool) -> tuple[SampleRatio | None, list[Check]]:
@@ -144,6 +152,8 @@ def _sample_ratio_gate(units: Units, *, anytime: bool) -> tuple[SampleRatio | No
     failing = [it for it in tested if it[0] < units.plan.gates.sample_ratio_p]
     p, ratio = (failing or tested)[0]
     counts = ", ".join(f"{arm} {n:,} (expected {ratio.expected[arm]:,.0f})" for arm, n in ratio.counts.items())
+    if roles.first_exclusion_by_outcome(units.plan) is not None:
+        counts = "the arms' sizes, which an exclusion has made an outcome"
     return ratio, [_check("sample-ratio", int(bool(failing)), f"p = {p:.2g} for {counts}")]
 
 

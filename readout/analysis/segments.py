@@ -21,7 +21,7 @@ from readout.results.effects import Interaction, Segment, Segments
 from readout.results.estimates import MaybeEstimate, Role
 from readout.results.gates import Calibration, widening
 from readout.stats.fits import Studentized, p_after_widening
-from readout.stats.floors import withheld
+from readout.stats.floors import under, withheld
 from readout.stats.interaction import equal_effects, score_correlations
 from readout.stats.moments import Array, Moments, sum_by
 from readout.stats.multiplicity import holm
@@ -90,13 +90,17 @@ def level_samples(
 
 def under_floor(plan: Plan, sizes: Array) -> Array:
     """From their sizes by (level, arm), the levels that the privacy floor withholds."""
-    return withheld(sizes, plan.targeting.floor if plan.targeting else 0)
+    small = np.asarray(under(sizes, plan.privacy_floor).any(axis=1))
+    # Only where the other levels split alike between the arms do their effects, taken from the whole, leave the rest's.
+    rest = sizes[~small]
+    by_subtraction = len(rest) and (rest * rest.sum() == np.outer(rest.sum(1), rest.sum(0))).all()
+    return withheld(sizes, plan.privacy_floor) if plan.targeting or by_subtraction else small
 
 
 def within_level(question: Question, estimation: Estimation, *, hidden: bool) -> MaybeEstimate:
-    if hidden and (targeting := question.plan.targeting):
-        reason = f"it is under the privacy floor of {targeting.floor:,}, or would give away a segment that is"
-        return question.impossible(reason)
+    if hidden:
+        floor = question.plan.privacy_floor
+        return question.impossible(f"it is under the privacy floor of {floor:,}, or would give away a segment that is")
     if estimation.model.cells.n.sum(0).min() < 2:
         return question.impossible("an arm has fewer than two units in this segment")
     return question.answer(estimation)

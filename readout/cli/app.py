@@ -2,9 +2,12 @@
 
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
+
+if TYPE_CHECKING:
+    from readout.record.store import Record
 
 app = typer.Typer(
     help="An audit harness for randomized experiments. `pytest` runs a study; these commands keep its record.",
@@ -13,6 +16,16 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 PlanPath = Annotated[Path, typer.Argument(metavar="PLAN", help="A plan.toml, or its folder.")]
+
+
+def record_at(plan: Path) -> "Record":
+    """From the record's own folder or its plan's, even if the rest of that plan cannot be read."""
+    from readout.plan.load import plan_file
+    from readout.plan.settings import record_folder
+    from readout.record.ledger import LEDGER
+    from readout.record.store import Record
+
+    return Record(plan.absolute() if (plan / LEDGER).is_file() else record_folder(plan_file(plan)))
 
 
 def show(lines: Iterable[tuple[str, str]]) -> None:

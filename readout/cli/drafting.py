@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from readout.cli.app import PlanPath, app
+from readout.cli.app import PlanPath, app, record_at
 
 
 def _ask(question: str, default: str | None) -> str:
@@ -80,12 +80,17 @@ def init(
 
 
 @app.command()
-def plan(plan: PlanPath = Path()) -> None:
-    """Print the plan and its commitments as Markdown, to review. It reads no data."""
-    from readout.drafting.review import document
+def plan(
+    plan: PlanPath = Path(),
+    revision: Annotated[
+        int | None, typer.Option(metavar="N", help="Print this revision from the record, with its date and hash.")
+    ] = None,
+) -> None:
+    """Print the plan and its commitments as Markdown, to review or to register. It reads no data."""
+    from readout.drafting import review
     from readout.workflow.runner import open_study
 
-    typer.echo(document(open_study(plan)))
+    typer.echo(review.document(open_study(plan)) if revision is None else review.registered(record_at(plan), revision))
 
 
 @app.command()

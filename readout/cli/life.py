@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from readout.cli.app import PlanPath, app, show
+from readout.cli.app import PlanPath, app, record_at, show
 from readout.errors import DataMissingError, ReadoutError
 from readout.paths import relative
 
@@ -20,6 +20,7 @@ def lock(
     why: Why = None,
 ) -> None:
     """Freeze the plan, its tests, its code and its commitments."""
+    from readout.cli.trial import tried
     from readout.data import files
     from readout.lifecycle import concluding, locking
     from readout.record.history import would_commit
@@ -35,6 +36,7 @@ def lock(
     for path in dict.fromkeys(source.path for _, source in files.sources(runner.plan)):
         if path and would_commit(runner.folder / path):
             show([(f"Warning: git would commit the rows in {path}. Add it to .gitignore, and untrack it.", "flagged")])
+    show((line, "") for line in tried(runner))
     typer.echo("Commit the plan and that folder now, so that git dates the lock. Then run `pytest --record`.")
 
 
@@ -46,17 +48,20 @@ def record() -> None:
 
 @app.command()
 def amend(plan: PlanPath = Path(), why: Why = None) -> None:
-    """Log a change to a locked plan, its data or its recorded results."""
-    from readout.lifecycle import concluding, locking
+    """Log a change to a locked plan, its data or its recorded results, or a merge of two branches' records."""
+    from readout.cli.trial import tried
+    from readout.lifecycle import concluding, locking, merging
     from readout.record import maintenance
     from readout.workflow.runner import open_study
     from readout.workflow.workspace import record_of
 
+    merged = merging.untangle(record_at(plan)) if why else []
     runner = open_study(plan)
-    entry = locking.amend(runner, why)
+    entry = locking.amend(runner, why, merged)
     concluding.report(record_of(runner))
     typer.echo(f"Amended to revision {entry.revision}. Seen by now: {entry.seen}.")
     show((f"  {change}", "") for change in entry.changes or ["the plan and the data are unchanged"])
+    show((line, "") for line in tried(runner))
     typer.echo("Commit the amendment, and then run `pytest --record`. Earlier results stay in the record.")
     if maintenance.classify(record_of(runner))[entry.number] != "deviation":
         typer.echo(
@@ -98,13 +103,20 @@ def verify(
 def report(plan: PlanPath = Path()) -> None:
     """Build readout.html and readout.md from the record alone. PLAN may also be the record's folder."""
     from readout.lifecycle import concluding
-    from readout.plan.load import plan_file
-    from readout.plan.settings import record_folder
-    from readout.record.ledger import LEDGER
-    from readout.record.store import PAGE, Record
+    from readout.record.store import PAGE
 
-    run = concluding.report(Record(plan.absolute() if (plan / LEDGER).is_file() else record_folder(plan_file(plan))))
-    typer.echo(relative(run.folder / PAGE))
+    typer.echo(relative(concluding.report(record_at(plan)).folder / PAGE))
+
+
+@app.command()
+def redact(plan: PlanPath = Path(), why: Why = None) -> None:
+    """Take what halts found, and any quoted cell, out of the record. The ledger logs that, and still verifies."""
+    from readout.lifecycle import concluding, redacting
+
+    changed = redacting.redact(record := record_at(plan), why)
+    concluding.report(record)
+    typer.echo(f"Redacted {', '.join(changed)}. Commit the record.")
+    typer.echo("Earlier commits still hold the text. Change any secret in it, and rewrite them if it must not stay.")
 
 
 @app.command()

@@ -16,6 +16,7 @@ class Finding:
     status: Status
     note: str | None = None
     negligible: int | None = None
+    public: str | None = None
 
 
 KEPT = Finding("kept")
@@ -42,7 +43,9 @@ def finding_of(error: ReadoutError, runner: Runner) -> Finding:
         return Finding("not checked", f"it needs the data. {error}".replace("\n", " "))
     if isinstance(error, NotYetDueError):
         return Finding("not yet due", str(error))
-    return Finding("blocked" if isinstance(error, HaltError) else "broken", str(error))
+    if isinstance(error, HaltError):
+        return Finding("blocked", str(error), public="it depends on a broken commitment")
+    return Finding("broken", str(error), public=error.public)
 
 
 @dataclass(frozen=True)
@@ -76,7 +79,7 @@ def held_to(runner: Runner, made: list[Commitment]) -> list[Commitment]:
     lock = runner.lock
     if not lock or runner.changes_to_lock:
         return made
-    always = {"locked", "ledger", "history", "unamended", *(f"recomputes:{stage}" for stage in runner.order)}
+    always = {"locked", "ledger", "history", "first", "unamended", *(f"recomputes:{stage}" for stage in runner.order)}
     # Every study is told where its method cannot hold, or its plan does not mean what it seems to.
     always |= {"segments-calibrated", "promotion-calibrated", "droppable", "operands"}
     unknown = Finding("broken", f"This release does not have that commitment. {UPGRADE}")

@@ -12,14 +12,17 @@ from readout.plan.columns import ZERO_WITHOUT_EVENTS, Condition, spelled
 from readout.plan.mistakes.data import which_operand
 from readout.plan.schema import Plan
 from readout.record.export import LEAST_P
-from readout.results.gates import Gates, Removal
+from readout.results.gates import Check, Gates, Removal
+from readout.results.sections import Sections
+from readout.workflow.blinding import while_blind
 from readout.workflow.runner import Runner
 
 FIX = "Mend the export, or change the plan (once it is locked, with `readout amend --why TEXT`)."
 REMEDIES = {
     "rows": "Wait for the sample to finish, or check the export.",
     "size": "Wait for the sample to grow.",
-    "windows": "Wait for the windows to end, or say in `complete_through` how far the events reach.",
+    "windows": "Wait for the windows to end, or say in `complete_through` how far the events reach. "
+    "A plan with [looks] takes just the units whose windows have ended.",
     "arms": "Spell the arms under [design] as the data does, or add an [[exclusions]] rule for the other rows.",
     "unique": 'Mend the export, or add an [[exclusions]] rule with repeats = "keep-first".',
     "one-arm": "Find the fault in assignment or logging. To go on regardless, raise `max_crossover` under [gates], "
@@ -56,7 +59,9 @@ def commitments(runner: Runner) -> Iterator[Commitment]:
         sentence = (
             f"exclusions and missing outcomes fall on the arms alike, flagged below p = {plan.gates.attrition_p:g}"
         )
-        yield Commitment("attrition", "gates", sentence, partial(_attrition, runner))
+        yield Commitment(
+            "attrition", "effects" if _loses_outcomes(plan) else "gates", sentence, partial(_attrition, runner)
+        )
     for name in (name for name, metric in plan.metrics.items() if metric.missing == "zero"):
         sentence = (
             f"empty cells of {name} count as zero, flagged if they differ by arm below p = {plan.gates.attrition_p:g}"
@@ -138,15 +143,21 @@ def _gate(runner: Runner, key: str) -> Finding:
         return _unreached(runner)
     if check.waiting and runner.record and not runner.recording:
         raise NotYetDueError(f"so far: {check.found}")
-    remedy = REMEDIES.get(key.partition(":")[0], FIX)
-    if key == "complete" and f'empty in "{runner.plan.design.arm}"' in (check.found or ""):
-        when = f'when = {{ column = "{runner.plan.design.arm}", missing = true }}'
-        remedy = f"Fill in the arms, or add an [[exclusions]] rule with {when}."
+    remedy = remedy_for(runner.plan, check)
     if check.faults:
-        return Finding("broken", f"Found {check.found}.\n{remedy}")
+        return Finding(
+            "broken", f"Found {check.found}.\n{remedy}", public=f"Found {check.public or check.found}.\n{remedy}"
+        )
     if key == "one-arm" and (crossed := _gates(runner).crossovers):
-        return Finding("flagged", f"{crossed.units:,} of {crossed.among:,} were seen in more than one arm.")
+        return Finding("flagged", f"Found {crossed.units:,} ids in more than one arm, of {crossed.among:,}.")
     return KEPT
+
+
+def remedy_for(plan: Plan, check: Check) -> str:
+    if check.key == "complete" and f'empty in "{plan.design.arm}"' in (check.found or ""):
+        when = f'when = {{ column = "{plan.design.arm}", missing = true }}'
+        return f"Fill in the arms, or add an [[exclusions]] rule with {when}."
+    return FIX if check.key == "rows" and not check.waiting else REMEDIES.get(check.key.partition(":")[0], FIX)
 
 
 def _unreached(runner: Runner) -> Finding:
@@ -169,7 +180,10 @@ def _values_occur(runner: Runner) -> Finding:
 
     tables = runner.computation.tables.tables
     notes = [note for name, tests in _conditions(runner.plan).items() for note in unmatched(tables[name], tests)]
-    return flagged_if(notes, "\n".join(dict.fromkeys(notes)))
+    if not notes:
+        return KEPT
+    public, advised = ("\n".join(dict.fromkeys(side)) for side in zip(*notes, strict=True))
+    return Finding("flagged", advised, public=public)
 
 
 def _amounts(runner: Runner) -> Finding:
@@ -189,12 +203,25 @@ def _droppable(plan: Plan) -> Finding:
     return flagged_if(names, f'{note} For a measurement, use take = "last", "first" or "mean".')
 
 
+def _loses_outcomes(plan: Plan) -> bool:
+    return (
+        any(it.missing == "drop" for it in plan.metrics.values()) or roles.first_exclusion_by_outcome(plan) is not None
+    )
+
+
 def _attrition(runner: Runner) -> Finding:
     gates = _gates(runner)
     if gates.failed and not gates.flow:
         return _unreached(runner)
+    steps = while_blind(runner.plan, gates).flow
+    if _loses_outcomes(runner.plan):
+        try:
+            steps = Sections(gates=gates, effects=runner.result("effects")).flow
+        except NotYetDueError:
+            if not any(it.flagged for it in steps):
+                raise
     rests = "" if runner.plan.first_defaults else ". Any decision on it rests on Lee's bounds."
-    notes = [_in_words(step) + (rests if step.metric else "") for step in gates.flow if step.flagged]
+    notes = [_in_words(step) + (rests if step.metric else "") for step in steps if step.flagged]
     return flagged_if(notes, "\n".join(notes))
 
 

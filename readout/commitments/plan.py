@@ -3,23 +3,21 @@
 from collections.abc import Iterator
 from functools import partial
 
+from readout.commitments import history
 from readout.commitments.commitment import KEPT, Commitment, Finding, broken_if, flagged_if
-from readout.errors import ChangedError, HaltError, NotYetDueError, RecordError
+from readout.commitments.history import UNLOCKED, deviations
+from readout.errors import ChangedError, HaltError, NotYetDueError
 from readout.plan.locked_files import clauses, own_tests
 from readout.record import maintenance
 from readout.record.export import ESTIMATES
-from readout.record.history import History
 from readout.record.layout import sections_of
-from readout.record.ledger import RESTORE, Entry
+from readout.record.ledger import RESTORE
 from readout.record.lock import LOCK
-from readout.record.store import CROWDED, Record
+from readout.record.store import Record
 from readout.results.estimates import Result
 from readout.workflow import diagnosis, integrity
 from readout.workflow.runner import Runner
 from readout.workflow.stages import NEEDS
-
-UNLOCKED = "the plan is not locked yet"
-UNBLINDING = ("selection", "effects")
 
 
 def commitments(runner: Runner) -> Iterator[Commitment]:
@@ -27,13 +25,15 @@ def commitments(runner: Runner) -> Iterator[Commitment]:
         checks = {
             "locked": ("the plan, its prose, its tests and its code are as locked", _locked),
             "ledger": ("the ledger is unbroken, and the record holds just what it lists", _ledger),
-            "history": ("in git the ledger only ever grew, and the lock came before the results", _history),
+            "history": (history.SENTENCES["history"], history.of_growth),
             "unamended": ("every change to the analysis was made before its results were seen", _unamended),
         }
         for key, (sentence, check) in checks.items():
             yield Commitment(key, "plan", sentence, partial(check, runner, record))
+        yield Commitment("first", "gates", history.SENTENCES["first"], partial(history.of_precedents, runner, record))
         if runner.plan.looks:
             sentence = "each look's data begins with the rows of the look before it"
+            sentence += ", and keeps its events" if runner.plan.events else ""
             yield Commitment("continued", "gates", sentence, partial(_continued, runner, record))
     if numbers := clauses(runner.folder):
         sentence = f"each of the {len(numbers)} clauses of plan.md is claimed by a test"
@@ -55,7 +55,7 @@ def _locked(runner: Runner, record: Record) -> Finding:
 
 def _ledger(runner: Runner, record: Record) -> Finding:
     if faults := record.faults():
-        remedy = RESTORE if record.begun else CROWDED
+        remedy = record.remedy
         return Finding(
             "broken", "\n".join([*faults, *diagnosis.of_edits(runner, record, partial(_recomputed, runner)), remedy])
         )
@@ -77,54 +77,12 @@ def _recomputed(runner: Runner, stage: str) -> Result:
     return result
 
 
-def deviations(runner: Runner, record: Record) -> tuple[list[Entry], list[Entry]]:
-    """The amendments and new starts that are more than maintenance, and those of which that is not yet known."""
-    try:
-        kinds = maintenance.classify(record, runner.concluding)
-    except RecordError:
-        raise HaltError("the record is damaged") from None
-    entries = [(entry, kinds[entry.number]) for entry in record.entries if entry.number in kinds]
-    return [it for it, kind in entries if kind == "deviation"], [it for it, kind in entries if kind == "pending"]
-
-
-def _history(runner: Runner, record: Record) -> Finding:
-    if record.ledger_fault:
-        raise HaltError("the ledger is damaged")
-    history = History.of(record.folder)
-    integrity.check_growth(record, history)
-    if not record.entries:
-        raise NotYetDueError(UNLOCKED)
-    if history is None:
-        return Finding("not checked", "there is no git history, so nothing outside the ledger dates the lock")
-    if history.shallow:
-        return Finding("not checked", "this clone is shallow, so earlier commits were not checked; fetch all of them")
-    for lock, *rest in _analyses(runner, record):
-        results = next((entry.hash for entry in rest if entry.stage in UNBLINDING), None)
-        coming = record.entries[-1] in (lock, *rest) and any(stage in runner.due for stage in UNBLINDING)
-        if (results or coming) and not history.came_first(record.folder, lock.hash, results or "none"):
-            what = "the lock" if lock.revision == 1 else f"amendment {lock.revision - 1}"
-            return Finding("flagged", f"{what} has no commit before its results, so git cannot show that it came first")
-    return KEPT
-
-
-def _analyses(runner: Runner, record: Record) -> list[list[Entry]]:
-    """The entries, cut at each change to the analysis. Maintenance continues the one before, even in another ledger."""
-    changed, _ = deviations(runner, record)
-    superseded = [] if record.entries[0] in changed else maintenance.superseded_entries(record)
-    found: list[list[Entry]] = []
-    for entry in (*superseded, *record.entries):
-        if not found or entry in changed or (entry.event == "amendment" and entry in superseded):
-            found.append([])
-        found[-1].append(entry)
-    return found
-
-
 def _unamended(runner: Runner, record: Record) -> Finding:
     plan = runner.plan
     notes = ["the study is retrospective: its results were known before the lock"] if plan.retrospective else []
     late = [it for it in plan.deviations if it.sections and it.seen in ("effects", "holdout")]
     notes += [f"with results seen, {it.date}: {it.change}" for it in late]
-    changed, pending = deviations(runner, record)
+    changed, pending = deviations(record, runner.concluding)
     for entry in (it for it in changed if it.seen in maintenance.RESULTS_SEEN):
         what = "locked again" if entry.supersedes else f"amendment {entry.revision - 1}"
         seen = "training results" if entry.seen == "training" else entry.seen
@@ -138,7 +96,7 @@ def _continued(runner: Runner, record: Record) -> Finding:
     runner.result("gates")
     looks = [entry for entry in record.entries if entry.event == "look" and entry.changes]
     notes = [
-        f"the first rows of look {it.look} were restated or reordered: {'; '.join(it.changes or [])}" for it in looks
+        f"rows from before look {it.look} were restated or reordered: {'; '.join(it.changes or [])}" for it in looks
     ]
     return flagged_if(notes, "\n".join(notes))
 

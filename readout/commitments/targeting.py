@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from readout.commitments.commitment import KEPT, Commitment, Finding, broken_if, flagged_if, recomputes
-from readout.commitments.plan import deviations
+from readout.commitments.history import deviations
 from readout.record.store import Record
 from readout.results.targeting import Evaluation
 from readout.workflow.runner import Runner
@@ -47,7 +47,7 @@ def _once(runner: Runner, record: Record) -> Finding:
     now = [entry.event for entry in record.entries if entry.revision == record.revision and entry.stage == "holdout"]
     if now != ["opening", "recording"]:
         return Finding("broken", f"Expected one opening and then its recording in the ledger, found {', '.join(now)}.")
-    if again := [entry for entry in deviations(runner, record)[0] if entry.seen == "holdout"]:
+    if again := [entry for entry in deviations(record, runner.concluding)[0] if entry.seen == "holdout"]:
         opened = sum(ledger.count(b'"event":"opening"') for ledger in record.ledgers) > 1
         what = "it was evaluated again" if opened else "the selection was made again"
         return Finding("flagged", f"{what}, with the holdout seen: {again[-1].why}")

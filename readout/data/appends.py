@@ -1,14 +1,119 @@
-"""Checks that rows were only appended between two interim looks."""
+"""Checks that, between two interim looks, rows and events were only added."""
 
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
+
+import narwhals as nw
+import numpy as np
 
 from readout.data.assembly import Tables
+from readout.data.clocks import day_of
+from readout.data.engines import Frame
+from readout.data.table import Table
+from readout.data.units import Units
+from readout.results.fingerprints import EventFingerprint
 from readout.results.gates import DataIdentity
+from readout.stats.hashing import PRIME
+from readout.stats.moments import Array
+
+EVENTS_A_BUCKET, MOST_BUCKETS, DAYS_OF_A_LARGE_TABLE = 8, 4_096, 64
+# In a bucket of up to this many events, every subset can be tried for the earlier ones.
+MOST_SEARCHED = 26
 
 
-def changes_since(earlier: DataIdentity, tables: Tables) -> list[str]:
-    """How the first rows differ from the earlier table. They are first by `assigned_at`, or else in the file."""
+@dataclass
+class Growth:
+    changes: list[str] = field(default_factory=list)
+    late_events: int = 0
+    """Of the earlier look's units and times, which its export did not have yet."""
+    unchecked: int = 0
+    """Earlier events that only their number vouches for."""
+
+
+def growth_since(earlier: DataIdentity, events: dict[str, EventFingerprint], tables: Tables) -> Growth:
+    rows = earlier.tables["data"].rows
+    found = Growth(earlier.changes_to(DataIdentity(tables={"data": _first_rows(tables, rows).identity()})))
+    for section, before in earlier.tables.items():
+        table, fingerprint = tables.tables.get(section), events.get(section.removeprefix("events."))
+        if not (table and section.startswith("events.")):
+            continue
+        if fingerprint and set(fingerprint.columns) <= table.columns.aliases.keys():
+            _compare(found, section, fingerprint, _bucketed(tables, section, rows, fingerprint), table)
+        elif (now := tables.identity.tables[section].rows) < before.rows:
+            found.changes.append(f"[{section}] had {before.rows:,} events and has {now:,}")
+        else:
+            found.unchecked += before.rows
+    return found
+
+
+def _first_rows(tables: Tables, rows: int) -> Table:
+    """They are first by `assigned_at`, or else in the file."""
     table, time = tables.tables["data"], tables.plan.data.assigned_at
     order = [table.columns.aliases[time], "_row"] if time else ["_row"]
-    first = replace(table, frame=table.frame.sort(*order).head(earlier.tables["data"].rows))
-    return earlier.changes_to(DataIdentity(tables={"data": first.identity()}))
+    return replace(table, frame=table.frame.sort(*order).head(rows))
+
+
+def event_fingerprints(tables: Tables, units: Units) -> dict[str, EventFingerprint]:
+    found, rows = {}, tables.identity.tables["data"].rows
+    for name, log in units.assembled.logs.items():
+        section, buckets = f"events.{name}", min(max(log.rows // EVENTS_A_BUCKET, 1), MOST_BUCKETS)
+        # Late events crowd into the last days, and so leave the other days' buckets as they were.
+        days = DAYS_OF_A_LARGE_TABLE if log.events.time and log.rows > 2 * EVENTS_A_BUCKET * MOST_BUCKETS else 1
+        columns = list(tables.tables[section].columns.aliases)
+        shape = EventFingerprint(columns=columns, until=log.last, days=days, parts=buckets // days, counts=[], sums=[])
+        counts, sums = _totals(tables.tables[section], _bucketed(tables, section, rows, shape), shape)
+        found[name] = shape.model_copy(update={"counts": counts.tolist(), "sums": [f"{it:x}" for it in sums.tolist()]})
+    return found
+
+
+def _bucketed(tables: Tables, section: str, rows: int, shape: EventFingerprint) -> Frame:
+    """Each event of the first rows' ids, with its `bucket` and two hashes of its cells."""
+    table, engine, first = tables.tables[section], tables.engine, _first_rows(tables, rows)
+    frame = table.frame.join(first.frame.select("_key"), on="_key", how="semi")
+    time, day = tables.plan.events[section.removeprefix("events.")].time, nw.lit(0)
+    if time and shape.until is not None:
+        frame = engine.with_micros(frame, table.columns.aliases[time], "_time").filter(nw.col("_time") <= shape.until)
+        day = day_of(nw.col("_time")).abs() % shape.days
+    cells = [table.columns[name].cast(nw.String).fill_null("") for name in shape.columns]
+    frame = engine.keyed(frame.select(cells=nw.concat_str(nw.lit(""), *cells, separator="|"), day=day), "cells", "bits")
+    hashes = {"low": lambda it: it % PRIME, "high": lambda it: it % (PRIME - 18), "part": lambda it: it % shape.parts}
+    frame = engine.with_native(frame, "bits", hashes)
+    return engine.stored(frame.select("low", "high", bucket=nw.col("day") * shape.parts + nw.col("part")))
+
+
+def _packed(table: Table, frame: Frame) -> tuple[dict[str, Array], Array]:
+    """A frame's columns, and its two hashes as one that adds as they do."""
+    rows = table.engine.collect(frame.select(nw.all().cast(nw.Int64)))
+    columns = {name: rows[name].to_numpy() for name in rows.column_names}
+    return columns, columns["low"].astype(np.uint64) + (columns["high"].astype(np.uint64) << np.uint64(32))
+
+
+def _totals(table: Table, events: Frame, shape: EventFingerprint) -> tuple[Array, Array]:
+    found, packed = _packed(table, events.group_by("bucket").agg(nw.len(), nw.col("low", "high").sum()))
+    counts, sums = (np.zeros(shape.days * shape.parts, kind) for kind in (np.int64, np.uint64))
+    counts[found["bucket"]], sums[found["bucket"]] = found["len"], packed
+    return counts, sums
+
+
+def _compare(found: Growth, section: str, earlier: EventFingerprint, events: Frame, table: Table) -> None:
+    counts, sums = _totals(table, events, earlier)
+    had, targets = np.array(earlier.counts), np.array([int(it, 16) for it in earlier.sums], np.uint64)
+    altered, grown = (counts <= had) & (sums != targets), (counts > had) & (had > 0)
+    if searched := np.flatnonzero(grown & (counts <= MOST_SEARCHED)).tolist():
+        rows, hashes = _packed(table, events.filter(nw.col("bucket").is_in(searched)))
+        for bucket in searched:
+            altered[bucket] = not _some_add_up(hashes[rows["bucket"] == bucket], targets[bucket])
+    found.late_events += int((counts - had).clip(0).sum())
+    found.unchecked += int(had[grown & (counts > MOST_SEARCHED)].sum())
+    if altered.any():
+        least = np.maximum(had - counts, 1)[altered].sum()
+        found.changes.append(f"[{section}] has changed or lost at least {least:,} of its events")
+
+
+def _some_add_up(hashes: Array, target: np.uint64) -> bool:
+    """Whether a subset has this sum, by meeting in the middle (Horowitz and Sahni 1974)."""
+    halves = []
+    for half in np.array_split(hashes, 2):
+        halves.append(np.zeros(1, np.uint64))
+        for value in half:
+            halves[-1] = np.concatenate([halves[-1], halves[-1] + value])
+    return bool(np.isin(target - halves[0], halves[1]).any())

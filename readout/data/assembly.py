@@ -48,7 +48,7 @@ class Tables:
                 first = self.tables.get("data")
                 wanted, unit = first.columns.types if first else roles.to_read(plan), plan.data.unit
             if isinstance(self.engine, Embedded) and section in frames:
-                loaded = self.engine.load_frame(frames[section], wanted, unit=unit, timezone=source.timezone)
+                loaded = self.engine.load_frame(source, frames[section], wanted, section=section, unit=unit)
             else:
                 file = files.locate(source, folder, data_folders)
                 self.files |= {section: file} if file else {}
@@ -57,7 +57,9 @@ class Tables:
             for name, kind in zip(wanted, loaded.types, strict=True):
                 columns.add(name, kind)
                 if kind == "time":
-                    columns.clocks[name] = Clock(loaded.written.get(name), source.timezone, section)
+                    columns.clocks[name] = Clock(
+                        loaded.written.get(name), source.timezone, section if isinstance(source, Events) else "data"
+                    )
             frame, arm = loaded.frame, plan.design.arm
             arms = (
                 columns.respelled(arm, plan.design.arms) if arm in wanted and not isinstance(source, Events) else None

@@ -10,7 +10,7 @@ import narwhals as nw
 from readout.data.clocks import DAY, Conversion, day_of, span_of
 from readout.data.engines import Frame
 from readout.data.id_spellings import refuse_other_spellings
-from readout.data.summing import folds
+from readout.data.summing import folds, require_moderate
 from readout.data.table import Table, refuse_near_misses
 from readout.data.timeline import Timeline
 from readout.errors import DataError
@@ -57,8 +57,17 @@ class EventLog:
         """The number of events, and of each column that is taken its empty cells and an amount's largest size."""
         aliases, rules = self._table.columns.aliases, self.events.columns.values()
         asked = {f"{aliases[it.of]}_empty": nw.col(aliases[it.of]).null_count() for it in rules if it.of}
-        asked |= {aliases[it.amount]: nw.col(aliases[it.amount]).abs().max() for it in rules if it.amount}
-        return self._engine.row(self._frame, {"rows": nw.len()} | asked)
+        amounts = {name: aliases[name] for it in rules if (name := it.amount)}
+        asked |= {f"{it}_low": nw.col(it).min() for it in amounts.values()}
+        facts = self._engine.row(
+            self._frame, {"rows": nw.len()} | asked | {it: nw.col(it).max() for it in amounts.values()}
+        )
+        for name, alias in amounts.items():
+            require_moderate(
+                largest := max(facts[alias] or 0, facts[f"{alias}_low"] or 0, key=abs), name, f"events.{self.name}"
+            )
+            facts[alias] = abs(largest)
+        return facts
 
     @property
     def rows(self) -> int:
@@ -98,6 +107,12 @@ class EventLog:
             return self._timeline.latest if self._timeline else None
         last = time_span(self.events.complete_through)[1]
         return self._timeline.clock.held(last, f"`complete_through` under {self.where}") + 1
+
+    @property
+    def last(self) -> int | None:
+        """The latest time, as its column holds it, that the export covers or has a sound event at."""
+        known = (self._through, self._timeline.latest) if self._timeline else ()
+        return max((it for it in known if it is not None), default=None)
 
     @property
     def through(self) -> int | None:

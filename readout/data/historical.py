@@ -48,5 +48,6 @@ def _own_data(path: str, section: str) -> Exception:
         f'`earlier` under [rehearsal], "{path}"',
         expected="data from before the study",
         found=f"the study's own [{section}] file",
-        remedy="A rehearsal stays blind. Name another file, or state the columns under [rehearsal.columns].",
+        remedy="A rehearsal stays blind. Name another file, "
+        "or remove `earlier` and state the columns under [rehearsal.columns].",
     )

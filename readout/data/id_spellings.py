@@ -104,7 +104,7 @@ def _evidence(engine: Engine, ids: Frame, facts: dict[str, Any], damage: Damage,
     theirs = ids.filter(IS_UNIT).select(meant="id", loose=damage.loose)
     pairs = near.filter(IS_EVENT).join(theirs, on="loose").filter(nw.col("meant") != ID)
     pair = engine.collect(pairs.sort("unit", "id", "meant").head(1)).to_pylist()[0]
-    ids_differ = f"{events:,} ids differ" if events > 1 else "1 id differs"
-    remedy = f"{ids_differ} from a unit's only in {damage.words}, which chance does not explain. {damage.remedy}"
-    expected = f'the id "{pair["meant"]}", as in [data]'
-    return DataError.at(where, expected=expected, found=f'"{pair["id"]}"', remedy=remedy)
+    found_words = f"{events:,} that differ{'s' * (events == 1)} from a unit's only in {damage.words}"
+    example = f'such as "{pair["id"]}" for "{pair["meant"]}"'
+    remedy = f"Chance does not explain that. {damage.remedy}"
+    return DataError.at(where, expected="ids spelled as in [data]", found=f"{found_words}, {example}", remedy=remedy)

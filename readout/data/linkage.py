@@ -1,14 +1,20 @@
 """Record linkage: whether two tables are of one experiment, with rows reordered, dropped, rescaled or renumbered."""
 
+from dataclasses import replace
 from math import sqrt
 
+import narwhals as nw
+import numpy as np
 import pandas as pd
 
 from readout.data.units import Units
+from readout.stats.hashing import seeded_hash
 
 MOST_COMPARED = 200_000
 # As Cohen's kappa, and in standard errors: two assignments that were drawn apart never come near either.
 LEAST_AGREEMENT, LEAST_EVIDENCE = 0.8, 5
+# With fewer units to a bucket, a sketch would tell of single ones.
+UNITS_A_BUCKET, FEWEST_BUCKETS, MOST_BUCKETS, SKETCH_SCALE = 8, 32, 512, 10
 
 
 def same_experiment(first: Units, second: Units) -> bool:
@@ -23,6 +29,24 @@ def same_experiment(first: Units, second: Units) -> bool:
     unnumbered = [str(at) for at, name in enumerate(values) if name != first.plan.data.unit]
     marks = [*([str(at)] for at in range(len(values))), unnumbered]
     return old.equals(new) or any(_agree(old, new, mark) for mark in marks if mark)
+
+
+def assignment_sketch(units: Units) -> list[int] | None:
+    """In each bucket of ids, the treated less the controls, centred and with a sign that each id draws.
+
+    Two sketches are correlated as far as their studies have the same ids in the same arms.
+    """
+    buckets = min(2 ** (units.size // UNITS_A_BUCKET).bit_length() // 2, MOST_BUCKETS)
+    if not units.plan.data.unit or buckets < FEWEST_BUCKETS:
+        return None
+    hashed = {"_place": lambda key: seeded_hash(key, seed=0, purpose="sketch") % (2 * MOST_BUCKETS)}
+    placed = replace(units, frame=units.engine.with_native(units.frame, "_key", hashed))
+    counts = np.zeros((2 * MOST_BUCKETS, 2))
+    for (place, treated), count in placed.counts(nw.col("_place"), units.arm != units.plan.design.control).items():
+        counts[place, int(treated)] = count
+    centred = counts[:, 1] - counts.sum(1) * counts[:, 1].sum() / counts.sum()
+    signed = centred[:MOST_BUCKETS] - centred[MOST_BUCKETS:]
+    return [round(it) for it in SKETCH_SCALE * signed.reshape(-1, buckets).sum(0)]
 
 
 def _rows(units: Units, names: list[str]) -> pd.DataFrame:

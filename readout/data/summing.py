@@ -11,11 +11,14 @@ import numpy as np
 import pyarrow as pa
 
 from readout.data.engines import Engine, Frame
+from readout.errors import DataError
 from readout.stats.moments import Array, Moments, monomials, order_of
 
 # Two folds keep a term to about 2⁻⁵⁰ of the largest. A far outlier leaves too few digits for the rest, and takes more.
 FOLDS, MORE_FOLDS = 2, 5
 FEWEST_BITS = 16
+# Its powers must stay finite.
+LARGEST_VALUE = 1e30
 
 
 @dataclass(frozen=True)
@@ -46,6 +49,13 @@ class Variable:
 
 # Variables whose moments are taken together, over the units that have all of them.
 Group = tuple[Variable, ...]
+
+
+def require_moderate(largest: float, column: str, section: str) -> None:
+    if not abs(largest) <= LARGEST_VALUE:
+        remedy = f"If that is a code for no value, add it to `missing_values` under [{section}] in plan.toml."
+        expected = f"values within ±{LARGEST_VALUE:g}"
+        raise DataError.at(f'column "{column}"', expected=expected, found=repr(largest), remedy=remedy)
 
 
 def _fold_bits(rows: int) -> int:

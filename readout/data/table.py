@@ -62,14 +62,16 @@ def refuse_near_misses(table: Table, conditions: Iterable[Condition]) -> None:
             raise DataError.at(where, expected=f'cells that say "{value}"', found=f'only "{near}"', remedy=remedy)
 
 
-def unmatched(table: Table, conditions: Iterable[Condition]) -> Iterator[str]:
-    """In words, each text value that no cell has. It looks at one column at a time, and counts nothing."""
+def unmatched(table: Table, conditions: Iterable[Condition]) -> Iterator[tuple[str, str]]:
+    """Each text value that no cell has, in words without the nearest cell and with it. It counts nothing."""
     for condition in (it for it in conditions if table.columns.types.get(it.column) == "text"):
         cells = table.frame.select(cell=table.columns[condition.column]).drop_nulls()
         for value in (it for it in condition.named_values if isinstance(it, str)):
             if table.engine.collect(cells.filter(nw.col("cell").is_in(cells_equal_to(value))).head(1)).num_rows:
                 continue
             present = table.engine.collect(cells.unique().sort("cell").head(MOST_VALUES_COMPARED)).to_pylist()
-            # A note goes into the readout, where an id has no place.
-            near = closest(value, (it["cell"] for it in present)) if condition.column != table.unit else None
-            yield f'no cell of "{condition.column}" is "{value}"' + (f'; the nearest is "{near}"' if near else "")
+            near, words = (
+                closest(value, (it["cell"] for it in present)),
+                f'no cell of "{condition.column}" is "{value}"',
+            )
+            yield words, f'{words}; the nearest is "{near}"' if near else words

@@ -15,7 +15,7 @@ from readout.data.clocks import day_of
 from readout.data.columns import MISSING_LEVEL, Columns
 from readout.data.engines import Engine, Frame
 from readout.data.exclusions import IMMATURE, REMOVED
-from readout.data.summing import Group, Variable, moments_by
+from readout.data.summing import Group, Variable, moments_by, require_moderate
 from readout.errors import DataError
 from readout.plan import roles
 from readout.plan.base import MOST_LEVELS, natural_order
@@ -24,7 +24,6 @@ from readout.stats.hashing import PRIME, seeded_hash
 from readout.stats.moments import Array, Moments
 
 Purpose = Literal["holdout", "calibration", "bootstrap"]
-LARGEST_VALUE = 1e30
 # Beyond this, summing every metric in every segment costs more than a second scan.
 MOST_GROUPS_BY_SEGMENT = 12
 
@@ -150,10 +149,7 @@ class Units:
         alias = self.columns.aliases[name]
         low, high = (self._facts.get(f"{alias}_{end}") or 0.0 for end in ("low", "high"))
         high = 1.0 if name in self._binary else high
-        if not max(-low, high) <= LARGEST_VALUE:
-            expected, found = f"values within ±{LARGEST_VALUE:g}", f"{max(low, high, key=abs):g}"
-            remedy = "If that is a code for no value, add it to `missing_values` under [data] in plan.toml."
-            raise DataError.at(f'column "{name}"', expected=expected, found=found, remedy=remedy)
+        require_moderate(max(low, high, key=abs), name, "data")
         return Profile(self.size - self._facts[f"{alias}_present"], low, high)
 
     def counts(self, *keys: nw.Expr, excluded_too: bool = False) -> dict[tuple[Any, ...], int]:

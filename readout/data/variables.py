@@ -35,9 +35,7 @@ def cap_of(units: Units, column: str, stated: Cap) -> float | None:
     variable = units.variable(column)
     cap = quantile_cap(Ranks(units.where(variable.values != 0), variable, stated.quantile), stated.quantile)
     if cap is not None and cap < 0:
-        remedy = (
-            "A cap trims the largest values, and this one would rewrite zeros too. Give `cap` a value, or remove it."
-        )
+        remedy = "This one would rewrite zeros too. Replace `cap_quantile` with `cap` and a value, or remove it."
         raise DataError.at(
             f'`cap_quantile` of "{column}"', expected="a cap above zero", found="one below", remedy=remedy
         )

@@ -5,11 +5,16 @@ from collections.abc import Iterator
 
 from readout import commitments
 from readout.analysis.balance import rebalanced, rebalancing_kind
+from readout.errors import RecordError
 from readout.plan.columns import Derived, EventColumn, in_words, spelled
 from readout.plan.locked_files import own_tests
 from readout.plan.metrics import Metric
 from readout.plan.outline import outline, section_of, sentence_of
 from readout.plan.schema import Plan
+from readout.record.contents import Contents
+from readout.record.lock import LOCK, Lock
+from readout.record.store import Record
+from readout.report.changes import SEEN
 from readout.workflow.runner import Runner
 
 EMPTY = {"halt": "halts the study", "drop": "drops the unit from this metric", "zero": "counts as zero"}
@@ -45,7 +50,39 @@ SIGNS = {"sum": " + ", "product": " × ", "difference": " − ", "quotient": " /
 
 
 def document(runner: Runner) -> str:
-    plan = runner.plan
+    """Of the plan as it stands beside its record."""
+    sentences = [(it.section, it.sentence) for it in commitments.of_plan(runner)]
+    sentences += [(section_of(it.file), f"{sentence_of(it.name)} ({it.file})") for it in own_tests(runner.folder)]
+    blocks = [*_described(runner.plan, _standing(runner)), "## Commitments"]
+    for section, heading in outline(runner.folder).items():
+        blocks.append(_section(f"### {_plain(heading)}", [sentence for it, sentence in sentences if it == section]))
+    return "\n\n".join(filter(None, blocks))
+
+
+def registered(record: Record, revision: int) -> str:
+    """Of one revision, from the record alone."""
+    record.check()
+    contents = Contents.of(record)
+    entry = next((it for it in record.entries if it.revision == revision), None)
+    if not (contents and entry):
+        found = f"revisions 1 to {record.revision}" if contents else "no lock"
+        remedy = "Name one of those." if contents else "Run `readout lock` first."
+        raise RecordError.at(record.shown(""), expected=f"revision {revision}", found=found, remedy=remedy)
+    lock = record.typed(next((it.folder for it in contents.earlier if it.revision == revision), "") + LOCK, Lock)
+    when = f"Locked on {entry.time.replace('T', ' at ').removesuffix('Z')} UTC, {SEEN[entry.seen or 'nothing']}"
+    registration = [when, f"SHA-256 of its lock.json: {entry.files[LOCK]}", f"Its entry in the ledger: {entry.hash}"]
+    registration += [f"Locked with it: {name}, SHA-256 {digest}" for name, digest in lock.files.items()]
+    changes = [*contents.changes(entry), *([f"Why: {entry.why}"] if entry.why else [])]
+    standing = f"This is revision {revision} of {record.revision}."
+    head, described = [_section("## Registration", registration)], _described(lock.locked_plan, standing)
+    tail = [
+        _section("## Changes from the one before", changes),
+        _section("## Commitments", [*lock.commitments.values()]),
+    ]
+    return "\n\n".join(filter(None, [*described[:3], *head, *described[3:], *tail]))
+
+
+def _described(plan: Plan, standing: str) -> list[str]:
     parts = {
         "Design": list(_design(plan)),
         "Columns that the plan makes": list(_made_columns(plan)),
@@ -54,16 +91,12 @@ def document(runner: Runner) -> str:
         ],
         "Metrics": [f"{name}: {_metric(metric)}" for name, metric in plan.metrics.items()],
         "Hypotheses": list(_hypotheses(plan)),
+        "Covariates and segments": list(_covariates(plan)),
+        "Decision": list(_decision(plan)),
         "If a gate flags": list(_contingencies(plan)),
     }
-    blocks = [f"# {_plain(plan.title)}", _plain(plan.question), _standing(runner)]
-    blocks += [_section(f"## {heading}", lines) for heading, lines in parts.items()]
-    sentences = [(it.section, it.sentence) for it in commitments.of_plan(runner)]
-    sentences += [(section_of(it.file), f"{sentence_of(it.name)} ({it.file})") for it in own_tests(runner.folder)]
-    blocks.append("## Commitments")
-    for section, heading in outline(runner.folder).items():
-        blocks.append(_section(f"### {_plain(heading)}", [sentence for it, sentence in sentences if it == section]))
-    return "\n\n".join(filter(None, blocks))
+    head = [f"# {_plain(plan.title)}", _plain(plan.question), standing]
+    return head + [_section(f"## {heading}", lines) for heading, lines in parts.items()]
 
 
 def _plain(text: str) -> str:
@@ -94,8 +127,11 @@ def _design(plan: Plan) -> Iterator[str]:
     yield from (f"{words}: {column}" for words, column in groupings.items() if column)
     zones = {"the data": data.timezone} | {name: it.timezone for name, it in plan.events.items()}
     yield from (f"Time zone of {name}: {zone}" for name, zone in zones.items() if zone)
-    if plan.looks and plan.looks.ends:
-        yield f"Enrolment ends: {plan.looks.ends}"
+    if size := plan.looks.units if plan.looks else plan.gates.min_units or plan.gates.rows:
+        yield f"Planned sample: {size:,} {plan.display.units}"
+    if looks := plan.looks:
+        when = f"at {', '.join(f'{it * 100:.4g}%' for it in looks.at)} of it" if looks.at else "at any size"
+        yield f"Looks: {when} ({looks.method})" + (f", with enrolment ending on {looks.ends}" if looks.ends else "")
     yield f"Alpha {plan.alpha:g}, seed {plan.seed}"
 
 
@@ -138,6 +174,7 @@ def _hypotheses(plan: Plan) -> Iterator[str]:
         words += [REGRESSIONS[it.adjustment]] if it.regressed else []
         words += [f"adjusted for {', '.join(it.adjust)}"] if it.adjust else []
         words += [f"with common slopes above a leverage of {it.max_leverage:g}"] if it.max_leverage else []
+        words += [f"with the complier effect of {it.received}"] if it.received else []
         if it.cuped:
             words.append(f"with CUPED on {it.cuped}" + ("" if it.cuped_decides else " beside it"))
         words.append(MISCALIBRATED[it.if_miscalibrated])
@@ -145,6 +182,26 @@ def _hypotheses(plan: Plan) -> Iterator[str]:
         if it.family in plan.families:
             words.append(f"{plan.families[it.family].correction} within the {it.family} family")
         yield f"{name} ({it.role}): {it.metric}, {it.treatment} against {it.versus}; {', '.join(words)}"
+
+
+def _covariates(plan: Plan) -> Iterator[str]:
+    cuts, targeting = plan.segments, plan.targeting
+    uses = {
+        "Checked for balance": plan.gates.balance,
+        f"Segments, on {', '.join(cuts.metrics) if cuts else ''}": cuts.dimensions if cuts else [],
+        "Exploratory segments": cuts.exploratory if cuts else [],
+        "Segments are adjusted for": [*cuts.adjust, *filter(None, [cuts.cuped])] if cuts else [],
+        f"Targeting on {targeting.metric if targeting else ''} uses": targeting.covariates if targeting else [],
+    }
+    return (f"{use}: {', '.join(names)}" for use, names in uses.items() if names)
+
+
+def _decision(plan: Plan) -> Iterator[str]:
+    it = plan.decision
+    yield f"The metric that decides: {it.metric}"
+    if it.cost is not None:
+        costs = ", ".join(f"{spelled(it.cost_of(arm))} for {arm}" for arm in plan.design.treatments)
+        yield f"Cost per {plan.display.unit}: {costs}. One unit of the metric is worth {spelled(float(it.worth))}."
 
 
 def _contingencies(plan: Plan) -> Iterator[str]:

@@ -6,12 +6,14 @@ from dataclasses import replace
 
 from readout import commitments
 from readout.commitments.commitment import finding_of
+from readout.commitments.history import SENTENCES, with_flags_from_git
 from readout.errors import DataError, DataMissingError, PlanError, ReadoutError, RecordError
 from readout.plan.locked_files import own_tests
 from readout.plan.outline import outline
 from readout.record import maintenance
 from readout.record.canonical import result_bytes
 from readout.record.contents import Contents
+from readout.record.history import History
 from readout.record.layout import AUDIT
 from readout.record.store import MARKDOWN, PAGE, Record
 from readout.record.writing import plain_write_errors, write_atomically
@@ -20,6 +22,7 @@ from readout.report.run import Run, State
 from readout.results.audit import Audit, Outcome
 from readout.results.sections import Sections
 from readout.workflow import recording
+from readout.workflow.blinding import while_blind
 from readout.workflow.runner import Runner
 from readout.workflow.workspace import record_of
 
@@ -48,9 +51,8 @@ def conclude(runner: Runner, outcomes: Sequence[Outcome], left_out: int) -> Run:
         if runner.recording:
             outcomes = _record(runner, record, Audit(outcomes=outcomes), complete=not left_out).outcomes
     except ReadoutError as error:
-        note = finding_of(error, runner).note
-        sentence = "the run was recorded"
-        outcomes.append(Outcome(key="written", section="reporting", sentence=sentence, status="broken", note=note))
+        finding = replace(finding_of(error, runner), status="broken")
+        outcomes.append(Outcome(key="written", section="reporting", sentence="the run was recorded", **vars(finding)))
     run = run_of(runner, outcomes, left_out)
     try:
         write(run, record)
@@ -73,7 +75,7 @@ def _record(runner: Runner, record: Record, audit: Audit, *, complete: bool) -> 
     broken = audit.having("broken")
     if not record.entries or record.faults() or any(outcome.section == "plan" for outcome in broken):
         return audit
-    gates = [it for it in broken if it.section == "gates" and not it.own]
+    gates = [it for it in audit.public.having("broken") if it.section == "gates" and not it.own]
     halted = [(it.note or "").partition("\n")[0] for it in gates] if _halts(runner) else []
     # Taking a turn also finishes the moves of a run that was killed.
     with record.writing():
@@ -89,7 +91,7 @@ def _record(runner: Runner, record: Record, audit: Audit, *, complete: bool) -> 
                     it.key: it.run(runner) for it in commitments.of_study(runner) if it.key in maintenance.DEPENDENT
                 }
                 audit = Audit(outcomes=[again.get(it.key, it) for it in audit.outcomes])
-                recording.write(runner, "decision", decision, {AUDIT: result_bytes(audit)})
+                recording.write(runner, "decision", decision, {AUDIT: result_bytes(audit.public)})
     return audit
 
 
@@ -111,7 +113,7 @@ def run_of(runner: Runner, outcomes: Sequence[Outcome], left_out: int = 0) -> Ru
         state = "complete"
     else:
         state = "incomplete" if runner.recorded("effects") or runner.recorded("seal") else "blind"
-    blind = runner.sections
+    gates = runner.sections.gates or contents.sections.gates
     return Run(
         contents=contents,
         state=state,
@@ -119,19 +121,36 @@ def run_of(runner: Runner, outcomes: Sequence[Outcome], left_out: int = 0) -> Ru
         headings=outline(runner.folder),
         left_out=left_out,
         recomputed=not runner.absent_data,
-        gates=blind.gates or contents.sections.gates,
+        gates=while_blind(runner.plan, gates) if gates and not runner.recorded("effects") else gates,
         folder=record.folder,
     )
 
 
+def as_recorded(contents: Contents, record: Record) -> Run:
+    """The study as its record and git tell it."""
+    run = Run.of_record(contents, record.folder)
+    return replace(run, audit=with_flags_from_git(run.audit, record))
+
+
+def rendering(contents: Contents, record: Record) -> bytes:
+    """What readout.md should hold. A clone that lacks the history cannot say again what a full one did of it."""
+    fresh, file = markdown.render(as_recorded(contents, record)), record.folder / MARKDOWN
+    stored = file.read_bytes().decode(errors="replace") if file.is_file() else ""
+    if any(f"Flagged: {it}" in stored for it in SENTENCES.values()):
+        history = History.of(record.folder)
+        if (not history or history.shallow) and markdown.without_audit(stored) == markdown.without_audit(fresh):
+            return stored.encode()
+    return fresh.encode()
+
+
 def write(run: Run, record: Record) -> None:
-    """The page tells of this run. readout.md tells of the record alone, so that no verifying run changes it."""
+    """The page tells of this run. readout.md tells of the record, so that no verifying run changes it."""
     if record.strays and not record.begun:  # the folder is someone else's
         return
     with plain_write_errors(record.folder):
         written = {PAGE: page.render(run).encode()}
         if run.contents.entries:
-            written[MARKDOWN] = markdown.render(Run.of_record(run.contents, record.folder)).encode()
+            written[MARKDOWN] = rendering(run.contents, record)
         record.write_git_settings()
         for name, content in written.items():
             path = record.folder / name
@@ -145,6 +164,6 @@ def report(record: Record) -> Run:
         raise RecordError("\n".join([*faults, "Run `readout verify` for more."]))
     if not (contents := Contents.of(record)):
         raise RecordError(f"{record.shown('')} holds no record. Run `readout lock`, and then `pytest --record`.")
-    run = Run.of_record(contents, record.folder)
+    run = as_recorded(contents, record)
     write(run, record)
     return run

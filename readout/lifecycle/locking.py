@@ -1,10 +1,12 @@
 """Locking a plan, amending it, and starting its record again."""
 
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 
 from readout import commitments
 from readout.errors import DataMissingError, PlanError, ReadoutError, RecordError
+from readout.lifecycle.merging import Branch, kept_beside
 from readout.paths import relative
 from readout.plan.load import PLAN_FILE
 from readout.plan.locked_files import syntax_of
@@ -19,9 +21,10 @@ from readout.record.layout import archived, file_of
 from readout.record.ledger import LEDGER, Entry, Seen
 from readout.record.lock import LOCK, Lock, file_digests
 from readout.record.manifest import versions
-from readout.record.store import MARKDOWN, SUPERSEDED, Record
+from readout.record.store import MARKDOWN, MERGED, SUPERSEDED, Record
 from readout.results.gates import DataIdentity
 from readout.workflow import integrity
+from readout.workflow.disclosure import outcomes_shown_by_gates
 from readout.workflow.runner import Runner
 from readout.workflow.stages import stages_of
 from readout.workflow.workspace import record_of
@@ -56,7 +59,7 @@ def _lock_of(runner: Runner) -> Lock:
     )
 
 
-def _reason(why: str | None) -> str:
+def reason(why: str | None) -> str:
     if not (why and why.strip()):
         raise ReadoutError("A reviewer will need the reason. Give it with --why TEXT.")
     return why.strip().encode(errors="replace").decode()
@@ -92,22 +95,26 @@ def _readable(content: bytes) -> list[Entry]:
 def _old_ledgers(record: Record, files: dict[str, bytes]) -> list[bytes]:
     """The ledger, and each committed one that neither it nor one superseded earlier continues."""
     ledgers = [record.ledger] if record.ledger else []
-    kept = [content for name, content in files.items() if name.startswith(SUPERSEDED) and name.endswith(LEDGER)]
+    kept = [
+        content for name, content in files.items() if name.startswith((SUPERSEDED, MERGED)) and name.endswith(LEDGER)
+    ]
     past = History.of(record.folder)
     for content in reversed(past.versions.values()) if past else ():
-        if not any(longer.startswith(content) for longer in ledgers + kept):
+        if not any(ledger.continues(longer, content) for longer in ledgers + kept):
             ledgers.append(content)
     return ledgers
 
 
-def _seen(runner: Runner, seen: Seen) -> Seen:
+def _seen(runner: Runner, record: Record, *shown: Seen) -> Seen:
     """Full-sample effects read the holdout's rows, so a selection made after them is made with the holdout seen."""
+    of_columns: Seen = "effects" if outcomes_shown_by_gates(runner, record) else "nothing"
+    seen = max(*shown, of_columns, key=ledger.SEEN_IN_ORDER.index)
     return "holdout" if seen == "effects" and runner.plan.targeting else seen
 
 
 def supersede(runner: Runner, why: str | None) -> Lock:
     """The old ledger stays in the record, and so do the old results."""
-    record, made, why = record_of(runner), _lock_of(runner), _reason(why)
+    record, made, why = record_of(runner), _lock_of(runner), reason(why)
     with record.writing(afresh=True):
         paths = {name: record.folder / name for name in (*record.hashes, *record.strays)}
         old = {name: path.read_bytes() for name, path in paths.items() if path.is_file()}
@@ -122,26 +129,28 @@ def supersede(runner: Runner, why: str | None) -> Lock:
         chains = sorted(map(_readable, ledgers), key=len)
         # A damaged ledger cannot vouch for how little was seen, so the files beside it count too.
         shown = [it for stage, it in ledger.REVEALS.items() if file_of(stage or "") in {Path(at).name for at in old}]
-        seen = _seen(runner, max([*map(ledger.seen, chains), *shown, "nothing"], key=ledger.SEEN_IN_ORDER.index))
+        seen = _seen(runner, record, *map(ledger.seen, chains), *shown, "nothing")
         last = chains[-1][-1].hash if chains and chains[-1] else "unknown"
         record.append("lock", files | {LOCK: made.content}, why=why, seen=seen, supersedes=last)
         (record.folder / MARKDOWN).unlink(missing_ok=True)
     return made
 
 
-def amend(runner: Runner, why: str | None) -> Entry:
-    record, made, why = record_of(runner), _lock_of(runner), _reason(why)
+def amend(runner: Runner, why: str | None, merged: Sequence[Branch] = ()) -> Entry:
+    """`merged` has the other branches of the ledger, which this amendment joins."""
+    record, made, why = record_of(runner), _lock_of(runner), reason(why)
     if not record.entries and not record.faults():
         raise RecordError("The plan is not locked, so there is nothing to amend. Edit it, and run `readout lock`.")
     with record.writing():
-        integrity.check_growth(record, History.of(record.folder))
+        integrity.check_growth(record, History.of(record.folder), (it.files[LEDGER] for it in merged))
         changes = record.typed(LOCK, Lock).changes_to(runner.plan, runner.folder) + _data_changes(runner, record)
+        changes += [f"another branch of the ledger, ending at {it.entries[-1].hash[:12]}, was merged" for it in merged]
         if not changes and not runner.recorded("gates"):
             raise RecordError("Nothing differs from the lock, and nothing is recorded. Edit the plan first.")
         changes += _version_changes(record)
-        seen = _seen(runner, ledger.seen(record.entries))
+        seen = _seen(runner, record, *map(ledger.seen, (record.entries, *(it.entries for it in merged))))
         fields = {"why": why, "seen": seen, "revision": record.revision + 1, "data": {}}
-        files = archived(record) | _superseded_in_git(record) | {LOCK: made.content}
+        files = archived(record) | _superseded_in_git(record) | kept_beside(merged) | {LOCK: made.content}
         record.append("amendment", files, changes=changes or None, **fields)
     return record.entries[-1]
 

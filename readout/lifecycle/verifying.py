@@ -6,11 +6,11 @@ from typing import Any
 from readout import commitments
 from readout.commitments.commitment import broken_if, flagged_if
 from readout.errors import RecordError
-from readout.lifecycle.concluding import run_of
+from readout.lifecycle.concluding import rendering, run_of
 from readout.record.history import History
 from readout.record.layout import AUDIT
-from readout.record.store import MARKDOWN
-from readout.report import markdown, story
+from readout.record.store import MARKDOWN, Record
+from readout.report import story
 from readout.report.run import Run
 from readout.results.audit import Outcome
 from readout.workflow import integrity
@@ -28,7 +28,7 @@ def verify(runner: Runner) -> Run:
     run = run_of(runner, outcomes)
     if not run.contents.entries:
         return run
-    return run_of(runner, [*outcomes, *_audit(runner, run), *_rendering(run)])
+    return run_of(runner, [*outcomes, *_audit(runner, run), *_rendering(run, record)])
 
 
 def _audit(runner: Runner, run: Run) -> Iterator[Outcome]:
@@ -37,7 +37,7 @@ def _audit(runner: Runner, run: Run) -> Iterator[Outcome]:
         return
     recorded = {it.key: it.status for it in run.contents.audit.outcomes} if run.contents.audit else {}
     # What git can show differs from clone to clone.
-    flags = [it for it in run.audit.having("flagged") if it.key != "history"]
+    flags = [it for it in run.audit.having("flagged") if it.key not in ("history", "first", "droppable", "operands")]
     # A record that was made before the further checks cannot hold their flags.
     if (calibration := run.contents.sections.calibration) and calibration.further is None:
         flags = [it for it in flags if not (it.kind.endswith("calibrated") or it.kind == "guardrail")]
@@ -46,11 +46,11 @@ def _audit(runner: Runner, run: Run) -> Iterator[Outcome]:
     yield Outcome(key="flags", section="reporting", sentence=sentence, **vars(broken_if(hidden, "\n".join(hidden))))
 
 
-def _rendering(run: Run) -> Iterator[Outcome]:
+def _rendering(run: Run, record: Record) -> Iterator[Outcome]:
     file = run.folder / MARKDOWN
     if run.state != "halted" and file.is_file():
-        edited = file.read_bytes() != markdown.render(Run.of_record(run.contents, run.folder)).encode()
-        finding = flagged_if(edited, "it was edited, or made by another release; rebuild it with `readout report`")
+        edited = file.read_bytes() != rendering(run.contents, record)
+        finding = flagged_if(edited, "it was edited, or is out of date; rebuild it with `readout report`")
         sentence = f"{MARKDOWN} says what the record says"
         yield Outcome(key="rendering", section="reporting", sentence=sentence, **vars(finding))
 
@@ -66,8 +66,8 @@ def as_json(run: Run) -> dict[str, Any]:
         "headline": story.headline(run),
         "recommendation": decision.recommendation.model_dump() if decision else None,
         "amendments": [
-            it.model_dump(include={"time", "revision", "why", "seen", "changes", "supersedes"})
-            | {"maintenance": it.number in contents.maintenance}
+            it.model_dump(include={"time", "revision", "why", "seen", "supersedes"})
+            | {"changes": contents.changes(it) or None, "maintenance": it.number in contents.maintenance}
             for it in changes
         ],
         "earlier": [
@@ -78,5 +78,5 @@ def as_json(run: Run) -> dict[str, Any]:
             }
             for it in contents.revised
         ],
-        "commitments": [outcome.model_dump(exclude={"own"}) for outcome in run.audit.outcomes],
+        "commitments": [outcome.model_dump(exclude={"own", "public"}) for outcome in run.audit.outcomes],
     }

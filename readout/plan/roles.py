@@ -113,6 +113,20 @@ def assumed_baselines(plan: Plan) -> list[tuple[Place, str]]:
     return [(place, column) for place, column in used if column in doubtful]
 
 
+def shown_by_arm(plan: Plan) -> list[str]:
+    """The columns of which the gates show something by arm."""
+    tested = [it.column for exclusion in plan.exclusions for it in exclusion.when or []]
+    return [*plan.gates.balance, *tested, *([plan.design.block] if plan.design.block else [])]
+
+
+def first_exclusion_by_outcome(plan: Plan) -> int | None:
+    """From this rule on, the arms' sizes tell how many have an outcome, and so may tell which way it went."""
+    found = outcomes(plan)
+    return next(
+        (at for at, it in enumerate(plan.exclusions) if any(test.column in found for test in it.when or [])), None
+    )
+
+
 def design_columns(plan: Plan) -> list[str]:
     design = plan.design
     return [name for name in (plan.data.unit, design.arm, design.error_groups, design.block) if name]

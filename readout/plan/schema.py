@@ -69,6 +69,8 @@ class Plan(Table):
     alpha: Annotated[float, Field(ge=1e-6, le=0.5)] = 0.05
     defaults: Literal["0.1", "0.2"] = "0.2"
     """The release whose default methods apply. A lock fixes it, so that a later release changes no number."""
+    floor: Annotated[int, Field(ge=1)] = 5
+    """The privacy floor: a segment or a subgroup with fewer units than this in an arm records no statistic."""
     question: str = ""
     retrospective: bool = False
     """Whether the results were known before this plan was locked."""
@@ -169,6 +171,10 @@ class Plan(Table):
         elif named and it.method != method:
             defaults["if_miscalibrated"] = "flag"
         return _with(it, defaults | {"method": method})
+
+    @property
+    def privacy_floor(self) -> int:
+        return max(self.floor, self.targeting.floor if self.targeting else 1)
 
     @property
     def follow_up(self) -> float:

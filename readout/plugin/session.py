@@ -3,6 +3,7 @@
 import sys
 from collections import defaultdict
 from collections.abc import Generator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -142,7 +143,7 @@ class Session:
             finding = finding_of(error, runner)
             # A halt of the study itself is reported once, by its own commitment. A variant's is this test's failure.
             if finding.status == "blocked" and not runner.halted:
-                finding = Finding("broken", finding.note)
+                finding = replace(finding, status="broken", public="it raised HaltError")
             if finding.status == "broken":
                 report.longrepr = str(error)
             else:
@@ -153,7 +154,9 @@ class Session:
             if call.excinfo and runner and not runner.recorded(unblinding_stage(runner.plan)):
                 # Locals and arguments could hold outcomes by arm.
                 report.longrepr = _without_values(item, call.excinfo)
-            return Finding("broken", call.excinfo.exconly().splitlines()[0][:200] if call.excinfo else None)
+            if not call.excinfo:
+                return Finding("broken")
+            return Finding("broken", call.excinfo.exconly().splitlines()[0][:200], public=call.excinfo.typename)
         if report.skipped:
             return None
         # The snapshots that have been checked since the last test are this test's.

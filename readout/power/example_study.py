@@ -38,9 +38,10 @@ def example_runner(population: Population, planned: Allocation, folder: Path) ->
     if allocation.units >= least:
         sizes.pop("min_units", None)
     # Simulated times are in UTC, and every simulated unit came in time and has been followed to the end.
-    complete = {"timezone": "UTC", "complete_through": FAR_FUTURE}
+    plain = {"timezone": "UTC", "missing_values": []}
+    complete = plain | {"complete_through": FAR_FUTURE}
     changes = {
-        "data": plan.data.model_copy(update={"timezone": "UTC"}),
+        "data": plan.data.model_copy(update=plain),
         "gates": plan.gates.model_copy(update=sizes),
         "looks": plan.looks and plan.looks.model_copy(update={"units": allocation.units, "ends": None}),
         "events": {name: it.model_copy(update=complete) for name, it in plan.events.items()},

@@ -1,12 +1,16 @@
 """A record's files as typed values: all that a report may show."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 from readout.plan.schema import Plan
 from readout.record import maintenance
+from readout.record.canonical import differences
 from readout.record.layout import AUDIT, CERTIFICATE, Earlier, earlier_of, releases_of, sections_of
 from readout.record.ledger import Entry
+from readout.record.lock import in_full
 from readout.record.manifest import Manifest
+from readout.record.registration import post_hoc
 from readout.record.store import Record
 from readout.results.audience import Certificate, Release
 from readout.results.audit import Audit
@@ -27,16 +31,19 @@ class Contents:
     certificate: Certificate | None = None
     maintenance: frozenset[int] = frozenset()
     """The numbers of the ledger entries that changed no analytic choice, no data and no conclusion."""
+    post_hoc: dict[str, str] = field(default_factory=dict)
+    """By id, the figures whose rule was set with results seen, and what set it."""
 
     @classmethod
     def of(cls, record: Record) -> "Contents | None":
         """None where nothing is locked. Each file is checked against the ledger as it is read."""
         if not (lock := record.lock):
             return None
-        certificate = maintenance.in_force(record).get(CERTIFICATE)
+        certificate, sections = maintenance.in_force(record).get(CERTIFICATE), sections_of(record)
         return cls(
             plan=lock.locked_plan,
-            sections=sections_of(record),
+            sections=sections,
+            post_hoc=post_hoc(record, sections),
             audit=record.typed(AUDIT, Audit) if AUDIT in record.hashes else None,
             entries=record.entries,
             manifest=record.manifest,
@@ -53,11 +60,25 @@ class Contents:
         last = {entry.revision: entry.look for entry in self.entries}
         return [it for it in self.earlier if it.sections.effects and it.look == last[it.revision]]
 
+    def _around(self, amendment: Entry) -> list[dict[str, Any]]:
+        """The plans on either side of it, if the record has both."""
+        plans = {it.revision: it.plan for it in self.earlier} | {self.entries[-1].revision: self.plan}
+        sides = [plans.get(amendment.revision - back) for back in (1, 0)]
+        return [it.model_dump(mode="json") for it in sides if it] if all(sides) else [{}, {}]
+
     def changed_tables(self, amendment: Entry) -> set[str]:
         """The plan's top-level keys and tables that differ between the locks on either side of it."""
-        plans = {it.revision: it.plan for it in self.earlier} | {self.entries[-1].revision: self.plan}
-        before, after = (plans.get(amendment.revision - back) for back in (1, 0))
-        return {name for name, value in before if value != getattr(after, name)} if before and after else set()
+        before, after = self._around(amendment)
+        return {name for name in before if before[name] != after[name]}
+
+    def changes(self, amendment: Entry) -> list[str]:
+        """Release 0.1.0 cut a long one short, and the locks have the rest."""
+        stored = amendment.changes or []
+        if not any("…" in it for it in stored):
+            return stored
+        before, after = self._around(amendment)
+        whole = {change[0]: in_full(*change) for change in differences(before, after)}
+        return [whole.get(it.partition(": ")[0], it) if "…" in it else it for it in stored]
 
     def repeated(self, earlier: Earlier) -> bool:
         """Whether maintenance set these results aside, and the same look was then recorded again."""

@@ -2,7 +2,7 @@
 
 import csv
 import io
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from readout.plan.schema import Plan
@@ -12,15 +12,16 @@ from readout.results.sections import Sections
 ESTIMATES = "estimates.csv"
 COLUMNS = (
     *("id", "metric", "treatment", "versus", "method", "estimate", "lower", "upper", "level", "p_value", "p_adjusted"),
-    *("status", "role", "se", "df", "confidence", "truth", "reason"),
+    *("status", "role", "se", "df", "confidence", "truth", "reason", "post_hoc"),
 )
 # Below this a float loses its digits, and then becomes 0.
 LEAST_P = 1e-300
 
 
-def rows(plan: Plan, sections: Sections) -> Iterator[dict[str, Any]]:
+def rows(plan: Plan, sections: Sections, post_hoc: Mapping[str, str]) -> Iterator[dict[str, Any]]:
     for figure in sections.figures().values():
         row = dict.fromkeys(COLUMNS) | {name: value for name, value in figure if name in COLUMNS}
+        row["post_hoc"] = post_hoc.get(figure.id)
         if isinstance(figure, Descriptive):
             row |= {"estimate": figure.value, "status": "descriptive"}
         elif isinstance(figure, Estimate):
@@ -42,9 +43,9 @@ def as_text(cell: Any) -> Any:
     return f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@")) else cell
 
 
-def estimates_csv(plan: Plan, sections: Sections) -> bytes:
+def estimates_csv(plan: Plan, sections: Sections, post_hoc: Mapping[str, str]) -> bytes:
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
     writer.writerow(COLUMNS)
-    writer.writerows([as_text(row[name]) for name in COLUMNS] for row in rows(plan, sections))
+    writer.writerows([as_text(row[name]) for name in COLUMNS] for row in rows(plan, sections, post_hoc))
     return text.getvalue().encode()

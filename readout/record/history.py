@@ -1,77 +1,129 @@
 """What git can say about a record."""
 
-import subprocess
+import re
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import permutations
 from pathlib import Path
 
+from readout.record import ledger
+from readout.record.canonical import sha256
+from readout.record.git import Repository
 from readout.record.ledger import LEDGER
 
-
-def _git(folder: Path, *arguments: str, given: bytes = b"") -> bytes | None:
-    """None where there is no git, no repository or no such commit."""
-    try:
-        done = subprocess.run(["git", *arguments], cwd=folder, input=given, capture_output=True, check=False)
-    except OSError:
-        return None
-    return done.stdout if done.returncode == 0 else None
-
-
-def _nearest(folder: Path) -> Path:
-    return next(place for place in (folder, *folder.parents) if place.is_dir())
+EVERY_LEDGER = f":(top,glob)**/{LEDGER}"
 
 
 def head(folder: Path) -> str | None:
-    commit = _git(_nearest(folder), "rev-parse", "--verify", "--quiet", "HEAD")
-    return commit.decode().strip() if commit else None
+    return repository.commit("HEAD") if (repository := Repository.around(folder)) else None
 
 
 def file_at(commit: str, folder: Path, name: str) -> bytes | None:
-    return _git(folder, "cat-file", "blob", "--end-of-options", f"{commit}:./{name}")
+    repository = Repository.around(folder)
+    return repository.files([(commit, repository.path_of(folder / name))])[0] if repository else None
 
 
 def would_commit(file: Path) -> bool:
     """Whether the file is in a repository that tracks it, or does not ignore it."""
+    if not (file.exists() and (repository := Repository.around(file))):
+        return False
     listing = ("--literal-pathspecs", "ls-files", "--cached", "--others", "--exclude-standard")
-    return file.is_file() and bool(_git(file.parent, *listing, "--", file.name))
+    return bool(repository.run(*listing, "--", repository.path_of(file)))
+
+
+@dataclass(frozen=True)
+class Version:
+    """A ledger as a commit has it, or with no commit as it lies in the work tree."""
+
+    commit: str | None
+    path: str
+    content: bytes
 
 
 @dataclass(frozen=True)
 class History:
+    repository: Repository
     versions: dict[str, bytes]
-    """The ledger at each commit that changed it, oldest first."""
+    """The record's ledger at each commit that changed it, oldest first. A merge that is under way counts."""
     shallow: bool
 
     @classmethod
     def of(cls, folder: Path) -> "History | None":
-        start = _nearest(folder)
-        path = f"./{(folder / LEDGER).relative_to(start).as_posix()}"
-        shallow = _git(start, "rev-parse", "--is-shallow-repository")
-        if shallow is None:
+        if not (repository := Repository.around(folder)):
             return None
-        log = _git(
-            start, "--literal-pathspecs", "rev-list", "--full-history", "--topo-order", "--reverse", "HEAD", "--", path
-        )
-        commits = (log or b"").decode().split()
-        blobs = _git(start, "cat-file", "--batch", given="".join(f"{commit}:{path}\n" for commit in commits).encode())
-        versions, rest = {}, blobs or b""
-        for commit in commits:
-            header, _, rest = rest.partition(b"\n")
-            if not header.endswith(b" missing"):
-                size = int(header.split()[-1])
-                versions[commit], rest = rest[:size], rest[size + 1 :]
-        return cls(versions, shallow.strip() == b"true")
+        shallow, path = repository.text("rev-parse", "--is-shallow-repository"), repository.path_of(folder / LEDGER)
+        tips = [it for it in map(repository.commit, ("HEAD", "MERGE_HEAD")) if it]
+        listing = ("--literal-pathspecs", "rev-list", "--full-history", "--topo-order", "--reverse")
+        commits = repository.text(*listing, *tips, "--", path).split() if tips else []
+        contents = repository.files([(commit, path) for commit in commits])
+        versions = {commit: it for commit, it in zip(commits, contents, strict=True) if it is not None}
+        return cls(repository, versions, shallow.strip() == "true")
 
-    def came_first(self, folder: Path, before: str, after: str) -> bool:
+    @cached_property
+    def everywhere(self) -> list[Version]:
+        """Every ledger that the repository has or has had, in any folder and on any branch."""
+        repository, places, commit = self.repository, [], ""
+        listing = ("log", "--all", "-m", "--no-renames", "--diff-filter=AM", "--format=%H", "--name-only", "-z")
+        for word in filter(None, map(str.strip, repository.text(*listing, "--", EVERY_LEDGER).split("\0"))):
+            if re.fullmatch("[0-9a-f]+", word):
+                commit = word
+            else:
+                places.append((commit, word))
+        found = [Version(*place, it) for place, it in zip(places, repository.files(places), strict=True) if it]
+        live = repository.text("ls-files", "-z", "--cached", "--others", "--exclude-standard", "--", EVERY_LEDGER)
+        files = {path: repository.root / path for path in live.split("\0")}
+        return found + [Version(None, path, file.read_bytes()) for path, file in files.items() if file.is_file()]
+
+    def beside(self, version: Version, name: str) -> bytes | None:
+        """Another file of that version's record."""
+        path = version.path.removesuffix(LEDGER) + name
+        if version.commit:
+            return self.repository.files([(version.commit, path)])[0]
+        return file.read_bytes() if (file := self.repository.root / path).is_file() else None
+
+    def had(self, commit: str | None, entry: str) -> bool:
+        """Whether the entry with this hash had been committed by that commit."""
+        holding = {it.commit for it in self.everywhere if it.commit and _holds(it.content, entry)}
+        return any(self.repository.precedes(it, commit) for it in holding)
+
+    def came_first(self, before: str, after: str) -> bool:
         """Whether the entry with the first hash was committed without the entry with the second."""
-        first, second = (f'"hash":"{entry}"'.encode() for entry in (before, after))
-        if any(first in content and second not in content for content in self.versions.values()):
+        if any(_holds(it, before) and not _holds(it, after) for it in self.versions.values()):
             return True
-        # The record may have been moved since, so look in every ledger that the repository has had.
-        search = ("log", "--format=%H", "--topo-order", "--reverse")
-        found = [_git(folder, *search, f"-S{it.decode()}", "--", f":(top)*{LEDGER}") for it in (first, second)]
-        earlier, later = ((commits or b"").split()[:1] for commits in found)
-        return bool(earlier) and earlier != later
+        # The record may have been moved since. A branch that was squashed is no part of this history.
+        alone = (it for it in self.everywhere if _holds(it.content, before) and not _holds(it.content, after))
+        return any(it.commit and self.repository.precedes(it.commit, "HEAD") for it in alone)
 
     def lost(self, ledgers: list[bytes]) -> dict[str, bytes]:
         """The committed versions that none of these ledgers continues."""
-        return {at: old for at, old in self.versions.items() if not any(new.startswith(old) for new in ledgers)}
+        lines = {line for it in ledgers for line in it.splitlines()}
+
+        def kept(old: bytes) -> bool:
+            if any(ledger.continues(new, old) for new in ledgers):
+                return True
+            # A merge may have committed two branches' lines in one file, which is no ledger.
+            entries = [line for line in old.splitlines() if not line.startswith((b"<<<", b"===", b">>>", b"|||"))]
+            return lines.issuperset(entries) and not ledger.readable(old)
+
+        return {commit: old for commit, old in self.versions.items() if not kept(old)}
+
+    def branches(self) -> dict[str, bytes]:
+        """By commit, the ends of one ledger that branches added to apart, and that no amendment has joined yet."""
+        sound = {commit: entries for commit, it in self.versions.items() if (entries := ledger.readable(it))}
+        joined = {digest for entries in sound.values() for entry in entries for digest in entry.files.values()}
+        start = list(sound.values())[-1][0].hash if sound else None
+        contents = [self.versions[commit] for commit in sound]
+        ends = {
+            content: commit
+            for commit in reversed(sound)
+            if sound[commit][0].hash == start
+            and sha256(content := self.versions[commit]) not in joined
+            and not any(other != content and ledger.continues(other, content) for other in contents)
+        }
+        # Where one end's commit follows another's, the ledger was rewritten and not merged.
+        apart = len(ends) > 1 and not any(self.repository.precedes(*pair) for pair in permutations(ends.values(), 2))
+        return {commit: content for content, commit in ends.items()} if apart else {}
+
+
+def _holds(content: bytes, entry: str) -> bool:
+    return f'"hash":"{entry}"'.encode() in content

@@ -9,9 +9,10 @@ from readout.record.lock import LOCK, Lock
 from readout.record.store import Record
 from readout.results.audience import Release
 from readout.results.decision import Decision
+from readout.results.fingerprints import Fingerprints
 from readout.results.sections import SECTION_TYPES, Sections
 
-AUDIT = "commitments.json"
+AUDIT, FINGERPRINTS = "commitments.json", "fingerprints.json"
 OWN, RELEASE, EARLIER = "own/", "release/", "earlier/"
 CERTIFICATE = f"{RELEASE}certificate.json"
 
@@ -24,6 +25,11 @@ def sections_of(record: Record, folder: str = "") -> Sections:
     names = {stage: folder + file_of(stage) for stage in SECTION_TYPES}
     found = {stage: record.typed(name, SECTION_TYPES[stage]) for stage, name in names.items() if name in record.hashes}
     return Sections.model_validate(found)
+
+
+def fingerprints_of(record: Record, folder: str = "") -> Fingerprints:
+    name = folder + FINGERPRINTS
+    return record.typed(name, Fingerprints) if name in record.hashes else Fingerprints()
 
 
 def conclusion(decision: Decision) -> str:
@@ -39,7 +45,7 @@ def earlier_folder(revision: int, look: int) -> str:
 
 def archived(record: Record) -> dict[str, bytes | None]:
     """The writes that move the present look and revision's results under earlier/, with a copy of their lock."""
-    results = {*map(file_of, SECTION_TYPES), ESTIMATES, AUDIT}
+    results = {*map(file_of, SECTION_TYPES), ESTIMATES, AUDIT, FINGERPRINTS}
     names = [name for name in record.hashes if name in results or name.startswith((OWN, RELEASE))]
     folder = earlier_folder(record.revision, record.look)
     return {folder + name: record.read(name) for name in (LOCK, *names)} | dict.fromkeys(names)

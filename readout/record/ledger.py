@@ -14,8 +14,20 @@ from readout.results.estimates import Result
 
 LEDGER = "ledger.jsonl"
 RESTORE = "Restore it from version control, or start again with `readout lock --supersede --why TEXT`."
+MERGE = "Two branches each added to the record. Resolve plan.toml, run `readout amend --why TEXT`, and commit."
+REDACTED = "What was found has been redacted."
 Event = Literal[
-    "lock", "halt", "seal", "selection", "opening", "recording", "look", "amendment", "release", "certification"
+    "lock",
+    "halt",
+    "seal",
+    "selection",
+    "opening",
+    "recording",
+    "look",
+    "amendment",
+    "release",
+    "certification",
+    "redaction",
 ]
 Seen = Literal["nothing", "gates", "training", "effects", "holdout"]
 SEEN_IN_ORDER: tuple[Seen, ...] = ("nothing", "gates", "training", "effects", "holdout")
@@ -59,6 +71,8 @@ class Entry(Result):
     """The SHA-256 of each file that this event wrote; null for one that it removed."""
     previous: str | None = None
     hash: str
+    redacted: str | None = None
+    """Where a halt's findings were taken out, the hash of the line as it now stands. `hash` stays the chain's link."""
 
 
 def _json(fields: dict[str, Any]) -> bytes:
@@ -68,6 +82,41 @@ def _json(fields: dict[str, Any]) -> bytes:
 def line_of(fields: dict[str, Any]) -> bytes:
     present = {name: fields[name] for name in Entry.model_fields if fields.get(name) is not None}
     return _json(present | {"hash": sha256(_json(present))}) + b"\n"
+
+
+def _matches_its_hash(fields: dict[str, Any]) -> bool:
+    if "redacted" in fields and (fields["event"] != "halt" or set(fields.get("changes", ())) != {REDACTED}):
+        return False
+    return bool(fields.pop("redacted" if "redacted" in fields else "hash") == sha256(_json(fields)))
+
+
+def redacted(line: bytes) -> bytes:
+    """The line with a halt's findings taken out. Any other stays as it is."""
+    fields = json.loads(line)
+    if fields["event"] != "halt" or not fields.get("changes"):
+        return line
+    fields = {key: it for key, it in fields.items() if key != "redacted"}
+    fields["changes"] = [REDACTED] * len(fields["changes"])
+    return _json(fields | {"redacted": sha256(_json(fields))}) + b"\n"
+
+
+def continues(new: bytes, old: bytes) -> bool:
+    """Whether one ledger begins with all of another, but for what it has redacted."""
+    if new.startswith(old) or b',"redacted":"' not in new:
+        return new.startswith(old)
+    before, after = old.splitlines(keepends=True), new.splitlines(keepends=True)
+    try:
+        return len(before) <= len(after) and all(b in (a, redacted(a)) for a, b in zip(before, after, strict=False))
+    except (ValueError, LookupError, TypeError):
+        return False
+
+
+def readable(content: bytes) -> list[Entry]:
+    """The entries of a sound ledger, and none of any other."""
+    try:
+        return parse(content)
+    except RecordError:
+        return []
 
 
 def parse(content: bytes, where: str = LEDGER) -> list[Entry]:
@@ -80,7 +129,7 @@ def parse(content: bytes, where: str = LEDGER) -> list[Entry]:
             found = "a line that this release cannot read"
         else:
             previous = entries[-1].hash if entries else None
-            if line != _json(fields) + b"\n" or fields.pop("hash") != sha256(_json(fields)):
+            if line != _json(fields) + b"\n" or not _matches_its_hash(fields):
                 found = "an entry that was edited"
             elif (entry.number, entry.previous) != (number, previous):
                 found = "an entry that does not follow the one before it"

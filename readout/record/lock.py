@@ -1,5 +1,6 @@
 """The lock: everything that fixes a study's meaning."""
 
+import json
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,8 @@ from readout.errors import RecordError
 from readout.paths import relative
 from readout.plan.locked_files import locked_files, syntax_of, text_of
 from readout.plan.schema import Plan
-from readout.record.canonical import described, differences, json_bytes, sha256
+from readout.plan.spellings import toml_key
+from readout.record.canonical import differences, json_bytes, sha256
 from readout.record.formats import FORMAT, UPGRADE
 from readout.results.estimates import Result
 
@@ -20,6 +22,20 @@ LOCK = "lock.json"
 def file_digests(plan: Plan, folder: Path, reading: Callable[[Path], str] = text_of) -> dict[str, str]:
     files = {Path(relative(file, folder)).as_posix(): file for file in locked_files(plan, folder)}
     return {name: sha256(reading(file).encode()) for name, file in files.items()}
+
+
+def in_full(path: str, old: Any, new: Any) -> str:
+    """A change to a plan, with each value whole and as plan.toml would have it."""
+    return f"{path}: {_as_toml(old)} → {_as_toml(new)}"
+
+
+def _as_toml(value: Any) -> str:
+    if isinstance(value, dict):
+        stated = [f"{toml_key(key)} = {_as_toml(it)}" for key, it in value.items() if it not in (None, [], {})]
+        return f"{{ {', '.join(stated)} }}"
+    if isinstance(value, list):
+        return f"[{', '.join(map(_as_toml, value))}]"
+    return "nothing" if value is None else json.dumps(value, ensure_ascii=False)
 
 
 class Lock(Result):
@@ -63,7 +79,7 @@ class Lock(Result):
             raise RecordError.at(LOCK, expected="a plan that this release reads", found=found, remedy=UPGRADE) from None
 
     def changes_to(self, plan: Plan, folder: Path) -> list[str]:
-        found = [described(*change) for change in self.changed_keys(plan)]
+        found = [in_full(*change) for change in self.changed_keys(plan)]
         texts = file_digests(plan, folder)
         if texts != self.files:
             files = self.changed_files(texts, file_digests(plan, folder, syntax_of))

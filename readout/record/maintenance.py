@@ -17,7 +17,7 @@ from readout.record.layout import AUDIT, OWN, RELEASE, earlier_folder, sections_
 from readout.record.ledger import LEDGER, Entry
 from readout.record.lock import LOCK, Lock
 from readout.record.manifest import MANIFEST, Environment, Manifest
-from readout.record.store import RECORDING_EVENTS, SUPERSEDED, Record
+from readout.record.store import MERGED, RECORDING_EVENTS, SUPERSEDED, Record
 from readout.results.audit import Audit
 from readout.results.decision import Decision
 from readout.results.estimates import Estimate
@@ -28,7 +28,7 @@ Kind = Literal["maintenance", "deviation", "pending"]
 RESULTS_SEEN = ("training", "effects", "holdout")
 FIRST_SUPERSEDED = f"{SUPERSEDED}1/"
 # The commitments whose status follows from this module's findings, and so cannot be evidence for them.
-DEPENDENT = ("history", "unamended", "opened-once")
+DEPENDENT = ("history", "first", "unamended", "opened-once")
 _SOURCE = "path|function|table|query|sha256|url|sheet|header_rows|missing_values|decimal|dates|engine|connection"
 # Where the data is, and how it is spelled. Whether that is the same data is for its digests to say.
 SOURCE_KEYS = re.compile(rf"(data|events\.[^.]+)\.({_SOURCE})(\[\d+\])?")
@@ -66,7 +66,22 @@ def classify(record: Record, concluding: tuple[Decision, Audit] | None = None) -
         decision, audit = concluding
         sections = versions[-1].sections.model_copy(update={"decision": decision})
         versions[-1] = replace(versions[-1], sections=sections, audit=audit)
-    return {entry.number: _kind(entry, versions) for entry in entries}
+    return {
+        it.number: "deviation" if _merges_an_analysis(record, it, versions) else _kind(it, versions) for it in entries
+    }
+
+
+def _merges_an_analysis(record: Record, entry: Entry, versions: list[_Version]) -> bool:
+    """Whether it joins a branch that had seen results under a plan other than the one that it locks."""
+    plan = next(it.lock for it in versions if it.revision >= entry.revision).locked_plan
+    for name in (it for it in entry.files if it.startswith(MERGED) and it.endswith(f"/{LOCK}")):
+        home = "/".join(name.split("/")[:2]) + "/"
+        if ledger.seen(ledger.readable(record.read(home + LEDGER))) in RESULTS_SEEN:
+            keys = [key for key, _, _ in record.typed(name, Lock).changed_keys(plan)]
+            ours = name.removeprefix(home)
+            if record.hashes.get(ours) != record.hashes[name] and not all(map(LABEL_KEYS.fullmatch, keys)):
+                return True
+    return False
 
 
 def in_force(record: Record) -> dict[str, str]:
@@ -85,7 +100,8 @@ def in_force(record: Record) -> dict[str, str]:
 
 def superseded_entries(record: Record) -> list[Entry]:
     """The ledger that this one replaced, if it is whole, is the only one, and tells of one look with no deviation."""
-    if len(record.ledgers) == 2 and FIRST_SUPERSEDED + LEDGER in record.hashes:
+    superseded = [name for name in record.hashes if name.startswith(SUPERSEDED) and name.endswith(LEDGER)]
+    if len(superseded) == 1 and FIRST_SUPERSEDED + LEDGER in record.hashes:
         with suppress(RecordError):
             entries = ledger.parse(record.read(FIRST_SUPERSEDED + LEDGER))
             plain = not any(it.seen in RESULTS_SEEN or it.event == "look" for it in entries)

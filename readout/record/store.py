@@ -20,14 +20,14 @@ from readout.paths import relative
 from readout.record import history, ledger
 from readout.record.canonical import json_bytes, result_bytes, sha256
 from readout.record.formats import FORMAT, UPGRADE, NewerFormatError
-from readout.record.ledger import LEDGER, RESTORE, Entry, Event
+from readout.record.ledger import LEDGER, MERGE, RESTORE, Entry, Event
 from readout.record.lock import LOCK, Lock
 from readout.record.manifest import MANIFEST, Environment, Manifest, this_environment, versions
 from readout.record.writing import plain_write_errors, write_atomically
 from readout.results.estimates import Result
 
 Typed = TypeVar("Typed", bound=Result)
-PENDING, SUPERSEDED = ".pending", "superseded/"
+PENDING, SUPERSEDED, MERGED = ".pending", "superseded/", "merged/"
 CROWDED = "A record needs a folder to itself. Move those files, or name another folder with `record` in plan.toml."
 MARKDOWN, PAGE = "readout.md", "readout.html"
 # "!*" takes back whatever the repository's own rules ignore, such as *.csv.
@@ -96,8 +96,8 @@ class Record:
 
     @property
     def ledgers(self) -> list[bytes]:
-        """The ledger, and those that it supersedes."""
-        kept = [name for name in self.hashes if name.startswith(SUPERSEDED) and name.endswith(LEDGER)]
+        """The ledger, and those that it supersedes or has merged."""
+        kept = [name for name in self.hashes if name.startswith((SUPERSEDED, MERGED)) and name.endswith(LEDGER)]
         return [self.ledger or b"", *(self.found[name] or b"" for name in kept)]
 
     @property
@@ -121,6 +121,9 @@ class Record:
             written = Manifest.model_validate_json(self.found.get(MANIFEST) or b"").entries
             if written > len(self.entries):
                 return [f"{self.shown(LEDGER)} was cut short, to {len(self.entries)} of its {written} entries."]
+        logged = [it.number for it in self.entries if it.event == "redaction"]
+        if any(it.redacted and it.number > max(logged, default=0) for it in self.entries):
+            return [f"{self.shown(LEDGER)} has a line that was redacted with no entry to say so."]
         altered = [self.fault(name) for name in self.hashes if not self.intact(name)]
         return altered + [f"{self.shown(name)} is not in the ledger." for name in self.strays]
 
@@ -153,7 +156,13 @@ class Record:
 
     def check(self) -> None:
         if faults := self.faults():
-            raise RecordError("\n".join([*faults, RESTORE if self.begun else CROWDED]))
+            raise RecordError("\n".join([*faults, self.remedy]))
+
+    @property
+    def remedy(self) -> str:
+        """For a record that has faults, or that has lost a committed entry."""
+        past = history.History.of(self.folder)
+        return MERGE if past and past.branches() else RESTORE if self.begun or (past and past.versions) else CROWDED
 
     @contextmanager
     def writing(self, *, afresh: bool = False) -> Iterator[None]:
@@ -170,6 +179,8 @@ class Record:
     def append(self, event: Event, files: Mapping[str, bytes | None], **fields: Any) -> None:
         """Within `writing`. None removes a file. A lock begins a new ledger; `data` is the data files' hashes."""
         earlier = [] if event == "lock" else self.entries
+        lines = (self.ledger or b"").splitlines(keepends=True) if earlier else []
+        lines = [ledger.redacted(it) for it in lines] if event == "redaction" else lines
         lock = Lock.model_validate_json(files.get(LOCK) or self.read(LOCK))
         commit, data = history.head(self.folder), fields.pop("data", None)
         manifest = Manifest(
@@ -198,7 +209,7 @@ class Record:
             for name, content in contents.items():
                 if content is not None:
                     write_atomically(self._pending(name, sha256(content)), content)
-            write_atomically(self.folder / LEDGER, ((self.ledger or b"") if earlier else b"") + line, drafts)
+            write_atomically(self.folder / LEDGER, b"".join([*lines, line]), drafts)
             self.refresh()
             self._settle()
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import pyarrow as pa
 
-from readout.commitments.plan import deviations
+from readout.commitments.history import deviations
 from readout.data.audience import Flight, Overlap
 from readout.errors import ReadoutError
 from readout.lifecycle import concluding
@@ -28,7 +28,7 @@ def certify(runner: Runner, flight: Runner) -> Certificate:
     record = verified(runner, "The study")
     card: Card = runner.result("card")
     faults = [f"The card fails a check, that {CHECKS[it.name]}: {it.found}." for it in card.failed]
-    if any(entry.seen == "holdout" for entry in deviations(runner, record)[0]):
+    if any(entry.seen == "holdout" for entry in deviations(record, runner.concluding)[0]):
         faults.append("The plan was changed with the holdout seen, so the holdout no longer validates the model.")
     if not (runner.plan.data.unit and flight.plan.data.unit):
         faults.append("Both plans need `unit` under [data], by which the flight's units are matched to the audience.")
@@ -91,7 +91,7 @@ def _flight_faults(
         yield f"The flight has under {LEAST_FLOWN:.0%} of the released audience."
     elif assigned.repeats(_assignment(runner)):
         yield "The flight repeats the study's own assignment, so it is not a second one."
-    changed, _ = deviations(flight, record_of(flight))
+    changed, _ = deviations(record_of(flight), None)
     if flight.plan.retrospective or any(it.seen in ("effects", "holdout") for it in changed):
         yield "The flight's plan was fixed or changed with its effects seen."
     metric = runner.plan.decision.metric

@@ -62,7 +62,8 @@ def logged(fmt: Formatter) -> list[Change]:
     found = []
     for entry in fmt.run.contents.entries:
         if entry.event == "amendment" or entry.supersedes:
-            details = [f"it supersedes the ledger {entry.supersedes[:12]}"] if entry.supersedes else entry.changes or []
+            details = fmt.run.contents.changes(entry)
+            details = [f"it supersedes the ledger {entry.supersedes[:12]}"] if entry.supersedes else details
             tables = fmt.run.contents.changed_tables(entry)
             sections = [section for section, names in SET_BY.items() if tables.intersection(names)]
             kind = SUPERSEDED if entry.supersedes else "Amended"
@@ -85,6 +86,17 @@ def set_late(fmt: Formatter) -> list[str]:
     """The sections whose rules were set after effects were known."""
     late = {section for change in every(fmt) if change.late for section in change.sections}
     return [section for section in SET_BY if section in late]
+
+
+def wholly_late(fmt: Formatter) -> list[str]:
+    """Without those in which an amendment left some estimates as they were registered. The others bear its mark."""
+    imported = {section for it in every(fmt) if it.late and it.kind == "Deviation" for section in it.sections}
+    effects, segments = fmt.shown.effects, fmt.shown.segments
+    figures = {
+        "effects": [it.main for it in effects.hypotheses] if effects else [],
+        "segments": [cell.effect for it in segments.interactions for cell in it.segments] if segments else [],
+    }
+    return [it for it in set_late(fmt) if it in imported or all(map(fmt.post_hoc, figures.get(it, [])))]
 
 
 def _name(fmt: Formatter, earlier: Earlier) -> Text:

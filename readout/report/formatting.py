@@ -117,4 +117,8 @@ class Formatter:
         return joined(["adjusted p" if name == "p_adjusted" else "p", "" if "<" in str(p) else "=", p])
 
     def label(self, figure: Figure | Curve) -> Text:
-        return "" if figure.role in UNLABELLED else Tag(figure.role)
+        return joined(["" if figure.role in UNLABELLED else Tag(figure.role), self.post_hoc(figure)])
+
+    def post_hoc(self, figure: Figure | Curve) -> Text:
+        how = self.run.contents.post_hoc.get(figure.id)
+        return Tag(f"post hoc: {how}") if how and self.plan is self.run.contents.plan else ""

@@ -1,5 +1,6 @@
 """A study's results as pandas tables."""
 
+from collections.abc import Mapping
 from html import escape
 
 import pandas as pd
@@ -12,8 +13,8 @@ from readout.results.sections import Sections
 NUMBERS = ("estimate", "lower", "upper", "level", "p_value", "p_adjusted", "se", "df", "truth")
 
 
-def estimates(plan: Plan, sections: Sections) -> pd.DataFrame:
-    table = pd.DataFrame(export.rows(plan, sections)).set_index("id")
+def estimates(plan: Plan, sections: Sections, post_hoc: Mapping[str, str]) -> pd.DataFrame:
+    table = pd.DataFrame(export.rows(plan, sections, post_hoc)).set_index("id")
     return table.astype({name: float if name in NUMBERS else "str" for name in table.columns})
 
 

@@ -23,6 +23,10 @@ def render(run: Run) -> str:
     return "\n\n".join([*head, *map(_block, _blocks(fmt))]) + "\n"
 
 
+def without_audit(text: str) -> str:
+    return re.sub(r"(?s)## Audit\n.*?(?=\n## )", "", text)
+
+
 def _blocks(fmt: Formatter) -> Iterator[Block]:
     run, plan = fmt.run, fmt.plan
     if plan.question:
@@ -71,7 +75,7 @@ def _sample(fmt: Formatter) -> Iterator[Block]:
     repeats = say("{} of them repeats, ", fmt.number(gates, "repeats")) if gates.repeats else ""
     dropped = [
         say("{} have no {}, and are left out of it.", counted(sum(it.by_arm.values())), it.metric)
-        for it in gates.flow
+        for it in fmt.run.flow
         if it.metric
     ]
     sample = say("The sample: {} rows, {}{} excluded, leaving {}.", rows, repeats, excluded, listed(arms))

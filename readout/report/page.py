@@ -42,7 +42,7 @@ LATE = Tag("rules set after effects were known", "status")
 
 
 def render(run: Run) -> str:
-    fmt = Formatter(run)
+    fmt = Formatter(replace(run, audit=run.audit.public))
     first = opening.opening(fmt)
     footnote = joined(fmt.spellings())
     script = _joined_files(SCRIPTS)
@@ -63,7 +63,7 @@ def render(run: Run) -> str:
 
 
 def _sections(fmt: Formatter) -> Iterator[Section]:
-    late = changes.set_late(fmt)
+    late = changes.wholly_late(fmt)
     late += ["policies"] * ("targeting" in late)
     for build in SECTIONS:
         fmt.respelled.clear()

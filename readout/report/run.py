@@ -6,9 +6,10 @@ from typing import Literal
 
 from readout.record.contents import Contents
 from readout.results.audit import Audit, Outcome
-from readout.results.gates import Gates
+from readout.results.gates import Gates, Removal
 from readout.results.rehearsal import Rehearsal
 from readout.results.sections import Sections
+from readout.workflow.blinding import while_blind
 
 State = Literal["complete", "blind", "incomplete", "halted"]
 
@@ -47,7 +48,14 @@ class Run:
                 for at, (sentence, note) in enumerate(told)
             ]
             audit, state = Audit(outcomes=broken), "halted"
-        return cls(contents, state, audit, contents.headings, folder, gates=sections.gates)
+        gates = sections.gates
+        gates = while_blind(contents.plan, gates) if gates and not sections.effects else gates
+        return cls(contents, state, audit, contents.headings, folder, gates=gates)
+
+    @property
+    def flow(self) -> list[Removal]:
+        steps = [it for it in self.gates.flow if not it.metric] if self.gates else []
+        return steps + [it for it in self.contents.sections.flow if it.metric and self.state == "complete"]
 
     @property
     def shown(self) -> Sections:

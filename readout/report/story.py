@@ -268,7 +268,10 @@ def look(fmt: Formatter) -> Text:
         return ""
     share = fmt.number(it, "shares", len(it.shares) - 1, form=numbers.share)
     sentence = "This is look {}, {}, at {} of the planned sample. Its intervals allow for repeated looks."
-    return say(sentence, fmt.number(it, "number"), "the last" if it.final else "an interim one", share)
+    began = [entry for entry in fmt.run.contents.entries if entry.event == "look"][-1:]
+    late = [fmt.number(entry, "details", "late_events") for entry in began if (entry.details or {}).get("late_events")]
+    words = say(sentence, fmt.number(it, "number"), "the last" if it.final else "an interim one", share)
+    return joined([words, *(say("Late events for the time of the look before: {}.", count) for count in late)])
 
 
 def doubt(fmt: Formatter, hypothesis: str) -> Text:

@@ -27,6 +27,8 @@ class Outcome(Result):
     sentence: str
     status: Status
     note: str | None = None
+    public: str | None = None
+    """Where the note may quote a cell or a secret, what the record and its renderings have in its place."""
     own: bool = False
     negligible: int | None = None
     """How many recomputed numbers differ from the record by no more than another environment may cause."""
@@ -42,3 +44,8 @@ class Audit(Result):
 
     def having(self, *statuses: Status) -> list[Outcome]:
         return [outcome for outcome in self.outcomes if outcome.status in statuses]
+
+    @property
+    def public(self) -> "Audit":
+        told = (it.model_copy(update={"note": it.public or it.note, "public": None}) for it in self.outcomes)
+        return Audit(outcomes=list(told))

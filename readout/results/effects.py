@@ -4,6 +4,7 @@ from functools import cached_property
 from typing import Annotated, Literal
 
 from readout.results.estimates import Descriptive, MaybeEstimate, NotEstimable, Result, Since
+from readout.results.gates import Removal
 
 Period = Literal["day", "week"]
 
@@ -95,6 +96,8 @@ class Effects(Result):
     """Each metric in each arm."""
     caps: dict[str, float]
     look: Look | None = None
+    dropped: Annotated[list[Removal] | None, Since("0.2.0.dev0")] = None
+    """For each metric, the units that have no value of it."""
     trends: Annotated[list[Trend] | None, Since("0.2.0.dev0")] = None
 
     def __getitem__(self, hypothesis: str) -> Effect:

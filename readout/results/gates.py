@@ -48,6 +48,8 @@ class Check(Result):
     key: str
     faults: int
     found: Annotated[str | None, WORDING] = None
+    public: str | None = None
+    """Where `found` quotes cells, the same without them."""
     waiting: bool | None = None
     """True where more data may yet mend it."""
 

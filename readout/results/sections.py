@@ -6,7 +6,7 @@ from readout.results.audience import Card
 from readout.results.decision import Decision
 from readout.results.effects import Effects, Segments
 from readout.results.estimates import Descriptive, Estimate, Figure, NotEstimable, Result
-from readout.results.gates import Calibration, DataIdentity, Gates, Seal
+from readout.results.gates import Calibration, DataIdentity, Gates, Removal, Seal
 from readout.results.targeting import Evaluation, Selection
 
 
@@ -21,6 +21,13 @@ class Sections(Result):
     holdout: Evaluation | None = None
     card: Card | None = None
     decision: Decision | None = None
+
+    @property
+    def flow(self) -> list[Removal]:
+        """The exclusions, and then the units that each metric leaves out. Release 0.1.0 had both among the gates."""
+        steps = self.gates.flow if self.gates else []
+        later = self.effects.dropped if self.effects and not any(it.metric for it in steps) else None
+        return [*steps, *(later or [])]
 
     def figures(self) -> dict[str, Estimate | NotEstimable | Descriptive]:
         """Each by its id. One that the decision quotes is there once."""

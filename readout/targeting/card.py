@@ -87,7 +87,7 @@ def _randomized(setting: Setting, training: Rows, holdout: Holdout, rows: Rows, 
     if np.isin(rows.key, training.key).any():
         faults.append("some units are both in the holdout and among the training rows")
     gates = done.gates
-    if gates and (any(it.flagged for it in gates.joint_balance or []) or any(it.flagged for it in gates.flow)):
+    if gates and (any(it.flagged for it in gates.joint_balance or []) or any(it.flagged for it in done.flow)):
         faults.append("a gate flagged the arms as unbalanced, or as losing units unequally")
     sound = f"its {len(holdout):,} {plan.display.units} fit the planned allocation, and no model was fitted on them"
     return AudienceCheck(name="randomized-holdout", passed=not faults, found="; ".join(faults) or sound)

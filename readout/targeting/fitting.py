@@ -24,6 +24,8 @@ TREE_COUNTS = {
 # These work mostly without Python's lock, so threads serve as well as processes and copy nothing.
 UNLOCKED = ("DecisionTree", "ExtraTree", "GradientBoosting", "RandomForest", "LinearRegression", "Logistic", "Ridge")
 
+LARGEST_PREDICTION = 1e60
+
 
 def suits_threads(reference: str) -> bool:
     return reference.startswith("sklearn.") and reference.partition(":")[2].startswith(UNLOCKED)
@@ -107,8 +109,8 @@ class Fitted:
     def _checked(self, predicted: Any, units: int) -> Floats:
         values = np.array(predicted, dtype=np.float64)
         values = (values[:, 1] if self.learner.classifier else values).reshape(units)
-        if not np.isfinite(values).all():
-            raise ValueError("it predicted a value that is not a finite number")
+        if not (np.abs(values) <= LARGEST_PREDICTION).all():
+            raise ValueError(f"it predicted a value that is not a finite number within ±{LARGEST_PREDICTION:g}")
         return values
 
 

@@ -1,6 +1,7 @@
 """What may be seen when. No outcome is shown by arm before the gates have passed and its stage is recorded."""
 
 from readout.errors import DataError, HaltError, NotYetDueError, ReadoutError
+from readout.plan import roles
 from readout.plan.schema import Plan
 from readout.results.gates import Gates
 from readout.workflow.workspace import Workspace
@@ -12,6 +13,15 @@ OPENED_ONCE = "A variant cannot open the study's holdout again. Give it other un
 def unblinding_stage(plan: Plan) -> str:
     """The stage after which the rows, with their outcomes by arm, may be seen."""
     return "holdout" if plan.targeting else "effects"
+
+
+def while_blind(plan: Plan, gates: Gates) -> Gates:
+    """Without the counts by arm that follow from which units have an outcome."""
+    steps, first = [it for it in gates.flow if not it.metric], roles.first_exclusion_by_outcome(plan)
+    if first is None:
+        return gates.model_copy(update={"flow": steps}) if steps != gates.flow else gates
+    arms = {arm: count - sum(it.by_arm[arm] for it in steps[:first]) for arm, count in gates.loaded.items()}
+    return gates.model_copy(update={"flow": steps[:first], "arms": arms, "sample_ratio": None})
 
 
 def require_due(workspace: Workspace, stage: str) -> None:

@@ -11,6 +11,7 @@ from readout.analysis.audience import on_audience
 from readout.analysis.calibration import calibration
 from readout.analysis.effects import effects
 from readout.analysis.enrolment import has_ended
+from readout.analysis.flow import dropped
 from readout.analysis.gates import gates
 from readout.analysis.segments import segments
 from readout.analysis.timing import ONE_LOOK, Timing
@@ -59,7 +60,7 @@ class Computation:
     def second(self) -> "Crosscheck":
         from readout.analysis.crosscheck.comparison import Crosscheck
 
-        return Crosscheck(self.tables, self.units, self._timing)
+        return Crosscheck(self.tables, self.units, self.timing)
 
     def assignment(self, frozen: "targeting.Frozen", policy: str) -> Frame:
         """Whom a policy treats among all the units, as `Frozen.treated` gives it."""
@@ -69,7 +70,7 @@ class Computation:
         return self._assignments[policy]
 
     @property
-    def _timing(self) -> Timing:
+    def timing(self) -> Timing:
         if not (looks := self.plan.looks):
             return ONE_LOOK
         # A look by date may come with no more units than the one before it.
@@ -103,7 +104,7 @@ class Computation:
             case "gates":
                 return gates(self.units, self._needed)
             case "calibration":
-                return calibration(self.units, self._timing)
+                return calibration(self.units, self.timing)
             case "seal":
                 targeting.require_holdout(plan, self.split.holdout())
                 return self.split.seal()
@@ -112,10 +113,10 @@ class Computation:
                 selection, self.frozen = targeting.select(plan, self.folder, split.training(), split.training_rows)
                 return selection
             case "effects" if done.gates:
-                main = effects(self.units, done.gates, self._timing, done.calibration)
-                return main.model_copy(update={"trends": trends(self.units, self._timing, main.caps) or None})
+                main = effects(self.units, done.gates, self.timing, done.calibration, dropped(self.units))
+                return main.model_copy(update={"trends": trends(self.units, self.timing, main.caps) or None})
             case "segments" if plan.segments:
-                return segments(self.units, plan.segments, self._timing, done.calibration)
+                return segments(self.units, plan.segments, self.timing, done.calibration)
             case "holdout" if done.effects and self.frozen:
                 accepted = decision.accepted(plan, decision.decide(plan, done.effects, done.calibration).options)
                 factor = widening(done.calibration.promotion or [] if done.calibration else [])

@@ -125,7 +125,7 @@ def of_estimates(record: Record, workspace: Iterable[str] = SECTION_TYPES) -> tu
     """The figures as these stages' files now have them, and all the figures as estimates.csv now has them."""
     found = {stage: content for stage in workspace if (content := record.found.get(file_of(stage)))}
     sections = Sections.model_validate({it: SECTION_TYPES[it].model_validate_json(found[it]) for it in found})
-    expected = estimates_csv(record.typed(LOCK, Lock).locked_plan, sections)
+    expected = estimates_csv(record.typed(LOCK, Lock).locked_plan, sections, {})
     return _by_id(expected), _by_id(record.found.get(ESTIMATES) or b"")
 
 

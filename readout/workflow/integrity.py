@@ -1,6 +1,7 @@
 """Whether a study may run at all: an unbroken ledger, a plan that is the locked one, and the pinned data."""
 
 import os
+from collections.abc import Iterable
 from pathlib import Path
 
 from readout.data import files
@@ -8,7 +9,7 @@ from readout.errors import ChangedError, DataError, RecordError
 from readout.paths import relative
 from readout.plan.settings import record_folder
 from readout.record.history import History
-from readout.record.ledger import LEDGER, RESTORE
+from readout.record.ledger import LEDGER
 from readout.record.lock import LOCK
 from readout.record.store import Record
 from readout.workflow.workspace import Workspace
@@ -17,11 +18,12 @@ AMEND = "Undo the change, or log it with `readout amend --why TEXT`."
 UNLOCKED = "Nothing is recorded before the plan is locked. Run `readout lock`, and commit the lock."
 
 
-def check_growth(record: Record, history: History | None) -> None:
-    if lost := history and history.lost(record.ledgers):
+def check_growth(record: Record, history: History | None, merging: Iterable[bytes] = ()) -> None:
+    if lost := history and history.lost([*record.ledgers, *merging]):
         expected = f"it to continue the ledger of commit {list(lost)[-1][:10]}"
         found = "it rewritten or cut short" if record.ledger else "it deleted"
-        raise RecordError.at(record.shown(LEDGER), expected=expected, found=found, remedy=RESTORE)
+        found = "another branch of it" if history and history.branches() else found
+        raise RecordError.at(record.shown(LEDGER), expected=expected, found=found, remedy=record.remedy)
 
 
 def check_record(record: Record, *, whole: bool) -> None:

@@ -7,10 +7,12 @@ from typing import Any
 from readout.errors import RecordError
 from readout.record.canonical import result_bytes
 from readout.record.export import ESTIMATES, estimates_csv
-from readout.record.layout import archived, file_of, sections_of
+from readout.record.layout import FINGERPRINTS, archived, file_of, sections_of
 from readout.record.ledger import Event
+from readout.record.registration import post_hoc
 from readout.record.store import Record
 from readout.results.estimates import Result
+from readout.results.fingerprints import Fingerprints
 from readout.results.gates import Gates
 from readout.results.sections import Sections
 from readout.workflow import integrity, looks, verification
@@ -50,14 +52,23 @@ def record_stage(workspace: Workspace, stage: str, done: Sections) -> Result | N
 
 def _write_gates(workspace: Workspace, record: Record, gates: Gates) -> None:
     """They bind the study to its data, and on data that has grown they begin the next look."""
-    tables = workspace.computation.tables
-    if last := looks.outgrown(workspace.plan, record, tables.identity):
-        from readout.data.appends import changes_since
+    from readout.data import appends, linkage
 
-        record.append("look", archived(record), look=record.look + 1, changes=changes_since(last, tables) or None)
+    plan, tables, units = workspace.plan, workspace.computation.tables, workspace.computation.units
+    if last := looks.outgrown(plan, record, tables.identity):
+        growth = appends.growth_since(last, looks.last_fingerprints(record).events or {}, tables)
+        counts = {"late_events": growth.late_events, "unchecked": growth.unchecked} if plan.events else None
+        record.append("look", archived(record), look=record.look + 1, changes=growth.changes or None, details=counts)
         workspace.grown = False
-    identity = {file_of("data"): result_bytes(tables.identity)}
-    write(workspace, "gates", gates, identity, units=gates.units, data=tables.hashes)
+    events = (
+        appends.event_fingerprints(tables, units) if plan.looks and not workspace.computation.timing.final else None
+    )
+    files = {file_of("data"): result_bytes(tables.identity)}
+    if (
+        fingerprints := Fingerprints(assignment=linkage.assignment_sketch(units), events=events or None)
+    ) != Fingerprints():
+        files[FINGERPRINTS] = result_bytes(fingerprints)
+    write(workspace, "gates", gates, files, units=gates.units, data=tables.hashes)
 
 
 def write(
@@ -67,5 +78,5 @@ def write(
     record, written = record_of(workspace), {**(more or {}), file_of(stage): result_bytes(result)}
     sections = sections_of(record).model_copy(update={stage: result})
     if sections.figures():
-        written[ESTIMATES] = estimates_csv(workspace.plan, sections)
+        written[ESTIMATES] = estimates_csv(workspace.plan, sections, post_hoc(record, sections))
     record.append(EVENTS.get(stage, "recording"), written, stage=stage, **fields)

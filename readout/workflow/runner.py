@@ -62,10 +62,14 @@ class Runner(Workspace):
         return Sections(**{stage: it for stage, it in self._settled.items() if isinstance(it, Result)})
 
     @property
-    def halted(self) -> bool:
-        """Whether a fault or a broken gate has been met so far."""
+    def faults(self) -> list[ReadoutError]:
+        """The errors and halts that have been met so far."""
         errors = [it for it in self._settled.values() if isinstance(it, ReadoutError)]
-        return any(it is not self.absent_data and not isinstance(it, NotYetDueError) for it in errors)
+        return [it for it in errors if it is not self.absent_data and not isinstance(it, NotYetDueError)]
+
+    @property
+    def halted(self) -> bool:
+        return bool(self.faults)
 
     @property
     def corrections(self) -> list[Correction]:

@@ -55,7 +55,11 @@ class Workspace:
     def computation(self) -> "Computation":
         from readout.workflow.computation import Computation
 
-        computation = Computation(self.plan, self.folder, self.data_folders, self.frames)
+        plan, record = self.plan, self.record
+        if record and self.recorded("effects") and record.environment_of(file_of("effects")).release == "0.1.0":
+            # That release had no floor, and what it recorded is checked as it stands.
+            plan = plan.model_copy(update={"floor": 1})
+        computation = Computation(plan, self.folder, self.data_folders, self.frames)
         computation.earlier_looks = looks.sizes_before(self.record, self.record.look) if self.record else []
         return computation
 
@@ -73,6 +77,9 @@ class Workspace:
     def recorded(self, stage: str) -> bool:
         return self.record is not None and not self.grown and file_of(stage) in self.record.hashes
 
+    def _intact(self, stage: str) -> bool:
+        return self.recorded(stage) and record_of(self).intact(file_of(stage))
+
     def computed(self, stage: str, done: Sections) -> Result:
         """Unchecked, and whether or not it is due."""
         result = self.computation.stage(stage, done)
@@ -80,6 +87,12 @@ class Workspace:
             # A gate that is newer than the lock stays out, unless it fails: bad data halts under any release.
             checks = [check for check in result.checks if check.faults or check.key in self.lock.commitments]
             result = result.model_copy(update={"checks": checks})
+            recorded = record_of(self).typed(file_of(stage), Gates).flow if self._intact(stage) else []
+            if any(it.metric for it in recorded):
+                from readout.analysis.flow import dropped
+
+                # Release 0.1.0 recorded these with the gates, so that is where they are checked.
+                result = result.model_copy(update={"flow": result.flow + dropped(self.computation.units)})
         # Later stages read the rounded figures, so that the decision follows from the record alone.
         return SECTION_TYPES[stage].model_validate_json(result_bytes(result))
 

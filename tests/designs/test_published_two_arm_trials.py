@@ -160,4 +160,6 @@ def test_udacity_halts_on_its_repeated_users_and_gives_the_published_z_once_clea
     assert z == pytest.approx(float(published["z, control minus treatment"]), rel=1e-8)
     flow = Study(tmp_path).flow()[["control", "treatment"]]
     assert flow.loc["analysed"].tolist() == [int(published["n control"]), int(published["n treatment"])]
-    assert flow.iloc[1:3].sum().sum() == -dirt["mismatched_rows"]
+    # The flow counts users. Their other rows, mismatched or not, are repeats.
+    assert flow.loc["loaded"].sum() + Study(tmp_path).gates.repeats == Study(tmp_path).gates.rows
+    assert Study(tmp_path).gates.repeats == dirt["repeated_user_rows"]

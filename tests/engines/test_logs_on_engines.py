@@ -73,7 +73,9 @@ def test_codes_for_no_value_and_the_plans_own_times(engine, study_on, in_tokyo):
         {"name": "first day", "when": {"column": "born", "is": "2026-03-01"}},
         {"name": "unknown", "when": {"column": "born", "missing": True}},
     ]
-    assert [sum(it.by_arm.values()) for it in study_on(engine, plan, rows).result("gates").flow] == [72, 72, 30, 1]
+    study = study_on(engine, plan, rows)
+    assert [sum(it.by_arm.values()) for it in study.result("gates").flow] == [72, 72, 30]
+    assert study.computation.units.profile("spend").missing == 1
 
 
 def test_ids_that_single_precision_has_rounded_are_refused(engine, study_on):
@@ -148,3 +150,25 @@ def test_spark_connect_under_dynamic_allocation_takes_no_local_checkpoint_and_se
     assert "\n200\n" in ran
     assert "The data is not the data that was recorded" in ran
     assert pytest.approx(rows.groupby("group").spend.mean().diff().offer) == project.estimates().estimate.H1
+
+
+def test_an_engines_own_errors_have_remedies_that_work(tmp_path, database, monkeypatch):
+    def refused(remedy):
+        with pytest.raises(ReadoutError, match=remedy):
+            Study(tmp_path).flow()
+
+    servers.upload(database, "shoppers", ROWS.astype({"spend": str}).rename(columns={"group": "groups"}))
+    project = Project(tmp_path, offers.PLAN.replace('path = "customers.csv"', 'engine = "sql"\ntable = "shopers"'))
+    monkeypatch.delenv("READOUT_DATABASE")
+    refused("Set it to postgresql://")
+    monkeypatch.setenv("READOUT_DATABASE", database)
+    refused("the table or query that plan.toml names")
+    project.edit("plan.toml", "shopers", "shoppers")
+    refused('Did you mean "groups"')
+    project.edit("plan.toml", '"group"', '"groups"')
+    refused("Cast it in a `query`")
+    project.edit("plan.toml", 'table = "shoppers"', 'query = "units.sql"')
+    project.write("units.sql", "SELECT customer_id, groups, spend::float FROM shoppers")
+    project.run("readout", "lock").passed()
+    project.run("pytest", "--record").passed()
+    assert pytest.approx(ROWS.groupby("group").spend.mean().diff().offer) == project.estimates().estimate.H1

@@ -33,7 +33,7 @@ def test_the_Surburban_deviation_halts_is_amended_and_passes(tmp_path):
     project.readout("lock").passed()
     assert '"Surburban" in 28,776 rows' in project.pytest("--record").failed()
     assert records.events(project) == ["lock", "halt"]
-    assert "Surburban" in (project.record / "readout.md").read_text()
+    assert "other levels in 28,776 rows" in (project.record / "readout.md").read_text()
 
     project.edit("plan.toml", '"Suburban"', '"Surburban"')
     project.readout("amend", "--why", "The file spells it so.").passed()

@@ -1,4 +1,9 @@
-"""Each way to change a study quietly is refused or turns the run red, and the record stays as it was."""
+"""Each way to change a study quietly is refused or turns the run red, and the record stays as it was.
+
+Those that leave a green run and a flag are in test_second_tries.py.
+"""
+
+import hashlib
 
 import pytest
 
@@ -49,6 +54,13 @@ def _open_the_holdout_again(project):
     records.rechain(project, [*entries[: at + 1], *project.ledger()[at:]])
 
 
+def _redact_the_lock(project):
+    first, *rest = (project.record / "ledger.jsonl").read_bytes().splitlines(keepends=True)
+    line = first.strip().replace(b'"time":"2', b'"time":"1')
+    line = line[:-1] + f',"redacted":"{hashlib.sha256(line).hexdigest()}"}}\n'.encode()
+    (project.record / "ledger.jsonl").write_bytes(b"".join([line, *rest]))
+
+
 def _nothing(project):
     pass
 
@@ -64,6 +76,8 @@ TRIES = {
     "locking again with no lock": (_delete("lock.json"), [LOCK, RECORD], "--supersede"),
     "locking again with no ledger": (_delete("lock.json", "ledger.jsonl"), [LOCK], "--supersede"),
     "amending over an edit": (records.change_a_digit, [("readout", "amend", "--why", "x")], "effects.json was changed"),
+    "damaging the repository": (lambda it: it.write(".git/HEAD", "no"), [RECORD, VERIFY], "that git can read"),
+    "redacting what is no halt": (_redact_the_lock, [RECORD, VERIFY], "an entry that was edited"),
     "changing the seed": (_edit("plan.toml", "seed = 7", "seed = 8"), [RECORD], "seed: 7 → 8"),
     "changing alpha": (_edit("plan.toml", "seed = 7", "seed = 7\nalpha = 0.1"), [RECORD], "alpha: 0.05 → 0.1"),
     "changing the cost": (_edit("plan.toml", "cost = 1.0", "cost = 0.5"), [RECORD], "decision.cost: 1.0 → 0.5"),

@@ -21,7 +21,7 @@ ADDITIONS = [
     (
         "analysis/gates.py",
         None,
-        "_earlier = _identity\n_identity = lambda units: [*_earlier(units), Check(key='novelty', faults=0)]\n",
+        "_earlier = _levels\n_levels = lambda units: [*_earlier(units), Check(key='novelty', faults=0)]\n",
     ),
     (
         "commitments/decision.py",

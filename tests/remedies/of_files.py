@@ -301,7 +301,7 @@ NUMBERS = [
     ),
     Case(
         "huge code",
-        {CSV: with_cell(1e99)},
+        {CSV: with_cell(9.969209968386869e36)},
         [Remedy(r"found (.*)\.\n.*add it to `missing_values` under \[data\]", 'data.missing_values = ["PRINTED"]')],
         DROP,
         right=WITHOUT_THE_CELL,

@@ -1,15 +1,19 @@
-"""Data that breaks a halting gate. Only pytest prints a gate's remedy."""
+"""Data that breaks a halting gate."""
 
 import pandas as pd
+import pytest
 
 from fixtures import offers
+from readout import HaltError
 from tests.remedies.following import CSV, ROWS, Case, Remedy, effect, with_cell
 from tests.remedies.of_files import SOUND, WITHOUT_THE_CELL
 from tests.remedies.of_studies import LOG, ONE_AT_ZERO, ORDERS, SENT, logs, orders
 
 
 def tested(bench):
-    return bench.project().pytest().failed().output
+    with pytest.raises(HaltError) as halt:
+        bench.variant()["H1"]
+    return str(halt.value)
 
 
 def recording(bench):

@@ -9,7 +9,7 @@ from fixtures import offers
 from readout import Study
 from readout.worlds.population import earlier_rows
 from tests.remedies.following import CSV, ROWS, Case, Remedy, effect, with_cell
-from tests.remedies.of_files import SOUND, TEXT, no_value
+from tests.remedies.of_files import DROP, SOUND, TEXT, WITHOUT_THE_CELL, no_value
 
 # An hour apart, so that a zone that is wrong by an hour moves a unit or an order across a limit.
 SENT = pd.Series(pd.date_range("2026-03-01 00:30", periods=len(ROWS), freq="h", tz="UTC"))
@@ -177,10 +177,25 @@ STORES = pd.get_dummies(BLOCKED.store)
 
 ANALYSES = [
     Case(
+        "word in a variant's table",
+        {},
+        [no_value()],
+        DROP,
+        right=WITHOUT_THE_CELL,
+        ask=lambda bench: bench.variant(with_cell("n/a"))["H1"].estimate,
+    ),
+    Case(
+        "huge code in an event",
+        logs(with_cell(-1e99, "amount", orders())),
+        [Remedy(r"found (.*)\.\n.*under \[events.orders\]", 'events.orders.missing_values = ["PRINTED"]')],
+        EVENTS,
+        right=ONE_AT_ZERO,
+    ),
+    Case(
         "cap below zero",
         {CSV: LOSSES},
         [
-            Remedy("Give `cap` a value", "metrics.revenue.cap = 5", right=effect(LOSSES)),
+            Remedy("Replace `cap_quantile` with `cap`", "metrics.revenue.cap = 5", right=effect(LOSSES)),
             Remedy("or remove it", right=effect(LOSSES)),
         ],
         mistake="metrics.revenue.cap_quantile = 0.9",
@@ -393,20 +408,6 @@ HOLDOUTS = [
         {CSV: TWO_CONTROLS},
         [Remedy("a smaller holdout", files={CSV: HELD})],
         BY_COLUMN + LEARNED + 'targeting.features = ["history"]\ntargeting.folds = 2',
-    ),
-    targeted(
-        "predictions too large to sum",
-        {CSV: HELD},
-        [
-            Remedy(
-                "what the learners predict",
-                "targeting.rankings.uplift.settings.constant = 0",
-                # With predictions of zero, the doubly robust value weights each outcome by one over its chance.
-                right=(LATER.spend * np.where(LATER.group == "offer", 2, -2)).mean(),
-            )
-        ],
-        BY_COLUMN.replace("hajek", "doubly-robust") + CONSTANT,
-        "targeting.rankings.uplift.settings.constant = 1e308",
     ),
     targeted(
         "one training row",

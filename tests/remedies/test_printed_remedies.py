@@ -18,18 +18,16 @@ from readout.commitments.gates import FIX, REMEDIES
 from readout.errors import DataError, ReadoutError
 from tests.remedies import of_files, of_gates, of_studies
 
-pytestmark = pytest.mark.filterwarnings("ignore:overflow encountered")  # one case predicts 1e308
-
 PACKAGE = Path(readout.__file__).parent
 ERRORS = of_files.CASES + of_studies.CASES
 CASES = ERRORS + of_gates.CASES
 # The errors themselves, and the functions that word one for their callers.
 MAKES_AN_ERROR = re.compile(
-    r"Data(Missing)?Error(\.at)?|fault\.at|column\.fault|empty|_own_data"
+    r"Data(Missing)?Error(\.at)?|fault\.at|column\.fault|empty|_own_data|require_moderate"
     r"|.*\.(needs_zone|unreadable|_past_limit|setting\.require)|setting\.require"
 )
 READING = "tests/reading/test_remedies.py"
-ON_A_SERVER = "only Spark or PostgreSQL reaches it"
+ON_A_SERVER = "tests/engines/test_logs_on_engines.py::test_an_engines_own_errors_have_remedies_that_work"
 # By file and words of the call, those that no case reaches, each with the test that follows its remedy or the reason.
 ELSEWHERE = {
     ("data/profile.py", "len(names)"): f"{READING}::test_a_file_too_wide_to_draft_from_is_read_by_a_plan_drafted_from…",
@@ -43,6 +41,7 @@ ELSEWHERE = {
     ("data/engines/spark.py", "refusal"): "it passes on another error from an executor",
     ("cli/life.py", "was not read"): "it marks a command that reads no data, and is no fault",
     ("data/reading/csv_files.py", "unreadable"): "no file is known that Arrow refuses though every row has its width",
+    ("data/stored_sample.py", "too large to sum"): "such an outcome or prediction is refused first",
     ("targeting/evaluation.py", "oracle"): "a plan with an oracle and no truth is refused first",
     ("targeting/features.py", "The units to score"): "a study scores only its own units, whose columns were read",
     ("targeting/features.py", "empty or infinite"): "the reader refuses an infinite score first, and the seal a gap",
@@ -90,9 +89,7 @@ def _traced(case, bench):
     shown = str(raised.value)
     made = [text for text in stacks if text.splitlines()[0] in shown]
     assert made, f"{case.name}: {shown}"
-    # Of an error in a stage after the gates, Study quotes the first line, and pytest prints it all.
-    is_later = re.match("blocked by the (?!data|gates)", shown)
-    return Provoked(made[0] if is_later else shown, stacks[made[0]])
+    return Provoked(shown, stacks[made[0]])
 
 
 @pytest.mark.parametrize(

@@ -66,7 +66,9 @@ def test_markup_in_titles_arms_and_levels_stays_text(turn):
     assert all(text in pages.screen(run) for text in NASTY)
     assert "$" not in markdown.render(run).replace("\\$", "")
     cells = [
-        cell for row in csv.reader(io.StringIO(estimates_csv(run.contents.plan, run.shown).decode())) for cell in row
+        cell
+        for row in csv.reader(io.StringIO(estimates_csv(run.contents.plan, run.shown, {}).decode()))
+        for cell in row
     ]
     assert any(cell.lstrip("'") == arm for cell in cells)
     assert not any(cell.startswith("=") for cell in cells)

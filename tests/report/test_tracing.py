@@ -38,6 +38,7 @@ def test_any_other_digit_is_part_of_a_name_a_sentence_or_a_hash_that_the_record_
     held |= {line for text in held for line in text.splitlines()}
     held |= {it.sentence for it in run.audit.outcomes} | {it.note or "" for it in run.audit.outcomes}
     held |= {it.supersedes[:12] for it in run.contents.entries if it.supersedes}
+    held |= set(run.contents.post_hoc.values())  # as estimates.csv has them
     whole = "\n".join(held).replace("T", " ")
     longest_first = sorted((text for text in held if not text.isdigit()), key=len, reverse=True)
 

@@ -119,6 +119,7 @@ def test_a_derived_metric_is_what_pandas_makes(run, rule, expected):
 
 def test_the_first_case_that_holds_wins_and_an_empty_cell_is_not_otherwise(run):
     tables = """
+    floor = 1
     segments = { metric = "revenue", dimensions = ["band"], exploratory = ["both"] }
     derived.both.cross = ["band", "one"]
     derived.band.otherwise = "high"

@@ -89,7 +89,7 @@ def test_dates_without_times_on_the_day_of_assignment_need_a_word(study_of):
 @pytest.mark.parametrize(
     ("orders", "message"),
     [
-        ([("7", "2026-03-02 09:00", 1), ("b", "2026-03-02 09:00", 1)], 'the id "007", as in .data., found "7"'),
+        ([("7", "2026-03-02 09:00", 1), ("b", "2026-03-02 09:00", 1)], 'such as "7" for "007"'),
         ([("x", "2026-03-02 09:00", 1)], "ids that .data. also has"),
         ([("b", None, 1)], "a time for each event"),
     ],

@@ -183,7 +183,7 @@ def test_crossovers_are_counted_before_any_exclusion(run, rule, dropped):
     for crossing, more in ((20, ""), (21, "gates.max_crossover = 0.02")):
         rows, log = visits(np.random.default_rng(0), crossing)
         study = run(log, exclusions(rule) + more)
-        assert flags(study) == {"one-arm": f"{crossing} of 2,000 were seen in more than one arm."}
+        assert flags(study) == {"one-arm": f"Found {crossing} ids in more than one arm, of 2,000."}
         expected = rows[crossing * dropped :].groupby("group").spend.mean().diff().offer
         assert study["H1"].estimate == pytest.approx(expected)
     assert "raise `max_crossover`" in flags(run(log, exclusions(rule)))["one-arm"]

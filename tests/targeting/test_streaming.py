@@ -18,6 +18,7 @@ from readout.data.engines import embedded
 from readout.data.stored_sample import StoredSample
 from readout.errors import DataError
 from readout.plan.load import from_tables
+from readout.plan.source import Source
 from readout.record.canonical import differences, result_bytes
 from readout.stats.resampling import Tally
 from readout.stats.samples import InMemory, tie_breaks
@@ -70,7 +71,8 @@ def test_buckets_change_the_method_and_no_point_estimate():
 
 def in_engine(columns):
     engine, names = embedded.Embedded(), list(columns)
-    frame = engine.load_frame(pd.DataFrame({"at": range(len(columns["tie"]))}), {"at": "number"}, unit=None).frame
+    places = pd.DataFrame({"at": range(len(columns["tie"]))})
+    frame = engine.load_frame(Source(path="memory"), places, {"at": "number"}, section="data", unit=None).frame
 
     def look_up(batch):
         return {name: columns[name][batch["c0"].to_numpy().astype(int)] for name in names}

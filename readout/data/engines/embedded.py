@@ -52,9 +52,11 @@ class Embedded(Engine):
 
     @resource_errors()
     def load_frame(
-        self, frame: object, wanted: Mapping[str, ColumnType], *, unit: str | None, timezone: str | None
+        self, source: Source, frame: object, wanted: Mapping[str, ColumnType], *, section: str, unit: str | None
     ) -> Loaded:
-        return _loaded(read_frame(self._connection, frame, wanted, key=unit, timezone=timezone), wanted, unit)
+        return _loaded(
+            read_frame(self._connection, frame, wanted, source=source, section=section, key=unit), wanted, unit
+        )
 
     def with_micros(self, frame: Frame, time: str, alias: str) -> Frame:
         return self.with_native(frame, time, {alias: partial(duckdb.FunctionExpression, "epoch_us")})

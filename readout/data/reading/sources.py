@@ -48,11 +48,12 @@ def read_frame(
     frame: Any,
     wanted: Mapping[str, ColumnType],
     *,
+    source: Source | None = None,
+    section: str = "data",
     key: str | None = None,
-    timezone: str | None = None,
 ) -> Converted:
     """As `read_table`, for a pandas, Polars or Arrow table. Later changes to the table do not reach the result."""
-    request = Request(connection, Source(path="memory", timezone=timezone), wanted, "the table", key=key)
+    request = Request(connection, source or Source(path="memory"), wanted, "the table", section, key=key)
     return _read(open_frame(frame, request), request)
 
 

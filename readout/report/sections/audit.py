@@ -20,6 +20,7 @@ EVENTS = {
     "amendment": "The plan was amended",
     "certification": "The ranking was certified",
     "release": "An audience was released",
+    "redaction": "Private text was redacted",
 }
 
 

@@ -74,9 +74,13 @@ def _finding(fmt: Formatter, effects: list[Effect]) -> Text:
         for tone, text in words.items()
         if tones[tone]
     ]
-    if len(tones) == 1:
-        return say("All {} planned comparisons show {}", counted(len(effects)), words[next(iter(tones))])
-    return say("Of {} planned comparisons, {}", counted(len(effects)), listed(parts))
+    late = sum(bool(fmt.post_hoc(it.main)) for it in effects)
+    subject = counted(len(effects) - late, "planned comparison")
+    if late:
+        subject = say("{} comparisons, {} of them post hoc", counted(len(effects)), counted(late))
+    if len(tones) == 1 and not late:
+        return say("All {} show {}", subject, words[next(iter(tones))])
+    return say("Of {}, {}", subject, listed(parts))
 
 
 def _of_metric(fmt: Formatter, effects: Effects, metric: str, found: list[Effect]) -> Iterator[Block]:

@@ -21,10 +21,10 @@ def section(fmt: Formatter) -> Section | None:
     progress = map(Paragraph, enrolment.progress(fmt, gates) if fmt.run.state == "blind" else ())
     blocks = [*_faults(gates), *progress, *_flow(fmt, gates), *_design(fmt), *enrolment.events_table(fmt, gates)]
     blocks += _balance(fmt, gates)
-    return Section("gates", "Gates", _finding(gates), blocks)
+    return Section("gates", "Gates", _finding(fmt, gates), blocks)
 
 
-def _finding(gates: Gates) -> Text:
+def _finding(fmt: Formatter, gates: Gates) -> Text:
     if any(not check.waiting for check in gates.failed):
         return "The data did not pass its gates"
     if gates.failed:
@@ -32,7 +32,7 @@ def _finding(gates: Gates) -> Text:
     doubts = {
         "are out of balance": any(it.flagged for it in gates.balance or [])
         or any(it.flagged for it in gates.joint_balance or []),
-        "lost units unevenly": any(it.flagged for it in gates.flow),
+        "lost units unevenly": any(it.flagged for it in fmt.run.flow),
     }
     if found := [doubt for doubt, raised in doubts.items() if raised]:
         return f"The data passed its gates, but the arms {' and '.join(found)}"
@@ -41,20 +41,20 @@ def _finding(gates: Gates) -> Text:
 
 def _faults(gates: Gates) -> Iterator[Block]:
     if gates.failed:
-        yield Bullets([joined([it.key, it.found], ": ") for it in gates.failed])
+        yield Bullets([joined([it.key, it.public or it.found], ": ") for it in gates.failed])
 
 
 def _flow(fmt: Formatter, gates: Gates) -> Iterator[Block]:
     arms = list(gates.arms)
     steps: list[tuple[Text, list[Text], Text]] = [("In the data", [fmt.number(gates, "loaded", it) for it in arms], "")]
-    for removal in gates.flow:
+    for removal in fmt.run.flow:
         fate = "Set aside" if removal.p_value is None else "Excluded"
         name = joined([say("Without {}", removal.metric) if removal.metric else fate, removal.rule], ": ")
         outside = say("{} in no arm", fmt.number(removal, "outside_arms")) if removal.outside_arms else ""
         test = joined([fmt.p_is(removal), outside, FLAG if removal.flagged else ""], " · ")
         steps.append((name, [fmt.number(removal, "by_arm", arm) for arm in arms], test))
     # A unit that lacks one metric still counts for the others.
-    analysed = 1 + sum(it.metric is None for it in gates.flow)
+    analysed = 1 + sum(it.metric is None for it in fmt.run.flow)
     kept = "After exclusions" if analysed < len(steps) else "Analysed"
     steps.insert(analysed, (kept, [fmt.number(gates, "arms", arm) for arm in arms], ""))
     if (ratio := gates.sample_ratio) and (fmt.plan.design.cluster or ratio.counts != gates.arms):

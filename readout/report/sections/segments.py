@@ -66,7 +66,11 @@ def _finding(fmt: Formatter, interactions: list[Interaction]) -> Text:
 def _chart(fmt: Formatter, metric: str, arm: str, interactions: list[Interaction]) -> Intervals:
     rows = []
     for it in interactions:
-        marks = [Tag("exploratory") if it.exploratory else "", Tag("differs", "status") if it.rejected else ""]
+        marks: list[Text] = [
+            Tag("exploratory") if it.exploratory else "",
+            Tag("differs", "status") if it.rejected else "",
+        ]
+        marks += [fmt.post_hoc(cell.effect) for cell in it.segments[:1]]
         rows.append(Row(joined([it.dimension, *marks]), fmt.p_is(it) or "no test", style="group"))
         rows += [
             drawing.row(fmt, fmt.level(it.dimension, cell.level), cell.effect) for cell in it.segments[:MOST_LEVELS]
