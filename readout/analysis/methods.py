@@ -161,7 +161,7 @@ class OrderStatistic(Method):
 
 
 class TieCorrected(OrderStatistic):
-    """The same, with a continuity correction where values tie."""
+    """The same, but where values tie the limits are projected from both arms' own."""
 
     name = "tie-corrected"
     interval = TiedQuantiles

@@ -10,8 +10,9 @@ import narwhals as nw
 from readout.data.clocks import DAY, Conversion, day_of, span_of
 from readout.data.engines import Frame
 from readout.data.id_spellings import refuse_other_spellings
-from readout.data.summing import folds, require_moderate
+from readout.data.summing import require_moderate
 from readout.data.table import Table, refuse_near_misses
+from readout.data.takes import ELAPSED, taken
 from readout.data.timeline import Timeline
 from readout.errors import DataError
 from readout.plan import roles
@@ -21,7 +22,6 @@ from readout.plan.spellings import time_span
 
 # Of a unit's events, each a part of the one before. The last have no amount for one of `roles.strict_sums`.
 TALLIES = ("joined", "inside", "counted", "blank", "unsummed")
-ELAPSED = nw.col("_elapsed")
 
 
 class EventLog:
@@ -59,13 +59,11 @@ class EventLog:
         asked = {f"{aliases[it.of]}_empty": nw.col(aliases[it.of]).null_count() for it in rules if it.of}
         amounts = {name: aliases[name] for it in rules if (name := it.amount)}
         asked |= {f"{it}_low": nw.col(it).min() for it in amounts.values()}
-        facts = self._engine.row(
-            self._frame, {"rows": nw.len()} | asked | {it: nw.col(it).max() for it in amounts.values()}
-        )
+        asked |= {f"{it}_high": nw.col(it).max() for it in amounts.values()}
+        facts = self._engine.row(self._frame, {"rows": nw.len()} | asked)
         for name, alias in amounts.items():
-            require_moderate(
-                largest := max(facts[alias] or 0, facts[f"{alias}_low"] or 0, key=abs), name, f"events.{self.name}"
-            )
+            largest = max(facts[f"{alias}_low"] or 0, facts[f"{alias}_high"] or 0, key=abs)
+            require_moderate(largest, name, f"events.{self.name}")
             facts[alias] = abs(largest)
         return facts
 
@@ -167,7 +165,9 @@ class EventLog:
         terms: dict[str, nw.Expr] = {}
         aggregates, made = [], []
         for alias, rule in rules.items():
-            parts, of_unit, column = self._taken(alias, rule, keys)
+            of = self._table.columns.aliases.get(rule.of or "")
+            value = nw.when(self._counted(rule)).then(nw.col(of) if of else nw.lit(1, nw.Int32()))
+            parts, of_unit, column = taken(rule.take, value, alias, keys, self._facts.get(of or "", 0), self.rows)
             terms |= parts
             aggregates += of_unit
             made.append(column.cast(nw.Float64).alias(alias))
@@ -206,35 +206,3 @@ class EventLog:
             "unsummed": [it for name, it in blank.items() if name in strict],
         }
         return {name: reduce(operator.or_, some) for name, some in tests.items() if some}
-
-    def _taken(
-        self, alias: str, rule: EventColumn, keys: list[str]
-    ) -> tuple[dict[str, nw.Expr], list[nw.Expr], nw.Expr]:
-        """A column in three steps: its terms for each event, their aggregates by unit, and its value from those."""
-        counted, name = self._counted(rule), f"{alias}_term"
-        value = nw.when(counted).then(self._table.columns[rule.of] if rule.of else nw.lit(1, nw.Int32()))
-        term = nw.col(name)
-        match rule.take:
-            case "count":
-                return {name: value}, [term.count()], term.fill_null(0)
-            case "any":
-                return {name: value}, [term.max()], term.fill_null(0)
-            case "distinct":
-                # Ibis cannot run `n_unique` on PostgreSQL.
-                return {name: value.rank("dense").over(*keys)}, [term.max()], term.fill_null(0)
-            case "min" | "max":
-                return {name: value}, [term.min() if rule.take == "min" else term.max()], term
-            case "days-to-first":
-                return {name: nw.when(counted).then(ELAPSED)}, [term.min()], term.cast(nw.Float64) / DAY
-            case "first" | "last":
-                times = nw.when(~value.is_null()).then(ELAPSED)
-                chosen = (times.min() if rule.take == "first" else times.max()).over(*keys)
-                of_unit = term.min() if rule.take == "first" else term.max()
-                return {name: nw.when(chosen == ELAPSED).then(value)}, [of_unit], term
-        bound = self._facts[self._table.columns.aliases[rule.of or ""]] or 0
-        # With two folds, 9.99 among a million events may total a hair less, and fail `at_least = 9.99`.
-        parts = {f"{alias}_{at}": part for at, part in enumerate(folds(value, bound, self.rows, 3))}
-        total = reduce(operator.add, map(nw.col, reversed(parts)))
-        if rule.take == "sum":
-            return parts, [nw.col(*parts).sum()], total.fill_null(0.0)
-        return parts | {name: value}, [nw.col(*parts).sum(), term.count()], nw.when(term > 0).then(total / term)

@@ -27,11 +27,16 @@ def sources(plan: Plan) -> Iterator[tuple[str, Source]]:
     )
 
 
+def base_of(place: Path) -> Path:
+    """The folder itself, or the one that a file is in or a glob starts from."""
+    return next(it for it in (place, *place.parents) if it.is_dir())
+
+
 def parts_of(place: Path) -> list[Path]:
     """The file at a path, or the files in a folder or of a glob. Spark's markers and hidden files are not data."""
     if place.is_file():
         return [place]
-    base = next(it for it in (place, *place.parents) if it.is_dir())
+    base = base_of(place)
     found = [base] if base == place else base.glob(place.relative_to(base).as_posix())
     files = {file for it in found for file in (it.rglob("*") if it.is_dir() else [it]) if file.is_file()}
     return sorted(it for it in files if not any(part.startswith(("_", ".")) for part in it.relative_to(base).parts))

@@ -27,9 +27,7 @@ def equal_rates_by_block(hits: Array, n: Array) -> Array:
     spread = np.nan_to_num(divide(total * (size - total), size - 1)) * shares
     covariance = spread.sum(-2)[..., None] * np.eye(n.shape[-1]) - np.einsum("...bi,...bj->...ij", spread, shares)
     p = joint_balance((hits - total * shares).sum(-2)[..., :-1], covariance[..., :-1, :-1])[2]
-    rarer = np.where(total > size / 2, n - hits, hits)
-    if not ((total > size / 2).all() or (total <= size / 2).all()):
-        rarer = hits
+    rarer = n - hits if (total > size / 2).all() else hits
     expected = (rarer.sum(-1, keepdims=True) * shares).sum(-2)
     return exact_if_rare(p, rarer.sum(-2), divide(expected, expected.sum(-1, keepdims=True)))
 

@@ -62,7 +62,7 @@ def test_one_plan_goes_through_daily_runs_an_interim_look_and_a_final_look_by_da
         check_index_type=False,
     )
     assert set(project.estimates().filter(like="trend.", axis="index").status) == {"descriptive"}
-    assert "by days since exposure" in (project.record / "readout.html").read_text(encoding="utf-8")
+    assert "By days since exposure" in (project.record / "readout.html").read_text(encoding="utf-8")
     assert "amendment" not in {entry["event"] for entry in project.ledger()}
     assert {it["status"] for it in records.verified(project, "--recompute")["commitments"]} == {"kept"}
 

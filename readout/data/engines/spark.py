@@ -17,7 +17,7 @@ import pyarrow as pa
 
 from readout.data.engines.base import Frame, Summing, Sums
 from readout.data.engines.remote import WHOLE_NUMBER, Remote, extra
-from readout.data.files import parts_of
+from readout.data.files import base_of, parts_of
 from readout.data.reading.parquet import refuse_table_formats
 from readout.errors import DataError, ReadoutError
 
@@ -51,7 +51,7 @@ class Spark(Remote):
         if file.is_file() and file.suffix.lower() != ".parquet":
             return None
         refuse_table_formats(file)
-        base = next(it for it in (file, *file.parents) if it.is_dir()).absolute()
+        base = base_of(file).absolute()
         parts = [re.sub(r"([*?\[\]{}\\])", r"\\\1", str(it.absolute())) for it in parts_of(file)]
         try:
             native = self._session.read.options(basePath=str(base), mergeSchema=True).parquet(*parts)

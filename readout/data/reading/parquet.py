@@ -11,7 +11,7 @@ import pyarrow as pa
 from pyarrow.parquet import read_metadata
 
 from readout.data.connection import resource_errors
-from readout.data.files import parts_of
+from readout.data.files import base_of, parts_of
 from readout.data.reading.request import Cells, RawTable, Request
 from readout.data.reading.sql import literal, path_literal
 from readout.errors import DataError, listed
@@ -19,8 +19,7 @@ from readout.errors import DataError, listed
 
 def partitions_of(part: Path, place: Path) -> dict[str, str]:
     """The columns that folders such as `day=2026-03-01` give a file's rows, as Hive and Spark write them."""
-    base = next(it for it in (place, *place.parents) if it.is_dir())
-    steps = [step.partition("=") for step in part.relative_to(base).parts[:-1] if "=" in step]
+    steps = [step.partition("=") for step in part.relative_to(base_of(place)).parts[:-1] if "=" in step]
     return {unquote(name): unquote(value).replace("__HIVE_DEFAULT_PARTITION__", "") for name, _, value in steps}
 
 

@@ -1,8 +1,6 @@
 """The effect over time."""
 
-from dataclasses import replace
-
-from readout.report.blocks import Panels, Paragraph, Section
+from readout.report.blocks import Paragraph, Section
 from readout.report.charts import Intervals, Row
 from readout.report.formatting import Formatter
 from readout.report.phrases import Text, say
@@ -12,8 +10,8 @@ from readout.results.estimates import Descriptive
 
 MOST_CHARTS = 8
 WORDS = {
-    "day": ("by days since exposure", "to day {}", "The same {}, with their window cut short at each day."),
-    "week": ("by week of enrolment", "from {}", "The {} who enrolled in each week."),
+    "day": ("By days since exposure", "to day {}", "The same {}, with their window cut short at each day."),
+    "week": ("By week of enrolment", "from {}", "The {} who enrolled in each week."),
 }
 ADVICE = (
     "These differences are unadjusted, are not tested, and decide nothing. An effect that stops growing with the days, "
@@ -26,11 +24,11 @@ def section(fmt: Formatter) -> Section | None:
         return None
     blocks = [
         Paragraph(ADVICE),
-        Panels([_chart(fmt, it) for it in trends[:MOST_CHARTS]]),
+        *(_chart(fmt, it) for it in trends[:MOST_CHARTS]),
         *drawing.left_out(len(trends) - MOST_CHARTS, "charts' values", "estimates.csv"),
     ]
     finding = say("The effect on {} over time", fmt.plan.decision.metric)
-    return replace(Section("trends", "Over time", finding, blocks), labels=[drawing.DESCRIPTIVE])
+    return Section("trends", "Over time", finding, blocks, [drawing.DESCRIPTIVE])
 
 
 def _chart(fmt: Formatter, trend: Trend) -> Intervals:
@@ -43,5 +41,5 @@ def _chart(fmt: Formatter, trend: Trend) -> Intervals:
         else:
             rows.append(Row(name, fmt.interval(it), style="absent"))
     form = fmt.metric_format(fmt.plan.decision.metric)
-    heading = say("{}, {}", fmt.arm(trend.treatment), title)
-    return Intervals(heading, say(note, fmt.units), rows, form, style="compact narrow")
+    heading = say("{}: {}", title, fmt.arm(trend.treatment))
+    return Intervals(heading, say(note, fmt.units), rows, form, style="compact")
