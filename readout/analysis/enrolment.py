@@ -25,6 +25,7 @@ def enrolment(units: Units) -> Enrolment | None:
         enrolled=sum(counts.values()),
         mature=sum(count for (_, unfinished), count in counts.items() if not unfinished),
         expected_end=None if last is None else date_of(last + ceil(units.plan.follow_up)).isoformat(),
+        silent_days=_silent_days(units),
     )
 
 
@@ -48,13 +49,27 @@ def _last_day(units: Units, by_day: dict[int, int]) -> int | None:
 
 def has_ended(units: Units) -> bool:
     """Whether the data reaches the plan's `ends`, with every enrolled unit's windows ended. No clock is read."""
-    looks, assigned = units.plan.looks, units.assembled.assigned
-    if not (looks and looks.ends and assigned):
+    assigned, end = units.assembled.assigned, _end(units)
+    if not assigned or end is None:
         return False
-    end = assigned.clock.held(time_span(looks.ends)[1], "`ends` under [looks]") + 1
     if reaches := [log.through for log in units.assembled.logs.values() if log.events.follow_up]:
         covered = all(it is not None and it >= assigned.clock.instant(end) for it in reaches)
         return covered and units.enrolled.size == units.size
     # With no log to vouch for the date, a pause no longer than any before it does.
-    pause = int(np.diff(assigned.sound_days).max(initial=1)) * DAY
-    return assigned.latest is not None and assigned.latest + pause >= end
+    return assigned.latest is not None and assigned.latest + assigned.longest_pause >= end
+
+
+def _end(units: Units) -> int | None:
+    """The first moment after `ends`, as `assigned_at` would hold it."""
+    looks, assigned = units.plan.looks, units.assembled.assigned
+    if not (looks and looks.ends and assigned):
+        return None
+    return assigned.clock.held(time_span(looks.ends)[1], "`ends` under [looks]") + 1
+
+
+def _silent_days(units: Units) -> int | None:
+    """For a test that only its events end: the whole days without a unit before `ends`, if no pause was as long."""
+    looks, assigned, end = units.plan.looks, units.assembled.assigned, _end(units)
+    if not (looks and assigned and assigned.latest and end and units.size < looks.units and has_ended(units)):
+        return None
+    return (end - assigned.latest) // DAY if end - assigned.latest > max(assigned.longest_pause, DAY) else None

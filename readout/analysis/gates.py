@@ -64,12 +64,14 @@ def _check(key: str, faults: int, found: str, waiting: bool = False, public: str
 def _sizes(units: Units, rows: int, needed: int | None) -> Iterator[Check]:
     if planned := units.plan.gates.rows:
         yield _check("rows", abs(rows - planned), f"{rows:,} rows", waiting=rows < planned)
+    reach = {log.where: log.through or 0 for log in units.assembled.logs.values() if log.events.follow_up}
+    shortest = f" ({min(reach, key=reach.__getitem__)} reaches least far)" if len(reach) > 1 else ""
     if needed is not None:
-        mature = " whose windows have ended" if units.enrolled is not units else ""
+        mature = f" whose windows have ended{shortest}" if units.enrolled is not units else ""
         yield _check("size", max(needed - units.size, 0), f"{units.size:,} of {needed:,} units{mature}", waiting=True)
     if units.plan.follow_up:
         count, _ = units.enrolled.offenders({"open": nw.col("_unfinished")})["open"]
-        found = f"{count:,} units whose window ends after the events do, or after `complete_through`"
+        found = f"{count:,} units whose window ends after the events do, or after `complete_through`{shortest}"
         yield _check("windows", 0 if units.plan.looks and units.size else count, found, waiting=True)
 
 

@@ -150,6 +150,9 @@ def _gate(runner: Runner, key: str) -> Finding:
         )
     if key == "one-arm" and (crossed := _gates(runner).crossovers):
         return Finding("flagged", f"Found {crossed.units:,} ids in more than one arm, of {crossed.among:,}.")
+    if key == "size" and (so_far := _gates(runner).enrolment) and so_far.silent_days:
+        found = f"Found no new unit in the {so_far.silent_days:,} days up to `ends`."
+        return Finding("flagged", f"{found} Enrolment stopped early, or the export of [data] is older than the events.")
     return KEPT
 
 

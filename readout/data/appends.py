@@ -10,7 +10,7 @@ from readout.data.clocks import day_of
 from readout.data.engines import Frame
 from readout.data.table import Table
 from readout.data.units import Units
-from readout.results.fingerprints import EventFingerprint
+from readout.results.fingerprints import EventFingerprint, Fingerprints
 from readout.results.gates import DataIdentity
 from readout.stats.hashing import PRIME
 from readout.stats.moments import Array
@@ -29,15 +29,20 @@ class Growth:
     """Earlier events that only their number vouches for."""
 
 
-def growth_since(earlier: DataIdentity, events: dict[str, EventFingerprint], tables: Tables) -> Growth:
-    rows = earlier.tables["data"].rows
+def growth_since(earlier: DataIdentity, had: Fingerprints, tables: Tables) -> Growth:
+    rows, events = earlier.tables["data"].rows, had.events or {}
     found = Growth(earlier.changes_to(DataIdentity(tables={"data": _first_rows(tables, rows).identity()})))
+    ids = _known_rows(tables, rows, had.rows)
+    if found.changes and had.rows and set(had.rows.columns) <= ids.columns.aliases.keys():
+        _compare(late := Growth(), "data", had.rows, _bucketed(ids, ids, tables.plan.data.assigned_at, had.rows), ids)
+        found = late if late.late_events and not late.changes else found
     for section, before in earlier.tables.items():
         table, fingerprint = tables.tables.get(section), events.get(section.removeprefix("events."))
         if not (table and section.startswith("events.")):
             continue
         if fingerprint and set(fingerprint.columns) <= table.columns.aliases.keys():
-            _compare(found, section, fingerprint, _bucketed(tables, section, rows, fingerprint), table)
+            time = tables.plan.events[section.removeprefix("events.")].time
+            _compare(found, section, fingerprint, _bucketed(table, ids, time, fingerprint), table)
         elif (now := tables.identity.tables[section].rows) < before.rows:
             found.changes.append(f"[{section}] had {before.rows:,} events and has {now:,}")
         else:
@@ -52,24 +57,41 @@ def _first_rows(tables: Tables, rows: int) -> Table:
     return replace(table, frame=table.frame.sort(*order).head(rows))
 
 
-def event_fingerprints(tables: Tables, units: Units) -> dict[str, EventFingerprint]:
-    found, rows = {}, tables.identity.tables["data"].rows
-    for name, log in units.assembled.logs.items():
-        section, buckets = f"events.{name}", min(max(log.rows // EVENTS_A_BUCKET, 1), MOST_BUCKETS)
-        # Late events crowd into the last days, and so leave the other days' buckets as they were.
-        days = DAYS_OF_A_LARGE_TABLE if log.events.time and log.rows > 2 * EVENTS_A_BUCKET * MOST_BUCKETS else 1
-        columns = list(tables.tables[section].columns.aliases)
-        shape = EventFingerprint(columns=columns, until=log.last, days=days, parts=buckets // days, counts=[], sums=[])
-        counts, sums = _totals(tables.tables[section], _bucketed(tables, section, rows, shape), shape)
-        found[name] = shape.model_copy(update={"counts": counts.tolist(), "sums": [f"{it:x}" for it in sums.tolist()]})
-    return found
+def _known_rows(tables: Tables, rows: int, shape: EventFingerprint | None) -> Table:
+    """Those of [data] that an earlier look had, and any that have since arrived among them."""
+    table, time = tables.tables["data"], tables.plan.data.assigned_at
+    if not (time and shape and shape.until is not None):
+        return _first_rows(tables, rows)
+    timed = tables.engine.with_micros(table.frame, table.columns.aliases[time], "_time")
+    return replace(table, frame=timed.filter(nw.col("_time") <= shape.until).drop("_time"))
 
 
-def _bucketed(tables: Tables, section: str, rows: int, shape: EventFingerprint) -> Frame:
-    """Each event of the first rows' ids, with its `bucket` and two hashes of its cells."""
-    table, engine, first = tables.tables[section], tables.engine, _first_rows(tables, rows)
-    frame = table.frame.join(first.frame.select("_key"), on="_key", how="semi")
-    time, day = tables.plan.events[section.removeprefix("events.")].time, nw.lit(0)
+def fingerprints(tables: Tables, units: Units) -> Fingerprints:
+    data, size, own = tables.tables["data"], tables.identity.tables["data"].rows, None
+    if (assigned := units.assembled.assigned) and assigned.latest is not None:
+        own = _fingerprint(data, data, tables.plan.data.assigned_at, size, assigned.latest)
+    ids, logs = _known_rows(tables, size, own), units.assembled.logs
+    events = {
+        name: _fingerprint(tables.tables[f"events.{name}"], ids, log.events.time, log.rows, log.last)
+        for name, log in logs.items()
+    }
+    return Fingerprints(events=events or None, rows=own)
+
+
+def _fingerprint(table: Table, ids: Table, time: str | None, rows: int, until: int | None) -> EventFingerprint:
+    buckets = min(max(rows // EVENTS_A_BUCKET, 1), MOST_BUCKETS)
+    # Late events crowd into the last days, and so leave the other days' buckets as they were.
+    days = DAYS_OF_A_LARGE_TABLE if time and rows > 2 * EVENTS_A_BUCKET * MOST_BUCKETS else 1
+    columns = list(table.columns.aliases)
+    shape = EventFingerprint(columns=columns, until=until, days=days, parts=buckets // days, counts=[], sums=[])
+    counts, sums = _totals(table, _bucketed(table, ids, time, shape), shape)
+    return shape.model_copy(update={"counts": counts.tolist(), "sums": [f"{it:x}" for it in sums.tolist()]})
+
+
+def _bucketed(table: Table, ids: Table, time: str | None, shape: EventFingerprint) -> Frame:
+    """Each of the table's rows whose id is among these, with its `bucket` and two hashes of its cells."""
+    engine, day = table.engine, nw.lit(0)
+    frame = table.frame if ids is table else table.frame.join(ids.frame.select("_key"), on="_key", how="semi")
     if time and shape.until is not None:
         frame = engine.with_micros(frame, table.columns.aliases[time], "_time").filter(nw.col("_time") <= shape.until)
         day = day_of(nw.col("_time")).abs() % shape.days

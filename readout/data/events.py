@@ -22,6 +22,8 @@ from readout.plan.spellings import time_span
 
 # Of a unit's events, each a part of the one before. The last have no amount for one of `roles.strict_sums`.
 TALLIES = ("joined", "inside", "counted", "blank", "unsummed")
+# No event is missed until this many were to be expected.
+TELLING = 20
 
 
 class EventLog:
@@ -134,9 +136,19 @@ class EventLog:
             own = self._frame.select(id=self._table.columns[self._table.unit or ""])
             refuse_other_spellings(self._engine, ids, own, self.where)
         joined, _ = self._joined(units, among)
-        if self.rows and not self._engine.any(joined) and self._engine.any(among):
+        # Early in a running test, a few events may all be of people outside it.
+        enough = self.rows >= (TELLING if self.plan.looks else 1)
+        if enough and not self._engine.any(joined) and self._engine.any(among):
             remedy = "Check `unit`, and that both tables spell ids alike."
             raise DataError.at(self.where, expected="ids that [data] also has", found="none", remedy=remedy)
+        if self._starts_late(joined, among):
+            raise DataError.at(
+                self.where,
+                expected="events from the start of the first unit's window",
+                found="an export that starts later",
+                remedy="Export the earlier events too. If there were none, "
+                f"give the day from which the export is complete as `complete_from` under {self.where}.",
+            )
         if not (self._timeline and self._assigned and self._timeline.dates_only) or self.events.same_day:
             return
         if self._engine.any(joined.filter(ELAPSED < 0, ELAPSED > -DAY)):
@@ -146,6 +158,27 @@ class EventLog:
                 found="dates alone",
                 remedy=f'Set `same_day = "after"` or `"before"` under {self.where} in plan.toml.',
             )
+
+    def _starts_late(self, joined: Frame, among: Frame) -> bool:
+        """Whether outcomes from before the export are lost: by `complete_from`, or by what the later units did."""
+        starts = [span_of(it.start) for it in self.events.columns.values() if not it.pre_period]
+        if not (starts and self._timeline and self._timeline.days and self._assigned and self._assigned.days):
+            return False
+        lead, common = min(starts), self._common(self._timeline)
+        if stated := self.events.complete_from:
+            first = self._timeline.clock.held(time_span(stated)[0], f"`complete_from` under {self.where}")
+            return self._engine.any(among.filter(self._start + lead < common(first)))
+        gap = (self._timeline.sound_days[0] - self._assigned.sound_days[0]) * DAY - lead
+        if gap < DAY:
+            return False
+        # Events that always come after a delay are as rare at the start of a later unit's window.
+        first, opens = common(self._timeline.sound_days[0] * DAY), nw.col("_start") + lead
+        groups = {"early": opens + gap // 2 <= first, "later": opens >= first}
+        sizes = {name: it.cast(nw.Int64).sum() for name, it in groups.items()}
+        prompt = joined.filter(lead <= ELAPSED, lead + gap // 2 > ELAPSED).select("_unit_row", "_start").unique()
+        units, active = (self._engine.row(it, sizes) for it in (among.select(_start=self._start), prompt))
+        expected = (units["early"] or 0) * (active["later"] or 0) / (units["later"] or 1)
+        return bool(expected >= TELLING and (active["early"] or 0) < expected / 10)
 
     def _joined(self, units: Table, among: Frame) -> tuple[Frame, list[str]]:
         """Each event of a unit, with its `_elapsed` time; and the columns that tell one row of units from another."""

@@ -4,6 +4,7 @@ import narwhals as nw
 
 from readout.data.columns import Columns
 from readout.data.engines import Frame
+from readout.plan import roles
 from readout.plan.schema import Plan
 
 # In `_removed`, beside an exclusion's index: a removed row of an id that another row stands for.
@@ -47,9 +48,10 @@ def excluded(plan: Plan, frame: Frame, columns: Columns, *, repeated: bool) -> F
 
 
 def planned_arm(plan: Plan, columns: Columns) -> nw.Expr:
-    """The arm, or nothing where it is not one of the plan's."""
-    arm = columns[plan.design.arm]
-    return nw.when(arm.is_in(plan.design.arms)).then(arm)
+    """The arm, or nothing where it is not one of the plan's, or is of a rollout after the test."""
+    arm, after = columns[plan.design.arm], roles.after_the_test(plan)
+    planned = arm.is_in(plan.design.arms)
+    return nw.when(planned & ~columns.holds(after).fill_null(False) if after else planned).then(arm)
 
 
 def _first_to_last(plan: Plan, columns: Columns) -> list[str]:

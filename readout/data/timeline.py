@@ -11,6 +11,7 @@ from readout.data.engines import Engine, Frame
 # A day with less than this share of a usual day's events, or no more than that share of all after a long silence.
 THIN_DAY, STRAY_SHARE = 0.01, 0.05
 SILENT_DAYS, SILENT_GAPS = 7, 10
+HOUR = DAY // 24
 
 
 class Timeline:
@@ -62,3 +63,12 @@ class Timeline:
         recent = self._frame.filter(self._times >= days[-2:][0] * DAY, self._times < (days[-1] + 1) * DAY)
         last = self._engine.collect(recent.sort(recent.columns, descending=True).head(2))[0].to_pylist()
         return int(min(last)) if len(last) == 2 else None
+
+    @cached_property
+    def longest_pause(self) -> int:
+        """Between its times, rounded up to hours. A single day shows none, and counts as a pause of a day."""
+        if len(days := self.sound_days) < 2:
+            return DAY
+        sound = self._frame.filter(self._times >= days[0] * DAY, self._times < (days[-1] + 1) * DAY)
+        hours = self._engine.in_order(sound.select(hour=self._times - self._times % HOUR).unique(), ["hour"])
+        return int(np.diff(hours["hour"].to_numpy()).max()) + HOUR

@@ -55,10 +55,9 @@ def _logs(chosen: Choices, logs: "Logs") -> Iterator[str]:
         yield from (f"  {line}" for line in fault.splitlines())
     if logs.needs_zone and not logs.timezone:
         yield "Only some times have an offset. A run halts until you set `timezone` in the draft, or use --timezone."
-    if chosen.tables and (through := logs.mature_through):
+    if chosen.tables and logs.windows_open:
         yield f"The events end before the last units' {logs.days} days do, so a run halts until a later export."
-        if logs.assigned and through >= logs.assigned.first.date():
-            yield f"Or uncomment [looks] in the draft, which then takes the units that enrolled by {through}."
+        yield "Or uncomment [looks] in the draft, for an interim look at the units whose windows have ended."
 
 
 def _table(chosen: Choices, logs: "Logs", table: "EventTable") -> Iterator[str]:

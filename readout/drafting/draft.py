@@ -167,7 +167,8 @@ def _suggestions(choices: Choices, logs: "Logs") -> Iterator[list[str]]:
         yield [
             "# [looks]  # for a live test: a look takes the units whose windows have ended",
             f"# units = {columns[logs.unit].distinct}  # the planned sample; this many have enrolled",
-            f"# ends = {logs.mature_through or logs.assigned.last.date()}  # the last day of enrolment",
+            "# at = [0.5, 1]  # the shares of it at which to look",
+            f"# ends = {logs.assigned.last.date()}  # the planned last day of enrolment; this is the last so far",
         ]
     if guarded := next((it for it in choices.metrics[1:] if it.kind == "proportion"), None):
         yield [

@@ -2,7 +2,6 @@
 
 import re
 from dataclasses import dataclass
-from datetime import date, timedelta
 from pathlib import Path
 
 from readout.data.profile import TimeProfile
@@ -52,13 +51,8 @@ class Logs:
         return bool(self.assigned_at and table.time)
 
     @property
-    def mature_through(self) -> date | None:
-        """If some windows are still open, a day of enrolment by which none is."""
-        if _covers(self.tables, self.assigned, self.days):
-            return None
-        reach = [it.times.reach for it in self.tables if it.times]
-        # A day's last unit comes a day after its first, and the zones may differ by most of another.
-        return min(reach).date() - timedelta(self.days + 1 + bool(self.timezone or self.needs_zone))
+    def windows_open(self) -> bool:
+        return not _covers(self.tables, self.assigned, self.days)
 
 
 def read_logs(flags: Flags, units: Survey, events: list[Survey], arm: str, unit: str | None, ask: Ask | None) -> Logs:

@@ -244,6 +244,8 @@ class Events(Source):
     """The events' column of unit ids, if it is not named as in [data]."""
     time: Name | None = None
     """The events' column of times."""
+    complete_from: Time | None = None
+    """The first day or time for which the export holds every event, where its first event is later."""
     complete_through: Time | None = None
     """The last day or time for which the export holds every event. Without it, as far as its events reach."""
     same_day: Literal["after", "before"] | None = None

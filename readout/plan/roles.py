@@ -1,12 +1,14 @@
 """The part that each column plays in a plan, and so how it is read."""
 
 from collections.abc import Callable, Iterable, Iterator
+from datetime import timedelta
 from graphlib import TopologicalSorter
 
 from readout.plan.base import Place
 from readout.plan.columns import Condition, EventColumn, Events
 from readout.plan.schema import Plan
 from readout.plan.source import ColumnType
+from readout.plan.spellings import time_span
 
 
 def event_rules(plan: Plan) -> dict[str, EventColumn]:
@@ -167,6 +169,14 @@ def conditions(plan: Plan) -> Iterator[Condition]:
         yield from metric.among or []
     for rule in plan.derived.values():
         yield from rule.conditions
+
+
+def after_the_test(plan: Plan) -> list[Condition]:
+    """Holds for a row from after `ends` and the last window, whose arm can have changed no outcome."""
+    if not (plan.looks and plan.looks.ends and plan.data.assigned_at and plan.follow_up):
+        return []
+    last = time_span(plan.looks.ends)[1] + timedelta(plan.follow_up)
+    return [Condition(column=plan.data.assigned_at, above=last.isoformat())]
 
 
 def event_conditions(events: Events) -> list[Condition]:

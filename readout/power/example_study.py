@@ -17,7 +17,7 @@ MOST_UNITS, MOST_UNITS_SLOWLY, MANY_BLOCKS = 1_000_000, 100_000, 10_000
 # Units times columns.
 MOST_CELLS = 10_000_000
 MOST_SEEDS = 20
-FAR_FUTURE = "9000-01-01"
+FAR_PAST, FAR_FUTURE = "1900-01-01", "9000-01-01"
 Learner = TypeVar("Learner", bound=Model)
 
 
@@ -39,7 +39,7 @@ def example_runner(population: Population, planned: Allocation, folder: Path) ->
         sizes.pop("min_units", None)
     # Simulated times are in UTC, and every simulated unit came in time and has been followed to the end.
     plain = {"timezone": "UTC", "missing_values": []}
-    complete = plain | {"complete_through": FAR_FUTURE}
+    complete = plain | {"complete_from": FAR_PAST, "complete_through": FAR_FUTURE}
     changes = {
         "data": plan.data.model_copy(update=plain),
         "gates": plan.gates.model_copy(update=sizes),

@@ -33,7 +33,7 @@ _SOURCE = "path|function|table|query|sha256|url|sheet|header_rows|missing_values
 # Where the data is, and how it is spelled. Whether that is the same data is for its digests to say.
 SOURCE_KEYS = re.compile(rf"(data|events\.[^.]+)\.({_SOURCE})(\[\d+\])?")
 # What the plan says of its data, which is upkeep if every result then stands as it was.
-FACT_KEYS = re.compile(r"(data|events\.[^.]+)\.(timezone|complete_through|outcomes)(\[\d+\])?")
+FACT_KEYS = re.compile(r"(data|events\.[^.]+)\.(timezone|complete_from|complete_through|outcomes)(\[\d+\])?")
 LABEL_KEYS = re.compile(
     r"(title|question|credits|limitations|record|display|rehearsal)\b.*"
     r"|metrics\..+\.money|exclusions\[\d+\]\.name|targeting\.card\.(approver|assumptions.*)",

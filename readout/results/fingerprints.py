@@ -19,3 +19,5 @@ class Fingerprints(Result):
     assignment: list[int] | None = None
     """A count sketch of which id is in the control (Charikar, Chen and Farach-Colton 2002)."""
     events: dict[str, EventFingerprint] | None = None
+    rows: EventFingerprint | None = None
+    """Of [data] itself, if `assigned_at` makes it a log whose rows can arrive late."""

@@ -126,6 +126,8 @@ class Enrolment(Result):
     """The units whose windows have all ended."""
     expected_end: Annotated[str | None, WORDING] = None
     """The date by which the last window should end, at the recent rate of enrolment."""
+    silent_days: int | None = None
+    """Those just before the plan's `ends` on which nobody enrolled, where that is unusual."""
 
 
 class Gates(Result):

@@ -65,6 +65,9 @@ def nominal_alpha(method: str, fractions: Sequence[float], alpha: float, *, fina
     """The two-sided level at which to read the last of these looks."""
     if method == "anytime":
         z = float(anytime_boundary(fractions[-1], alpha))
+    elif len(fractions) > 1 and fractions[-1] <= fractions[-2]:
+        # A look by date may bring no new information. Bonferroni's bound holds however the looks are correlated.
+        return alpha - spent(method, min(fractions[-2], 1), alpha)
     else:
         z = boundaries(method, fractions, alpha, final=final)[-1]
     return float(2 * special.ndtr(-min(z, 30.0)))

@@ -73,9 +73,7 @@ class Computation:
     def timing(self) -> Timing:
         if not (looks := self.plan.looks):
             return ONE_LOOK
-        # A look by date may come with no more units than the one before it.
-        size = max(self.units.size, max(self.earlier_looks, default=0) + 1) if self._ended else self.units.size
-        return Timing(tuple(it / looks.units for it in (*self.earlier_looks, size)), self._ended)
+        return Timing(tuple(it / looks.units for it in (*self.earlier_looks, self.units.size)), self._ended)
 
     @cached_property
     def _ended(self) -> bool:

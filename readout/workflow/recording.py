@@ -56,17 +56,16 @@ def _write_gates(workspace: Workspace, record: Record, gates: Gates) -> None:
 
     plan, tables, units = workspace.plan, workspace.computation.tables, workspace.computation.units
     if last := looks.outgrown(plan, record, tables.identity):
-        growth = appends.growth_since(last, looks.last_fingerprints(record).events or {}, tables)
-        counts = {"late_events": growth.late_events, "unchecked": growth.unchecked} if plan.events else None
+        growth = appends.growth_since(last, looks.last_fingerprints(record), tables)
+        counted = plan.events or growth.late_events
+        counts = {"late_events": growth.late_events, "unchecked": growth.unchecked} if counted else None
         record.append("look", archived(record), look=record.look + 1, changes=growth.changes or None, details=counts)
         workspace.grown = False
-    events = (
-        appends.event_fingerprints(tables, units) if plan.looks and not workspace.computation.timing.final else None
-    )
+    interim = plan.looks and not workspace.computation.timing.final
+    fingerprints = appends.fingerprints(tables, units) if interim else Fingerprints()
+    fingerprints = fingerprints.model_copy(update={"assignment": linkage.assignment_sketch(units)})
     files = {file_of("data"): result_bytes(tables.identity)}
-    if (
-        fingerprints := Fingerprints(assignment=linkage.assignment_sketch(units), events=events or None)
-    ) != Fingerprints():
+    if fingerprints != Fingerprints():
         files[FINGERPRINTS] = result_bytes(fingerprints)
     write(workspace, "gates", gates, files, units=gates.units, data=tables.hashes)
 

@@ -207,12 +207,14 @@ def test_a_short_export_gets_a_short_window(project):
 
 
 def test_open_windows_are_said_and_the_suggested_tables_work(project):
-    project.save(ORDERS[ORDERS.ordered_at < START + 20 * DAY], "orders.csv")
-    assert "units that enrolled by 2026-03-06" in init(*FILES, "--days", "14")
+    project.save(orders := ORDERS[ORDERS.ordered_at < START + 20 * DAY], "orders.csv")
+    assert "for an interim look" in init(*FILES, "--days", "14")
     plan, mark, suggested = (project.folder / "plan.toml").read_text().partition("# [looks]")
     project.write("plan.toml", plan.replace("# balance", "balance") + re.sub("(?m)^# ", "", mark + suggested))
     found, users = project.recorded().estimates().estimate, by_user()
-    assert pytest.approx(cuped(users[users.exposed_at < "2026-03-07"])) == found.H1
+    mature = users[users.exposed_at + 14 * DAY <= orders.ordered_at.nlargest(2).min()]
+    assert pytest.approx(cuped(mature)) == found.H1
+    assert not project.section("effects")["look"]["final"]
     assert {"guardrail", "segment.new.device.mobile"} <= set(found.index)
 
 

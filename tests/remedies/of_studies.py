@@ -129,6 +129,13 @@ TABLES = [
     _respelled("ids in another case", "with ids spelled alike", CODES, CODES.str.upper()),
     _respelled("ids with a prefix", "that both tables spell ids alike", ROWS.customer_id, CODES),
     Case(
+        "orders from too late",
+        logs(orders()),
+        [Remedy("as `complete_from`", "events.orders.complete_from = 2026-03-01")],
+        EVENTS,
+        "events.orders.complete_from = 2026-03-02",
+    ),
+    Case(
         "ids of orders",
         logs(orders().assign(buyer=ROWS.customer_id, customer_id=ROWS.customer_id + 500)),
         [Remedy("Check `unit`", 'events.orders.unit = "buyer"')],

@@ -95,14 +95,16 @@ def test_the_plan_can_be_rehearsed(tmp_path):
 ENDS = "data.assigned_at = 'at'\nlooks = { units = 1_000, ends = 2026-03-10 }"
 
 
-@pytest.mark.parametrize(("days", "units"), [(7, None), (10, 990), (12, 825)])
+@pytest.mark.parametrize(("days", "units"), [(7, None), (9.25, None), (10, 990), (12, 825)])
 def test_a_test_with_no_windows_ends_by_its_date(run, days, units):
     rows = shop.logs()[0].drop_duplicates("user_id")[:990].rename(columns={"user_id": "customer_id"})
     rows = rows.assign(group=rows.variant.replace("new", "offer"), spend=np.arange(990) % 7)
-    study = run(rows.assign(at=pd.date_range("2026-03-01", periods=991, freq=f"{days * 86_400 // 990}s")[:-1]), ENDS)
+    study = run(
+        rows.assign(at=pd.date_range("2026-03-01", periods=991, freq=f"{int(days * 86_400 // 990)}s")[:-1]), ENDS
+    )
     if units is None:
         assert [it.key for it in study.gates.failed] == ["size"]
-        assert study.gates.enrolment.expected_end == "2026-03-08"
+        assert study.gates.enrolment.expected_end == ("2026-03-08" if days == 7 else "2026-03-10")
     else:
         assert (study.gates.units, study.effects.look.final) == (pytest.approx(units, abs=1), True)
         assert study.effects.look.nominal_alpha == pytest.approx(0.05, abs=1e-6)

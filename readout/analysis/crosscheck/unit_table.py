@@ -126,6 +126,8 @@ def _excluded(plan: Plan, units: pd.DataFrame, exclusion: Exclusion, loaded: pd.
         earliest_first = earliest_first.sort_values(data.assigned_at, kind="stable", na_position="first")
     removed = ids[earliest_first.index].duplicated().reindex(units.index)
     if exclusion.repeats == "drop-crossovers":
+        if after := roles.after_the_test(plan):
+            loaded = loaded[~holds(loaded, after, data.timezone).to_numpy(bool, na_value=False)]
         arms = loaded[loaded[arm].isin(plan.design.arms)].groupby(data.unit or "")[arm].nunique()
         removed |= ids.isin(arms.index[arms > 1])
     return removed & ids.notna()

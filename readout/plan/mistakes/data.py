@@ -57,8 +57,12 @@ def which_operand(plan: Plan, column: str) -> str:
 
 def _selection_on_outcomes(plan: Plan, outcomes: set[str]) -> Iterator[Mistake]:
     """Removing units by their outcome biases the effect, and the count of them by arm would unblind the study."""
-    telling = roles.emptied_by_outcome(plan)
+    telling, of_events = roles.emptied_by_outcome(plan), roles.made_from(plan, roles.event_columns(plan))
     for index, exclusion in enumerate(plan.exclusions):
+        repeats = next((it for it in plan.exclusions[index:] if it.repeats in ("keep-first", "drop-crossovers")), None)
+        if repeats and of_events.difference(outcomes).intersection(it.column for it in exclusion.when or []):
+            why = "A later row's window holds events from after the unit's first exposure, so it would select on them."
+            yield ("exclusions", index, "when"), f'expected the rule "{repeats.name}" first. {why} Move that rule up.'
         if exclusion.repeats and not plan.data.unit:
             yield ("exclusions", index, "repeats"), "expected `unit` under [data]. Name the column of unit ids."
         for condition in exclusion.when or []:
