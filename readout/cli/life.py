@@ -50,17 +50,20 @@ def record() -> None:
 def amend(plan: PlanPath = Path(), why: Why = None) -> None:
     """Log a change to a locked plan, its data or its recorded results, or a merge of two branches' records."""
     from readout.cli.trial import tried
-    from readout.lifecycle import concluding, locking, merging
+    from readout.lifecycle import concluding, locking, merging, redacting
     from readout.record import maintenance
     from readout.workflow.runner import open_study
     from readout.workflow.workspace import record_of
 
-    merged = merging.untangle(record_at(plan)) if why else []
-    runner = open_study(plan)
-    entry = locking.amend(runner, why, merged)
+    with merging.untangled(record_at(plan)) as merged:
+        runner = open_study(plan)
+        entry = locking.amend(runner, why, merged)
+    redacted = redacting.carry_over(record_of(runner), merged)
     concluding.report(record_of(runner))
     typer.echo(f"Amended to revision {entry.revision}. Seen by now: {entry.seen}.")
     show((f"  {change}", "") for change in entry.changes or ["the plan and the data are unchanged"])
+    if redacted:
+        typer.echo(f"Redacted {', '.join(redacted)}, as one of the branches had.")
     show((line, "") for line in tried(runner))
     typer.echo("Commit the amendment, and then run `pytest --record`. Earlier results stay in the record.")
     if maintenance.classify(record_of(runner))[entry.number] != "deviation":

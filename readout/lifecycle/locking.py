@@ -21,7 +21,7 @@ from readout.record.layout import archived, file_of
 from readout.record.ledger import LEDGER, Entry, Seen
 from readout.record.lock import LOCK, Lock, file_digests
 from readout.record.manifest import versions
-from readout.record.store import MARKDOWN, MERGED, SUPERSEDED, Record
+from readout.record.store import MARKDOWN, SUPERSEDED, Record, is_kept_ledger
 from readout.results.gates import DataIdentity
 from readout.workflow import integrity
 from readout.workflow.disclosure import outcomes_shown_by_gates
@@ -95,9 +95,7 @@ def _readable(content: bytes) -> list[Entry]:
 def _old_ledgers(record: Record, files: dict[str, bytes]) -> list[bytes]:
     """The ledger, and each committed one that neither it nor one superseded earlier continues."""
     ledgers = [record.ledger] if record.ledger else []
-    kept = [
-        content for name, content in files.items() if name.startswith((SUPERSEDED, MERGED)) and name.endswith(LEDGER)
-    ]
+    kept = [content for name, content in files.items() if is_kept_ledger(name)]
     past = History.of(record.folder)
     for content in reversed(past.versions.values()) if past else ():
         if not any(ledger.continues(longer, content) for longer in ledgers + kept):
@@ -142,7 +140,7 @@ def amend(runner: Runner, why: str | None, merged: Sequence[Branch] = ()) -> Ent
     if not record.entries and not record.faults():
         raise RecordError("The plan is not locked, so there is nothing to amend. Edit it, and run `readout lock`.")
     with record.writing():
-        integrity.check_growth(record, History.of(record.folder), (it.files[LEDGER] for it in merged))
+        integrity.check_growth(record, History.of(record.folder), (kept for it in merged for kept in it.ledgers))
         changes = record.typed(LOCK, Lock).changes_to(runner.plan, runner.folder) + _data_changes(runner, record)
         changes += [f"another branch of the ledger, ending at {it.entries[-1].hash[:12]}, was merged" for it in merged]
         if not changes and not runner.recorded("gates"):

@@ -45,6 +45,8 @@ class History:
     repository: Repository
     versions: dict[str, bytes]
     """The record's ledger at each commit that changed it, oldest first. A merge that is under way counts."""
+    paths: dict[str, str]
+    """Where the ledger lay at each of those commits, since a record may be moved."""
     shallow: bool
 
     @classmethod
@@ -53,11 +55,13 @@ class History:
             return None
         shallow, path = repository.text("rev-parse", "--is-shallow-repository"), repository.path_of(folder / LEDGER)
         tips = [it for it in map(repository.commit, ("HEAD", "MERGE_HEAD")) if it]
-        listing = ("--literal-pathspecs", "rev-list", "--full-history", "--topo-order", "--reverse")
-        commits = repository.text(*listing, *tips, "--", path).split() if tips else []
-        contents = repository.files([(commit, path) for commit in commits])
-        versions = {commit: it for commit, it in zip(commits, contents, strict=True) if it is not None}
-        return cls(repository, versions, shallow.strip() == "true")
+        paths = [path]
+        found = _versions(repository, tips, paths)
+        while found and (origin := _moved_from(repository, *next(iter(found.items())))) and origin not in paths:
+            paths.append(origin)
+            found = _versions(repository, tips, paths)
+        versions = {commit: it.content for commit, it in found.items()}
+        return cls(repository, versions, {commit: it.path for commit, it in found.items()}, shallow.strip() == "true")
 
     @cached_property
     def everywhere(self) -> list[Version]:
@@ -90,7 +94,7 @@ class History:
         """Whether the entry with the first hash was committed without the entry with the second."""
         if any(_holds(it, before) and not _holds(it, after) for it in self.versions.values()):
             return True
-        # The record may have been moved since. A branch that was squashed is no part of this history.
+        # The record may have been copied from elsewhere. A branch that was squashed is no part of this history.
         alone = (it for it in self.everywhere if _holds(it.content, before) and not _holds(it.content, after))
         return any(it.commit and self.repository.precedes(it.commit, "HEAD") for it in alone)
 
@@ -108,21 +112,43 @@ class History:
         return {commit: old for commit, old in self.versions.items() if not kept(old)}
 
     def branches(self) -> dict[str, bytes]:
-        """By commit, the ends of one ledger that branches added to apart, and that no amendment has joined yet."""
+        """By commit, the ends of one record that branches added to apart, and that no amendment has joined yet."""
         sound = {commit: entries for commit, it in self.versions.items() if (entries := ledger.readable(it))}
         joined = {digest for entries in sound.values() for entry in entries for digest in entry.files.values()}
-        start = list(sound.values())[-1][0].hash if sound else None
         contents = [self.versions[commit] for commit in sound]
         ends = {
             content: commit
             for commit in reversed(sound)
-            if sound[commit][0].hash == start
-            and sha256(content := self.versions[commit]) not in joined
+            if sha256(content := self.versions[commit]) not in joined
             and not any(other != content and ledger.continues(other, content) for other in contents)
         }
+        in_line = [pair for pair in permutations(ends.values(), 2) if self.repository.precedes(*pair)]
+        # A new start takes the place of the ledgers before it, but not of one on another branch.
+        replaced = {old for old, new in in_line if sound[old][0].hash != sound[new][0].hash}
+        left = {commit: content for content, commit in ends.items() if commit not in replaced}
         # Where one end's commit follows another's, the ledger was rewritten and not merged.
-        apart = len(ends) > 1 and not any(self.repository.precedes(*pair) for pair in permutations(ends.values(), 2))
-        return {commit: content for content, commit in ends.items()} if apart else {}
+        return left if len(left) > 1 and all(old in replaced for old, _ in in_line) else {}
+
+
+def _versions(repository: Repository, tips: list[str], paths: list[str]) -> dict[str, Version]:
+    """By commit, oldest first, the ledger at the first of these paths that has one."""
+    listing = ("--literal-pathspecs", "rev-list", "--full-history", "--topo-order", "--reverse")
+    commits = repository.text(*listing, *tips, "--", *paths).split() if tips else []
+    places = [(commit, path) for commit in commits for path in paths]
+    found: dict[str, Version] = {}
+    for (commit, path), content in zip(places, repository.files(places), strict=True):
+        if content is not None:
+            found.setdefault(commit, Version(commit, path, content))
+    return found
+
+
+def _moved_from(repository: Repository, commit: str, first: Version) -> str | None:
+    """The path of a ledger that this commit removed, and that the one it added continues."""
+    listing = ("diff-tree", "-r", "--no-commit-id", "--no-renames", "--diff-filter=D", "--name-only", "-z")
+    removed = [it for it in repository.text(*listing, commit, "--", EVERY_LEDGER).split("\0") if it]
+    contents = repository.files([(f"{commit}^", path) for path in removed])
+    continued = (path for path, it in zip(removed, contents, strict=True) if it and ledger.continues(first.content, it))
+    return next(continued, None)
 
 
 def _holds(content: bytes, entry: str) -> bool:

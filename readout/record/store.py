@@ -42,6 +42,11 @@ def _read(path: Path) -> bytes | None:
         return None
 
 
+def is_kept_ledger(name: str) -> bool:
+    """Whether this file of a record is a ledger that it supersedes or has merged, at any depth."""
+    return name.startswith((SUPERSEDED, MERGED)) and name.endswith(LEDGER)
+
+
 class Record:
     """The folder as it stood when it was last read."""
 
@@ -97,8 +102,7 @@ class Record:
     @property
     def ledgers(self) -> list[bytes]:
         """The ledger, and those that it supersedes or has merged."""
-        kept = [name for name in self.hashes if name.startswith((SUPERSEDED, MERGED)) and name.endswith(LEDGER)]
-        return [self.ledger or b"", *(self.found[name] or b"" for name in kept)]
+        return [self.ledger or b"", *(self.found[name] or b"" for name in self.hashes if is_kept_ledger(name))]
 
     @property
     def begun(self) -> bool:

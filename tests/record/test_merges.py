@@ -5,6 +5,7 @@ import hashlib
 import pytest
 
 from fixtures import offers, records
+from fixtures.project import Project
 
 IDENTITY = ("-c", "user.name=test", "-c", "user.email=test@example.org")
 LIMITS = ("seed = 7", 'seed = 7\nlimitations = ["One week only."]')
@@ -87,6 +88,59 @@ def test_after_the_results_a_merge_of_maintenance_is_maintenance_and_hides_no_ot
     merging(locked, LIMITS, theirs, (True, True))
     locked.write("plan.toml", offers.PLAN.replace(*LIMITS).replace(*LABEL))
     assert joined(locked) == flags
+
+
+def test_a_third_branch_merges_and_an_amendment_that_fails_touches_nothing(locked):
+    locked.commit("Lock")
+    locked.run("git", "branch", "third").passed()
+    merging(locked, CAP, LIMITS)
+    locked.readout("amend", "--why", "Two.").passed()
+    locked.commit("Merge")
+    locked.run("git", "checkout", "-q", "third").passed()
+    amended(locked, LABEL, record=True)  # so that the branch with a merge in it is the one set aside
+    assert "CONFLICT" in locked.run("git", *IDENTITY, "merge", "-")
+    before = records.files(locked)
+    for plan, why in (("not a plan", "Three."), (offers.PLAN, " ")):
+        locked.write("plan.toml", plan)
+        locked.readout("amend", "--why", why).failed()
+        assert records.files(locked) == before
+    locked.write("plan.toml", offers.PLAN.replace(*LIMITS).replace(*LABEL))
+    assert joined(locked) == []
+    assert len(list(locked.record.glob("merged/*/merged/*/ledger.jsonl"))) == 1
+
+
+@pytest.mark.parametrize("ours", ["moved", "unmoved"])
+def test_a_branch_that_moved_the_study_merges(locked, ours):
+    locked.commit("Lock")
+    locked.run("git", "branch", "moved").passed()
+    locked.run("git", "checkout", "-q", "-b", "unmoved").passed()
+    amended(locked, CAP, record=False)
+    locked.run("git", "checkout", "-q", "moved").passed()
+    amended(locked, LIMITS, record=False)
+    study = Project(locked.folder / "study")
+    locked.run("git", "mv", "plan.toml", "customers.csv", "snapshots", "study").passed()
+    locked.commit("Move")
+    locked.run("git", "checkout", "-q", ours).passed()
+    assert "CONFLICT" in locked.run("git", *IDENTITY, "merge", "unmoved" if ours == "moved" else "moved")
+    study.readout("amend", "--why", "Merged.").passed()
+    locked.commit("Merge")
+    assert records.verified(study, "--no-recompute")["history"]["status"] == "kept"
+    assert len(list(study.record.glob("merged/*/ledger.jsonl"))) == 1
+
+
+@pytest.mark.parametrize(("seen", "flags"), [(False, []), (True, ["unamended"])])
+def test_a_new_start_merges_with_an_amendment_and_hides_no_results(locked, seen, flags):
+    locked.commit("Lock")
+    amended(locked, LABEL, record=False)
+    locked.run("git", "checkout", "-q", "-b", "theirs").passed()
+    amended(locked, LIMITS, record=seen)
+    locked.run("git", "checkout", "-q", "-").passed()
+    locked.edit("plan.toml", *CAP)
+    locked.readout("lock", "--supersede", "--why", "Afresh.").passed()
+    locked.commit("Supersede")
+    assert "CONFLICT" in locked.run("git", *IDENTITY, "merge", "theirs")
+    assert joined(locked) == flags
+    assert ("supersedes" in locked.ledger()[0]) != seen
 
 
 def test_any_revision_is_printed_from_the_record_with_its_date_hash_and_covariates(project):

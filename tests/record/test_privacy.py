@@ -62,7 +62,7 @@ def test_neither_the_nearest_cell_nor_a_tests_failure_is_kept(tmp_path):
     assert holding(project, SECRET) == []
 
 
-def test_what_an_earlier_release_logged_can_be_redacted_and_the_chain_still_verifies(tmp_path):
+def halted_by_an_earlier_release(tmp_path):
     project = Project(tmp_path, offers.PLAN, with_cell("spend"))
     project.readout("lock").passed()
     project.pytest("--record").failed()
@@ -72,6 +72,11 @@ def test_what_an_earlier_release_logged_can_be_redacted_and_the_chain_still_veri
     records.rechain(project, entries)
     project.commit("Halt")
     project.save(ROWS)
+    return project
+
+
+def test_what_an_earlier_release_logged_can_be_redacted_and_the_chain_still_verifies(tmp_path):
+    project = halted_by_an_earlier_release(tmp_path)
     project.pytest("--record").passed()
     project.commit("Record")
     assert "ledger.jsonl" in holding(project, SECRET)
@@ -87,6 +92,28 @@ def test_what_an_earlier_release_logged_can_be_redacted_and_the_chain_still_veri
     assert "nothing to redact" in project.readout("redact", "--why", "Again.").failed()
     project.edit("snapshots/ledger.jsonl", "has been redacted", "was harmless")
     assert "an entry that was edited" in project.readout("verify").failed()
+
+
+@pytest.mark.parametrize("ours", ["redacted", "amended"])
+def test_a_merge_carries_a_redaction_over_whichever_ledger_goes_on(tmp_path, ours):
+    project = halted_by_an_earlier_release(tmp_path)
+    project.commit("Mend the data")
+    project.run("git", "branch", "amended").passed()
+    project.run("git", "checkout", "-q", "-b", "redacted").passed()
+    project.readout("redact", "--why", "It quotes an address.").passed()
+    project.commit("Redact")
+    project.run("git", "checkout", "-q", "amended").passed()
+    project.edit("plan.toml", "seed = 7", 'seed = 7\nlimitations = ["One week only."]')
+    project.readout("amend", "--why", "A caveat.").passed()
+    project.commit("Amend")
+    project.run("git", "checkout", "-q", ours).passed()
+    theirs = "amended" if ours == "redacted" else "redacted"
+    assert "CONFLICT" in project.run("git", "-c", "user.name=test", "-c", "user.email=t@example.org", "merge", theirs)
+    assert "as one of the branches had" in project.readout("amend", "--why", "Merged.").passed()
+    assert holding(project, SECRET) == []
+    assert project.ledger()[-1]["why"] == "Carried over a merge: It quotes an address."
+    project.commit("Merge")
+    assert records.verified(project, "--no-recompute")["history"]["status"] == "kept"
 
 
 def test_a_superseded_ledger_is_redacted_too(tmp_path):
