@@ -1,6 +1,6 @@
 """Each hypothesis's average treatment effect, the sensitivity estimates beside it, and its family's correction."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -16,19 +16,22 @@ from readout.analysis.bounds import lee_bounds
 from readout.analysis.contrasts import Contrast
 from readout.analysis.estimate import Estimation, estimate, estimator_for
 from readout.analysis.methods import Newcombe, Welch
+from readout.analysis.metrics import Metric, Variables
 from readout.analysis.planned import Planned
 from readout.analysis.questions import Question, finite
 from readout.analysis.samples import Sample
 from readout.analysis.study_sample import StudySample
 from readout.analysis.timing import ONE_LOOK, Timing
 from readout.data.units import Units
+from readout.data.variables import outcome
 from readout.plan.schema import Plan
 from readout.results import effects as results
 from readout.results.effects import Agreement, Effect, Effects, Look
-from readout.results.estimates import Estimate, MaybeEstimate, NotEstimable
+from readout.results.estimates import Descriptive, Estimate, MaybeEstimate, NotEstimable
 from readout.results.gates import Calibration, Gates, Removal, widening
 from readout.stats.delta_method import gradient
 from readout.stats.fits import Studentized
+from readout.stats.floors import under
 from readout.stats.moments import divide
 from readout.stats.multiplicity import CORRECTIONS
 from readout.stats.statistics import cuped_theta
@@ -65,6 +68,8 @@ def effects(
         for it in parts.values()
         for variables in (it.metric.variables, it.metric.variables + it.adjustment.covariates)
     ]
+    wholes = _wholes(planned)
+    groups += wholes.values()
     sample = StudySample.of(units, list(dict.fromkeys([*(it.variables for it in metrics.values()), *groups])))
     lost = {it.metric: it for it in dropped or []}
     hypotheses = [
@@ -92,9 +97,35 @@ def effects(
     if plan.looks:
         alpha, shares = timing.nominal_alpha(plan, plan.alpha), list(timing.fractions)
         look = Look(number=len(shares), shares=shares, nominal_alpha=alpha, final=timing.final)
-    arms = [described(plan, sample, name, it, arm) for name, it in metrics.items() for arm in range(len(design.arms))]
+    arms = [figure for name, it in metrics.items() for figure in _by_arm(plan, sample, name, it, wholes.get(name))]
     found_caps = {key: cap for name in plan.metrics for key, cap in planned.caps(name).items() if cap is not None}
     return Effects(hypotheses=list(found.values()), arms=arms, caps=found_caps, look=look, dropped=dropped or None)
+
+
+def _wholes(planned: Planned) -> dict[str, Variables]:
+    """Each `among` metric's variables over all units, where another metric reports the total of its column."""
+    metrics = planned.plan.metrics
+    of_all = [it for it in metrics.values() if not (it.among or it.definition.order_statistic)]
+    totalled = {column for it in of_all for column in it.columns}
+    return {
+        name: outcome(planned.units, it.model_copy(update={"among": None}), list(planned.caps(name).values()))
+        for name, it in metrics.items()
+        if it.among and it.column in totalled
+    }
+
+
+def _by_arm(
+    plan: Plan, sample: Sample, name: str, metric: Metric, whole: Variables | None
+) -> Iterator[Descriptive | NotEstimable]:
+    """The `whole` less a subgroup is the units that it leaves out, so the privacy floor holds for those too."""
+    sizes = sample.moments(metric.variables).n.sum(0)
+    left_out = sample.moments(whole or metric.variables).n.sum(0) - sizes
+    for arm, too_few in enumerate(under(left_out, plan.floor)):
+        found = described(plan, sample, name, metric, arm)
+        if too_few and isinstance(found, Descriptive):
+            reason = f"it would give away the rest of the arm, which is under the privacy floor of {plan.floor:,}"
+            found = NotEstimable(id=found.id, metric=name, treatment=found.treatment, role="descriptive", reason=reason)
+        yield found
 
 
 class _Hypothesis:

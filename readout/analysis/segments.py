@@ -90,11 +90,17 @@ def level_samples(
 
 def under_floor(plan: Plan, sizes: Array) -> Array:
     """From their sizes by (level, arm), the levels that the privacy floor withholds."""
+    # The arms' totals are recorded, so a level that was withheld alone would be what the others leave of them.
+    return withheld(sizes, plan.privacy_floor)
+
+
+def _effects_withheld(plan: Plan, sizes: Array) -> Array:
+    """Of the levels whose counts are withheld, those whose effects are too."""
     small = np.asarray(under(sizes, plan.privacy_floor).any(axis=1))
     # Only where the other levels split alike between the arms do their effects, taken from the whole, leave the rest's.
     rest = sizes[~small]
     by_subtraction = len(rest) and (rest * rest.sum() == np.outer(rest.sum(1), rest.sum(0))).all()
-    return withheld(sizes, plan.privacy_floor) if plan.targeting or by_subtraction else small
+    return under_floor(plan, sizes) if plan.targeting or by_subtraction else small
 
 
 def within_level(question: Question, estimation: Estimation, *, hidden: bool) -> MaybeEstimate:
@@ -110,12 +116,13 @@ def _interaction(question: Question, dimension: str, levels: dict[str, Estimatio
     plan = question.plan
     sizes = np.array([it.model.sample.moments(it.model.variables).n.sum(0) for it in levels.values()])
     found = []
-    for (level, estimation), hidden in zip(levels.items(), under_floor(plan, sizes), strict=True):
+    no_counts, no_effects = under_floor(plan, sizes), _effects_withheld(plan, sizes)
+    for (level, estimation), uncounted, hidden in zip(levels.items(), no_counts, no_effects, strict=True):
         treated, controls = (int(n) for n in estimation.model.cells.n.sum(0))
         population = plan.population(question.metric, f"{plan.display.units} whose {dimension} is {level}")
         within = replace(question, id=f"{question.id}.{level}", population=population)
         effect = within_level(within, estimation, hidden=hidden)
-        if hidden:
+        if uncounted:
             found.append(Segment(level=level, effect=effect))
         elif treated or controls:
             found.append(Segment(level=level, treated=treated, controls=controls, effect=effect))

@@ -175,10 +175,14 @@ def estimated(project):
     [((2, 2), "", True), ((4, 30), "", True), ((5, 5), "", False), ((2, 2), "floor = 2\n", False)],
 )
 def test_a_segment_under_the_floor_records_no_statistic(tmp_path, sizes, floor, hidden):
-    project = Project(tmp_path, floor + offers.PLAN + CUT, with_east(*sizes))
+    rows = with_east(*sizes)
+    project = Project(tmp_path, floor + offers.PLAN + CUT, rows)
     assert estimated(project) == ["east", "north", "south", "west"][hidden:]
-    east = project.section("segments")["interactions"][0]["segments"][0]
+    east, *rest = project.section("segments")["interactions"][0]["segments"]
     assert bool(re.search(r": -?\d", json.dumps(east))) != hidden
+    # The arms' totals less the other levels' counts would be east's, so the next smallest has none either.
+    uncounted = [it["level"] for it in rest if it.get("treated") is None and it.get("controls") is None]
+    assert uncounted == ([rows.region.value_counts().index[-2]] if hidden else [])
 
 
 def test_where_it_could_be_had_by_subtraction_another_is_withheld_with_it(tmp_path):
@@ -192,3 +196,17 @@ def test_a_subgroup_under_the_floor_is_not_described(tmp_path):
     among = '[metrics.east]\nkind = "mean"\ncolumn = "spend"\namong = { column = "region", is = "east" }'
     status = Project(tmp_path, offers.PLAN + among, with_east(4, 5)).recorded().estimates().status
     assert (status["arm.east.offer"], status["arm.east.control"]) == ("not estimable", "descriptive")
+
+
+LEAVING_OUT = """
+[metrics]
+rest = { kind = "mean", column = "spend", among = { column = "region", is_not = "east" } }
+everyone = { kind = "mean", column = "spend", among = { column = "region", is_not = "nowhere" } }
+alone = { kind = "mean", column = "history", among = { column = "region", is_not = "east" } }
+"""
+
+
+def test_nor_is_one_that_leaves_out_fewer_where_the_whole_would_give_them_away(tmp_path):
+    status = Project(tmp_path, offers.PLAN + LEAVING_OUT, with_east(4, 5)).recorded().estimates().status
+    assert list(status.index[status == "not estimable"]) == ["arm.rest.offer"]
+    assert {status[f"arm.{it}"] for it in ("rest.control", "everyone.offer", "alone.offer")} == {"descriptive"}
