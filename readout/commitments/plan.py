@@ -10,6 +10,7 @@ from readout.errors import ChangedError, HaltError, NotYetDueError
 from readout.plan.locked_files import clauses, own_tests
 from readout.record import maintenance
 from readout.record.export import ESTIMATES
+from readout.record.exposure import only_by_gates
 from readout.record.layout import sections_of
 from readout.record.ledger import RESTORE
 from readout.record.lock import LOCK
@@ -86,7 +87,8 @@ def _unamended(runner: Runner, record: Record) -> Finding:
     for entry in (it for it in changed if it.seen in maintenance.RESULTS_SEEN):
         what = "locked again" if entry.supersedes else f"amendment {entry.revision - 1}"
         seen = "training results" if entry.seen == "training" else entry.seen
-        notes.append(f"with the {seen} seen, {what}: {entry.why}")
+        when = "when an outcome may have been seen by arm" if only_by_gates(record, entry) else f"with the {seen} seen"
+        notes.append(f"{when}, {what}: {entry.why}")
     if not notes and "decision" not in runner.due and any(it.seen in maintenance.RESULTS_SEEN for it in pending):
         raise NotYetDueError("the amendment is maintenance if its results, once recorded, show no change")
     return flagged_if(notes, "\n".join(notes))

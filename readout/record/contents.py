@@ -6,6 +6,7 @@ from typing import Any
 from readout.plan.schema import Plan
 from readout.record import maintenance
 from readout.record.canonical import differences
+from readout.record.exposure import only_by_gates
 from readout.record.layout import AUDIT, CERTIFICATE, Earlier, earlier_of, releases_of, sections_of
 from readout.record.ledger import Entry
 from readout.record.lock import in_full
@@ -33,6 +34,8 @@ class Contents:
     """The numbers of the ledger entries that changed no analytic choice, no data and no conclusion."""
     post_hoc: dict[str, str] = field(default_factory=dict)
     """By id, the figures whose rule was set with results seen, and what set it."""
+    presumed: frozenset[int] = frozenset()
+    """The numbers of the entries that count as late only for what earlier gates may have shown."""
 
     @classmethod
     def of(cls, record: Record) -> "Contents | None":
@@ -52,6 +55,7 @@ class Contents:
             releases=releases_of(record),
             certificate=record.typed(certificate, Certificate) if certificate else None,
             maintenance=frozenset(at for at, kind in maintenance.classify(record).items() if kind == "maintenance"),
+            presumed=frozenset(it.number for it in record.entries if it.seen and only_by_gates(record, it)),
         )
 
     @property

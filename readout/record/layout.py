@@ -1,10 +1,12 @@
 """Which file of a record holds what, now and for earlier looks and revisions."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from readout.plan.schema import Plan
 from readout.record.export import ESTIMATES
+from readout.record.ledger import Entry
 from readout.record.lock import LOCK, Lock
 from readout.record.store import Record
 from readout.results.audience import Release
@@ -41,6 +43,15 @@ def conclusion(decision: Decision) -> str:
 
 def earlier_folder(revision: int, look: int) -> str:
     return f"{EARLIER}revision-{revision}-look-{look}/"
+
+
+def folders_of(entries: Sequence[Entry]) -> dict[str, list[Entry]]:
+    """A ledger's entries, oldest first, by the folder that now holds the files of their revision and look."""
+    found: dict[str, list[Entry]] = {}
+    for entry in entries:
+        present = (entry.revision, entry.look) == (entries[-1].revision, entries[-1].look)
+        found.setdefault("" if present else earlier_folder(entry.revision, entry.look), []).append(entry)
+    return found
 
 
 def archived(record: Record) -> dict[str, bytes | None]:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 from readout.record.layout import Earlier, conclusion
+from readout.record.ledger import Entry
 from readout.report.blocks import Table
 from readout.report.formatting import Formatter
 from readout.report.phrases import Code, Text, joined, listed, say
@@ -14,9 +15,10 @@ SEEN = {
     "training": "with training results seen",
     "effects": "with effects seen",
     "holdout": "with the holdout seen",
+    "presumed": "when an outcome may have been seen by arm",
 }
 SUPERSEDED = "The record was started again"
-UNBLINDED = ("effects", "holdout")
+UNBLINDED = ("effects", "holdout", "presumed")
 RETROSPECTIVE = "This study is retrospective: its results were known before the plan was locked."
 # The part of the analysis that each table of the plan sets.
 SET_BY = {
@@ -57,6 +59,11 @@ class Change:
         return say("{}: {}", self.what, joined([details and say("{}{}", details, stop), say("Why: {}", self.why)]))
 
 
+def seen_before(fmt: Formatter, entry: Entry) -> str:
+    """As a key of SEEN."""
+    return "presumed" if entry.number in fmt.run.contents.presumed else entry.seen or "nothing"
+
+
 def logged(fmt: Formatter) -> list[Change]:
     """The ledger's amendments, and its start if that replaced another."""
     found = []
@@ -67,7 +74,7 @@ def logged(fmt: Formatter) -> list[Change]:
             tables = fmt.run.contents.changed_tables(entry)
             sections = [section for section, names in SET_BY.items() if tables.intersection(names)]
             kind = SUPERSEDED if entry.supersedes else "Amended"
-            change = Change(entry.time[:10], kind, entry.seen or "nothing", entry.why or "", details, sections)
+            change = Change(entry.time[:10], kind, seen_before(fmt, entry), entry.why or "", details, sections)
             if entry.number in fmt.run.contents.maintenance:
                 change = replace(change, kind="Maintenance", sections=[], maintenance=True)
             found.append(change)

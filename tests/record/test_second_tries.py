@@ -10,6 +10,7 @@ from fixtures import offers, pages, records
 from fixtures.project import Project
 
 OTHER_METRIC = ('column = "spend"', 'column = "history"')
+DECOY = offers.PLAN.replace(*OTHER_METRIC)
 
 
 def flags(project):
@@ -109,6 +110,39 @@ def test_other_experiments_on_the_same_people_and_plans_locked_together_raise_no
     assert [flags(it) for it in (Project(root.folder / "first"), *studies)] == [{}, {}, {}]
 
 
+def test_a_sibling_that_saw_effects_is_named_once_it_is_deleted(tmp_path):
+    root = Project(tmp_path)
+    loser, winner = (Project(tmp_path / name, plan, ROWS) for name, plan in {"a": DECOY, "b": offers.PLAN}.items())
+    locked_and_recorded(root, loser, winner)
+    root.run("git", "mv", "a", "moved").passed()
+    root.commit("Move")
+    assert flags(winner) == {}
+    shutil.rmtree(tmp_path / "moved")
+    root.commit("Delete")
+    assert "was then deleted" in flags(winner)["first"]
+
+
+def test_a_later_study_that_is_deleted_leaves_the_first_unflagged(root):
+    locked_and_recorded(root, Project(root.folder / "second", DECOY, ROWS))
+    shutil.rmtree(root.folder / "second")
+    root.commit("Delete")
+    assert flags(Project(root.folder / "first")) == {}
+
+
+@pytest.mark.parametrize(("column", "run"), [("spend", "gates"), ("spend", None), ("region", "gates")])
+def test_a_new_record_names_the_ledger_whose_gates_compared_its_outcome(tmp_path, column, run):
+    root, study = Project(tmp_path), Project(tmp_path / "first", f'{DECOY}[gates]\nbalance = ["{column}"]', ROWS)
+    study.readout("lock").passed()
+    if run:
+        study.pytest("--record-through", run).passed()
+    root.commit("Decoy")
+    study.write("plan.toml", offers.PLAN)
+    # Recorded gates are known by their units, wherever the data now lies.
+    study = _moved(root) if run else _into_another_record(root)
+    study.readout("lock").passed()
+    assert ("may have shown an outcome" in flags(study).get("first", "")) == (column == "spend")
+
+
 LIVE = (
     offers.PLAN.replace("[design]", 'assigned_at = "at"\n[design]')
     + """
@@ -178,9 +212,6 @@ def test_late_events_are_counted_and_raise_no_flag(first_look, tmp_path):
     assert f"Late events for the time of the look before: {len(first_look[1])}." in ran
 
 
-DECOY = offers.PLAN.replace(*OTHER_METRIC)
-
-
 @pytest.mark.parametrize(
     ("shown", "metric", "seen"),
     [
@@ -200,6 +231,28 @@ def test_what_was_seen_follows_the_columns(tmp_path, shown, metric, seen):
     project.write("plan.toml", offers.PLAN.replace('"spend"', f'"{metric}"'))
     assert f"Seen by now: {seen}." in project.readout("amend", "--why", "The real metric.").passed()
     assert ("unamended" in flags(project)) == (seen == "effects")
+
+
+NO_SPEND = '[[exclusions]]\nname = "none"\nwhen = { column = "spend", missing = true }'
+
+
+@pytest.mark.parametrize(
+    ("plan", "seen"),
+    [
+        (DECOY + '[gates]\nbalance = ["spend"]', "effects"),
+        (DECOY + NO_SPEND, "effects"),
+        (offers.PLAN + NO_SPEND, "nothing"),
+    ],
+    ids=["balance", "exclusion", "an exclusion that a blind run withholds"],
+)
+def test_gates_that_were_never_recorded_may_have_been_seen(tmp_path, plan, seen):
+    project = Project(tmp_path, plan, ROWS)
+    project.readout("lock").passed()
+    project.write("plan.toml", offers.PLAN)
+    assert f"Seen by now: {seen}." in project.readout("amend", "--why", "The real metric.").passed()
+    for text in (flags(project).get("unamended", ""), *told(project)):
+        assert ("may have been seen by arm" in text) == (seen == "effects")
+        assert "effects seen" not in text
 
 
 THREE = (
@@ -254,6 +307,45 @@ def test_each_estimate_is_marked_by_when_its_own_rule_was_fixed(tmp_path):
         "H2",
     }
     assert amended(THREE) == {}
+
+
+def test_a_new_start_keeps_the_marks(recorded):
+    recorded.write("plan.toml", offers.PLAN + ADDED)
+    recorded.readout("amend", "--why", "One more.").passed()
+    recorded.readout("lock", "--supersede", "--why", "Tidied.").passed()
+    recorded.pytest("--record").passed()
+    assert post_hoc(recorded) == {"H3": "added by amendment 1 of a superseded ledger"}
+
+
+LOADER = 'import pandas\ndef load():\n    return pandas.read_csv("customers.csv")'
+
+
+@pytest.mark.parametrize(
+    ("source", "harmless", "harmful"),
+    [
+        (
+            'path = "customers.csv"',
+            ("plan.toml", '"customers.csv"', '"./customers.csv"'),
+            ("plan.toml", "[design]", f'missing_values = ["{ROWS.spend.max()}"]\n[design]'),
+        ),
+        (
+            'function = "loader:load"',
+            ("loader.py", "import pandas", "import os, pandas"),
+            ("loader.py", '.csv")', '.csv").assign(spend=lambda it: it.history)'),
+        ),
+    ],
+    ids=["keys", "code"],
+)
+def test_a_source_that_is_read_otherwise_marks_the_estimates_whose_columns_moved(tmp_path, source, harmless, harmful):
+    plan = THREE.replace('path = "customers.csv"', source).replace('"spend"', '"spend"\nmissing = "drop"')
+    project = Project(tmp_path, plan.partition("[segments]")[0], ROWS)
+    project.write("loader.py", LOADER)
+    project.recorded()
+    for edit, marked in ((harmless, []), (harmful, ["H1", "revenue"])):
+        project.edit(*edit)
+        project.readout("amend", "--why", "The source changed.").passed()
+        project.pytest("--record-through", "effects").passed()
+        assert post_hoc(project) == dict.fromkeys(marked, "changed by amendment 2")
 
 
 def test_a_lock_that_is_squashed_into_its_results_is_flagged_in_every_rendering(root, tmp_path):

@@ -76,7 +76,7 @@ def _event(fmt: Formatter, entry: Entry) -> Text:
     size = say("{} {}", fmt.number(entry, "units"), fmt.units) if entry.units else ""
     replaced = say("supersedes {}", Code(entry.supersedes[:12])) if entry.supersedes else ""
     commit = say("commit {}", Code(entry.commit[:8])) if entry.commit else ""
-    seen = changes.SEEN[entry.seen] if entry.seen else ""
+    seen = changes.SEEN[changes.seen_before(fmt, entry)] if entry.seen else ""
     seen = "maintenance" if entry.number in fmt.run.contents.maintenance else seen
     halts = entry.changes or [] if entry.event == "halt" else []
     return joined([joined([what, seen, size, replaced, commit], " · "), entry.why, *halts[:MOST_DETAILS]], "\n")
