@@ -87,3 +87,12 @@ def test_a_final_look_with_no_new_units_reports_its_true_share_and_spends_what_i
     assert look["shares"] == pytest.approx([share, share])
     # Lan and DeMets' O'Brien-Fleming spending, with 2.5% on each side.
     assert look["nominal_alpha"] == pytest.approx(0.05 - 4 * stats.norm.sf(stats.norm.isf(0.0125) / share**0.5))
+
+
+def test_a_few_events_of_strangers_do_not_halt_a_running_test_and_their_table_is_named(project):
+    tickets = '[events.tickets]\npath = "tickets.csv"\ntime = "at"\ncolumns.asked = { take = "any", days = 7 }\n\n'
+    project.edit("plan.toml", "[design]", tickets + "[design]")
+    few = pd.DataFrame({"user_id": ["guest1", "guest2"], "at": ["2026-03-03 10:00", "2026-03-04 11:00"]})
+    ran = recording(project, shop.export("2026-04-08") | {"tickets": few}).failed()
+    assert "[events.tickets] reaches least far" in ran
+    assert "ids that [data] also has" not in ran

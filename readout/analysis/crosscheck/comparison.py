@@ -73,14 +73,15 @@ class Crosscheck:
         fits = []
         clusters: list[int] = []
         for segment in first.segments:
-            if segment.treated is None or segment.controls is None:
+            if segment.treated is None and not isinstance(segment.effect, Estimate):
                 continue
             metric, name = segment.effect.metric, segment.effect.id
             method = segment.effect.method if isinstance(segment.effect, Estimate) else ""
             sample, fit = self._second.of_segment(cuts, metric, first.treatment, first.dimension, segment.level, method)
-            controls, treated = sample.n.sum(0)
-            yield Comparison(name, "treated", segment.treated, treated, 0)
-            yield Comparison(name, "controls", segment.controls, controls, 0)
+            if segment.treated is not None and segment.controls is not None:
+                controls, treated = sample.n.sum(0)
+                yield Comparison(name, "treated", segment.treated, treated, 0)
+                yield Comparison(name, "controls", segment.controls, controls, 0)
             if fit and isinstance(segment.effect, Estimate):
                 yield from self._compared(segment.effect, inference.standard_error(fit))
                 fits.append(fit)
