@@ -9,7 +9,7 @@ from math import atanh, sqrt
 from statistics import StatisticsError, correlation
 from typing import TypeVar
 
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 
 from readout.plan.schema import Plan
 from readout.record import ledger
@@ -21,11 +21,10 @@ from readout.record.lock import LOCK, Lock
 from readout.record.maintenance import RESULTS_SEEN
 from readout.record.manifest import MANIFEST, Manifest
 from readout.record.store import Record
-from readout.results.estimates import Result
 from readout.results.fingerprints import Fingerprints
 from readout.results.gates import DataIdentity
 
-Typed = TypeVar("Typed", bound=Result)
+Typed = TypeVar("Typed", bound=BaseModel)
 # In standard errors. Two assignments that were drawn apart never come near it.
 LEAST_EVIDENCE = 5
 
@@ -57,7 +56,7 @@ def precedents(record: Record, history: History, fixed: Entry, marks: Callable[[
         if shown and shown.hash not in own:
             before = _came_before(history, shown, fixed)
             deleted = not before and _deleted_sibling(record, history, version, entries[0], shown)
-            if (before or deleted) and _same_units(history, version, entries, marks()):
+            if (before or deleted) and _same_units(record, history, version, entries, marks()):
                 told.add(shown.hash)
                 fate = ", and was then deleted" if deleted else ""
                 yield f"{name} had seen results on the same units on {shown.time[:10]}{fate}"
@@ -93,11 +92,17 @@ def _exposed(
         if it.entry.hash in own or not it.reveals(marks().plan, lambda: marks().identity):
             continue
         # A plan whose gates were never recorded has left only the place of its data.
-        ours = _data_file(history.repository.path_of(record.folder / LEDGER), record.typed(LOCK, Lock))
-        same_file = ours and not it.data and ours == _data_file(version.path, it.lock)
-        if (same_file or _same_units(history, version, entries, marks())) and _came_before(history, it.entry, fixed):
+        same_file = not it.data and _same_file(record, history, version, it.lock)
+        if (same_file or _same_units(record, history, version, entries, marks())) and _came_before(
+            history, it.entry, fixed
+        ):
             return it.entry
     return None
+
+
+def _same_file(record: Record, history: History, version: Version, theirs: Lock) -> bool:
+    ours = _data_file(history.repository.path_of(record.folder / LEDGER), record.typed(LOCK, Lock))
+    return bool(ours) and ours == _data_file(version.path, theirs)
 
 
 def _data_file(ledger_path: str, lock: Lock) -> str | None:
@@ -113,7 +118,7 @@ def _came_before(history: History, theirs: Entry, ours: Entry) -> bool:
     return theirs.time <= ours.time and not history.had(theirs.commit, ours.hash)
 
 
-def _same_units(history: History, version: Version, entries: list[Entry], marks: Marks) -> bool:
+def _same_units(record: Record, history: History, version: Version, entries: list[Entry], marks: Marks) -> bool:
     def stored(file: str, kind: type[Typed]) -> Iterator[Typed]:
         """Of every look and revision."""
         for name in (it for it in ledger.files_of(entries) if it.rpartition("/")[2] == file):
@@ -123,7 +128,12 @@ def _same_units(history: History, version: Version, entries: list[Entry], marks:
     own_file, own = marks.file_hashes.get("data"), marks.identity.tables["data"].columns
     if own_file and any(it.data_sha256.get("data") == own_file for it in stored(MANIFEST, Manifest)):
         return True
+    # A digest by id and one by row cannot be compared, which leaves the file's place and size.
+    keyed_otherwise = (it for it in stored(LOCK, Lock) if bool(it.locked_plan.data.unit) != bool(marks.plan.data.unit))
+    by_place = any(_same_file(record, history, version, it) for it in keyed_otherwise)
     for identity in stored(file_of("data"), DataIdentity):
+        if by_place and identity.tables["data"].rows == marks.identity.tables["data"].rows:
+            return True
         alike = {name for name, digest in own.items() if digest in identity.tables["data"].columns.values()}
         # Without ids the arms are by row, and two files that are sorted by arm have them alike.
         if marks.plan.design.arm in alike and len(alike) > 1:

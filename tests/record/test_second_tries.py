@@ -54,6 +54,13 @@ def _into_another_record(root):
     return study
 
 
+def _resaved_and_read_without_ids(root):
+    study = _into_another_record(root)
+    study.edit("plan.toml", 'unit = "customer_id"', "")
+    study.save(ROWS[::-1], "customers.csv")
+    return study
+
+
 def _moved(root):
     shutil.rmtree(root.folder / "first" / "snapshots")
     return Project((root.folder / "first").rename(root.folder / "second"))
@@ -78,6 +85,7 @@ AGAIN = {
         ROWS[::-1].rename(columns={"group": "arm"}), offers.PLAN.replace('"group"', '"arm"')
     ),
     "without a third of the units": _beside_it(ROWS[ROWS.region != "west"]),
+    "re-saved in place, without their ids": _resaved_and_read_without_ids,
     "without their ids": _beside_it(ROWS, offers.PLAN.replace('unit = "customer_id"', "")),
 }
 
