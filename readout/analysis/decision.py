@@ -142,6 +142,8 @@ def _ranked(plan: Plan, options: list[Option]) -> list[Option]:
 
 
 def _best(plan: Plan, options: list[Option]) -> Recommendation:
+    if not options:
+        return Recommendation(verdict="no recommendation", treatments={}, targeted=False)
     best = _ranked(plan, options)[0]
     given = {best.treatment: best.verdict} if rules.names_an_arm(best.verdict) else {}
     return Recommendation(verdict=best.verdict, treatments=given, targeted=False)

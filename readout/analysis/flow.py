@@ -43,7 +43,7 @@ def dropped(units: Units) -> list[Removal]:
 
 def empty_cells(units: Units, metric: str) -> Removal | None:
     """By arm, the units that have no value of a metric. None if there are none."""
-    columns = units.plan.metrics[metric].columns
+    columns = units.plan.metrics[metric].needed
     if not any(units.profile(column).missing for column in columns):
         return None
     absent = nw.any_horizontal(*(units.columns[column].is_null() for column in columns), ignore_nulls=True)

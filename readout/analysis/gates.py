@@ -112,6 +112,10 @@ def _cells(units: Units, growing: bool) -> Iterator[Check]:
         beyond += [columns[name] > column.max] if column.max is not None else []
         if beyond:
             tests[f"range:{name}"] = nw.any_horizontal(*beyond, ignore_nulls=False), [name]
+    for name, metric in plan.metrics.items():
+        if metric.time and metric.event:
+            time, event = columns[metric.time], columns[metric.event]
+            tests[f"times:{name}"] = (time < 0).fill_null(event == 1), metric.columns
     for index, it in enumerate(plan.gates.implications, 1):
         named = [condition.column for condition in it.if_ + it.then]
         tests[f"implication:{index}"] = columns.holds(it.if_) & ~columns.holds(it.then), named

@@ -40,7 +40,7 @@ def on_bounds(plan: Plan, effect: Effect) -> bool:
 
 def candidates(plan: Plan) -> dict[str, str | None]:
     """The arms that get a verdict, each with the hypothesis that decides. None where guardrails alone do."""
-    return {**plan.deciding} or dict.fromkeys(plan.guarded)
+    return {} if plan.decision.rule == "none" else {**plan.deciding} or dict.fromkeys(plan.guarded)
 
 
 def signed(direction: int, estimate: Any, lower: Any, upper: Any) -> Gain:

@@ -44,7 +44,7 @@ def commitments(runner: Runner) -> Iterator[Commitment]:
     if sums := sorted(roles.strict_sums(plan)):
         sentence = f"each event that counts towards {', '.join(sums) if len(sums) <= 4 else 'a sum'} has an amount"
         yield Commitment("amounts", "gates", sentence, partial(_amounts, runner))
-    if any(it.missing == "drop" and set(it.columns) <= roles.event_rules(plan).keys() for it in plan.metrics.values()):
+    if any(it.missing == "drop" and set(it.needed) <= roles.event_rules(plan).keys() for it in plan.metrics.values()):
         sentence = "a metric that drops units without a value takes a column that can be empty"
         yield Commitment("droppable", "gates", sentence, partial(_droppable, plan))
     if assumed := [which_operand(plan, column) for _, column in roles.assumed_baselines(plan)]:
@@ -102,6 +102,9 @@ def _halting(plan: Plan) -> Iterator[tuple[str, str]]:
     named = ", ".join(required) if len(required) <= 4 else f"the {len(required)} required columns"
     yield "complete", f"no cell is empty in {named}"
     yield from ((f"binary:{name}", f"{name} is 0 or 1") for name in roles.binary(plan))
+    for name, metric in plan.metrics.items():
+        if metric.definition.censored:
+            yield f"times:{name}", f"{metric.time} is never negative, nor empty where {metric.event} is 1"
     for name, column in plan.columns.items():
         limits = [
             f"{words} {spelled(end)}"
@@ -201,7 +204,7 @@ def _amounts(runner: Runner) -> Finding:
 
 def _droppable(plan: Plan) -> Finding:
     zeros = {name for name, it in roles.event_rules(plan).items() if it.take in ZERO_WITHOUT_EVENTS}
-    names = [name for name, it in plan.metrics.items() if it.missing == "drop" and set(it.columns) <= zeros]
+    names = [name for name, it in plan.metrics.items() if it.missing == "drop" and set(it.needed) <= zeros]
     note = f'missing = "drop" can drop no unit from {listed(names)}: one with no events has a zero.'
     return flagged_if(names, f'{note} For a measurement, use take = "last", "first" or "mean".')
 

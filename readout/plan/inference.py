@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from readout.plan.base import MOST_ARMS, Label, Name, Named, Resamples, Table, as_list
-from readout.plan.columns import Time
+from readout.plan.columns import Conditions, Time
 from readout.plan.methods import MethodName, SegmentMethodName
 
 Weight = Annotated[float, Field(gt=0)]
@@ -79,9 +79,18 @@ class Adjustable(Table):
 
 class Hypothesis(Adjustable):
     metric: Name
-    treatment: Label
+    treatment: Label = ""
+    """The arm that is tested. Beside a `contrast`, a name for what that measures."""
     versus: Label = ""
     """The arm to compare with. The control by default."""
+    contrast: Named[float] | None = None
+    """Weights over arms that sum to zero, such as a factorial main effect's, in place of two arms."""
+    where: Conditions | None = None
+    """A pre-specified subgroup, within which the effect is estimated."""
+    interaction: Name | None = None
+    """A column: the effect at its higher level less that at its lower; for a number, the effect's slope on it."""
+    scale: Literal["absolute", "relative"] = "absolute"
+    """With "relative" the lift is what is tested, and what `harm_margin` is in."""
     family: Name = "primary"
     """Hypotheses of one family share one error rate. "none" stands outside every family."""
     method: MethodName = "score-hull"
@@ -99,6 +108,29 @@ class Hypothesis(Adjustable):
     """The column of who took the treatment up, or of how much of it. Adds the complier effect."""
     complier_interval: Literal["anderson-rubin", "wald"] = "anderson-rubin"
     """"wald" is the delta method's interval, which needs a strong first stage."""
+
+    @property
+    def weights(self) -> dict[str, float]:
+        """By arm, with those that count for the effect first."""
+        weights = self.contrast or {self.treatment: 1.0, self.versus: -1.0}
+        return {arm: weights[arm] for arm in sorted(weights, key=lambda arm: weights[arm] < 0) if weights[arm]}
+
+    @property
+    def arms(self) -> list[str]:
+        return list(self.weights)
+
+    def side(self, sign: int) -> str:
+        """The arms whose weights have this sign, in words."""
+        return " + ".join(arm for arm, weight in self.weights.items() if weight * sign > 0)
+
+    @property
+    def subgroup(self) -> str:
+        """Such as "region is north". Empty where the hypothesis is about all units."""
+        return " and ".join(map(str, self.where or []))
+
+    @property
+    def relative(self) -> bool:
+        return self.scale == "relative"
 
     @property
     def cuped_decides(self) -> bool:
@@ -197,6 +229,8 @@ class CostGrid(Table):
 
 
 class Decision(Table):
+    rule: Literal["gain", "interaction", "none"] = "gain"
+    """Act on a gain over the control, or on an interaction; or report the findings and recommend nothing."""
     metric: Name = ""
     """The metric that decides. By default that of the first primary hypothesis."""
     cost: Money | Named[Money] | None = None
@@ -209,6 +243,9 @@ class Decision(Table):
     """The share of revenue that is profit. With it the decision is on profit."""
     bounds: Literal["simultaneous", "each"] = "simultaneous"
     """Whether the limits that decide hold for the whole family at once."""
+
+    population: Annotated[int, Field(gt=0)] | None = None
+    """How many units a rollout would reach, for the totals that the readout gives."""
 
     @property
     def worth(self) -> float:

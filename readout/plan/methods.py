@@ -24,6 +24,7 @@ class Situation:
     kind: MetricKind
     blocked: bool
     clustered: bool
+    assigned_by_cluster: bool
     adjusted: bool
     """Whether the estimate itself is adjusted for covariates."""
     sequential: bool
@@ -56,7 +57,7 @@ def _newcombe(it: Situation) -> Iterator[str]:
 
 def _hc3(it: Situation) -> Iterator[str]:
     yield from _of_independent_units(it)
-    if not it.kind.unit_average or it.blocked or it.adjusted:
+    if not it.kind.column_average or it.blocked or it.adjusted:
         yield "It is the formula for plain cell means, with no ratio, blocks or covariates. Leave `method` out."
 
 
@@ -68,8 +69,8 @@ def _order_statistic(it: Situation) -> Iterator[str]:
 
 
 def _randomization(it: Situation) -> Iterator[str]:
-    yield from _of_independent_units(it)
-    if not it.kind.unit_average or it.adjusted:
+    yield from _of_means(it) if it.assigned_by_cluster else _of_independent_units(it)
+    if not it.kind.unit_average or it.kind.censored or it.adjusted:
         yield "Its interval assumes one constant effect on each unit's own outcome, as measured. Leave `method` out."
     if it.sequential:
         yield "It is exact only for a sample size that was fixed beforehand. Leave `method` out, or remove [looks]."

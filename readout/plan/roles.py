@@ -93,6 +93,9 @@ def covariates(plan: Plan) -> Iterator[tuple[Place, str]]:
     yield from ((("gates", "balance"), column) for column in plan.gates.balance)
     for name, hypothesis in plan.hypotheses.items():
         yield from ((("hypotheses", name, "adjust"), column) for column in hypothesis.adjust)
+        yield from ((("hypotheses", name, "where"), it.column) for it in hypothesis.where or [])
+        if hypothesis.interaction:
+            yield ("hypotheses", name, "interaction"), hypothesis.interaction
         if hypothesis.cuped:
             yield ("hypotheses", name, "cuped"), hypothesis.cuped
     if plan.segments:
@@ -136,11 +139,12 @@ def design_columns(plan: Plan) -> list[str]:
 
 def required(plan: Plan) -> list[str]:
     """Columns in which an empty cell halts the study."""
-    strict = {column for metric in plan.metrics.values() if metric.missing == "halt" for column in metric.columns}
+    strict = {column for metric in plan.metrics.values() if metric.missing == "halt" for column in metric.needed}
     lenient = {column for metric in plan.metrics.values() for column in metric.columns} - strict
     names = [*design_columns(plan), *strict]
     names += [name for name, column in plan.columns.items() if column.required and name not in lenient]
     names += [hypothesis.received for hypothesis in plan.hypotheses.values() if hypothesis.received]
+    names += [hypothesis.interaction for hypothesis in plan.hypotheses.values() if hypothesis.interaction]
     names += [plan.data.assigned_at] if plan.data.assigned_at else []
     if plan.targeting and plan.targeting.holdout.column:
         names.append(plan.targeting.holdout.column)
@@ -150,6 +154,7 @@ def required(plan: Plan) -> list[str]:
 def binary(plan: Plan) -> list[str]:
     """Columns that may hold only 0 and 1."""
     names = [metric.column for metric in plan.metrics.values() if metric.definition.binary]
+    names += [metric.event for metric in plan.metrics.values()]
     # Any function of means but a plain one needs to know who the compliers are.
     names += [
         it.received
@@ -167,6 +172,8 @@ def conditions(plan: Plan) -> Iterator[Condition]:
         yield from implication.if_ + implication.then
     for metric in plan.metrics.values():
         yield from metric.among or []
+    for hypothesis in plan.hypotheses.values():
+        yield from hypothesis.where or []
     for rule in plan.derived.values():
         yield from rule.conditions
 

@@ -43,6 +43,8 @@ class Display(Table):
     """How long outcomes were observed."""
     labels: Named[Named[Name]] = Field(default_factory=dict)
     """By column, how to show a level. The record keeps the data's spelling, and a footnote gives it."""
+    snapshots: list[Name] = Field(default_factory=list)
+    """The study's own snapshots to show in readout.md and on the page."""
 
     @model_validator(mode="before")
     @classmethod
@@ -115,11 +117,14 @@ class Plan(Table):
         hypotheses = {name: self._filled_hypothesis(hypothesis) for name, hypothesis in self.hypotheses.items()}
         named = sorted({hypothesis.family for hypothesis in hypotheses.values()} - {"none"})
         deciding = min(hypotheses.values(), key=lambda it: (it.role != "primary", it.role == "guardrail"))
+        tests = [it for it in hypotheses.values() if it.role != "guardrail"]
+        # That an effect differs between groups says nothing of whether to act.
+        decision = _with(self.decision, {"rule": "none"} if tests and all(map(self.is_interaction, tests)) else {})
         plan = self.model_copy(
             update={
                 "hypotheses": hypotheses,
                 "families": {name: Family() for name in named} | self.families,
-                "decision": self.decision.model_copy(update={"metric": self.decision.metric or deciding.metric}),
+                "decision": decision.model_copy(update={"metric": self.decision.metric or deciding.metric}),
             }
         )
         segments, targeting = plan.segments, plan.targeting
@@ -148,6 +153,7 @@ class Plan(Table):
             kind=self.metrics[metric].definition,
             blocked=bool(design.block),
             clustered=bool(design.error_groups),
+            assigned_by_cluster=bool(design.cluster),
             adjusted=adjusted,
             sequential=bool(self.looks),
             unequal_blocks_of_many_arms=bool(design.block_allocation) and len(design.arms) > 2,
@@ -155,6 +161,7 @@ class Plan(Table):
 
     def _filled_hypothesis(self, it: Hypothesis) -> Hypothesis:
         defaults: dict[str, Any] = {"versus": self.design.control} | self._fallback(it)
+        defaults |= {"treatment": it.side(1), "versus": it.side(-1)} if it.contrast else {}
         defaults |= {"family": "none"} if it.harm_margin is not None else {}
         if it.metric not in self.metrics:
             return _with(it, defaults)
@@ -195,14 +202,20 @@ class Plan(Table):
     def family(self, name: str) -> list[str]:
         return list(self._members.get(name, []))
 
+    def is_interaction(self, it: Hypothesis) -> bool:
+        """Whether it compares effects: across the levels of a column, or those of a second factor."""
+        return bool(it.interaction) or (it.weights.get(self.design.control, 0) > 0 and len(it.weights) > 2)
+
     @cached_property
     def deciding(self) -> Mapping[str, str]:
-        """By treatment, the hypothesis whose estimate decides on it."""
-        chosen: dict[str, str] = {}
-        for name, it in sorted(self.hypotheses.items(), key=lambda entry: entry[1].role != "primary"):
-            if it.metric == self.decision.metric and it.versus == self.design.control and it.role != "guardrail":
+        """By treatment, the hypothesis whose estimate decides on it. The whole sample goes before a subgroup."""
+        rule, chosen = self.decision.rule, dict[str, str]()
+        for name, it in sorted(self.hypotheses.items(), key=lambda by: (by[1].role != "primary", bool(by[1].where))):
+            gain = it.weights.get(self.design.control, 0) < 0 and not it.interaction
+            ruled = {"gain": gain, "interaction": self.is_interaction(it), "none": False}[rule]
+            if it.metric == self.decision.metric and ruled and it.role != "guardrail":
                 chosen.setdefault(it.treatment, name)
-        return {arm: chosen[arm] for arm in self.design.arms if arm in chosen}
+        return {arm: chosen[arm] for arm in self.design.arms if arm in chosen} | chosen
 
     @property
     def attrition_by_block(self) -> bool:
@@ -227,6 +240,10 @@ class Plan(Table):
         if not limits:
             return among or f"all assigned {self.display.units}"
         return f"{among or f'the assigned {self.display.units}'} that {' and '.join(limits)}"
+
+    def subgroup(self, it: Hypothesis) -> str:
+        """The units that a hypothesis's `where` picks, in words. Empty where it has none."""
+        return f"{self.display.units} whose {it.subgroup}" if it.where else ""
 
     def estimand(self, metric: str, intervention: str, baseline: str, method: str, **fields: str) -> Estimand:
         """The question in this plan's words. `fields` replace the whole-sample defaults."""

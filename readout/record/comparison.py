@@ -81,6 +81,8 @@ class _Walk:
             return
         for name, is_digest in _compared_fields(type(old), self.release):
             before, after, place = getattr(old, name), getattr(new, name), f"{path}.{name}".lstrip(".")
+            if name == "se" and before is None:
+                continue  # release 0.1.0 gave none for two proportions
             if before != after and is_digest:
                 yield Difference(place, before, after, negligible=True)
             elif before != after:

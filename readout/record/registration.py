@@ -167,7 +167,8 @@ def _hypothesis(registered: Plan, name: str, part: str, version: _Version) -> An
     if not (it := plan.hypotheses.get(name)):
         return None
     others = {key for keys in BESIDE.values() for key in keys} - BESIDE.get(part, set())
-    columns = _columns(version, [*it.covariates, *(getattr(it, key) for key in {"cuped", "received"} - others)])
+    cuts = [it.interaction, *(test.column for test in it.where or [])]
+    columns = _columns(version, [*it.covariates, *cuts, *(getattr(it, key) for key in {"cuped", "received"} - others)])
     # A family that gains a member only asks more of the others. One that loses a member asks less.
     family = plan.families.get(it.family), set(plan.family(it.family)) & set(registered.family(it.family))
     drawn = (plan.seed, plan.bootstrap) if part == "bootstrap" or it.method == "randomization" else None

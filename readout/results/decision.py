@@ -4,7 +4,9 @@ from typing import Annotated, Literal
 
 from readout.results.estimates import WORDING, Estimate, Result, Since
 
-Verdict = Literal["send", "promising", "do not send", "ship", "do not ship", "withheld", "continue"]
+Verdict = Literal[
+    "send", "promising", "do not send", "ship", "do not ship", "withheld", "continue", "no recommendation"
+]
 Safety = Literal["safe", "harmful", "not shown safe"]
 ACCEPTED = ("send", "ship")
 
@@ -27,7 +29,7 @@ class Guardrail(Result):
 
 
 class Option(Result):
-    """Giving one treatment to everyone."""
+    """Giving one treatment to everyone, or to everyone in the subgroup of the hypothesis that decides."""
 
     treatment: str
     hypothesis: str | None = None

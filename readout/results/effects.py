@@ -37,6 +37,26 @@ class Bounds(Result):
     """Whether the attrition gate flagged this metric."""
 
 
+class LogRank(Result):
+    """The log-rank test, stratified by block. With clusters it is the robust score test."""
+
+    chi2: float
+    p_value: float | None = None
+
+
+class SurvivalCurve(Result):
+    """One arm's Kaplan-Meier curve, read at even steps up to the horizon. It ends where the arm's follow-up does."""
+
+    metric: str
+    arm: str
+    times: list[float]
+    survival: list[float]
+    at_risk: list[int]
+    lower: list[float] | None = None
+    upper: list[float] | None = None
+    """Pointwise limits from Greenwood's variance, on the log-log scale. None with clusters."""
+
+
 class Effect(Result):
     """A hypothesis's estimate, and those that stand beside it. Each has the id `hypothesis.field`."""
 
@@ -47,6 +67,17 @@ class Effect(Result):
     simultaneous: MaybeEstimate | None = None
     """The main estimate with limits that hold for its whole family at once."""
     lift: MaybeEstimate | None = None
+    absolute: Annotated[MaybeEstimate | None, Since("0.2.0.dev0")] = None
+    """The difference, where the lift is the main estimate."""
+    levels: Annotated[list[Descriptive | NotEstimable] | None, Since("0.2.0.dev0")] = None
+    """The metric in each of its arms within its subgroup, where it has one."""
+    higher: Annotated[MaybeEstimate | None, Since("0.2.0.dev0")] = None
+    lower: Annotated[MaybeEstimate | None, Since("0.2.0.dev0")] = None
+    """Of an interaction with a column of two levels, the effect at each."""
+    hazard_ratio: Annotated[MaybeEstimate | None, Since("0.2.0.dev0")] = None
+    log_rank: Annotated[LogRank | None, Since("0.2.0.dev0")] = None
+    survival: Annotated[MaybeEstimate | None, Since("0.2.0.dev0")] = None
+    """The effect on the share of units that reach the horizon without the event."""
     bootstrap: MaybeEstimate | None = None
     agreement: Agreement | None = None
     cuped: MaybeEstimate | None = None
@@ -99,6 +130,7 @@ class Effects(Result):
     dropped: Annotated[list[Removal] | None, Since("0.2.0.dev0")] = None
     """For each metric, the units that have no value of it."""
     trends: Annotated[list[Trend] | None, Since("0.2.0.dev0")] = None
+    curves: Annotated[list[SurvivalCurve] | None, Since("0.2.0.dev0")] = None
 
     def __getitem__(self, hypothesis: str) -> Effect:
         return self.hypotheses[self._positions[hypothesis]]

@@ -12,8 +12,8 @@ from readout.results.frozen import Frozen
 Role = Literal[
     "primary", "secondary", "guardrail", "pre-specified exploratory", "optimistic", "exploratory", "descriptive"
 ]
-# How a number reads: in its metric's own unit, as a share of its baseline, per 1,000 units, or bare.
-Scale = Literal["metric", "fraction", "per-1000", "money", "number"]
+# How a number reads: in its metric's own unit, as a share of its baseline, per 1,000 units, as a ratio, or bare.
+Scale = Literal["metric", "fraction", "per-1000", "money", "ratio", "number"]
 Found = TypeVar("Found")
 
 
@@ -106,10 +106,14 @@ class Estimate(Figure):
     upper: float
     level: float
     se: float | None = None
+    """Of a ratio, that of its logarithm."""
     df: float | None = None
     p_value: float | None = None
     p_adjusted: float | None = None
     truth: float | None = None
+    n_treatment: Annotated[int | None, Since("0.2.0.dev0")] = None
+    n_versus: Annotated[int | None, Since("0.2.0.dev0")] = None
+    """The units behind it on each side. A segment has its own, which the privacy floor may withhold."""
 
     @model_validator(mode="after")
     def _ordered_limits(self) -> Self:
@@ -119,15 +123,20 @@ class Estimate(Figure):
 
     @property
     def sign(self) -> int:
-        """1 where the whole interval is above zero, -1 where it is below, and 0 where it holds zero."""
-        return (self.lower > 0) - (self.upper < 0)
+        """1 where the whole interval is above no effect, -1 where it is below, and 0 where it holds it."""
+        return (self.lower > self.null) - (self.upper < self.null)
+
+    @property
+    def null(self) -> int:
+        """What it is under no effect."""
+        return 1 if self.scale == "ratio" else 0
 
     @property
     def confidence(self) -> Literal["high", "medium", "low"]:
         """Low if the interval holds zero; high if it stays within a quarter of the estimate; else medium."""
         if self.sign == 0:
             return "low"
-        return "high" if (self.upper - self.lower) / 2 <= abs(self.estimate) / 4 else "medium"
+        return "high" if (self.upper - self.lower) / 2 <= abs(self.estimate - self.null) / 4 else "medium"
 
     def differences(self, other: "Estimate") -> list[str]:
         return self.estimand.differences(other.estimand)

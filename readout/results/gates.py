@@ -185,6 +185,7 @@ class Calibration(Result):
     further: Annotated[list[Calibrated] | None, Since("0.2.0.dev0")] = None
     """Of hypotheses, under the other checks."""
     segments: Annotated[list[Calibrated] | None, Since("0.2.0.dev0")] = None
+    hazard_ratios: Annotated[list[Calibrated] | None, Since("0.2.0.dev0")] = None
     promotion: Annotated[list[Calibrated] | None, Since("0.2.0.dev0")] = None
     leverages: Annotated[dict[str, float] | None, Since("0.2.0.dev0")] = None
     """By hypothesis, in its smaller arm, where it is not negligible."""

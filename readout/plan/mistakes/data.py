@@ -71,7 +71,7 @@ def _selection_on_outcomes(plan: Plan, outcomes: set[str]) -> Iterator[Mistake]:
                 found = f'found the outcome "{condition.column}"'
                 yield ("exclusions", index, "when"), f"expected a column fixed before assignment, {found}. {advice}"
     for name, metric in plan.metrics.items():
-        if metric.missing == "drop" and (columns := telling.intersection(metric.columns)):
+        if metric.missing == "drop" and (columns := telling.intersection(metric.needed)):
             why = f"{listed(sorted(columns))} is empty for some values of its inputs, so dropping would select on them."
             yield ("metrics", name, "missing"), f'{why} Use kind = "ratio", or exclude units by the inputs themselves.'
 
@@ -126,6 +126,12 @@ def _events(plan: Plan) -> Iterator[Mistake]:
                 yield place, f"a window needs `assigned_at` under [data] and `time` under [events.{name}]. Add them."
             elif rule.take in ("first", "last") and not events.time:
                 yield place, f"the {rule.take} event is found by its time. Add `time` under [events.{name}]."
+    rules = roles.event_rules(plan)
+    for name, metric in plan.metrics.items():
+        ends = [rules[it].end for it in metric.columns if it in rules and rules[it].days]
+        if metric.horizon and metric.horizon > min(ends, default=metric.horizon):
+            found = f"found {metric.horizon:g}. No later event is seen, so shorten it or lengthen the window."
+            yield ("metrics", name, "horizon"), f"expected at most {min(ends):g}, where its window ends, {found}"
     if plan.looks and plan.looks.ends and not plan.data.assigned_at:
         yield ("looks", "ends"), "expected `assigned_at` under [data], by which units are enrolled in time. Add it."
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterator
+from math import fsum, isclose
 from typing import get_args
 
 from readout.errors import listed, nearest
@@ -13,7 +14,7 @@ from readout.plan.schema import Plan
 # The ids that stand beside a hypothesis's own.
 SUFFIXES = (
     *("bootstrap", "lift", "cuped", "cace", "first_stage", "uncapped", "unadjusted", "adjusted", "simultaneous"),
-    *("bounds.lower", "bounds.upper", "audience"),
+    *("bounds.lower", "bounds.upper", "audience", "absolute", "hazard_ratio", "survival", "higher", "lower"),
 )
 
 NOT_FOR_QUANTILES = {
@@ -21,7 +22,16 @@ NOT_FOR_QUANTILES = {
     "cuped": f"Quantiles of an outcome less a covariate are not the outcome's own. {THRESHOLD}",
     "received": f"The compliers' quantile is no ratio of effects on everyone. {THRESHOLD}",
     "bootstrap": "A resampled quantile fails under ties, and the rank interval is exact already. Remove it.",
+    "contrast": f"Its rank interval compares two arms. {THRESHOLD}",
+    "interaction": f"A comparison of effects needs standard errors, which ranks do not give. {THRESHOLD}",
 }
+NOT_FOR_INTERACTIONS = {
+    "received": "Give each level a hypothesis of its own, with `where`.",
+    "bootstrap": "Give each level a hypothesis of its own, with `where`.",
+    "harm_margin": "A difference between effects is no harm. Guard each level with `where`.",
+    "scale": "Effects are compared in the metric's own unit. For each level's lift, use `where`.",
+}
+TWO_ARM_METHODS = ("newcombe", "randomization")
 
 
 def mistakes(plan: Plan) -> Iterator[Mistake]:
@@ -60,21 +70,26 @@ def _hypothesis(plan: Plan, name: str, it: Hypothesis) -> Iterator[Mistake]:
     for stem in {name.removesuffix(f".{suffix}") for suffix in SUFFIXES} & plan.hypotheses.keys() - {name}:
         yield place, f"expected a name of its own, found the id of one of {stem}'s estimates. Rename it."
     yield from _one_of((*place, "metric"), it.metric, plan.metrics, "metrics")
-    yield from _one_of((*place, "treatment"), it.treatment, plan.design.arms, "arms")
-    if it.versus != plan.design.control:
-        yield from _one_of((*place, "versus"), it.versus, plan.design.arms, "arms")
-    if it.treatment == it.versus:
-        yield (*place, "treatment"), f'expected two arms, found "{it.versus}" against itself. Change one.'
-    if it.harm_margin is not None and (it.versus != plan.design.control or it.alternative == "worse"):
+    yield from _contrast(plan, place, it) if it.contrast is not None else _two_arms(plan, place, it)
+    if it.interaction:
+        yield from _interaction(place, it)
+    if it.harm_margin is not None and (it.weights.get(plan.design.control, 0) >= 0 or it.alternative == "worse"):
         yield (*place, "harm_margin"), 'a guardrail is against the control, and its alternative is not "worse".'
+    if it.method in TWO_ARM_METHODS and (it.contrast or it.interaction):
+        yield (*place, "method"), f'"{it.method}" compares two arms, and no more groups. Leave `method` out.'
     if not (metric := plan.metrics.get(it.metric)):
         return
     if it.harm_margin is not None and "better" not in plan.as_written["metrics"][it.metric]:
         advice = 'Add better = "lower" or better = "higher", so that a harm is not read as a gain.'
         yield ("metrics", it.metric), f"expected `better` on a guardrail's metric, found none. {advice}"
-    if metric.definition.binary and (margin := it.harm_margin or 0) >= 1:
-        advice = f"For {margin:g} point{'s' * (margin != 1)}, write {margin / 100:g}."
-        yield (*place, "harm_margin"), f"expected less than 1 on a proportion, found {margin:g}. {advice}"
+    if (metric.definition.binary or it.relative) and (margin := it.harm_margin or 0) >= 1:
+        unit, what = ("%", "the relative scale") if it.relative else (f" point{'s' * (margin != 1)}", "a proportion")
+        advice = f"For {margin:g}{unit}, write {margin / 100:g}."
+        yield (*place, "harm_margin"), f"expected less than 1 on {what}, found {margin:g}. {advice}"
+    if it.relative and metric.definition.standardized:
+        yield (*place, "scale"), f"{metric.a_kind} is zero in the control, so it has no lift. Remove `scale`."
+    if it.relative and it.method == "randomization":
+        yield (*place, "scale"), "randomization inference tests a constant difference. Remove `scale` or `method`."
     if metric.among:
         yield (*place, "metric"), f'"{it.metric}" has `among`, so it is descriptive. Test a metric of all units.'
     situation = plan.situation(it.metric, adjusted=it.adjusted)
@@ -86,8 +101,43 @@ def _hypothesis(plan: Plan, name: str, it: Hypothesis) -> Iterator[Mistake]:
             yield (*place, "metric"), f"expected no {metric.kind} in this design. {reason}"
     if metric.definition.order_statistic:
         given = {"adjust": it.regressed, "cuped": it.cuped, "received": it.received, "bootstrap": it.bootstrap}
+        given |= {"contrast": bool(it.contrast), "interaction": it.interaction}
         for key in (key for key, present in given.items() if present):
             yield (*place, key), f"expected no `{key}` on a {metric.kind}. {NOT_FOR_QUANTILES[key]}"
+
+
+def _two_arms(plan: Plan, place: Place, it: Hypothesis) -> Iterator[Mistake]:
+    if not it.treatment:
+        yield place, f"expected `treatment` or `contrast`, found neither. Name one of {listed(plan.design.treatments)}."
+        return
+    yield from _one_of((*place, "treatment"), it.treatment, plan.design.arms, "arms")
+    if it.versus != plan.design.control:
+        yield from _one_of((*place, "versus"), it.versus, plan.design.arms, "arms")
+    if it.treatment == it.versus:
+        yield (*place, "treatment"), f'expected two arms, found "{it.versus}" against itself. Change one.'
+
+
+def _contrast(plan: Plan, place: Place, it: Hypothesis) -> Iterator[Mistake]:
+    weights = it.contrast or {}
+    for arm in weights:
+        yield from _one_of((*place, "contrast"), arm, plan.design.arms, "arms")
+    total, size = fsum(weights.values()), fsum(map(abs, weights.values()))
+    if not size or abs(total) > 1e-9 * size:
+        found = f"a sum of {total:.6g}" if size else "none"
+        advice = "For thirds, use whole numbers such as 1, 1, 1 and -3, or ten decimals."
+        yield (*place, "contrast"), f"expected weights that sum to zero, found {found}. {advice}"
+    elif it.versus != it.side(-1):
+        yield (*place, "versus"), "expected `versus` or `contrast`, found both. Remove `versus`."
+    elif it.treatment in plan.design.arms and weights.get(it.treatment, 0) <= 0:
+        yield (*place, "treatment"), f'"{it.treatment}" is an arm with no weight above zero. Use another name.'
+    if it.received:
+        yield (*place, "received"), "a complier effect compares two arms. Remove `received`, or `contrast`."
+
+
+def _interaction(place: Place, it: Hypothesis) -> Iterator[Mistake]:
+    given = {"received": it.received, "bootstrap": it.bootstrap, "scale": it.relative}
+    for key in (key for key, present in (given | {"harm_margin": it.harm_margin is not None}).items() if present):
+        yield (*place, key), f"expected no `{key}` on an interaction. {NOT_FOR_INTERACTIONS[key]}"
 
 
 def _segments(plan: Plan) -> Iterator[Mistake]:
@@ -114,8 +164,14 @@ def _segments(plan: Plan) -> Iterator[Mistake]:
 def _deciding(plan: Plan) -> Iterator[Mistake]:
     tests = {name: it for name, it in plan.hypotheses.items() if it.role != "guardrail"}
     if not plan.deciding and (tests or plan.decision.cost is not None):
-        yield ("hypotheses",), f'expected a hypothesis on "{plan.decision.metric}" against the control, to decide on.'
+        needed = "an interaction" if plan.decision.rule == "interaction" else "a hypothesis"
+        expected = f'expected {needed} on "{plan.decision.metric}" against the control, to decide on'
+        yield ("hypotheses",), f'{expected}. Add one, or set rule = "none" under [decision].'
     for name in plan.deciding.values():
+        gains = fsum(weight for weight in plan.hypotheses[name].weights.values() if weight > 0)
+        if plan.decision.cost is not None and plan.decision.rule == "gain" and not isclose(gains, 1):
+            found = f"found {gains:g}. A cost is set against one unit's gain, so divide all of them by that."
+            yield ("hypotheses", name, "contrast"), f"expected positive weights that sum to 1, {found}"
         if plan.hypotheses[name].alternative == "worse":
             advice = "A test for harm alone cannot show a gain. Remove it, or make this a guardrail with `harm_margin`."
             yield ("hypotheses", name, "alternative"), f'expected no "worse" on a hypothesis that decides. {advice}'
@@ -136,11 +192,15 @@ def _decision(plan: Plan) -> Iterator[Mistake]:
     tested = {hypothesis.metric for hypothesis in plan.hypotheses.values()}
     if "metric" in decision.model_fields_set and decision.metric not in tested:
         yield from _one_of(("decision", "metric"), decision.metric, tested, "tested metrics")
-    elif all({it.treatment, it.versus} <= set(plan.design.arms) for it in plan.hypotheses.values()):
+    elif decision.rule != "none" and all(set(it.arms) <= set(plan.design.arms) for it in plan.hypotheses.values()):
         yield from _deciding(plan)
-    if isinstance(decision.cost, dict) and set(decision.cost) != set(plan.design.treatments):
-        expected = listed(plan.design.treatments)
-        yield ("decision", "cost"), f"expected a cost for each of {expected}, found {listed(decision.cost)}."
+    factors = any(plan.hypotheses[name].contrast for name in plan.deciding.values())
+    costed = list(plan.deciding) if factors else plan.design.treatments
+    if isinstance(decision.cost, dict) and set(decision.cost) != set(costed):
+        yield ("decision", "cost"), f"expected a cost for each of {listed(costed)}, found {listed(decision.cost)}."
+    if decision.cost is not None and decision.rule != "gain":
+        why = f'a cost is set against a gain over the control, and the rule here is "{decision.rule}"'
+        yield ("decision", "cost"), f"{why}. Remove `cost`, or test such a gain with the default rule."
     if decision.cost is None and (decision.cost_grid or decision.margin):
         yield ("decision",), "expected `cost` beside `cost_grid` or `margin`. Add the cost of treating one unit."
     metric = plan.metrics.get(decision.metric)

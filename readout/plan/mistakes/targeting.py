@@ -20,12 +20,16 @@ def _table(plan: Plan, targeting: Targeting) -> Iterator[Mistake]:
     metric = plan.metrics.get(targeting.metric)
     if metric is None:
         yield ("metric",), f'there is no metric "{targeting.metric}". {nearest(targeting.metric, plan.metrics)}'
-    elif not metric.definition.unit_average or metric.among:
-        found = "one with `among`" if metric.among else f"a {metric.kind}"
+    elif not metric.definition.column_average or metric.among:
+        found = "one with `among`" if metric.among else metric.a_kind
         yield ("metric",), f"expected a mean or a proportion over all units, found {found}. Name another metric."
     elif targeting.metric != plan.decision.metric:
         message = f'expected "{plan.decision.metric}", the metric that decides and that costs are set against'
         yield ("metric",), f'{message}, found "{targeting.metric}". Name the same metric here and under [decision].'
+    deciding = [plan.hypotheses[name] for name in plan.deciding.values()]
+    if plan.decision.rule != "gain" or any(it.contrast or it.where for it in deciding):
+        why = "policies are set against giving an arm to everyone, so that is what must decide"
+        yield (), f"{why}. Remove `rule` under [decision], and give each arm a primary hypothesis on all units."
     if plan.looks:
         yield (), "a holdout is opened once, so [targeting] cannot be combined with [looks]. Remove one of them."
     if targeting.truth and len(plan.design.treatments) > 1:
