@@ -10,7 +10,7 @@ from fixtures.outcomes import Lognormal, Normal, Outcome
 from fixtures.trials import Design, Trial, partly_taken, per_visit, predictable, shifted
 from readout.analysis.adjustments import CommonSlopes, Cuped, Lin
 from readout.analysis.contrasts import Contrast
-from readout.analysis.estimate import estimate_with_fallback
+from readout.analysis.estimate import estimate
 from readout.analysis.methods import AndersonRubin, ScoreHull
 from readout.analysis.metrics import Metric
 from readout.plan.schema import MAX_LEVERAGE
@@ -151,7 +151,7 @@ def high_leverage(depth):
             terms = {f"x{at}": values for at, values in enumerate(np.swapaxes(covariates, 0, 1))}
             sample, lin = design.sample(y=np.array(outcomes), **terms), Lin(tuple(terms))
             own = estimated(sample, "score-hull", MEAN, lin).fit
-            shared = estimate_with_fallback(sample, MEAN, Contrast(), CommonSlopes(lin.covariates), ScoreHull()).fit
+            shared = estimate(sample, MEAN, Contrast(), CommonSlopes(lin.covariates), ScoreHull(), fallback=True).fit
             own, shared = (np.array([it.estimate, *it.limits(ALPHA)]) for it in (own, shared))
             limits["lin"].append(own)
             limits["default"].append(np.where(leverages > MAX_LEVERAGE, shared, own))

@@ -1,6 +1,6 @@
 """Covariate adjustment: which covariates an estimate uses, and how they enter."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
 import numpy as np
@@ -21,7 +21,7 @@ class Adjustment:
     name: ClassVar[str] = ""
 
     def regression(self, design: Design, cells: Moments) -> Regression | None:
-        """The regression of the two arms whose leverages enter the variance, if there is one."""
+        """The regression whose leverages enter the variance, if there is one."""
         return None
 
     def standardization(self, all_arms: Moments, contrast: Contrast) -> Standardization | None:
@@ -32,6 +32,11 @@ class Adjustment:
         """By (...), the share of the effect that the slopes take up."""
         return np.zeros(cells.n.shape[:-2])
 
+    @property
+    def fallback(self) -> "Adjustment":
+        """What takes its place where its regression exhausts the sample."""
+        return UNADJUSTED
+
 
 class Cuped(Adjustment):
     """One pre-experiment covariate, with a slope from all arms together (Deng, Xu, Kohavi and Walker 2013)."""
@@ -40,8 +45,8 @@ class Cuped(Adjustment):
 
     def standardization(self, all_arms: Moments, contrast: Contrast) -> Standardization:
         arms = all_arms.pooled(-2)
-        theta, n = cuped_theta(arms.pooled(-1)), arms.n[..., contrast.arms]
-        slopes = np.repeat(theta[..., None, :, None], 2, axis=-3)
+        theta, n = cuped_theta(arms.pooled(-1)), arms.n[..., list(contrast.arms)]
+        slopes = np.repeat(theta[..., None, :, None], len(contrast.arms), axis=-3)
         return Standardization(slopes, divide(n, n.sum(-1, keepdims=True)))
 
     def absorbed(self, cells: Moments) -> Array:
@@ -59,9 +64,13 @@ class Lin(Adjustment):
     def regression(self, design: Design, cells: Moments) -> Regression:
         return Regression(design, cells, len(cells.origin) - len(self.covariates))
 
+    @property
+    def fallback(self) -> Adjustment:
+        return CommonSlopes(self.covariates)
+
 
 class CommonSlopes(Adjustment):
-    """What Lin's falls back to: one slope for both arms. The blocks keep their weights, and so the estimand stays."""
+    """What Lin's falls back to: one slope for all arms. The blocks keep their weights, and so the estimand stays."""
 
     name = "common-slopes"
 
@@ -77,6 +86,19 @@ class Additive(Adjustment):
     def regression(self, design: Design, cells: Moments) -> Regression:
         outcomes = len(cells.origin) - len(self.covariates)
         return Regression(design.by_precision(cells), cells, outcomes, common_slopes=True, additive=True)
+
+
+class Moderated(Additive):
+    """The same with each arm's product with the first covariate, whose coefficients are what is compared."""
+
+    name = "moderated"
+
+    def regression(self, design: Design, cells: Moments) -> Regression:
+        return replace(super().regression(design, cells), moderated=True)
+
+    @property
+    def fallback(self) -> Adjustment:
+        return Moderated(self.covariates[:1])
 
 
 def at_leverage(adjustment: Adjustment, leverage: float, most: float | None) -> Adjustment:

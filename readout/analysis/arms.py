@@ -4,10 +4,11 @@ import numpy as np
 from scipy import special
 
 from readout.analysis.metrics import Metric
-from readout.analysis.questions import finite
+from readout.analysis.questions import SHORT, finite
 from readout.analysis.samples import Sample
 from readout.plan.schema import Plan
 from readout.results.estimates import Descriptive, NotEstimable
+from readout.stats import statistics
 from readout.stats.delta_method import delta_method
 from readout.stats.fits import wilson
 from readout.stats.quantiles import Quantiles
@@ -22,7 +23,7 @@ def described(plan: Plan, sample: Sample, name: str, metric: Metric, arm: int) -
         value = quantiles.values()[0]
         lower, upper = (limit[0] for limit in quantiles.arm_limits(-special.ndtri(plan.alpha / 2)))
     else:
-        fit = delta_method(design, cells, metric.baseline).plain()
+        fit = delta_method(design, cells, statistics.baseline(metric.kind.level)).plain()
         value, (lower, upper) = fit.estimate, fit.limits(plan.alpha)
         if metric.kind.binary:
             limits = (lower, upper) if design.clustered else wilson(np.rint(value * n), np.array(n), plan.alpha)
@@ -30,6 +31,8 @@ def described(plan: Plan, sample: Sample, name: str, metric: Metric, arm: int) -
     figure = {"id": f"arm.{name}.{treatment}", "metric": name, "treatment": treatment}
     if plan.metrics[name].among and 0 < n < plan.floor:
         return NotEstimable(**figure, role="descriptive", reason=f"it is under the privacy floor of {plan.floor:,}")
+    if metric.is_short([arm]):
+        return NotEstimable(**figure, role="descriptive", reason=SHORT)
     if not np.isfinite(value):
         return NotEstimable(**figure, role="descriptive", reason="it has no value")
     bounded = np.isfinite([lower, upper]).all()

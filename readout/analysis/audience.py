@@ -19,12 +19,12 @@ def on_audience(units: Units, treated: Frame, winner: Winner, done: Sections) ->
 
     Training rows are left out, since their own outcomes helped to choose the audience.
     """
-    plan, found, caps = units.plan, [], done.effects.caps if done.effects else None
+    plan, found = units.plan, []
     lost = [it for it in done.flow if it.metric]
     for arm in (arm for arm in plan.guarded if arm in winner.sends):
         keys = treated.filter(nw.col("arm") == plan.design.arms.index(arm)).select("_key")
         audience = replace(units, frame=units.engine.stored(units.frame.join(keys, on="_key", how="semi")))
-        part = effects(audience, done.gates, ONE_LOOK, done.calibration, lost, _guardrails_of(units, arm), caps)
+        part = effects(units, done.gates, ONE_LOOK, done.calibration, lost, (audience, _guardrails_of(units, arm)))
         found += [
             _relabelled(it, f"{plan.display.units} that policy {winner.policy} gives {arm} to")
             for it in part.hypotheses

@@ -8,9 +8,12 @@ from readout.analysis.methods import Method
 from readout.analysis.metrics import Variables
 from readout.analysis.model import Model
 from readout.analysis.samples import Sample
+from readout.stats import statistics
 from readout.stats.bootstrap import Percentiles, resampled_means
 from readout.stats.designs import Design
+from readout.stats.fits import Fit
 from readout.stats.moments import Array, Moments, divide, sum_by
+from readout.stats.statistics import Statistic
 
 
 @dataclass(frozen=True)
@@ -29,7 +32,13 @@ class Bootstrap(Method):
         return f"bucketed {self.name}" if self.buckets else self.name
 
     def fit(self, model: Model) -> Percentiles:
-        effect, offsets = model.adjusted(model.metric.effect), model.design.arm_offsets(model.cells)
+        return self._resampled(model, model.effect)
+
+    def lift(self, model: Model, effect: Fit) -> tuple[Fit, str]:
+        return self._resampled(model, statistics.lift(model.effect, model.baseline)), self.name_for(model)
+
+    def _resampled(self, model: Model, statistic: Statistic) -> Percentiles:
+        effect, offsets = model.adjusted(statistic), model.design.arm_offsets(model.cells)
         if self.by_arm:
             means = np.stack([self._of_arm(model, arm) for arm in model.contrast.arms], -2) - model.cells.origin
         else:
@@ -69,7 +78,7 @@ class Bootstrap(Method):
         else:
             rows = sample.rows(model.variables, model.contrast)
             order = np.argsort(rows.block, kind="stable")
-            design, n = Design.of_clusters(rows.block[order]), np.column_stack([rows.treated, ~rows.treated])[order]
+            design, n = Design.of_clusters(rows.block[order]), np.eye(len(model.contrast.arms))[rows.arm[order]]
             means = (rows.values[order] - model.cells.origin)[:, None, :]
         blocks, weights = model.design.blocks(model.cells), model.design.block_weights(model.cells)
         # A block with no unit in either arm has no rows.

@@ -22,22 +22,25 @@ from readout.data.summing import Variable
 from readout.data.units import Units
 from readout.data.variables import indicator
 from readout.results.effects import Bounds
-from readout.results.estimates import MaybeEstimate
+from readout.results.estimates import Estimate, Figure, MaybeEstimate, NotEstimable
 from readout.stats.attrition import lee_bound, trimming
-from readout.stats.fits import Proportions
+from readout.stats.fits import Proportions, Studentized
 
 
 def lee_bounds(units: Units, metric: Metric, question: Question, *, flagged: bool) -> Bounds:
     plan, outcome = units.plan, metric.variables[0]
-    population = f"{plan.display.units} that would have a value of {question.metric} in either arm"
-    question = replace(question, population=population, side=0)
+    it = plan.hypotheses[question.id]
+    population = f"{plan.subgroup(it) or plan.display.units} that would have a value of {question.metric} in either arm"
+    question = replace(question, population=population, side=0, counted=False, relative=False)
     questions = [question.sensitivity(f"bounds.{end}") for end in ("lower", "upper")]
 
     def impossible(reason: str) -> Bounds:
         return Bounds(lower=questions[0].impossible(reason), upper=questions[1].impossible(reason), flagged=flagged)
 
-    if not metric.kind.unit_average:
+    if not metric.kind.unit_average or metric.kind.censored:
         return impossible("Lee's bounds are for a mean or a proportion")
+    if it.contrast or it.interaction:
+        return impossible("Lee's bounds are for one arm against another")
     contrast = Contrast.of(plan.design, question.treatment, question.versus)
     present = indicator(f"{outcome.name} is present", ~outcome.values.is_null())
     sample = StudySample.of(units, [(present,)])
@@ -64,7 +67,7 @@ def lee_bounds(units: Units, metric: Metric, question: Question, *, flagged: boo
         whole = estimate(StudySample.of(units, [metric.variables]), metric, contrast, UNADJUSTED, Newcombe()).model
         (successes, n), gone = whole.counts, (np.arange(2) == fuller) * count / size
         rates = np.clip((successes / n - (0 if lowest else gone)) / (1 - gone), 0, 1)
-        return asked.estimate(Proportions(rates * n * (1 - gone), n * (1 - gone)), found.name)
+        return asked.estimate(Proportions(rates * n * (1 - gone), n * (1 - gone)), found.name, within_one=True)
 
     lower, upper = (
         answer(asked, variable, lowest=lowest)
@@ -73,6 +76,24 @@ def lee_bounds(units: Units, metric: Metric, question: Question, *, flagged: boo
     return Bounds(
         lower=lower, upper=upper, trimmed_arm=plan.design.arms[arm], trimmed_share=float(share), flagged=flagged
     )
+
+
+def over_baseline(bounds: Bounds, baseline: Studentized, alpha: float) -> Bounds:
+    """As shares of the baseline. Each limit is divided by whichever of the baseline's own takes it further out."""
+    sizes = np.array(baseline.limits(alpha)) * np.sign(baseline.estimate)
+
+    def relative(it: MaybeEstimate) -> MaybeEstimate:
+        if not isinstance(it, Estimate):
+            return it
+        if not sizes.min() > 0:
+            return NotEstimable(**it.model_dump(include=set(Figure.model_fields)), reason="the baseline may be zero")
+        ends = {"lower": float((it.lower / sizes).min()), "upper": float((it.upper / sizes).max())}
+        words = {"scale": "fraction", "estimand": it.estimand.model_copy(update={"unit": "as a share of the baseline"})}
+        return it.model_copy(
+            update={"estimate": it.estimate / abs(float(baseline.estimate)), "se": None} | ends | words
+        )
+
+    return bounds.model_copy(update={"lower": relative(bounds.lower), "upper": relative(bounds.upper)})
 
 
 def _trimmed(units: Units, outcome: Variable, arm: int, count: int, size: int, *, lowest: bool) -> Variable:

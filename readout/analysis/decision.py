@@ -1,5 +1,7 @@
 """The plan's decision rule. It reads recorded results only, and accepts no descriptive or exploratory figure."""
 
+from math import fsum
+
 from readout.analysis import rules
 from readout.errors import ReadoutError
 from readout.plan.schema import Plan
@@ -44,7 +46,9 @@ def decide(
         if it.harm_margin is not None
     ]
     options = [
-        _option(plan, effects, calibration, arm, name, [it for it in guardrails if it.treatment == arm])
+        _option(
+            plan, effects, calibration, arm, name, [it for it in guardrails if rules.guards(plan, it.hypothesis, arm)]
+        )
         for arm, name in rules.candidates(plan).items()
     ]
     recommendation = _with_policy(plan, options, guardrails, holdout, effects) if holdout else _best(plan, options)
@@ -59,7 +63,8 @@ def accepted(plan: Plan, options: list[Option]) -> list[str]:
 
 def _usable(plan: Plan, effect: Effect, calibration: Calibration | None) -> Estimate | str:
     """The estimate with the limits that decide, or why there is none."""
-    found = (effect.simultaneous if plan.decision.bounds == "simultaneous" else None) or effect.main
+    own = effect.main if rules.on_lift(plan.hypotheses[effect.hypothesis]) else effect.absolute or effect.main
+    found = (effect.simultaneous if plan.decision.bounds == "simultaneous" else None) or own
     if isinstance(found, NotEstimable):
         return found.reason
     if rules.withheld(plan, calibration, effect.hypothesis):
@@ -144,9 +149,23 @@ def _ranked(plan: Plan, options: list[Option]) -> list[Option]:
 def _best(plan: Plan, options: list[Option]) -> Recommendation:
     if not options:
         return Recommendation(verdict="no recommendation", treatments={}, targeted=False)
-    best = _ranked(plan, options)[0]
-    given = {best.treatment: best.verdict} if rules.names_an_arm(best.verdict) else {}
-    return Recommendation(verdict=best.verdict, treatments=given, targeted=False)
+    best, *others = _ranked(plan, options)
+    chosen = [best] if rules.names_an_arm(best.verdict) else []
+    for option in others:
+        if option.verdict in ACCEPTED and all(_separate_factors(plan, option, it) for it in chosen):
+            chosen.append(option)
+    among = plan.subgroup(plan.hypotheses[best.hypothesis]) if best.hypothesis else ""
+    given = {it.treatment: it.verdict for it in chosen}
+    return Recommendation(verdict=best.verdict, treatments=given, among=among or None, targeted=False)
+
+
+def _separate_factors(plan: Plan, *options: Option) -> bool:
+    """Whether two options can be taken together: they are orthogonal contrasts, on the same units."""
+    if not all(it.hypothesis for it in options):
+        return False
+    one, other = (plan.hypotheses[it.hypothesis or ""] for it in options)
+    product = fsum(weight * other.weights.get(arm, 0) for arm, weight in one.weights.items())
+    return abs(product) < 1e-9 and one.where == other.where
 
 
 def _with_policy(

@@ -1,16 +1,18 @@
 """The one way to an estimate. Effects, segments, calibration, rehearsal and the simulations all come through here."""
 
 from collections.abc import Callable
-from functools import cached_property
+from dataclasses import replace
+from functools import cached_property, partial
 
-from readout.analysis.adjustments import UNADJUSTED, Adjustment, CommonSlopes, Lin
+from readout.analysis.adjustments import Adjustment
 from readout.analysis.contrasts import Contrast
 from readout.analysis.methods import Method
 from readout.analysis.metrics import Metric
 from readout.analysis.model import Model
 from readout.analysis.samples import Sample
 from readout.plan.inference import Adjustable
-from readout.stats.fits import Fit
+from readout.stats.fits import Fit, Studentized
+from readout.stats.interaction import EffectDifference
 
 
 class Estimation:
@@ -26,6 +28,11 @@ class Estimation:
         return self.method.fit(self.model)
 
     @property
+    def parts(self) -> list["Estimation"]:
+        """Those that were fitted apart."""
+        return [self]
+
+    @property
     def name(self) -> str:
         """As the `method` column of estimates.csv has it, such as "lin cr2"."""
         words = (self.model.adjustment.name, self.model.metric.estimator, self.method.name_for(self.model))
@@ -36,22 +43,45 @@ class Estimation:
         return self.method.lift(self.model, self.fit)
 
 
-def estimate(sample: Sample, metric: Metric, contrast: Contrast, adjustment: Adjustment, method: Method) -> Estimation:
-    """The sample brings its design, since its moments are by that design's cells. Leading axes are replications."""
-    return Estimation(Model(sample, metric, contrast, adjustment), method)
+class Interaction(Estimation):
+    """The effect within one level, less that within another."""
+
+    def __init__(self, higher: Estimation, lower: Estimation) -> None:
+        self.model, self.method, self._levels = higher.model, higher.method, [higher, lower]
+
+    @cached_property
+    def fit(self) -> Fit:
+        return EffectDifference.of(*(it.fit for it in self._levels if isinstance(it.fit, Studentized)))
+
+    @property
+    def parts(self) -> list[Estimation]:
+        return self._levels
 
 
-def estimate_with_fallback(
-    sample: Sample, metric: Metric, contrast: Contrast, adjustment: Adjustment, method: Method
+def estimate(
+    sample: Sample,
+    metric: Metric,
+    contrast: Contrast,
+    adjustment: Adjustment,
+    method: Method,
+    *,
+    fallback: bool = False,
 ) -> Estimation:
-    """Where the covariates exhaust the sample, Lin's slopes give way to common ones, and those to none."""
+    """The sample brings its design, since its moments are by that design's cells. Leading axes are replications.
+
+    With `fallback`, an adjustment whose covariates exhaust the sample gives way to a simpler one.
+    """
+    if contrast.across:
+        within = replace(contrast, across=())
+        return Interaction(
+            *(estimate(sample, it, within, adjustment, method, fallback=fallback) for it in contrast.parts(metric))
+        )
     model = Model(sample, metric, contrast, adjustment)
     # Replications go together, by their majority.
-    if model.regression and model.regression.exhausted.mean() > 0.5:
-        fewer = CommonSlopes(adjustment.covariates) if isinstance(adjustment, Lin) else UNADJUSTED
-        return estimate_with_fallback(sample, metric, contrast, fewer, method)
+    if fallback and model.regression and model.regression.exhausted.mean() > 0.5 and adjustment.fallback != adjustment:
+        return estimate(sample, metric, contrast, adjustment.fallback, method, fallback=True)
     return Estimation(model, method)
 
 
 def estimator_for(it: Adjustable) -> Callable[[Sample, Metric, Contrast, Adjustment, Method], Estimation]:
-    return estimate_with_fallback if it.max_leverage else estimate
+    return partial(estimate, fallback=bool(it.max_leverage))

@@ -37,8 +37,7 @@ class Method(ABC):
         return np.array(False)
 
     def lift(self, model: Model, effect: Fit) -> tuple[Fit, str]:
-        metric = model.metric
-        return lifts.Fieller.of(model.delta_method, metric.effect, metric.baseline, effect), "fieller"
+        return lifts.Fieller.of(model.delta_method, model.effect, model.baseline, effect), "fieller"
 
     @property
     def t_based(self) -> "Method":
@@ -66,7 +65,7 @@ class Welch(StudentT):
     name = "welch"
 
     def lift(self, model: Model, effect: Fit) -> tuple[Fit, str]:
-        fit = model.delta_method(statistics.lift(model.metric.effect, model.metric.baseline))
+        fit = model.delta_method(statistics.lift(model.effect, model.baseline))
         return fit.normal() if model.cells.n.shape[-2] == 1 else fit.plain(), "delta"
 
 
@@ -120,8 +119,10 @@ class ScoreHull(StudentT):
 
     def lift(self, model: Model, effect: Fit) -> tuple[Fit, str]:
         assert isinstance(effect, score_hull.ScoreHull)
-        baseline = model.delta_method(model.metric.baseline).estimate
         fieller, name = super().lift(model, effect)
+        if not model.contrast.plain:
+            return lifts.ContrastLift(**vars(fieller), difference=effect), f"{name} {self.name}"
+        baseline = model.delta_method(model.baseline).estimate
         return lifts.HullLift(**vars(fieller), difference=effect, baseline=baseline), f"{name} {self.name}"
 
 
@@ -159,6 +160,9 @@ class OrderStatistic(Method):
         treated, other = (model.sample.ordered(model.metric, arm) for arm in model.contrast.arms)
         return self.interval((treated, other), model.metric.quantile)
 
+    def lift(self, model: Model, effect: Fit) -> tuple[Fit, str]:
+        return lifts.QuantileLift(self.fit(model)), "mover"
+
 
 class TieCorrected(OrderStatistic):
     """The same, but where values tie the limits are projected from both arms' own."""
@@ -179,7 +183,7 @@ class AndersonRubin(Method):
     def fit(self, model: Model) -> lifts.AndersonRubin:
         wald = self.test.fit(model)
         assert isinstance(wald, Studentized)
-        return lifts.AndersonRubin.around(wald, model.delta_method, model.metric.effect)
+        return lifts.AndersonRubin.around(wald, model.delta_method, model.effect)
 
     def name_for(self, model: Model) -> str:
         return self.test.name_for(model)
@@ -198,11 +202,21 @@ class RandomizationInference(Method):
     calibrated_on = None
 
     def fit(self, model: Model) -> Randomization:
+        if model.design.clustered:
+            n = model.cells.n.reshape(-1, *model.cells.n.shape[-2:])[0]
+            cluster, arm = np.nonzero(n)
+            means, block = model.cells.offset[..., cluster, arm, 0], model.design.block_of(len(n))[cluster]
+            return Randomization.of(means, arm == 0, block, self.resamples, self.seed, n[cluster, arm])
         rows = model.sample.rows(model.variables, model.contrast)
-        return Randomization.of(rows.values[..., 0], rows.treated, rows.block, self.resamples, self.seed)
+        return Randomization.of(rows.values[..., 0], rows.arm == 0, rows.block, self.resamples, self.seed)
 
 
 METHODS = (ScoreHull(), SkewCorrected(), Welch(), CR2(), HC3(), Newcombe(), OrderStatistic(), TieCorrected())
+
+
+def for_slopes(plan: Plan) -> Method:
+    """A slope is no mean, so no correction for a mean's skew applies to it."""
+    return method_named(CR2.name if plan.design.error_groups else Welch.name, plan)
 
 
 def method_named(name: str, plan: Plan) -> Method:

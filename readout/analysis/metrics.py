@@ -1,5 +1,6 @@
 """A metric as an estimator sees it: some variables of a sample, and a function of their means."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -21,14 +22,14 @@ class Metric:
     """What is estimated, where that is not the difference between the arms."""
     estimator: str = ""
     """That statistic's word in the method's name."""
+    short: frozenset[tuple[str, int]] = frozenset()
+    """Of a time to an event, each (level, arm) whose follow-up ends before the horizon. All units are the level ""."""
 
-    @property
-    def effect(self) -> Statistic:
-        return self.statistic or statistics.difference(self.kind.level)
+    def at_level(self, label: str) -> "Metric":
+        return replace(self, short=frozenset(("", arm) for level, arm in self.short if level == label))
 
-    @property
-    def baseline(self) -> Statistic:
-        return statistics.baseline(self.kind.level)
+    def is_short(self, arms: Collection[int]) -> bool:
+        return any(arm in arms for _, arm in self.short)
 
     def among_compliers(self, uptake: Any, times_uptake: Variables = (), estimator: str = "wald") -> "Metric":
         """The complier effect. Any kind but an average over units also needs each variable's product with uptake."""

@@ -10,10 +10,10 @@ from readout.analysis.adjustments import Adjustment
 from readout.analysis.contrasts import Contrast
 from readout.analysis.metrics import Metric
 from readout.analysis.samples import Sample, SecondScan
-from readout.stats import sandwich
+from readout.stats import sandwich, statistics
 from readout.stats.delta_method import delta_method, gradient, studentized
 from readout.stats.fits import Studentized
-from readout.stats.moments import Array, Moments, order_of
+from readout.stats.moments import Array, Moments, divide, order_of
 from readout.stats.regression import Regression
 from readout.stats.score_hull import VarianceFunction, arm_residuals, is_skewed
 from readout.stats.statistics import Statistic
@@ -25,7 +25,9 @@ class Model:
         self.sample, self.metric, self.contrast, self.adjustment = sample, metric, contrast, adjustment
         self.variables = metric.variables + adjustment.covariates
         all_arms = sample.moments(self.variables)
-        self.cells, self.design = contrast.cells(all_arms), sample.design.over(all_arms)
+        self.cells, self.design = contrast.cells(all_arms), sample.design.over(all_arms, contrast.weights)
+        self.effect = metric.statistic or statistics.difference(metric.kind.level, contrast.weights)
+        self.baseline = statistics.baseline(metric.kind.level, contrast.weights)
         self._second_scan: Callable[[], tuple[Moments, Array]] | None = None
         self.regression = adjustment.regression(self.design, self.cells)
         if self.regression:
@@ -45,14 +47,23 @@ class Model:
     @cached_property
     def studentized(self) -> Callable[[], Studentized]:
         """The effect with its robust standard error. It comes when called for, as a second scan's sums do."""
-        if not (self.regression and self._standardization):
-            return lambda: self.delta_method(self.metric.effect)
-        means = self._standardization.means(self.design.arm_offsets(self.cells))
-        origin = self.cells.origin[: len(self.metric.variables)]
+        if self.metric.is_short(self.contrast.arms):
+            return lambda: replace(fit := self.delta_method(self.effect), se=np.full_like(fit.se, np.nan))
+        if not self.regression:
+            return (
+                self._greenwood if self.metric.kind.censored and self._plain else lambda: self.delta_method(self.effect)
+            )
+        means, origin = self.regression.compared, self.cells.origin[: len(self.metric.variables)]
         with np.errstate(all="ignore"):
-            estimate = self.metric.effect(means, origin)
-        variance = self._sandwich(self.regression, gradient(self.metric.effect, means, origin))
+            estimate = self.effect(means, origin)
+        variance = self._sandwich(self.regression, gradient(self.effect, means, origin, self.contrast.weights))
         return lambda: studentized(estimate, variance())
+
+    def _greenwood(self) -> Studentized:
+        """Of pseudo-values, it is their variance with n in place of n − 1."""
+        arms = self.cells.pooled(-2).along(np.ones(1))
+        variance = divide(arms.square * np.square(self.contrast.weights), arms.n * arms.n).sum(-1)
+        return replace(self.delta_method(self.effect), se=np.sqrt(variance))
 
     def _sandwich(self, regression: Regression, slopes: np.ndarray) -> Callable[[], Variance]:
         if self.design.clustered:
@@ -64,16 +75,18 @@ class Model:
     @np.errstate(all="ignore")
     def variance_function(self, fit: Studentized) -> VarianceFunction:
         """For the effect as `studentized` has fitted it."""
-        design, cells, weights = self.design, self.cells, self.design.block_weights(self.cells)
+        design, cells, weights = self.design, self.cells, self.design.contrast_weights(self.cells)
         units, scanned = design.by_block(cells.n), self._second_scan
-        slopes = gradient(self.adjusted(self.metric.effect), design.arm_offsets(cells), cells.origin)
+        slopes = gradient(self.adjusted(self.effect), design.arm_offsets(cells), cells.origin, design.contrast)
         if not (scanned or design.clustered) and order_of(len(self.variables)) < 3:
             # So many variables have no third moments, which a scan of the residuals gives.
             means = Regression(design, cells, len(self.variables))
             scanned = self.sample.second_scan(SecondScan(means, slopes, self.variables, (), self.contrast))
         if scanned:
             return VarianceFunction.of(scanned()[0].along(np.ones(1)), units, weights, np.inf)
-        residuals, within_blocks = arm_residuals(design, cells.along(slopes[..., None, :, :]), weights)
+        residuals, within_blocks = arm_residuals(
+            design, cells.along(slopes[..., None, :, :]), design.block_weights(cells)
+        )
         if design.clustered:
             # Totals of unequal clusters look skewed by chance. CR2 stands unless the outcome itself is skewed.
             residuals = replace(residuals, cube=residuals.cube * is_skewed(self.outcome_by_arm)[..., None])
@@ -96,7 +109,13 @@ class Model:
         return np.rint(cells.pooled(-2).mean[..., 0] * n), n
 
     @property
+    def _plain(self) -> bool:
+        """Whether it has no blocks, clusters or covariates, and is of the metric itself."""
+        return not (
+            self.design.clustered or self.adjustment.name or self.metric.statistic or self.cells.n.shape[-2] > 1
+        )
+
+    @property
     def binomial(self) -> bool:
         """Whether it compares two plain counts of successes."""
-        plain = not (self.design.clustered or self.adjustment.name or self.metric.statistic)
-        return self.metric.kind.binary and plain and self.cells.n.shape[-2] == 1
+        return self.metric.kind.binary and self._plain and self.contrast.plain

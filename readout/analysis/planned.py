@@ -1,12 +1,20 @@
-"""A plan's metrics and covariates, as the variables of a study that `estimate` takes. Making them reads no arm."""
+"""A plan's metrics, contrasts and covariates, as the variables of a study that `estimate` takes."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from copy import copy
 from dataclasses import replace
+from functools import cache
 
-from readout.analysis.adjustments import REGRESSIONS, UNADJUSTED, Adjustment, Cuped
+import narwhals as nw
+
+from readout.analysis.adjustments import REGRESSIONS, UNADJUSTED, Adjustment, Cuped, Moderated
+from readout.analysis.contrasts import Contrast
+from readout.analysis.methods import Method, for_slopes, method_named
 from readout.analysis.metrics import Metric
+from readout.analysis.moderators import Moderator
 from readout.data import variables
 from readout.data.summing import Group, Variable
+from readout.data.survival import PseudoValues
 from readout.data.units import Units
 from readout.errors import DataError, listed
 from readout.plan.inference import Adjustable, Hypothesis
@@ -16,12 +24,60 @@ MOST_TERMS = 100
 
 
 class Planned:
-    def __init__(self, units: Units, caps: Mapping[str, float] | None = None) -> None:
-        """A part of the units must be given the whole study's `caps`."""
-        self.units, self.plan = units, units.plan
+    """Take `units` after the metrics, since a time to an event adds its pseudo-values to them."""
+
+    def __init__(self, units: Units, caps: Mapping[str, float] | None = None, *, pooled: bool = False) -> None:
+        """If `pooled`, survival curves and an index's scale are of all arms together: no outcome is read by arm."""
+        self.whole, self.plan, self._pooled = units, units.plan, pooled
         self._caps: dict[str, float | None] = dict(caps or {})
+        control = units.of_arm(self.plan.design.arms.index(self.plan.design.control))
+        self._index = cache(lambda name: variables.index(units, name, units if pooled else control))
+        self.moderator = cache(lambda column: Moderator.of(units, column))
+        self._take(units, self.plan.hypotheses)
+
+    def _take(self, units: Units, names: Collection[str]) -> None:
+        self.units = self._own = units
+        self.hypotheses = {name: self.plan.hypotheses[name] for name in names}
         self._terms: dict[str, Group] = {}
         self._filled: dict[str, Variable] = {}
+        self._pseudo_values: dict[tuple[str, str | None], PseudoValues] = {}
+        self._sizes = cache(lambda *by: units.counts(units.arm, *map(units.level, by)))
+
+    @property
+    def is_whole(self) -> bool:
+        return self._own is self.whole
+
+    def part(self, units: Units, names: Collection[str]) -> "Planned":
+        """These hypotheses on some of the units, as a study of its own. Caps and an index's scale stay the whole's."""
+        part = copy(self)
+        part._take(units, names)
+        return part
+
+    def subgroups(self) -> Iterator["Planned"]:
+        """All its units, and then each `where`. They leave out any hypothesis that has `too_few`."""
+        by_subgroup: dict[str, list[str]] = {"": []}
+        for name, it in self.hypotheses.items():
+            by_subgroup.setdefault(repr(it.where) if it.where else "", []).append(name)
+        for key, names in by_subgroup.items():
+            units = self._own
+            if key:
+                units = replace(
+                    units, frame=units.frame.filter(units.columns.holds(self.hypotheses[names[0]].where or []))
+                )
+            part = self.part(units, names)
+            part.hypotheses = {name: it for name, it in part.hypotheses.items() if not part.too_few(it)}
+            if part.hypotheses or not key:
+                yield part
+
+    def fewest(self, it: Hypothesis) -> int:
+        """The units in the smallest group that a hypothesis compares."""
+        levels = self.moderator(it.interaction).levels if it.interaction else ()
+        sizes = self._sizes(it.interaction) if levels else self._sizes()
+        return min(sizes.get((arm, *label), 0) for arm in it.arms for label in [[it.label] for it in levels] or [[]])
+
+    def too_few(self, it: Hypothesis) -> bool:
+        """Whether its subgroup, or a level of its interaction, is under the privacy floor in some arm."""
+        return bool(it.where or it.interaction) and self.fewest(it) < max(self.plan.privacy_floor, 2)
 
     def caps(self, name: str) -> dict[str, float | None]:
         """For each of the metric's columns, by the key that the record has it under."""
@@ -29,23 +85,53 @@ class Planned:
         keys = cap_keys(name)[: len(stated.columns)]
         for key, column, cap in zip(keys, stated.columns, stated.caps, strict=True):
             if key not in self._caps:
-                self._caps[key] = variables.cap_of(self.units, column, cap)
+                self._caps[key] = variables.cap_of(self.whole, column, cap)
         return {key: self._caps[key] for key in keys}
 
-    def metric(self, name: str, *, capped: bool = True) -> Metric:
+    def metric(self, name: str, *, capped: bool = True, by: str | None = None) -> Metric:
+        """`by` is a column within whose levels it will be estimated."""
         stated, caps = self.plan.metrics[name], list(self.caps(name).values()) if capped else []
-        metric = Metric(stated.definition, variables.outcome(self.units, stated, caps))
+        if stated.definition.censored:
+            found = self.pseudo_values(name, by)
+            return Metric(stated.definition, (found.restricted_mean,), short=found.short)
+        made = (self._index(name),) if stated.parts else variables.outcome(self._own, stated, caps)
+        metric = Metric(stated.definition, made)
         return replace(metric, quantile=stated.quantile) if stated.quantile else metric
 
+    def pseudo_values(self, name: str, by: str | None) -> PseudoValues:
+        """Where blocks favour different arms each has its own curves, as it has its own means."""
+        design, by = self.plan.design, None if self._pooled else by
+        if (name, by) not in self._pseudo_values:
+            strata = [self._own.level(by) if by else nw.lit("")]
+            strata += [self._own.columns[design.block]] if design.block and design.block_allocation else []
+            found = self._pseudo_values[name, by] = PseudoValues.of(self.units, name, strata, by_arm=not self._pooled)
+            self.units = found.units
+        return self._pseudo_values[name, by]
+
+    def is_slope(self, it: Hypothesis) -> bool:
+        """Whether its interaction is a regression's coefficient, and not the difference between two estimates."""
+        return bool(it.interaction) and (it.adjustment == "additive" or not self.moderator(it.interaction).levels)
+
+    def contrast(self, it: Hypothesis) -> Contrast:
+        across = self.moderator(it.interaction).levels if it.interaction and not self.is_slope(it) else ()
+        return replace(Contrast.tested(self.plan.design, it), across=across)
+
+    def by(self, it: Hypothesis) -> str | None:
+        """The column within whose two levels a hypothesis compares the arms."""
+        return it.interaction if it.interaction and self.moderator(it.interaction).levels else None
+
+    def method(self, it: Hypothesis) -> Method:
+        return for_slopes(self.plan) if self.is_slope(it) else method_named(it.method, self.plan)
+
     def among_compliers(self, metric: Metric, received: str, estimator: str) -> Metric:
-        uptake = self.units.variable(received)
+        uptake = self._own.variable(received)
         products = tuple(variables.where_one(it, uptake) for it in metric.variables)
         return metric.among_compliers(uptake, products, estimator)
 
     def covariates(self, columns: Sequence[str]) -> Group:
         """A term for each numeric column, and for each level of the others."""
         for name in (name for name in columns if name not in self._terms):
-            self._terms[name] = tuple(term.variable for term in variables.terms(self.units, [name]))
+            self._terms[name] = tuple(term.variable for term in variables.terms(self._own, [name]))
         terms = tuple(term for name in columns for term in self._terms[name])
         if len(terms) > MOST_TERMS:
             raise DataError.at(
@@ -56,20 +142,20 @@ class Planned:
             )
         return terms
 
-    def adjustment(self, it: Adjustable) -> Adjustment:
-        """The regression that `adjust` and `adjustment` ask for, if any."""
-        return REGRESSIONS[it.adjustment](self.covariates(it.adjust)) if it.regressed else UNADJUSTED
+    def adjustment(self, it: Adjustable, *, cuped: bool = False) -> Adjustment:
+        """What `adjust` and `adjustment` ask for. In a regression, the `cuped` column is one more covariate."""
+        covariates = self.covariates(it.adjust)
+        if cuped and it.cuped and it.cuped not in it.adjust:
+            if it.cuped not in self._filled:
+                self._filled[it.cuped] = variables.mean_filled(self._own, it.cuped)
+            covariates = (*covariates, self._filled[it.cuped])
+        if isinstance(it, Hypothesis) and self.is_slope(it):
+            moderator = self.moderator(it.interaction).for_slope(self.plan, it)
+            return Moderated(tuple(dict.fromkeys((moderator, *covariates))))
+        return (
+            REGRESSIONS[it.adjustment](covariates) if it.regressed else Cuped(covariates) if covariates else UNADJUSTED
+        )
 
     def tested(self, it: Hypothesis) -> Adjustment:
         """That of the estimate that is tested, before any fallback."""
-        return self.with_cuped(it) if it.cuped_decides else self.adjustment(it)
-
-    def with_cuped(self, it: Adjustable) -> Adjustment:
-        """In a regression, the `cuped` column is one more covariate."""
-        adjustment = self.adjustment(it)
-        if not it.cuped or it.cuped in it.adjust:
-            return adjustment
-        if it.cuped not in self._filled:
-            self._filled[it.cuped] = variables.mean_filled(self.units, it.cuped)
-        covariates = (*adjustment.covariates, self._filled[it.cuped])
-        return replace(adjustment, covariates=covariates) if it.regressed else Cuped(covariates)
+        return self.adjustment(it, cuped=it.cuped_decides)

@@ -4,7 +4,7 @@ A large study is re-randomized in buckets of units, which keeps every arm's size
 that does not grow with the data.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 
@@ -71,9 +71,9 @@ class Rerandomization:
             return cls(Design.of_clusters(block), pieces.moments, np.arange(len(cell)), counts)
         return cls(Design.of_clusters() if error_cells else Design(), pieces.moments, cell, counts)
 
-    def chance_of_an_assignment(self, pair: list[int]) -> float:
-        """Of any one way to fill these two arms."""
-        size, counts = self.counts.sum(1), self.counts[:, pair]
+    def chance_of_an_assignment(self, arms: Sequence[int]) -> float:
+        """Of any one way to fill these arms."""
+        size, counts = self.counts.sum(1), self.counts[:, list(arms)]
         ways = (
             special.gammaln(size + 1) - special.gammaln(counts + 1).sum(1) - special.gammaln(size - counts.sum(1) + 1)
         )

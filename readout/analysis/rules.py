@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from typing import Any
 
+from readout.plan.inference import Hypothesis
 from readout.plan.schema import Plan
 from readout.results.decision import ACCEPTED, Guardrail, Safety, Verdict
 from readout.results.effects import Effect
@@ -27,6 +28,22 @@ def family_size(plan: Plan, name: str) -> int:
 def clear_of_zero(lower: Any, upper: Any, side: int) -> Any:
     """On the side that is tested, for numbers or arrays. With several looks, this is what rejects."""
     return ((lower > 0) & (side >= 0)) | ((upper < 0) & (side <= 0))
+
+
+def on_lift(it: Hypothesis) -> bool:
+    """Whether the limits that decide are the lift's. A gain decides as a difference, as a cost is one."""
+    return it.relative and it.role == "guardrail"
+
+
+def has_hazard_ratio(plan: Plan, it: Hypothesis) -> bool:
+    return plan.metrics[it.metric].definition.censored and not (it.contrast or it.interaction)
+
+
+def guards(plan: Plan, guardrail: str, treatment: str) -> bool:
+    """Whether a guardrail bears on a treatment: whether it favours any of the same arms."""
+    it, deciding = plan.hypotheses[guardrail], plan.deciding.get(treatment)
+    arms = plan.hypotheses[deciding].favoured if deciding else [treatment]
+    return it.treatment == treatment or not set(it.favoured).isdisjoint(arms)
 
 
 def withheld(plan: Plan, calibration: Calibration | None, name: str) -> bool:

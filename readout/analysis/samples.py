@@ -29,11 +29,12 @@ class SecondScan:
 
 @dataclass(frozen=True)
 class Rows:
-    """Two arms' units that have every variable."""
+    """A contrast's units that have every variable."""
 
     values: Array
     """By (..., unit, variable)."""
-    treated: Array
+    arm: Array
+    """Each one's position among the contrast's arms."""
     block: Array
     """Each one's position among the design's blocks."""
 
@@ -113,7 +114,7 @@ class ArraySample(Sample):
         return Moments(sums.reshape(*sums.shape[:-2], cells, arms, -1), origin)
 
     def second_scan(self, scan: SecondScan) -> Callable[[], tuple[Moments, Array]]:
-        residuals, squares = zip(*(self._hc2_sums(scan, side) for side in range(2)), strict=True)
+        residuals, squares = zip(*(self._hc2_sums(scan, side) for side in range(len(scan.contrast.arms))), strict=True)
         return lambda: (Moments(np.stack(residuals, -2), np.zeros(1)), np.stack(squares, -1))
 
     def _hc2_sums(self, scan: SecondScan, side: int) -> tuple[Array, Array]:
@@ -138,7 +139,7 @@ class ArraySample(Sample):
         members = np.isin(self.arm, contrast.arms)
         values = np.stack([self.columns[it][..., members] for it in variables], -1)
         block = self.design.block_of(self.cell.max() + 1)[self.cell[members]]
-        return Rows(values, self.arm[members] == contrast.treatment, block)
+        return Rows(values, (self.arm[members, None] == contrast.arms).argmax(-1), block)
 
     def nonzero(self, variables: Variables, arm: int) -> Array:
         values = np.column_stack([self.columns[it][self.arm == arm] for it in variables])

@@ -9,6 +9,7 @@ from readout.analysis.adjustments import at_leverage
 from readout.analysis.contrasts import Contrast
 from readout.analysis.estimate import Estimation, estimator_for
 from readout.analysis.methods import method_named
+from readout.analysis.metrics import Metric
 from readout.analysis.planned import Planned
 from readout.analysis.questions import Question, finite
 from readout.analysis.study_sample import StudySample, refuse_too_many_sums
@@ -29,36 +30,42 @@ from readout.stats.multiplicity import holm
 
 def segments(units: Units, cuts: Cuts, timing: Timing = ONE_LOOK, calibration: Calibration | None = None) -> Segments:
     plan, design, planned = units.plan, units.plan.design, Planned(units)
-    metrics, adjustment = {name: planned.metric(name) for name in cuts.metrics}, planned.with_cuped(cuts)
+    metrics = {(name, by): planned.metric(name, by=by) for name in cuts.metrics for by in cuts.columns}
+    units, adjustment = planned.units, planned.adjustment(cuts, cuped=True)
     groups = [it.variables + covariates for it in metrics.values() for covariates in ((), adjustment.covariates)]
     groups, leverages = list(dict.fromkeys(groups)), (calibration.segment_leverages if calibration else None) or {}
     refuse_too_many_sums(units, groups)
     scan, method = units.by_segment(groups), method_named(cuts.method, plan)
     alpha = timing.nominal_alpha(plan, plan.alpha)
 
-    def estimated(sample: StudySample, name: str, treatment: str) -> Estimation:
+    def estimated(sample: StudySample, name: str, metric: Metric, treatment: str) -> Estimation:
         contrast = Contrast.of(design, treatment, design.control)
-        smaller = max(contrast.cells(sample.moments(metrics[name].variables)).n.sum(0).min(), 1)
+        smaller = max(contrast.cells(sample.moments(metric.variables)).n.sum(0).min(), 1)
         within = at_leverage(adjustment, leverages.get(name, 0) / smaller, cuts.max_leverage)
-        return estimator_for(cuts)(sample, metrics[name], contrast, within, method)
+        return estimator_for(cuts)(sample, metric, contrast, within, method)
 
     found = {}
     for at, dimension in enumerate(cuts.columns):
         role: Role = "exploratory" if dimension in cuts.exploratory else "secondary"
         levels = dict(level_samples(units, scan, groups, dimension, scan.keys[at], scan.keys[len(cuts.columns) :]))
         estimations = {
-            (name, treatment): {level: estimated(sample, name, treatment) for level, (sample, _) in levels.items()}
-            for name in metrics
+            (name, treatment): {
+                level: estimated(sample, name, metrics[name, dimension].at_level(level), treatment)
+                for level, (sample, _) in levels.items()
+            }
+            for name in cuts.metrics
             for treatment in design.treatments
         }
         labels = [it for _, it in levels.values()]
         for (name, treatment), by_level in estimations.items():
-            stem = ".".join(["segment", *([name] if len(metrics) > 1 else []), treatment, dimension])
+            stem = ".".join(["segment", *([name] if len(cuts.metrics) > 1 else []), treatment, dimension])
             question = Question(plan, stem, name, treatment, design.control, role, alpha, plan.level)
             factor = widening(calibration.of_segments(name, dimension) if calibration else [])
             question = replace(question, scope=timing.scope, widened_by=factor)
             found[name, treatment, dimension] = _interaction(question, dimension, by_level, labels)
-    ordered = [found[name, arm, column] for name in metrics for arm in design.treatments for column in cuts.columns]
+    ordered = [
+        found[name, arm, column] for name in cuts.metrics for arm in design.treatments for column in cuts.columns
+    ]
     family = [at for at, it in enumerate(ordered) if not it.exploratory]
     for at, p in zip(family, holm(np.array([ordered[at].p_value for at in family], dtype=float)), strict=True):
         ordered[at] = ordered[at].model_copy(update={"p_adjusted": finite(p), "rejected": bool(p <= alpha)})

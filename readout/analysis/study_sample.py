@@ -2,10 +2,12 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
+from itertools import product
 from typing import Any
 
 import narwhals as nw
 import numpy as np
+import pyarrow as pa
 
 from readout.analysis.contrasts import Contrast
 from readout.analysis.metrics import Metric, Variables
@@ -91,15 +93,14 @@ class StudySample(Sample):
 
     def rows(self, variables: Variables, contrast: Contrast) -> Rows:
         design, units = self._units.plan.design, self._having(variables, self._units)
-        treatment, versus = (design.arms[arm] for arm in contrast.arms)
-        wanted = {str(at): it.values for at, it in enumerate(variables)} | {"treated": units.arm == treatment}
+        arms = [design.arms[arm] for arm in contrast.arms]
+        position = nw.sum_horizontal(*((units.arm == arm).cast(nw.Int32) * at for at, arm in enumerate(arms)))
+        wanted = {str(at): it.values for at, it in enumerate(variables)} | {"arm": position}
         wanted |= {"block": units.columns[design.block]} if design.block else {}
-        found = units.where(units.arm.is_in([treatment, versus])).rows(wanted)
-        treated = found.pop("treated")
-        block = (
-            np.searchsorted(self._cells.keys[0], found.pop("block")) if design.block else np.zeros(len(treated), int)
-        )
-        return Rows(np.column_stack(list(found.values())), treated, block)
+        found = units.where(units.arm.is_in(arms)).rows(wanted)
+        arm = found.pop("arm")
+        block = np.searchsorted(self._cells.keys[0], found.pop("block")) if design.block else np.zeros(len(arm), int)
+        return Rows(np.column_stack(list(found.values())), arm, block)
 
     def nonzero(self, variables: Variables, arm: int) -> Array:
         any_nonzero = nw.any_horizontal(*(it.values != 0 for it in variables), ignore_nulls=False)
@@ -117,7 +118,9 @@ class StudySample(Sample):
 
         def sums() -> tuple[Moments, Array]:
             self._take_pending_scans()
-            residuals, squares = map(np.array, zip(self._sums[scan, 0], self._sums[scan, 1], strict=True))
+            residuals, squares = map(
+                np.array, zip(*(self._sums[scan, at] for at in range(scan.regression.arms)), strict=True)
+            )
             return Moments(residuals, np.zeros(1)), squares
 
         return sums
@@ -127,10 +130,10 @@ class StudySample(Sample):
         alike: dict[object, list[SecondScan]] = {}
         for scan in self._pending:
             incomplete = tuple(it for it in scan.outcomes if not it.complete)
-            model = scan.regression.common_slopes, scan.regression.additive
+            model = scan.regression.common_slopes, scan.regression.additive, scan.regression.moderated
             alike.setdefault((scan.contrast, scan.covariates, model, incomplete), []).append(scan)
         for scans in alike.values():
-            for start, side in ((at, side) for at in range(0, len(scans), FITS_A_SCAN) for side in range(2)):
+            for start, side in product(range(0, len(scans), FITS_A_SCAN), range(scans[0].regression.arms)):
                 some = scans[start : start + FITS_A_SCAN]
                 self._sums.update(zip([(it, side) for it in some], self._scanned(some, side), strict=True))
         self._pending = []
@@ -138,7 +141,7 @@ class StudySample(Sample):
     def _scanned(self, scans: list[SecondScan], side: int) -> list[tuple[Array, Array]]:
         """For each regression in one arm, the sums of its residuals' powers and of its squared scores."""
         first = scans[0]
-        if not first.regression.has_variance:
+        if not (first.regression.has_variance and np.isfinite(first.regression.transform).all()):
             return [(np.zeros(4), np.zeros(()))] * len(scans)
         units = self._having(first.outcomes, self._units.of_arm(first.contrast.arms[side]))
 
@@ -146,7 +149,9 @@ class StudySample(Sample):
             nonlocal units
             if len(tables[0]) == 1:
                 return [float(table[0]) for table in tables]
-            units, columns = units.by_value_of(units.plan.design.block or "", self._cells.keys[0], tables)
+            units, columns = units.looking_up(
+                [(units.design_keys[0], pa.array(self._cells.keys[0], pa.string()))], tables
+            )
             return columns
 
         def held(values: list[Any]) -> list[Any]:

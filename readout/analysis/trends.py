@@ -18,6 +18,7 @@ from readout.data.clocks import date_of
 from readout.data.periods import PERIOD
 from readout.data.units import Units
 from readout.plan import roles
+from readout.plan.schema import Plan
 from readout.results.effects import Period, Trend
 from readout.results.estimates import Descriptive, Estimate, MaybeEstimate, NotEstimable
 
@@ -28,7 +29,8 @@ MOST_WEEKS = 105
 
 def trends(units: Units, timing: Timing, caps: Mapping[str, float]) -> list[Trend]:
     plan, metric = units.plan, units.plan.metrics[units.plan.decision.metric]
-    if not (units.assembled.assigned and plan.deciding) or metric.definition.order_statistic:
+    kind = metric.definition
+    if not (units.assembled.assigned and _treatments(plan)) or kind.order_statistic or kind.composite:
         return []
     found: list[Trend] = []
     if len(days := _days(units)) > 1:
@@ -39,6 +41,12 @@ def trends(units: Units, timing: Timing, caps: Mapping[str, float]) -> list[Tren
     if 1 < len(weeks) <= MOST_WEEKS:
         found += _trends(periods.by_week(units, metric.columns, enrolled[0]), "week", weeks, timing, caps)
     return found
+
+
+def _treatments(plan: Plan) -> list[str]:
+    """Those that are decided on against the control, among all units."""
+    deciding = (plan.hypotheses[name] for name in plan.deciding.values())
+    return [it.treatment for it in deciding if not (it.contrast or it.where or it.interaction)]
 
 
 def _days(units: Units) -> list[float]:
@@ -59,7 +67,7 @@ def _trends(
     scan = units.moments([metric.variables], units.level(PERIOD), *units.design_keys)
     samples = dict(level_samples(units, scan, [metric.variables], PERIOD, scan.keys[0], scan.keys[1:]))
     hidden = under_floor(plan, np.array([it.moments(metric.variables).n.sum(0) for it, _ in samples.values()]))
-    for treatment in plan.deciding:
+    for treatment in _treatments(plan):
         contrast, effects = Contrast.of(plan.design, treatment, plan.design.control), []
         alpha = timing.nominal_alpha(plan, plan.alpha)
         question = Question(plan, "", name, treatment, plan.design.control, "descriptive", alpha, plan.level)

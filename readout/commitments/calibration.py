@@ -33,7 +33,11 @@ def commitments(runner: Runner) -> Iterator[Commitment]:
 def of_hypothesis(runner: Runner, name: str) -> Finding:
     calibration: Calibration = runner.result("calibration")
     withheld = rules.withheld(runner.plan, calibration, name)
-    return _finding(calibration.of(name), "It is withheld from the decision." if withheld else STANDS, named=False)
+    own = _finding(calibration.of(name), "It is withheld from the decision." if withheld else STANDS, named=False)
+    ratios = [it for it in calibration.hazard_ratios or [] if it.hypothesis == name]
+    if own.status != "kept" or (of_ratio := _finding(ratios, "It does not decide.", named=False)) == KEPT:
+        return own
+    return Finding(of_ratio.status, "\n".join(filter(None, [own.note, f"Of its log hazard ratio: {of_ratio.note}"])))
 
 
 def _of_part(runner: Runner, part: str) -> Finding:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from readout.analysis import rules
-from readout.commitments.commitment import Commitment, Finding, flagged_if, recomputes
+from readout.commitments.commitment import Commitment, Finding, flagged_if, percent, recomputes
 from readout.errors import listed
 from readout.results.decision import Decision
 from readout.workflow.runner import Runner
@@ -14,19 +14,23 @@ from readout.workflow.runner import Runner
 def commitments(runner: Runner) -> Iterator[Commitment]:
     plan, rule = runner.plan, runner.plan.decision
     for arm, name in plan.deciding.items():
+        to = f" to {subgroup}" if (subgroup := plan.subgroup(plan.hypotheses[name])) else ""
         if rule.cost is None:
-            sentence = f"{arm} ships only if all of {name}'s interval is a gain"
+            sentence = f"{arm} ships{to} only if all of {name}'s interval is a gain"
         else:
             gain = "profit" if rule.margin else "gain"
             cost = plan.display.currency + re.sub(r"(?<=\.\d\d)(\d*?)0+$", r"\1", f"{rule.cost_of(arm):,.8f}")
-            sentence = f"{arm} is sent only if all of {name}'s interval is a {gain} above its cost of {cost}"
+            sentence = f"{arm} is sent{to} only if all of {name}'s interval is a {gain} above its cost of {cost}"
         yield Commitment(f"decides:{arm}", "decision", sentence, partial(_decides, runner, arm))
     for name, it in plan.hypotheses.items():
         if it.harm_margin is not None:
-            sentence = f"guardrail {name} shows that {it.treatment} harms {it.metric} by less than {it.harm_margin:g}"
+            margin = percent(it.harm_margin) if it.relative else f"{it.harm_margin:g}"
+            sentence = f"guardrail {name} shows that {it.treatment} harms {it.metric} by less than {margin}"
+            sentence += f" where {it.subgroup}" if it.where else ""
             yield Commitment(f"guardrail:{name}", "decision", sentence, partial(_guardrail, runner, name))
     if runner.record:
-        yield recomputes(runner, "decision", "decision", "the recommendation follows from the estimates")
+        subject = "the findings follow" if rule.rule == "none" else "the recommendation follows"
+        yield recomputes(runner, "decision", "decision", f"{subject} from the estimates")
 
 
 def _decides(runner: Runner, arm: str) -> Finding:
@@ -38,8 +42,9 @@ def _decides(runner: Runner, arm: str) -> Finding:
     elif option.by_default:
         ruled = f'"{option.verdict}" by the plan\'s rule'
         notes.append(f'{ruled}, but "{option.by_default}" on limits that hold for the whole family')
-    guards = [it for it in runner.plan.hypotheses.values() if it.role == "guardrail"]
-    if lacking := sorted({it.metric for it in guards} - {it.metric for it in guards if it.treatment == arm}):
+    guards = {name: it.metric for name, it in runner.plan.hypotheses.items() if it.role == "guardrail"}
+    guarded = {metric for name, metric in guards.items() if rules.guards(runner.plan, name, arm)}
+    if lacking := sorted(set(guards.values()) - guarded):
         notes.append(f"{arm} has no guardrail on {listed(lacking)}, which guards another arm")
     return flagged_if(notes, "\n".join(notes))
 

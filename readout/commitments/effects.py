@@ -22,7 +22,15 @@ CORRECTIONS = {"holm": ("Holm", "holm"), "benjamini-hochberg": ("Benjamini-Hochb
 def _of_hypothesis(plan: Plan, name: str) -> Iterator[tuple[str, str, str, Callable[[Runner, str], Finding]]]:
     """Each commitment's kind, section, sentence and check."""
     it = plan.hypotheses[name]
-    subject = f"{name} {it.metric}, {it.treatment} vs {it.versus},"
+    arms = f"{it.treatment} vs {it.versus}"
+    if it.contrast:
+        arms = " ".join(f"{weight:+g} {arm}" for arm, weight in it.weights.items())
+    words = [
+        it.interaction and f"by {it.interaction}",
+        it.where and f"where {it.subgroup}",
+        it.relative and "as a lift",
+    ]
+    subject = f"{name} {it.metric}, {' '.join([arms, *(word for word in words if isinstance(word, str))])},"
     yield "second", "effects", f"{subject} agrees with a second computation", _second
     yield (
         "calibrated",
@@ -35,7 +43,12 @@ def _of_hypothesis(plan: Plan, name: str) -> Iterator[tuple[str, str, str, Calla
         subject = f"{name}'s bootstrap of {plan.bootstrap.resamples:,} resamples"
         yield "bootstrap", "effects", f"{subject} agrees in sign, at {low:g} to {high:g} times the width", _bootstrap
     if plan.design.block:
-        yield "blocks", "effects", f"every {plan.design.block} holds both arms of {name}", _blocks
+        yield (
+            "blocks",
+            "effects",
+            f"every {plan.design.block} holds {'all' if len(it.arms) > 2 else 'both'} arms of {name}",
+            _blocks,
+        )
     if it.cuped:
         yield "cuped", "adjustment", f"{name} keeps its sign under CUPED on {it.cuped}", _cuped
     if plan.metrics[it.metric].capped:

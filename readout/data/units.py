@@ -93,14 +93,17 @@ class Units:
         wider = replace(self, frame=self.frame.with_columns(**named), most=self.most or self.size)
         return wider, [nw.col(name) for name in named]
 
-    def by_value_of(self, column: str, keys: Array, tables: Sequence[Array]) -> tuple["Units", list[nw.Expr]]:
-        """With each table as a column, in which a unit finds the entry at its own value's place among `keys`."""
-        alias = self.columns.aliases[column]
-        named = {f"_held{at}": it for at, it in enumerate(tables, len(self.frame.columns))}
-        joined = self.frame.join(
-            self.engine.uploaded(pa.table({alias: pa.array(keys, pa.string()), **named})), on=alias
-        )
-        return replace(self, frame=joined, most=self.most or self.size), [nw.col(name) for name in named]
+    def looking_up(
+        self, keys: Sequence[tuple[nw.Expr, pa.Array]], tables: Sequence[Array]
+    ) -> tuple["Units", list[nw.Expr]]:
+        """With each table as a column, in which a unit finds the entry at its own keys' place, or none."""
+        start = len(self.frame.columns)
+        on = {f"_held{at}": key for at, key in enumerate(keys, start)}
+        named = {f"_held{at}": it for at, it in enumerate(tables, start + len(on))}
+        table = self.engine.uploaded(pa.table({name: values for name, (_, values) in on.items()} | named))
+        keyed = self.frame.with_columns(**{name: key for name, (key, _) in on.items()})
+        joined = replace(self, frame=keyed.join(table, on=list(on), how="left"), most=self.most or self.size)
+        return joined, [nw.col(name) for name in named]
 
     def hashed(self, purpose: Purpose) -> nw.Expr:
         """A seeded number below PRIME that the units of a cluster share."""

@@ -3,14 +3,16 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import zip_longest
+from math import sqrt
 
 import narwhals as nw
+import numpy as np
 
 from readout.data.columns import MISSING_LEVEL
 from readout.data.ranks import Ranks
 from readout.data.summing import Group, Variable
 from readout.data.units import Units
-from readout.errors import DataError
+from readout.errors import DataError, PlanError
 from readout.plan.metrics import Cap, Metric
 from readout.stats.quantiles import Ordered, quantile
 
@@ -49,6 +51,31 @@ def outcome(units: Units, metric: Metric, caps: Sequence[float | None] = ()) -> 
     if metric.among:
         first = among(first, str(metric.among), units.columns.holds(metric.among))
     return (first, *rest)
+
+
+def index(units: Units, name: str, standard: Units) -> Variable:
+    """The mean of the parts' z-scores, on their means and deviations among the `standard` units (Kling et al. 2007)."""
+    metric = units.plan.metrics[name]
+    parts = outcome(units, metric)
+    whole = nw.all_horizontal(*(~it.values.is_null() for it in parts), ignore_nulls=False)
+    found = standard.where(whole).moments([(it,) for it in parts], by_arm=False).moments
+    values, reach = nw.lit(0.0, nw.Float64()), 0.0
+    for column, part in zip(metric.columns, parts, strict=True):
+        moments = found[part,][0, 0]
+        mean, deviation = float(moments.mean[0]), sqrt(moments.along(np.ones(1)).square / max(moments.n - 1, 1))
+        if not deviation:
+            raise PlanError.at(
+                f'"{column}" in the index {name}',
+                expected="values that vary in the control arm",
+                found="one value, or none",
+                remedy="It has no z-score. Take it out of `columns`.",
+            )
+        weight = (-1 if column in metric.reverse else 1) / deviation / len(parts)
+        values, reach = (
+            values + (part.values - mean) * weight,
+            reach + max(part.high - mean, mean - part.low) * abs(weight),
+        )
+    return Variable(f"the index {name}", values, -reach, reach, complete=all(it.complete for it in parts))
 
 
 def _capped(variable: Variable, cap: float | None) -> Variable:

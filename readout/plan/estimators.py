@@ -25,7 +25,7 @@ _ON_THE_HOLDOUT = [
     *(f"{kind}, {scaling}" for kind in ("qini", "auuc", "paired qini") for scaling in _SCALINGS),
 ]
 
-# As the `method` column of estimates.csv spells them.
+# As the `method` column of estimates.csv spells them. A lift that is tested has its difference's, after "relative".
 ESTIMATORS = frozenset(
     [
         *_choices(Hypothesis, "method"),
@@ -33,6 +33,7 @@ ESTIMATORS = frozenset(
         *map("".join, product(_ADJUSTMENTS, _ESTIMANDS, _T_BASED)),
         *(f"{adjustment}delta" for adjustment in _ADJUSTMENTS),
         *(f"lee {method}" for method in _HULLS),
+        *("moderated welch", "moderated cr2", "cox", "cluster-robust cox"),
         *("fieller", "fieller score-hull", "mover", "bootstrap", "bucketed bootstrap"),
         *map("".join, product(("", "bucketed "), _ON_THE_HOLDOUT, ("", " score-hull"))),
     ]

@@ -119,6 +119,11 @@ class Hypothesis(Adjustable):
     def arms(self) -> list[str]:
         return list(self.weights)
 
+    @property
+    def favoured(self) -> list[str]:
+        """The arms whose weights are above zero."""
+        return [arm for arm, weight in self.weights.items() if weight > 0]
+
     def side(self, sign: int) -> str:
         """The arms whose weights have this sign, in words."""
         return " + ".join(arm for arm, weight in self.weights.items() if weight * sign > 0)

@@ -225,8 +225,8 @@ class Plan(Table):
     @cached_property
     def guarded(self) -> list[str]:
         """The treatments that have a guardrail."""
-        arms = {it.treatment for it in self.hypotheses.values() if it.role == "guardrail"}
-        return [arm for arm in self.design.treatments if arm in arms]
+        named = [it.treatment for it in self.hypotheses.values() if it.role == "guardrail"]
+        return list(dict.fromkeys([*(arm for arm in self.design.treatments if arm in named), *named]))
 
     def withholds(self, name: str, calibration: Calibration) -> bool:
         """Under the first defaults, only the check of a hypothesis's own interval can withhold it. The others flag."""

@@ -54,6 +54,8 @@ class Recommendation(Result):
     verdict: Verdict
     treatments: dict[str, Verdict]
     """Those that it would give to anyone."""
+    among: Annotated[str | None, Since("0.2.0.dev0")] = None
+    """The subgroup that it is about, in words, where a hypothesis with `where` decides."""
     policy: str | None = None
     targeted: bool
 

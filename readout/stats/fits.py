@@ -9,6 +9,7 @@ from scipy import special
 
 from readout.stats.moments import Array, divide
 
+WIDEST_Z = 38.0
 Mapped = TypeVar("Mapped", bound="Studentized")
 
 
@@ -29,6 +30,16 @@ def p_value(fit: Fit, side: int = 0, widened_by: float = 1) -> Array:
     """Two-sided where `side` is 0; else against an effect of that sign."""
     below, above = (p_after_widening(tail, widened_by) for tail in fit.tails())
     return np.asarray(np.minimum(1, 2 * np.minimum(below, above)) if side == 0 else above if side > 0 else below)
+
+
+def critical_value(clear_of_zero: Callable[[Array], Array], like: Array) -> Array:
+    """By bisection, the largest at which an interval still leaves zero out."""
+    inside, outside = np.zeros_like(like), np.full_like(like, WIDEST_Z)
+    for _ in range(60):
+        middle = (inside + outside) / 2
+        clear = clear_of_zero(middle)
+        inside, outside = np.where(clear, middle, inside), np.where(clear, outside, middle)
+    return inside
 
 
 def hall(t: Array, skew: Array) -> Array:
@@ -149,6 +160,11 @@ class Proportions:
     def estimate(self) -> Array:
         rates = divide(self.successes, self.n)
         return np.asarray(rates[..., 0] - rates[..., 1])
+
+    @property
+    def se(self) -> Array:
+        """Wald's, which the limits do not use."""
+        return np.asarray(np.sqrt(divide(self.successes * (self.n - self.successes), self.n**3).sum(-1)))
 
     def limits(self, alpha: float) -> tuple[Array, Array]:
         return combined_limits(divide(self.successes, self.n), *wilson(self.successes, self.n, alpha))

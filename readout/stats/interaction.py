@@ -1,12 +1,12 @@
-"""The interaction test: that segments (subgroups) share one treatment effect."""
+"""Interactions: the difference between two subgroups' effects, and the test that any number share one effect."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import special
 
-from readout.stats.fits import Studentized
+from readout.stats.fits import Studentized, critical_value
 from readout.stats.moments import Array, divide, sum_by
 from readout.stats.score_hull import ScoreHull
 from readout.stats.whitening import product, whitener
@@ -14,6 +14,41 @@ from readout.stats.whitening import product, whitener
 # The common effect is sought on a grid that closes in on its best point, eight-fold each round.
 GRID = np.linspace(-1, 1, 17)
 ROUNDS = 14
+
+
+@dataclass(frozen=True)
+class EffectDifference(Studentized):
+    """One effect less another. Its limits combine theirs by MOVER (Zou and Donner 2008), and so keep their skew."""
+
+    first: Studentized
+    second: Studentized
+    correlation: Array
+
+    @classmethod
+    def of(cls, first: Studentized, second: Studentized) -> "EffectDifference":
+        """Any scores must be by the same clusters."""
+        shared = np.zeros_like(first.se)
+        if first.scores is not None and second.scores is not None:
+            shared = (first.scores * second.scores).sum(-1)
+        parts = np.array([first.se**2, second.se**2])
+        apart = divide(parts.sum(0) ** 2, divide(parts * parts, np.array([first.df, second.df])).sum(0))
+        df = np.where((shared != 0) | np.isnan(apart), np.minimum(first.df, second.df), apart)
+        se, flat = np.sqrt(np.maximum(parts.sum(0) - 2 * shared, 0)), np.zeros_like(shared)
+        correlation = np.nan_to_num(divide(shared, first.se * second.se))
+        return cls(first.estimate - second.estimate, se, df, flat, flat, first, second, correlation)
+
+    def reach(self, critical: Array) -> tuple[Array, Array]:
+        def combined(one: Array, other: Array) -> Array:
+            square = one * one + other * other - 2 * self.correlation * one * other
+            return np.asarray(np.maximum(np.sqrt(np.maximum(square, 0)), critical * self.se))
+
+        (below, above), (other_below, other_above) = self.first.reach(critical), self.second.reach(critical)
+        return combined(below, other_above), combined(above, other_below)
+
+    def tails(self) -> tuple[Array, Array]:
+        distance = np.abs(self.estimate)
+        t = critical_value(lambda critical: np.where(self.estimate > 0, *self.reach(critical)) < distance, distance)
+        return special.stdtr(self.df, np.sign(self.estimate) * t), special.stdtr(self.df, -np.sign(self.estimate) * t)
 
 
 def equal_effects(

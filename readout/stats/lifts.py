@@ -7,8 +7,9 @@ import numpy as np
 from scipy import special
 
 from readout.stats import statistics
-from readout.stats.fits import Fit, Proportions, Studentized, wilson
+from readout.stats.fits import Fit, Proportions, Studentized, combined_limits, wilson
 from readout.stats.moments import Array, divide
+from readout.stats.quantiles import Quantiles
 from readout.stats.score_hull import ScoreHull
 from readout.stats.statistics import Statistic
 
@@ -112,6 +113,37 @@ class RateLift:
 
     def tails(self) -> tuple[Array, Array]:
         return self.arms.tails()
+
+
+@dataclass(frozen=True)
+class QuantileLift:
+    """The ratio of two quantiles less one: MOVER on their rank limits, widened as their difference is under ties."""
+
+    arms: Quantiles
+
+    @property
+    def estimate(self) -> Array:
+        return divide(self.arms.estimate, self.arms.values()[..., 1])
+
+    def limits(self, alpha: float) -> tuple[Array, Array]:
+        values, (low, high) = self.arms.values(), self.arms.arm_limits(-special.ndtri(alpha / 2))
+        lower, upper = ratio_limits(values, low, high)
+        for_ties = divide(np.subtract(self.arms.limits(alpha), combined_limits(values, low, high)), values[..., 1])
+        return np.where(low[..., 1] > 0, lower + for_ties[0], np.nan), upper + for_ties[1]
+
+    def tails(self) -> tuple[Array, Array]:
+        return self.arms.tails()
+
+
+@dataclass(frozen=True)
+class ContrastLift(Fieller):
+    """Fieller's interval at the critical values that the difference's own limits imply."""
+
+    difference: Studentized
+
+    def reach(self, critical: Array) -> tuple[Array, Array]:
+        below, above = self.difference.reach(critical)
+        return divide(below * self.se, self.difference.se), divide(above * self.se, self.difference.se)
 
 
 @dataclass(frozen=True)

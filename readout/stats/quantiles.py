@@ -6,10 +6,9 @@ from typing import Protocol
 import numpy as np
 from scipy import special
 
-from readout.stats.fits import combined_limits
+from readout.stats.fits import combined_limits, critical_value
 from readout.stats.moments import Array
 
-WIDEST_Z = 38.0
 # Ties are sought at this many ranks of an arm's interval.
 RUNGS = 33
 # The share of those ranks that one value must take for ties to matter, and for them to dominate.
@@ -86,13 +85,13 @@ class Quantiles:
 
     def tails(self) -> tuple[Array, Array]:
         """From the widest interval that still leaves zero out."""
+
+        def clear_of_zero(z: Array) -> Array:
+            lower, upper = self._limits_at(z)
+            return np.asarray((lower > 0) | (upper < 0))
+
         estimate = self.estimate
-        inside, outside = np.zeros_like(estimate), np.full_like(estimate, WIDEST_Z)
-        for _ in range(60):
-            middle = (inside + outside) / 2
-            lower, upper = self._limits_at(middle)
-            clear = (lower > 0) | (upper < 0)
-            inside, outside = np.where(clear, middle, inside), np.where(clear, outside, middle)
+        inside = critical_value(clear_of_zero, estimate)
         return special.ndtr(np.sign(estimate) * inside), special.ndtr(-np.sign(estimate) * inside)
 
 

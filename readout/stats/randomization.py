@@ -14,7 +14,7 @@ CHUNK = 2**20
 
 @dataclass(frozen=True)
 class Assignments:
-    """The ways to assign the units of the blocks that hold both arms, keeping each block's counts."""
+    """The ways to assign the units, or clusters, of the blocks that hold both arms, keeping each block's counts."""
 
     units: Array
     """Their positions, block by block."""
@@ -39,6 +39,14 @@ class Assignments:
         """With these, a block-weighted difference in means is a sum over the treated, less a constant."""
         sizes, counts = self.sizes, self.counts
         return np.repeat(sizes * sizes / (counts * (sizes - counts)) / len(self.units), sizes)
+
+    def coefficients(self, assigned: Array, members: Array) -> Array:
+        """Each one's total's weight in the block-weighted difference in means, where each has so many members."""
+        whole, treated = (np.add.reduceat(it, self.starts, -1) for it in (members, assigned * members))
+        of_treated, of_others = (
+            np.repeat(whole / members.sum() / it, self.sizes, -1) for it in (treated, whole - treated)
+        )
+        return np.where(assigned, of_treated, -of_others)
 
     def others(self, resamples: int, seed: int) -> Iterator[Array]:
         """In chunks, every assignment but the real one; or `resamples` at random where there are more."""
@@ -69,18 +77,23 @@ class Randomization:
     """The assignments that are the real one, which ties with itself at every effect."""
 
     @classmethod
-    def of(cls, outcome: Array, treated: Array, block: Array, resamples: int, seed: int) -> "Randomization":
-        """Over every assignment within blocks, or `resamples` of them where there are more."""
+    def of(
+        cls, outcome: Array, treated: Array, block: Array, resamples: int, seed: int, members: Array | None = None
+    ) -> "Randomization":
+        """Over every assignment within blocks, or `resamples` of them where there are more.
+
+        Where clusters were assigned, `outcome` has their means and `members` their sizes.
+        """
         design = Assignments.of(treated, block)
-        weight, actual = design.weight, design.actual
-        values = outcome[..., design.units] - outcome.min()
-        crossings, repeats = [], 1
+        members = np.ones(len(design.units)) if members is None else members[design.units]
+        totals, actual = (outcome[..., design.units] - outcome.min()) * members, design.actual
+        crossings, repeats, real = [], 1, design.coefficients(actual, members)
         for assigned in design.others(resamples, seed):
-            moved = (actual.astype(float) - assigned) * weight
-            distance = (moved * actual).sum(-1)
+            moved = real - design.coefficients(assigned, members)
+            distance = (moved * (actual * members)).sum(-1)
             repeats += int((distance == 0).sum())
-            crossings.append(np.einsum("...u,au->...a", values, moved[distance > 0]) / distance[distance > 0])
-        estimate = (values * weight * (actual - np.repeat(design.counts / design.sizes, design.sizes))).sum(-1)
+            crossings.append(np.einsum("...u,au->...a", totals, moved[distance > 0]) / distance[distance > 0])
+        estimate = (totals * real).sum(-1)
         every = np.sort(np.concatenate(crossings, -1), kind="stable")
         # Sums that are equal but for rounding must count as ties.
         return cls(estimate, np.where(np.abs(every) < 1e-12 * np.ptp(outcome), 0, every), repeats)

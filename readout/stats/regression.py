@@ -4,8 +4,8 @@ Lin's (2013) model has a slope for each arm, and the additive one (ANCOVA) has c
 columns: each row is centred on its group, which is one arm of one block. In the additive model, or where some block has
 a single unit or cluster of an arm, the group is the whole block and the arms share one treatment effect.
 
-Shapes: the moments' variables are m outcomes and then p covariates. The model's q terms are the treatment indicator and
-then the covariates, once or once for each arm.
+Shapes: the moments' variables are m outcomes and then p covariates. The model's q terms are an indicator for each arm
+but the last, and then the covariates, once or once for each arm.
 """
 
 from dataclasses import dataclass
@@ -33,6 +33,12 @@ class Regression:
     common_slopes: bool = False
     additive: bool = False
     """Whether all blocks share one effect."""
+    moderated: bool = False
+    """Whether the first covariate has a slope for each arm, and those slopes are compared in place of the means."""
+
+    @property
+    def arms(self) -> int:
+        return len(self.design.contrast)
 
     @cached_property
     def blocks(self) -> Moments:
@@ -41,6 +47,11 @@ class Regression:
     @cached_property
     def weights(self) -> Array:
         return np.nan_to_num(self.design.block_weights(self.cells))
+
+    @cached_property
+    def mean_weights(self) -> Array:
+        """By (..., block, arm), the signed weight of each block's mean in what is compared."""
+        return np.asarray(np.nan_to_num(self.design.contrast_weights(self.cells)) * (not self.moderated))
 
     @cached_property
     def shared_effect(self) -> Array:
@@ -65,29 +76,36 @@ class Regression:
         HC2 then fails (Cattaneo, Jansson and Newey 2018), and many units have no weight. No outcome enters this.
         """
         n = self.blocks.n
-        without_slopes = (n - n / self.group_sizes).sum((-1, -2)) - self.shared_effect
+        without_slopes = (n - n / self.group_sizes).sum((-1, -2)) - self.shared_effect * (self.arms - 1)
         spent = (self.residual_df < 1).any(-1) | (self.residual_df.sum(-1) < without_slopes / 2)
         return np.asarray(self.overfitted | spent)
 
     @property
+    def _own_slopes(self) -> int:
+        """How many covariates have a slope for each arm."""
+        return int(self.moderated) if self.common_slopes else len(self.cells.origin) - self.outcomes
+
+    @property
     def terms(self) -> int:
-        return 1 + (len(self.cells.origin) - self.outcomes) * (1 if self.common_slopes else 2)
+        return (self.arms - 1) * (1 + self._own_slopes) + len(self.cells.origin) - self.outcomes
 
     @cached_property
     def _placement(self) -> Array:
         """By (arm, q + m, variable): where each variable stands among the terms, which the outcomes follow."""
-        m, p = self.outcomes, len(self.cells.origin) - self.outcomes
-        found = np.zeros((2, self.terms + m, m + p))
-        for arm in range(2):
-            first = 1 if self.common_slopes else 1 + arm * p
-            found[arm, first : first + p, m:] = np.eye(p)
-            found[arm, self.terms :, :m] = np.eye(m)
+        m, p, own = self.outcomes, len(self.cells.origin) - self.outcomes, self._own_slopes
+        found = np.zeros((self.arms, self.terms + m, m + p))
+        for arm in range(self.arms):
+            first = self.arms - 1 + arm * own
+            found[arm, first : first + own, m : m + own] = np.eye(own)
+        found[:, self.terms - p + own : self.terms, m + own :] = np.eye(p - own)
+        found[:, self.terms :, :m] = np.eye(m)
         return found
 
     def _placed(self, offsets: Array) -> Array:
         """Means by (..., cell, arm, variable), as the means of the terms and the outcomes."""
-        found: Array = np.stack([offsets[..., arm, :] @ self._placement[arm].T for arm in range(2)], -2)
-        found[..., 0, 0] = self.shared_effect[..., None]
+        found: Array = np.stack([offsets[..., arm, :] @ self._placement[arm].T for arm in range(self.arms)], -2)
+        for arm in range(self.arms - 1):
+            found[..., arm, arm] = self.shared_effect[..., None]
         return found
 
     @cached_property
@@ -121,7 +139,7 @@ class Regression:
 
     @cached_property
     def _centre(self) -> Array:
-        """By (..., 1, p), the covariate means at which both arms are read: those of the blocks' units together."""
+        """By (..., 1, p), the covariate means at which all arms are read: those of the blocks' units together."""
         pooled = self.blocks.pooled(-1).offset[..., self.outcomes :]
         return np.asarray((self.weights[..., None] * pooled).sum(-2, keepdims=True))
 
@@ -131,15 +149,22 @@ class Regression:
         q, m, scatter = self.terms, self.outcomes, self._scatter.sum(-3)
         whitening, null = gram_schmidt(scatter[..., :q, :q])
         coefficients = solved(whitening, scatter[..., :q, q:])
+        indicators = self.arms - 1
+        if self.moderated:
+            loadings = self._placement[:, :q, m].T
+            # An arm in which the moderator never varies has no slope.
+            lost = (null[..., : indicators + self.arms, :] * (loadings * self.design.contrast).sum(-1)).sum(-1)
+            identified = (np.abs(lost) < 1e-6).all(-1)[..., None, None]
+            return whitening, np.where(identified, coefficients, np.nan), loadings
         gaps = self._centre - np.nan_to_num(self.design.arm_offsets(self.cells))[..., m:]
         loadings = np.einsum("aqp,...ap->...qa", self._placement[:, :q, m:], gaps)
-        if not self.common_slopes and null[..., 1:, :].any():
+        if not self.common_slopes and null[..., indicators:, :].any():
             # An arm that lacks a level cannot say what the level does, so it takes that from the arms together.
-            common = np.column_stack([np.eye(q)[:, 0], self._placement[:, :q, m:].sum(0)])
+            common = np.column_stack([np.eye(q)[:, :indicators], self._placement[:, :q, m:].sum(0)])
             together = whitener(common.T @ scatter[..., :q, :q] @ common)
             shared = common @ solved(together, common.T @ scatter[..., :q, q:])
             spreads = self.blocks.pooled(-1).pooled(-1).squares[..., m:]
-            spreads = (spreads @ common[:, 1:].T)[..., None]
+            spreads = (spreads @ common[:, indicators:].T)[..., None]
             null = product(whitener(product(null, spreads * transposed(null))), null)
             coefficients = coefficients + solved(null, spreads * (shared - coefficients))
             loadings = loadings - spreads * solved(null, loadings)
@@ -154,6 +179,13 @@ class Regression:
         shares = divide(n, n.sum(-1, keepdims=True))
         pooled = (shares[..., None] * self.design.arm_offsets(self.cells)[..., m:]).sum(-2, keepdims=True)
         return Standardization(slopes, shares, self._centre - pooled)
+
+    @property
+    def compared(self) -> Array:
+        """By (..., arm, m), the adjusted means less their origins; or the slopes on the moderator."""
+        if self.moderated:
+            return self.standardization.slopes[..., 0]
+        return self.standardization.means(self.design.arm_offsets(self.cells))
 
     @cached_property
     def _rotation(self) -> Array:
@@ -182,8 +214,8 @@ class Regression:
 
         A row's weight is a constant by (..., block, arm, outcome), plus its whitened terms times (..., q, outcome).
         """
-        (whitening, _, loadings), signed = self._solution, gradient * np.array([[1], [-1]])
-        constant = (self.weights[..., None] / np.maximum(self.blocks.n, 1))[..., None] * signed[..., None, :, :]
+        (whitening, _, loadings), signed = self._solution, gradient * np.array(self.design.contrast)[:, None]
+        constant = (self.mean_weights / np.maximum(self.blocks.n, 1))[..., None] * gradient[..., None, :, :]
         return constant, product(product(whitening, loadings), signed)
 
     @cached_property
@@ -193,12 +225,12 @@ class Regression:
         A slope counts in full if its covariate is the same throughout a cluster, and hardly at all if it varies within.
         """
         n = self.cells.n
-        # Where a cluster holds both arms, the effect is estimated within clusters.
-        if not self.design.clustered or self.design.cluster is not None or (n > 0).all(-1).any():
+        # Where a cluster holds several arms, the effect is estimated within clusters.
+        if not self.design.clustered or self.design.cluster is not None or ((n > 0).sum(-1) > 1).any():
             return np.zeros(self.shared_effect.shape)
-        means = self.transformed_means(self.cells, self.design.block_of(n.shape[-2]))[..., 1 : self.terms]
+        means = self.transformed_means(self.cells, self.design.block_of(n.shape[-2]))[..., self.arms - 1 : self.terms]
         filled = self.blocks.n > 0
-        groups = np.where(self.shared_effect, filled.any(-1).sum(-1) + 1, filled.sum((-1, -2)))
+        groups = np.where(self.shared_effect, filled.any(-1).sum(-1) + self.arms - 1, filled.sum((-1, -2)))
         return np.asarray(
             (n[..., None] * means * means).sum((-1, -2, -3)) / np.maximum((n > 0).sum((-1, -2)) - groups, 1)
         )

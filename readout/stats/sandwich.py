@@ -27,7 +27,7 @@ def cr2(regression: Regression, gradient: Array) -> Variance:
     (2018) use for fixed effects. A cluster's hat matrix is UU', where U holds its groups' indicators and its whitened
     terms. So (I − UU')^−½ is I + U f(U'U) U', and needs only sums over the cluster.
     """
-    design, cells, q = regression.design, regression.cells, regression.terms
+    design, cells, q, arms = regression.design, regression.cells, regression.terms, regression.arms
     count = cells.n.shape[-2]
     block, cluster = design.block_of(count), np.arange(count) if design.cluster is None else design.cluster
     # One column more, for the plain difference on which the degrees of freedom rest.
@@ -43,23 +43,23 @@ def cr2(regression: Regression, gradient: Array) -> Variance:
     zc = transposed(totals[..., :q]) @ constant + products[..., :q, :q] @ slopes
     ce = (constant[..., :-1] * totals[..., q:]).sum((-1, -2)) + (slopes[..., :-1] * products[..., :q, q:]).sum((-1, -2))
     cc = (constant * c)[..., -1].sum(-1) + (slopes * zc)[..., -1].sum(-1)
-    # Each group's indicator, scaled to length one, times z, e and c. Whole blocks take the first of their two places.
+    # Each group's indicator, scaled to length one, times z, e and c. Whole blocks take the first of their places.
     sizes, shared = regression.group_sizes.take(block, -2)[..., None], regression.shared_effect[..., None, None, None]
     by_arm = np.concatenate([n / np.sqrt(sizes), totals, c], -1) / np.sqrt(sizes)
-    indicators = np.where(shared, by_arm.sum(-2, keepdims=True) * np.array([[1], [0]]), by_arm)
+    indicators = np.where(shared, by_arm.sum(-2, keepdims=True) * np.eye(arms)[:, :1], by_arm)
     terms = sum_by(cluster, np.concatenate([products[..., :q, :], zc], -1), -3)
 
     scores, squares = sum_by(cluster, ce, -1), sum_by(cluster, cc, -1)
     own, overlaps = np.zeros_like(scores), []
     for clusters, members in _shared_cells(block, cluster):
         ours = indicators[..., members, :, :].reshape(
-            *scores.shape[:-1], len(clusters), 2 * members.shape[1], by_arm.shape[-1]
+            *scores.shape[:-1], len(clusters), arms * members.shape[1], by_arm.shape[-1]
         )
         score, square, loadings = _leverage_correction(ours, terms[..., clusters, :, :], regression.outcomes)
         scores[..., clusters] += score
         squares[..., clusters] += square
         own[..., clusters] = (loadings * loadings).sum(-1)
-        groups = (2 * block[members][..., None] + np.arange(2)).reshape(len(clusters), 2 * members.shape[1])
+        groups = (arms * block[members][..., None] + np.arange(arms)).reshape(len(clusters), arms * members.shape[1])
         overlaps.append((groups, loadings))
     df = divide((squares - own).sum(-1) ** 2, (squares * (squares - 2 * own)).sum(-1) + _overlap(overlaps, q))
 
@@ -151,7 +151,7 @@ def hc2_terms(
     centred = held([values - _constant(means[..., at]) for at, values in enumerate(covariates)])
     shifts, transform = _shifts(first, arm), first.transform[..., arm, :, first.outcomes :]
     used = [at for at in range(q) if transform[..., at, :].any() or shifts[..., at].any()]
-    tables = [1 / first.group_sizes[..., arm], first.weights / np.maximum(first.blocks.n[..., arm], 1)]
+    tables = [1 / first.group_sizes[..., arm], first.mean_weights[..., arm] / np.maximum(first.blocks.n[..., arm], 1)]
     tables += [shifts[..., at] for at in used]
     tables += [shift for regression, _, _ in fits for shift in np.moveaxis(_shifts(regression, arm)[..., q:], -1, 0)]
     constants = iter(by_block(tables))
@@ -169,9 +169,10 @@ def hc2_terms(
     for regression, gradient, outcomes in fits:
         own, residuals = residuals[: len(outcomes)], residuals[len(outcomes) :]
         gradient = np.nan_to_num(gradient)
-        slopes, signed = regression.influence_weights(gradient)[1][..., used, :], (1 - 2 * arm) * gradient[..., arm, :]
+        slopes = regression.influence_weights(gradient)[1][..., used, :]
         weights = (
-            _weighted(whitened, slopes[..., at], block_weight * _constant(signed[..., at])) for at in range(len(own))
+            _weighted(whitened, slopes[..., at], block_weight * _constant(gradient[..., arm, at]))
+            for at in range(len(own))
         )
         scores.append(reduce(operator.add, map(operator.mul, weights, own)))
         linear.append(_weighted(own[1:], gradient[..., arm, 1:], own[0] * _constant(gradient[..., arm, 0])))
@@ -198,7 +199,7 @@ def _weighted(values: Rows, weights: Array, start: Any) -> Any:
 
 
 def hc2(regression: Regression, gradient: Array, residuals: Moments, squared_scores: Array) -> Variance:
-    """The HC2 variance (MacKinnon and White 1985), with Welch's degrees of freedom over the two arms.
+    """The HC2 variance (MacKinnon and White 1985), with Welch's degrees of freedom over the arms.
 
     `residuals` and `squared_scores` are the sums of `hc2_terms`, by (..., arm).
     """
@@ -210,8 +211,8 @@ def hc2(regression: Regression, gradient: Array, residuals: Moments, squared_sco
         (free > 0) & (regression.has_variance & np.isfinite(gradient).all((-1, -2)))[..., None], parts, np.nan
     )
     variance = parts.sum(-1)
-    n = regression.blocks.n
-    effective = free * _effective_share(n, regression.weights)
+    n, weights = regression.blocks.n, np.nan_to_num(regression.design.contrast_weights(regression.cells))
+    effective = free * _effective_share(n, weights)
     if regression.common_slopes and not regression.additive:
         # High leverage makes the weights uneven: a level that lies in one arm leaves residuals, but has no weight.
         effective = effective * divide(free, shape.n)
@@ -219,7 +220,7 @@ def hc2(regression: Regression, gradient: Array, residuals: Moments, squared_sco
     # Each arm's residuals are taken to have one shape in all blocks.
     share = n / np.maximum(shape.n, 1)[..., None, :]
     by_block = Deviations(n, np.zeros_like(n), share * shape.square[..., None, :], share * shape.cube[..., None, :])
-    return Variance(variance, df, *skewness(by_block, regression.weights))
+    return Variance(variance, df, *skewness(by_block, weights))
 
 
 def _effective_share(n: Array, weights: Array) -> Array:
@@ -227,5 +228,5 @@ def _effective_share(n: Array, weights: Array) -> Array:
 
     It is 1 where all weigh alike. In a ramp, the few units of an arm's thinnest block carry most of its variance.
     """
-    squares = (weights[..., None] / np.maximum(n, 1)) ** 2
+    squares = (weights / np.maximum(n, 1)) ** 2
     return divide((n * squares).sum(-2) ** 2, (n * squares * squares).sum(-2) * (n * (squares > 0)).sum(-2))

@@ -31,7 +31,8 @@ NEWTON_STEPS = 12
 class VarianceFunction:
     """By (..., arm): where an arm's true mean is d above its estimate, its variance is v + slope d − curvature d².
 
-    The slope is the mean's third cumulant over its second, as in any exponential family.
+    The slope is the mean's third cumulant over its second, as in any exponential family. Each mean is scaled so that
+    the effect is the first less all the others.
     """
 
     share: Array
@@ -50,11 +51,11 @@ class VarianceFunction:
 
     @classmethod
     def of(cls, residuals: Deviations, units: Array, weights: Array, most: Array | float) -> "VarianceFunction":
-        """From residuals by (..., arm), units by (..., block, arm) and the blocks' weights.
+        """From residuals by (..., arm), and units and the design's signed weights by (..., block, arm).
 
         Residuals that hold the differences between blocks too are scaled down to a variance of at `most` this.
         """
-        each = np.nan_to_num(weights)[..., None] / np.maximum(units, 1)
+        each = np.nan_to_num(weights) / np.maximum(units, 1) * _sides(units.shape[-1])
         squares = (units * each * each).sum(-2)
         weight = divide((units * each * each * each).sum(-2), squares)
         parts = squares * divide(residuals.square, units.sum(-2) * (1 - divide(1, residuals.n)))
@@ -62,7 +63,8 @@ class VarianceFunction:
         weight = weight * np.fmin(np.sqrt(divide(most, parts.sum(-1))), 1)[..., None]
         own = typical_event(residuals.n, residuals.square, residuals.cube)
         pooled = typical_event(*(it.sum(-1, keepdims=True) for it in (residuals.n, residuals.square, residuals.cube)))
-        return cls(_shares(parts), weight * np.minimum(own, pooled), weight * np.maximum(own, pooled), 0 * own)
+        own, pooled = weight * own, weight * pooled
+        return cls(_shares(parts), np.minimum(own, pooled), np.maximum(own, pooled), np.zeros_like(own))
 
     @classmethod
     def of_one_shape(cls, slopes: Array) -> "VarianceFunction":
@@ -71,7 +73,7 @@ class VarianceFunction:
 
     def reach(self, variance: Array, square: Array, up: Array) -> tuple[Array, Array]:
         """The same as `arm_reaches` for the difference between the arms, by Newcombe's combination."""
-        reach, elasticity = self.arm_reaches(variance, square, np.stack([up, ~up], -1))
+        reach, elasticity = self.arm_reaches(variance, square, up[..., None] == (_sides(self.share.shape[-1]) > 0))
         squares = reach * reach
         return np.sqrt(squares.sum(-1)), divide((squares * elasticity).sum(-1), squares.sum(-1))
 
@@ -88,6 +90,10 @@ class VarianceFunction:
             # The second form is the same, and loses no digits where the slope is negative.
             reach = np.nan_to_num(np.where(half >= 0, (half + root) / room, x * v / (root - half)))
             return reach, np.nan_to_num(reach / (2 * root))
+
+
+def _sides(arms: int) -> Array:
+    return np.where(np.arange(arms) == 0, 1, -1)
 
 
 def _shares(parts: Array) -> Array:
@@ -115,7 +121,7 @@ def arm_residuals(design: Design, cells: Deviations, weights: Array) -> tuple[De
     n = cells.n * used
     draws = (n > 0).astype(float) if design.clustered else n
     filled = (design.by_block(n) > 0).sum((-1, -2))
-    within = (draws.sum((-1, -2)) >= FEWEST_IN_A_CELL * filled) | (filled <= 2)
+    within = (draws.sum((-1, -2)) >= FEWEST_IN_A_CELL * filled) | (filled <= n.shape[-1])
     of_blocks = design.by_cell(design.by_block(n * cells.mean) / np.maximum(design.by_block(n), 1), count)
     of_arms = (n * cells.mean).sum(-2, keepdims=True) / np.maximum(n.sum(-2, keepdims=True), 1)
     gap = cells.mean - np.where(within[..., None, None], of_blocks, of_arms)
@@ -129,7 +135,7 @@ def arm_residuals(design: Design, cells: Deviations, weights: Array) -> tuple[De
 
 
 def is_skewed(arms: Moments) -> Array:
-    """From moments by (..., arm): whether any variable is markedly skewed in either. Too many to tell count as yes."""
+    """From moments by (..., arm): whether any variable is markedly skewed in any. Too many to tell count as yes."""
     found = np.full(arms.n.shape, order_of(len(arms.origin)) < 3)
     for it in map(arms.along, np.eye(len(arms.origin))):
         found |= it.n * it.cube * it.cube > MARKED_SKEW**2 * it.square * it.square * it.square
@@ -143,7 +149,7 @@ def too_few_events(arms: Moments) -> Array:
     """
     outcome = arms.along(np.eye(len(arms.origin))[0])
     events = outcome.square * divide(outcome.square, outcome.cube) ** 2
-    expected = events[..., ::-1] * divide(arms.n, arms.n.sum(-1, keepdims=True))
+    expected = np.fmax.reduce(events, -1, keepdims=True) * divide(arms.n, arms.n.sum(-1, keepdims=True))
     return np.asarray(((outcome.square == 0) & (expected < FEWEST_EVENTS)).any(-1))
 
 

@@ -1,4 +1,4 @@
-"""What is compared between two arms, as functions of their means. The delta method gives each its variance.
+"""What is compared between arms, as functions of their means. The delta method gives each its variance.
 
 Means come as offsets by (..., arm, variable) and one origin a variable: a difference of offsets keeps every digit.
 """
@@ -13,6 +13,9 @@ from readout.stats.moments import Array, Moments, divide
 Statistic = Callable[[Array, Array], Array]
 # A metric's value in each arm, as an offset by (..., arm) and an origin.
 Level = Callable[[Array, Array], tuple[Array, Array | float]]
+# Over the arms that are compared, summing to zero. The first is above zero.
+Weights = tuple[float, ...]
+TWO_ARMS: Weights = (1.0, -1.0)
 
 
 @dataclass(frozen=True)
@@ -43,22 +46,23 @@ def cuped_theta(pooled: Moments) -> Array:
     return np.nan_to_num(divide(pooled.scatter[..., :-1, -1], pooled.along(covariate).square[..., None]))
 
 
-def difference(level: Level) -> Statistic:
-    """The average treatment effect (ATE) on a metric."""
+def difference(level: Level, weights: Weights = TWO_ARMS) -> Statistic:
+    """The average treatment effect (ATE) on a metric, or any other contrast of its arms."""
 
     def statistic(offsets: Array, origin: Array) -> Array:
         values, _ = level(offsets, origin)
-        return np.asarray(values[..., 0] - values[..., 1])
+        return np.asarray(sum(weight * values[..., arm] for arm, weight in enumerate(weights)))
 
     return statistic
 
 
-def baseline(level: Level) -> Statistic:
-    """The metric in the arm that the treatment is compared with."""
+def baseline(level: Level, weights: Weights = TWO_ARMS) -> Statistic:
+    """The metric in the arm that the treatment is compared with, or in the arms of negative weight."""
+    against = {arm: -weight for arm, weight in enumerate(weights) if weight < 0}
 
     def statistic(offsets: Array, origin: Array) -> Array:
         values, shift = level(offsets, origin)
-        return np.asarray(values[..., 1] + shift)
+        return np.asarray(sum(weight * (values[..., arm] + shift) for arm, weight in against.items()))
 
     return statistic
 

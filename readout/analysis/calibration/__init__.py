@@ -3,25 +3,27 @@
 The pooled outcomes are given to the arms at random, so that the truth is known, and the errors are counted.
 """
 
-from readout.analysis.calibration import hypotheses, margins, refits, subgroups
+from readout.analysis.calibration import hazard_ratios, hypotheses, margins, refits, subgroups
 from readout.analysis.calibration.checks import REPLICATIONS
 from readout.analysis.calibration.residuals import Residuals
 from readout.analysis.planned import Planned
 from readout.analysis.timing import ONE_LOOK, Timing
 from readout.data.units import Units
-from readout.results.gates import Calibration
+from readout.results.gates import Calibrated, Calibration
 
 
 def calibration(units: Units, timing: Timing = ONE_LOOK) -> Calibration:
-    planned = Planned(units)
-    residuals = Residuals(planned)
-    leverages = refits.leverages(residuals)
-    found = [
-        *hypotheses.of_moments(residuals, timing),
-        *hypotheses.of_ranks(planned, timing),
-        *margins.at_margins(planned, timing),
-        *refits.refitted(planned, leverages, timing),
-    ]
+    found, ratios, leverages = list[Calibrated](), list[Calibrated](), dict[str, float]()
+    parts = [Residuals(it) for it in Planned(units, pooled=True).subgroups()]
+    for residuals in parts:
+        planned = residuals.planned
+        leverages |= refits.leverages(residuals)
+        found += hypotheses.of_moments(residuals, timing)
+        found += hypotheses.of_ranks(planned, timing)
+        found += margins.at_margins(planned, timing)
+        found += refits.refitted(planned, leverages, timing)
+        ratios += hazard_ratios.of_hazard_ratios(planned, timing)
+    residuals = parts[0]
     position = {name: at for at, name in enumerate(units.plan.hypotheses)}
     found.sort(key=lambda it: position[it.hypothesis])
     return Calibration(
@@ -29,7 +31,8 @@ def calibration(units: Units, timing: Timing = ONE_LOOK) -> Calibration:
         intervals=[it for it in found if not it.check],
         further=[it for it in found if it.check],
         segments=subgroups.of_segments(residuals, timing) or None,
-        promotion=subgroups.of_promotion(planned) or None,
+        hazard_ratios=ratios or None,
+        promotion=subgroups.of_promotion(residuals.planned) or None,
         leverages=leverages or None,
         segment_leverages=refits.segment_leverages(residuals) or None,
     )

@@ -13,6 +13,7 @@ from readout.analysis.timing import Timing
 from readout.plan.schema import Plan
 from readout.results.gates import Calibrated, CheckName
 from readout.stats.fits import Fit, Studentized, widened_alpha
+from readout.stats.lifts import Fieller
 from readout.stats.moments import Array
 
 REPLICATIONS = 4_000
@@ -62,7 +63,7 @@ def relabelled(checks: Iterable[Check], name: CheckName) -> list[Check]:
 
 def misses(fit: Fit, alpha: float, truth: float = 0.0) -> Array:
     """By (side, ...), how many replications on the last axis have an interval wholly above the truth, or below."""
-    if isinstance(fit, Studentized):
+    if isinstance(fit, Studentized) and not isinstance(fit, Fieller):
         # Student's quantiles and score limits are slow. These are narrower, so where they hold the truth they will do.
         below, above = Studentized.reach(fit, -special.ndtri(alpha / 2))
         lower, upper = fit.estimate - below, fit.estimate + above

@@ -29,8 +29,8 @@ MOST_AMOUNTS = 20_000
 
 def at_margins(planned: Planned, timing: Timing) -> Iterator[Calibrated]:
     plan = planned.plan
-    for name, it in plan.hypotheses.items():
-        applies = it.harm_margin and plan.metrics[it.metric].definition.unit_average
+    for name, it in planned.hypotheses.items():
+        applies = it.harm_margin and plan.metrics[it.metric].definition.column_average and not it.contrast
         if applies and method_named(it.method, plan).calibrated_on and (world := _at_margin(planned, name)):
 
             def count(checks: Sequence[Check], world: tuple[Fit, float] = world) -> Iterator[tuple[Check, Array]]:
@@ -57,7 +57,8 @@ def _at_margin(planned: Planned, name: str) -> tuple[Fit, float] | None:
         amounts = units.where((outcome.values != 0) & kept).ascending((outcome,))[:, 0]
     else:
         return None
-    rates = events / max(present, 1) + np.array([truth / amounts.mean(), 0])
+    rate = events / max(present, 1)
+    rates = rate + np.array([truth * (rate / np.sign(amounts.mean()) if it.relative else 1 / amounts.mean()), 0])
     expected = sizes * (np.minimum(rates, 1 - rates) if metric.kind.binary else rates)
     if not (0 <= rates[0] <= 1 and expected.min() <= MANY_EVENTS and sizes.min() >= 2):
         return None
@@ -65,7 +66,8 @@ def _at_margin(planned: Planned, name: str) -> tuple[Fit, float] | None:
     rng = np.random.default_rng([plan.seed, 1])
     arms = [_drawn(amounts, int(n), rate, rng) for n, rate in zip(sizes, rates, strict=True)]
     sample = SummarySample(Design(), Moments(np.stack(arms, 1)[:, None], np.zeros(1)))
-    return estimate(sample, metric, Contrast(), UNADJUSTED, method_named(it.method, plan)).fit, truth
+    found = estimate(sample, metric, Contrast(), UNADJUSTED, method_named(it.method, plan))
+    return found.lift()[0] if it.relative else found.fit, truth
 
 
 def _drawn(amounts: Array, n: int, rate: float, rng: np.random.Generator) -> Array:

@@ -10,9 +10,7 @@ from dataclasses import replace
 from readout.analysis.adjustments import Adjustment, at_leverage
 from readout.analysis.calibration.checks import Check, calibrated, levels_of, misses, relabelled
 from readout.analysis.calibration.residuals import Residuals
-from readout.analysis.contrasts import Contrast
 from readout.analysis.estimate import estimator_for
-from readout.analysis.methods import method_named
 from readout.analysis.planned import Planned
 from readout.analysis.rerandomization import Rerandomization, shuffled_rows
 from readout.analysis.samples import GroupedSample, Sample
@@ -30,15 +28,15 @@ WORK_A_CHUNK = 2**24
 
 def leverages(residuals: Residuals) -> dict[str, float]:
     """By hypothesis, the leverage in the smaller of its arms, where that is not negligible."""
-    plan, units = residuals.plan, residuals.units
-    regressions = {name: it for name, it in residuals.of_hypotheses.items() if plan.hypotheses[name].regressed}
-    sizes = units.counts(units.arm) if regressions else {}
-    negligible = NEGLIGIBLE_LEVERAGE * min(sizes.values(), default=0)
-    per_unit = {it: residuals.leverage(it, negligible) for it in dict.fromkeys(regressions.values())}
-    found = {}
-    for name, regressed in regressions.items():
-        it = plan.hypotheses[name]
-        found[name] = per_unit[regressed] / min(sizes[it.treatment,], sizes[it.versus,])
+    planned, regressions = residuals.planned, residuals.of_hypotheses
+    fewest = {
+        name: planned.fewest(it)
+        for name, it in planned.hypotheses.items()
+        if name in regressions and (it.regressed or planned.is_slope(it))
+    }
+    negligible = NEGLIGIBLE_LEVERAGE * min(fewest.values(), default=0)
+    per_unit = {it: residuals.leverage(it, negligible) for it in dict.fromkeys(map(regressions.get, fewest)) if it}
+    found = {name: per_unit[regressions[name]] / size for name, size in fewest.items()}
     return {name: leverage for name, leverage in found.items() if leverage > NEGLIGIBLE_LEVERAGE}
 
 
@@ -50,7 +48,13 @@ def segment_leverages(residuals: Residuals) -> dict[str, float]:
 
 def refitted(planned: Planned, leverage: dict[str, float], timing: Timing) -> Iterator[Calibrated]:
     plan, units, design = planned.plan, planned.units, planned.plan.design
-    names = [name for name, it in plan.hypotheses.items() if it.adjust and (design.error_groups or name in leverage)]
+    names = [
+        name
+        for name, it in planned.hypotheses.items()
+        # Shuffled rows do not keep an interaction's two levels apart.
+        if (it.adjust or planned.is_slope(it))
+        and (design.error_groups or (name in leverage and not planned.contrast(it).across))
+    ]
     draws = len(units.census(design.block, design.error_groups).moments[()].n) if names and design.error_groups else 0
     # Re-randomization cannot keep both blocks and error clusters.
     if draws > MOST_CLUSTERS or (design.block and design.cluster_errors):
@@ -58,7 +62,7 @@ def refitted(planned: Planned, leverage: dict[str, float], timing: Timing) -> It
     for name in names:
         it = plan.hypotheses[name]
         adjustment = at_leverage(planned.tested(it), leverage.get(name, 0), it.max_leverage)
-        work = _work(draws or units.size, adjustment, clustered=bool(draws))
+        work = _work(draws or units.size, adjustment, len(it.arms), clustered=bool(draws))
         if (replications := min(BUDGET // len(names) // work, MOST_REFITS)) < FEWEST_REFITS:
             continue
         yield from _refitted(planned, name, adjustment, timing, replications, max(WORK_A_CHUNK // work, 1))
@@ -68,11 +72,14 @@ def _refitted(
     planned: Planned, name: str, adjustment: Adjustment, timing: Timing, replications: int, chunk: int
 ) -> list[Calibrated]:
     plan, it = planned.plan, planned.plan.hypotheses[name]
-    metric, method = planned.metric(it.metric), method_named(it.method, plan)
-    contrast, variables = Contrast.of(plan.design, it.treatment, it.versus), metric.variables + adjustment.covariates
+    metric, method = planned.metric(it.metric), planned.method(it)
+    contrast, variables = planned.contrast(it), metric.variables + adjustment.covariates
     samples: Iterator[Sample]
     if plan.design.error_groups:
-        pooled = Rerandomization.of(planned.units, [metric.variables, variables])
+        pooled = Rerandomization.of(
+            planned.units,
+            [part.variables + more for part in contrast.parts(metric) for more in ((), adjustment.covariates)],
+        )
         step, chunks = (
             pooled.chance_of_an_assignment(contrast.arms),
             pooled.replications(replications, plan.seed, chunk),
@@ -89,7 +96,7 @@ def _refitted(
     return calibrated([replace(check, step=step) for check in checks], count, replications)
 
 
-def _work(draws: int, adjustment: Adjustment, *, clustered: bool) -> int:
+def _work(draws: int, adjustment: Adjustment, arms: int, *, clustered: bool) -> int:
     """About the arithmetic of one fit."""
-    terms = 2 + len(adjustment.covariates) * (2 if adjustment.name == "lin" else 1)
+    terms = arms + len(adjustment.covariates) * (arms if adjustment.name == "lin" else 1)
     return terms**3 + draws * terms**2 * (10 + terms if clustered else 1)

@@ -10,6 +10,7 @@ import numpy as np
 from readout.analysis.metrics import Metric
 from readout.analysis.planned import Planned
 from readout.data.summing import Group
+from readout.data.units import Units
 from readout.stats.moments import Moments
 from readout.stats.whitening import solved, whitener
 
@@ -19,17 +20,21 @@ Regressed = tuple[Group, Group]
 
 class Residuals:
     def __init__(self, planned: Planned) -> None:
-        self.planned, self.plan, self.units = planned, planned.plan, planned.units
+        self.planned, self.plan = planned, planned.plan
         self.of_hypotheses = {
             name: (planned.metric(it.metric).variables, planned.tested(it).covariates)
-            for name, it in self.plan.hypotheses.items()
-            if it.covariates
+            for name, it in planned.hypotheses.items()
+            if it.covariates or planned.is_slope(it)
         }
-        cuts = self.plan.segments
-        covariates = planned.with_cuped(cuts).covariates if cuts else ()
+        cuts = self.plan.segments if planned.is_whole else None
+        covariates = planned.adjustment(cuts, cuped=True).covariates if cuts else ()
         self.of_segments = {
             name: (planned.metric(name).variables, covariates) for name in (cuts.metrics if cuts and covariates else ())
         }
+
+    @property
+    def units(self) -> Units:
+        return self.planned.units
 
     @cached_property
     def _pooled(self) -> dict[Regressed, Moments]:
@@ -53,6 +58,18 @@ class Residuals:
     def metric(self, name: str, regressed: Regressed | None) -> Metric:
         metric = self.planned.metric(name)
         return replace(metric, variables=self._variables[regressed]) if regressed else metric
+
+    def tested(self, name: str) -> Metric:
+        """A hypothesis's metric. A slope errs as the mean of the residual times the centred moderator does."""
+        it, regressed = self.plan.hypotheses[name], self.of_hypotheses.get(name)
+        metric = self.metric(it.metric, regressed)
+        if not (regressed and self.planned.is_slope(it)):
+            return metric
+        (residual,), moderator, means = metric.variables, regressed[1][0], self._pooled[regressed].mean.tolist()
+        product = (residual.values - means[0]) * (moderator.values - means[1])
+        return replace(
+            metric, variables=tuple(self.units.computed({f"{residual.name} times {moderator.name}": product}))
+        )
 
     def leverage(self, regressed: Regressed, negligible: float) -> float:
         """The units' mean leverage, each weighted by its squared HC2 residual, times their number.

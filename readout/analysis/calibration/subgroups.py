@@ -4,13 +4,12 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
-import narwhals as nw
 import numpy as np
 
 from readout.analysis.adjustments import UNADJUSTED
 from readout.analysis.calibration.checks import Check, calibrated, misses
 from readout.analysis.calibration.residuals import Residuals
-from readout.analysis.contrasts import Contrast
+from readout.analysis.contrasts import Contrast, Level
 from readout.analysis.estimate import estimate
 from readout.analysis.methods import Delta, Method, ScoreHull, method_named
 from readout.analysis.metrics import Metric
@@ -18,7 +17,6 @@ from readout.analysis.planned import Planned
 from readout.analysis.rerandomization import Rerandomization
 from readout.analysis.samples import GroupedSample
 from readout.analysis.timing import Timing
-from readout.data import variables
 from readout.data.split import held
 from readout.data.units import Units
 from readout.results.gates import Calibrated, cut_name
@@ -50,7 +48,7 @@ def of_segments(residuals: Residuals, timing: Timing) -> list[Calibrated]:
         for name in cuts.metrics:
             metric = residuals.metric(name, residuals.of_segments.get(name))
             parts[cut_name(name, dimension)] = [
-                _within(metric, f"{dimension} is {level}", units.level(dimension) == level) for level in levels
+                Level(dimension, it, units.level(dimension) == it).of(metric) for it in levels
             ]
     alpha = timing.nominal_alpha(plan, plan.alpha)
     family, widens = len(parts) * len(plan.design.treatments), cuts.method == ScoreHull.name
@@ -62,7 +60,7 @@ def of_segments(residuals: Residuals, timing: Timing) -> list[Calibrated]:
             *(Check(subject, "interaction", level, widens) for level in dict.fromkeys([alpha, alpha / family])),
         )
     ]
-    return _on_enough(units, partial(_checked, parts, checks, method_named(cuts.method, plan)))
+    return _on_enough(residuals.units, partial(_checked, parts, checks, method_named(cuts.method, plan)))
 
 
 def of_promotion(planned: Planned) -> list[Calibrated]:
@@ -74,15 +72,11 @@ def of_promotion(planned: Planned) -> list[Calibrated]:
     parts: Parts = {}
     for k in dict.fromkeys([smallest, max(smallest, 50)]):
         audience = held(units, targeting) & (units.hashed("bootstrap") < PRIME * k // 100)
-        parts[f"a policy for {k}%"] = [_within(planned.metric(targeting.metric), f"audience of {k}%", audience)]
+        parts[f"a policy for {k}%"] = [Level("the audience", f"{k}%", audience).of(planned.metric(targeting.metric))]
     alpha = plan.alpha / (len(challengers) if targeting.winner == "simultaneous" else 1)
     hull = targeting.interval == ScoreHull.name
     checks = [Check(subject, "promotion", alpha, hull) for subject in parts]
     return _on_enough(units, partial(_checked, parts, checks, ScoreHull() if hull else Delta()))
-
-
-def _within(metric: Metric, name: str, test: nw.Expr) -> Metric:
-    return replace(metric, variables=tuple(variables.among(it, name, test) for it in metric.variables))
 
 
 def _on_enough(units: Units, check: Callable[[Units], list[Calibrated]]) -> list[Calibrated]:
@@ -96,7 +90,7 @@ def _checked(parts: Parts, checks: list[Check], method: Method, units: Units) ->
     pooled = Rerandomization.of(units, [it.variables for metrics in parts.values() for it in metrics])
     sizes, control = np.maximum(pooled.counts.sum(0), 1), design.arms.index(design.control)
     others = [at for at in range(len(sizes)) if at != control]
-    contrast = Contrast(max(others, key=lambda at: (abs(1 / sizes[at] - 1 / sizes[control]), -sizes[at])), control)
+    contrast = Contrast((max(others, key=lambda at: (abs(1 / sizes[at] - 1 / sizes[control]), -sizes[at])), control))
 
     def count(wanted: Sequence[Check]) -> Iterator[tuple[Check, Array]]:
         by_level: dict[Check, Array | int] = {}

@@ -27,6 +27,11 @@ def _table(plan: Plan, targeting: Targeting) -> Iterator[Mistake]:
         message = f'expected "{plan.decision.metric}", the metric that decides and that costs are set against'
         yield ("metric",), f'{message}, found "{targeting.metric}". Name the same metric here and under [decision].'
     deciding = [plan.hypotheses[name] for name in plan.deciding.values()]
+    if any(it.contrast for it in plan.hypotheses.values() if it.role == "guardrail"):
+        yield (
+            (),
+            "a policy gives single arms, so its guardrails must be on those. Remove their `contrast`.",
+        )
     if plan.decision.rule != "gain" or any(it.contrast or it.where for it in deciding):
         why = "policies are set against giving an arm to everyone, so that is what must decide"
         yield (), f"{why}. Remove `rule` under [decision], and give each arm a primary hypothesis on all units."
