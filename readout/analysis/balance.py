@@ -1,8 +1,11 @@
 """Covariate balance between each treatment and the control."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from readout.analysis.adjustments import UNADJUSTED, Adjustment, CommonSlopes, Cuped, Lin
+from readout.analysis.baseline import Summed
 from readout.analysis.contrasts import Contrast
 from readout.analysis.estimate import estimate
 from readout.analysis.methods import ScoreHull
@@ -25,7 +28,8 @@ from readout.stats.moments import Moments, divide
 MOST_JOINT_TERMS = 60
 
 
-def balance(units: Units) -> tuple[list[Difference], list[JointBalance] | None]:
+def balance(units: Units) -> tuple[list[Difference], list[JointBalance] | None, Summed]:
+    """The differences, the joint tests, and each term's own moments for the baseline table."""
     plan, design = units.plan, units.plan.design
     terms = variables.terms(units, plan.gates.balance)
     together = tuple(term.variable for term in terms)
@@ -55,7 +59,15 @@ def balance(units: Units) -> tuple[list[Difference], list[JointBalance] | None]:
     if plan.gates.smd_p:
         variable_of = {(term.column, term.level): term.variable for term in terms}
         differences = _beyond_chance(units, differences, variable_of, plan.gates.smd_p)
-    return differences, joint or None
+    alone = [it for group in groups for it in _marginals(cells.moments[group].pooled(0))]
+    return differences, joint or None, {(it.column, it.level): own for it, own in zip(terms, alone, strict=True)}
+
+
+def _marginals(arms: Moments) -> Iterator[Moments]:
+    """Each variable's count, sum and sum of squares. Its cubes are left at zero."""
+    for offset, squares, origin in zip(arms.offset.T, arms.squares.T, arms.origin, strict=True):
+        sums = [arms.n, arms.n * offset, squares + arms.n * offset**2, 0 * offset]
+        yield Moments(np.stack(sums, -1), np.array([origin]))
 
 
 def _beyond_chance(

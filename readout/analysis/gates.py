@@ -7,6 +7,7 @@ import narwhals as nw
 import numpy as np
 
 from readout.analysis.balance import balance
+from readout.analysis.baseline import baseline
 from readout.analysis.enrolment import enrolment
 from readout.analysis.flow import event_counts, flow
 from readout.data.exclusions import IMMATURE, REMOVED, REPEAT, planned_arm
@@ -44,10 +45,12 @@ def gates(units: Units, needed: int | None) -> Gates:
         return result
     # Until the sample is complete this is read again and again, which only the anytime test allows.
     ratio, check = _sample_ratio_gate(units, anytime=bool(result.failed or plan.looks))
-    differences, joint = balance(enrolled if growing else units) if plan.gates.balance else (None, None)
+    compared = enrolled if growing else units
+    differences, joint, summed = balance(compared) if plan.gates.balance else (None, None, {})
     later = {"sample_ratio": ratio, "balance": differences, "joint_balance": joint}
+    described = {"baseline": baseline(compared, summed, loaded)}
     accounts = {"flow": list(flow(units, counts, loaded)), "events": list(event_counts(units)) or None}
-    return result.model_copy(update={"checks": found + check} | later | accounts)
+    return result.model_copy(update={"checks": found + check} | later | described | accounts)
 
 
 def unsound(found: Gates) -> bool:

@@ -6,24 +6,30 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from readout.plan.schema import Plan
+from readout.results.effects import Segment
 from readout.results.estimates import Descriptive, Estimate
 from readout.results.sections import Sections
 
 ESTIMATES = "estimates.csv"
 COLUMNS = (
     *("id", "metric", "treatment", "versus", "method", "estimate", "lower", "upper", "level", "p_value", "p_adjusted"),
-    *("status", "role", "se", "df", "confidence", "truth", "reason", "post_hoc"),
+    *("status", "role", "se", "df", "confidence", "truth", "reason", "post_hoc", "n_treatment", "n_versus"),
 )
 # Below this a float loses its digits, and then becomes 0.
 LEAST_P = 1e-300
 
 
 def rows(plan: Plan, sections: Sections, post_hoc: Mapping[str, str]) -> Iterator[dict[str, Any]]:
+    segments = {it.effect.id: it for it in sections.segments.every(Segment)} if sections.segments else {}
     for figure in sections.figures().values():
         row = dict.fromkeys(COLUMNS) | {name: value for name, value in figure if name in COLUMNS}
         row["post_hoc"] = post_hoc.get(figure.id)
+        if segment := segments.get(figure.id):
+            row |= {"n_treatment": segment.treated, "n_versus": segment.controls}
         if isinstance(figure, Descriptive):
-            row |= {"estimate": figure.value, "status": "descriptive"}
+            # A descriptive difference counts the units of both arms together.
+            units = None if figure.versus else figure.units
+            row |= {"estimate": figure.value, "status": "descriptive", "n_treatment": units}
         elif isinstance(figure, Estimate):
             row |= {"status": "estimated", "confidence": figure.confidence}
             name = figure.id.removesuffix(".simultaneous")

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from functools import cached_property
 from typing import Annotated, Literal
 
+from readout.results.baseline import Baseline
 from readout.results.estimates import WORDING, Result, Since
 
 CheckName = Literal["family-wide", "interim", "at the margin", "refitted", "interaction", "levels", "promotion"]
@@ -146,6 +147,7 @@ class Gates(Result):
     crossovers: Annotated[Crossovers | None, Since("0.2.0.dev0")] = None
     events: Annotated[list[EventCounts] | None, Since("0.2.0.dev0")] = None
     enrolment: Annotated[Enrolment | None, Since("0.2.0.dev0")] = None
+    baseline: Annotated[Baseline | None, Since("0.2.0.dev0")] = None
 
     @property
     def units(self) -> int:
