@@ -17,6 +17,7 @@ MOST_ARMS = 100
 MOST_LEVELS = 1_000
 MOST_RESAMPLES = 1_000_000
 MOST_PLAN_BYTES = 1_000_000
+MOST_SHARED_FILES = 8
 
 
 class Table(Frozen):
@@ -36,7 +37,7 @@ def unquoted_time(value: object) -> object:
     return value.isoformat() if isinstance(value, datetime.date) else value
 
 
-def as_list(value: object) -> object:
+def as_list(value: object) -> list[object]:
     return value if isinstance(value, list) else [value]
 
 

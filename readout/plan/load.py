@@ -2,9 +2,11 @@
 
 import copy
 import json
+import posixpath
 import re
 import tomllib
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +15,10 @@ from pydantic_core import ErrorDetails
 
 from readout.errors import PlanError, ReadoutError, closest, nearest
 from readout.paths import relative
-from readout.plan.base import MOST_PLAN_BYTES, Mistake, Place
+from readout.plan import extending
+from readout.plan.base import MOST_PLAN_BYTES, MOST_SHARED_FILES, Mistake, Place
 from readout.plan.encoding import encoding_of, refuse_stray_bytes
+from readout.plan.extending import Layer, Tables
 from readout.plan.json_schema import keys_at
 from readout.plan.lines import Lines
 from readout.plan.mistakes import mistakes
@@ -65,16 +69,73 @@ def plan_text(file: Path) -> str:
     return re.sub(r"\r+\n?", "\n", text)
 
 
-def load(file: Path, defaults: str | None = None) -> Plan:
-    """`defaults` is the lock's, which holds unless the plan names its own."""
+def load(file: Path, defaults: str | None = None, inherited: Tables | None = None) -> Plan:
+    """`defaults` is the lock's, which holds unless the plan names its own. So is `inherited`, which stands in for the
+    files that the plan extends."""
+    own, locked = read(file), {"defaults": defaults} if defaults else {}
+    if "extends" not in own.tables:
+        return from_tables(locked | own.tables, relative(file), own.text)
+    if inherited is not None:
+        # A plan that no longer fits them was edited, and may need more of the shared file than it did.
+        with suppress(PlanError):
+            return from_tables(locked | extending.merged(own.tables, inherited)).inheriting(inherited)
+    _refuse_later_format(own.tables, relative(file))
+    layers, shared = _chain(own)
+    inherited = extending.inherited_by(own.tables, shared)
+    tables = locked | extending.merged(own.tables, inherited)
+    plan, found = _salvaged(tables)
+    found += extending.mistakes(layers, shared, tables)
+    if plan and not found:
+        return plan.inheriting(inherited)
+    raise _listed([(*extending.origin(layers, tables, place), why) for place, why in found])
+
+
+def read(file: Path) -> Layer:
+    """A file's tables, unchecked."""
     where, text = relative(file), plan_text(file)
     try:
-        given = tomllib.loads(text)
+        return Layer(file, text, tomllib.loads(text))
     except RecursionError:
         raise PlanError.at(where, expected="a plan", found="brackets nested too deep", remedy="Flatten them.") from None
     except ValueError as error:
         raise _not_toml(where, text, str(error)) from None
-    return from_tables({"defaults": defaults} | given if defaults else given, where, text)
+
+
+def _chain(own: Layer) -> tuple[list[Layer], Tables]:
+    """The plan and the files that it extends, nearest first; and all that those files share."""
+    layers, home, folder = [own], "", own.file.parent
+    shared: Tables = {}
+    above = []
+    while (named := layers[-1].tables.get("extends")) is not None:
+        if why := _why_not_extended(named, layers):
+            raise _listed([(layers[-1], ("extends",), why)])
+        path = posixpath.join(home, named.replace("\\", "/"))
+        home, layer = posixpath.dirname(path), read(folder / path)
+        _refuse_later_format(layer.tables, relative(layer.file))
+        if found := [(layer, place, why) for place, why in extending.misplaced(layer.tables)]:
+            raise _listed(found)
+        layers.append(layer)
+        try:
+            above.append(extending.rebased(layer.tables, folder, home))
+        except RecursionError:
+            raise _listed([(layer, (), "expected a plan, found tables nested too deep. Flatten them.")]) from None
+    for tables in reversed(above):
+        shared = extending.overlaid(shared, tables)
+    return layers, {key: it for key, it in shared.items() if key not in ("format", "extends")}
+
+
+def _why_not_extended(named: object, layers: list[Layer]) -> str | None:
+    if not isinstance(named, str) or not named.isprintable():
+        return 'expected one path in quotes, with forward slashes, as in extends = "../team.toml". Change it.'
+    file = layers[-1].file.parent / named.replace("\\", "/")
+    if not file.is_file():
+        return f"expected a file of shared tables, found none at {relative(file)}. Give its path from this file."
+    if any(file.samefile(it.file) for it in layers):
+        circle = " → ".join(relative(it) for it in (*(layer.file for layer in layers), file))
+        return f"expected a chain that ends, found a cycle: {circle}. Remove one `extends`."
+    if len(layers) > MOST_SHARED_FILES:
+        return f"expected a chain of at most {MOST_SHARED_FILES} shared files, found more. Merge some of them."
+    return None
 
 
 def _not_toml(where: str, text: str, error: str) -> ReadoutError:
@@ -86,18 +147,30 @@ def _not_toml(where: str, text: str, error: str) -> ReadoutError:
     return PlanError.at(where, expected="TOML", found=f"this: {error}", remedy=remedy)
 
 
-def from_tables(given: dict[str, Any], where: str = PLAN_FILE, text: str = "") -> Plan:
-    if isinstance(version := given.get("format"), int) and version > FORMAT:
-        remedy = "It was written for a later release of pytest-readout. Install that one."
-        raise PlanError.at(where, expected=f"format {FORMAT}", found=f"format {version}", remedy=remedy)
+def from_tables(given: Tables, where: str = PLAN_FILE, text: str = "") -> Plan:
+    _refuse_later_format(given, where)
     plan, found = _salvaged(given)
     if plan and not found:
         return plan
-    lines = Lines(text)
-    located = sorted({(lines.of(place), ".".join(map(str, place)), why) for place, why in found})
-    shown = [f"{where}{f', line {line}' if text else ''}, {key}: {why}" for line, key, why in located]
+    layer = Layer(Path(where), text, given)
+    raise _listed([(layer, place, why) for place, why in found])
+
+
+def _refuse_later_format(given: Tables, where: str) -> None:
+    if isinstance(version := given.get("format"), int) and version > FORMAT:
+        remedy = "It was written for a later release of pytest-readout. Install that one."
+        raise PlanError.at(where, expected=f"format {FORMAT}", found=f"format {version}", remedy=remedy)
+
+
+def _listed(found: list[tuple[Layer, Place, str]]) -> PlanError:
+    lines = {text: Lines(text) for text in {layer.text for layer, _, _ in found}}
+    located = {
+        (relative(layer.file), lines[layer.text].of(place) if layer.text else 0, ".".join(map(str, place)), why)
+        for layer, place, why in found
+    }
+    shown = [f"{where}{f', line {line}' if line else ''}, {key}: {why}" for where, line, key, why in sorted(located)]
     more = [f"And {len(shown) - MOST_MISTAKES_SHOWN:,} more."] if len(shown) > MOST_MISTAKES_SHOWN else []
-    raise PlanError("\n".join(shown[:MOST_MISTAKES_SHOWN] + more))
+    return PlanError("\n".join(shown[:MOST_MISTAKES_SHOWN] + more))
 
 
 def _validated(given: dict[str, Any]) -> tuple[Plan | None, list[Fault]]:
@@ -126,7 +199,10 @@ def _salvaged(given: dict[str, Any]) -> tuple[Plan | None, list[Mistake]]:
     found += _explained([fault for fault in faults if fault[0] not in guessed])
     dropped: set[Place] = set()
     while not plan:
-        culprits = {place[:-1] if error["type"] == "missing" else place for place, error in faults}
+        # Without its margin, a guardrail would pass for a primary hypothesis.
+        culprits = {
+            at[:-1] if error["type"] == "missing" or at[-1:] == ("harm_margin",) else at for at, error in faults
+        }
         # Dropping an item of a list would renumber the rest.
         culprits = {tuple(_before_index(place)) for place in culprits}
         if () in culprits:

@@ -73,6 +73,14 @@ class Plan(Table):
     """The release whose default methods apply. A lock fixes it, so that a later release changes no number."""
     floor: Annotated[int, Field(ge=1)] = 5
     """The privacy floor: a segment or a subgroup with fewer units than this in an arm records no statistic."""
+    extends: Name | None = None
+    """A file of shared tables, relative to this one. They are merged under this plan's own, and locked with them."""
+    without: Named[Name] = Field(default_factory=dict)
+    """Shared hypotheses, exclusions or columns that this study leaves out, each with the reason."""
+    owner: str = ""
+    """Who answers for the study, for `readout index`."""
+    abandoned: str = ""
+    """Why the study was given up, for `readout index`."""
     question: str = ""
     retrospective: bool = False
     """Whether the results were known before this plan was locked."""
@@ -100,12 +108,23 @@ class Plan(Table):
     deviations: list[Deviation] = Field(default_factory=list)
 
     _as_written: dict[str, Any] = PrivateAttr(default_factory=dict)
+    _inherited: dict[str, Any] = PrivateAttr(default_factory=dict)
 
     @classmethod
     def of(cls, tables: dict[str, Any]) -> "Plan":
         plan = cls.model_validate(tables).filled()
         plan._as_written = tables
         return plan
+
+    def inheriting(self, tables: dict[str, Any]) -> "Plan":
+        plan = self.model_copy()
+        plan._inherited = tables
+        return plan
+
+    @property
+    def inherited(self) -> dict[str, Any]:
+        """The shared tables that `extends` brought in."""
+        return self._inherited
 
     @property
     def as_written(self) -> dict[str, Any]:
