@@ -13,6 +13,7 @@ from readout.data.exclusions import REMOVED, REPEAT
 from readout.data.units import Units
 from readout.errors import DataError
 from readout.plan import roles
+from readout.plan.schema import Plan
 from readout.results.baseline import Baseline, Characteristic
 from readout.stats.floors import under, withheld
 from readout.stats.moments import Array, Moments
@@ -85,7 +86,9 @@ def _lines(units: Units, column: str, terms: dict[str | None, Moments], sizes: A
     floor = units.plan.privacy_floor
     counts = {level: np.rint(it.mean[:, 0] * it.n) for level, it in terms.items() if level is not None}
     if None not in terms:
-        yield from _levels(column, counts, sizes, floor) if terms else [Characteristic(column=column, kind="unlisted")]
+        yield from (
+            _levels(units.plan, column, counts, sizes) if terms else [Characteristic(column=column, kind="unlisted")]
+        )
         return
     missing, ends = counts.get(MISSING_LEVEL, 0 * sizes), units.profile(column)
     present = sizes - missing
@@ -95,17 +98,27 @@ def _lines(units: Units, column: str, terms: dict[str | None, Moments], sizes: A
     two_valued = ends.low < ends.high and np.allclose(squares, bound, 1e-9, 1e-9 * (ends.high - ends.low) ** 2)
     high = np.rint(present * (means - ends.low) / (ends.high - ends.low)) if two_valued else present
     if two_valued and (ends.low, ends.high) == (0, 1):
-        lines = list(_levels(column, {"0": present - high, "1": high} | counts, sizes, floor))
+        lines = list(_levels(units.plan, column, {"0": present - high, "1": high} | counts, sizes))
         yield from lines[1:] if [it.level for it in lines[:2]] == ["0", "1"] else lines
         return
     # The mean of a column with two values gives away how many units have each.
     hidden = present.min() < max(floor, 2) or under([high, present - high], floor).any()
+    hidden = hidden or (not two_valued and _has_small_segment(units, column))
     deviations = np.sqrt(squares / np.maximum(present - 1, 1))
     numbers: dict[str, Any] = {} if hidden else {"means": means.tolist(), "deviations": deviations.tolist()}
     yield Characteristic(column=column, kind="mean", **numbers)
     if missing.any():
         numbers = {} if under([missing, present], floor).any() else _counted(missing, sizes)
         yield Characteristic(column=column, kind="missing", **numbers)
+
+
+def _has_small_segment(units: Units, column: str) -> bool:
+    """With the other segments' counts, the mean of a few values would give away those that the floor withholds."""
+    if units.plan.segments and column in units.plan.segments.columns:
+        with suppress(DataError):  # too many levels, which the segments' own stage explains
+            units.levels(column)
+            return bool(under([*units.counts(units.arm, units.level(column)).values()], units.plan.privacy_floor).any())
+    return False
 
 
 def _observed(filled: Moments, present: Array) -> tuple[Array, Array]:
@@ -119,10 +132,14 @@ def _observed(filled: Moments, present: Array) -> tuple[Array, Array]:
     return means, np.where(squares > 1e-13 * filled.n * filled.offset[:, 0] ** 2, squares, 0)
 
 
-def _levels(column: str, counts: dict[str, Array], sizes: Array, floor: int) -> Iterator[Characteristic]:
+def _levels(plan: Plan, column: str, counts: dict[str, Array], sizes: Array) -> Iterator[Characteristic]:
     levels = sorted(counts, key=lambda level: level == MISSING_LEVEL)
     table = np.array([counts[level] for level in levels])
-    hidden = withheld(table, floor)
+    hidden, design = withheld(table, plan.privacy_floor), plan.design
+    if plan.segments and column in plan.segments.columns:
+        # Segments withhold by pairs of arms, and neither list may fill the other's gaps.
+        for arm in design.treatments:
+            hidden |= withheld(table[:, [design.arms.index(it) for it in (arm, design.control)]], plan.privacy_floor)
     for level in (level for level, gone in zip(levels, hidden, strict=True) if not gone):
         if level == MISSING_LEVEL:
             yield Characteristic(column=column, kind="missing", **_counted(counts[level], sizes))

@@ -1,6 +1,6 @@
 """The table of effects: each hypothesis's estimate, and under it its arms and the estimates that a paper cites."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 
 from readout.analysis import rules
@@ -96,11 +96,14 @@ def _numbers(fmt: Formatter, figure: MaybeEstimate, level: float | None) -> Line
     if isinstance(figure, NotEstimable):
         return {"interval": "not estimable"}
     form = POINTS if figure.scale == "fraction" and figure.id.endswith(".survival") else fmt.format_of(figure)
-    digits = partial(form, decimals=form.interval_decimals(figure.lower, figure.upper, figure.null))
+    decimals = form.interval_decimals(figure.lower, figure.upper, figure.null)
+    digits = partial(form, decimals=decimals)
     limits = say("{} to {}", fmt.number(figure, "lower", form=digits), fmt.number(figure, "upper", form=digits))
+    # Rounded as the interval is, a standard error may keep only one digit.
+    error = partial(form, decimals=max(decimals, form.interval_decimals(0, 2 * (figure.se or 0))))
     return {
         "estimate": fmt.number(figure, "estimate", form=digits),
-        "se": fmt.number(figure, "se", form=digits) if figure.se else "",
+        "se": fmt.number(figure, "se", form=error) if figure.se else "",
         "interval": limits if figure.level == level else say("{} ({})", limits, fmt.coverage(figure)),
         "p": fmt.p(figure),
         "adjusted": fmt.p(figure, "p_adjusted"),
@@ -118,12 +121,20 @@ def _arms(fmt: Formatter, effects: Effects, effect: Effect) -> Iterator[Line]:
         weight = say("weight {}", fmt.number(it, "contrast", arm, form=PLAIN.exact)) if it.contrast else ""
         line: Line = {"name": Small(joined([fmt.arm(arm), weight], ", "))}
         if isinstance(own := levels.get(arm), Descriptive):
-            line |= {"n": fmt.number(own, "units"), "level": fmt.point(own)}
+            line |= {"n": fmt.number(own, "units"), "level": _level(fmt, own, levels.values())}
         elif counted and len(it.arms) == 2:
             line["n"] = fmt.number(counted[0], ("n_treatment", "n_versus")[at])
         elif not own:
             line["n"] = "withheld"
         yield line
+
+
+def _level(fmt: Formatter, own: Descriptive, every: Iterable[Descriptive | NotEstimable]) -> Text:
+    """To the same digits in every arm."""
+    form = fmt.format_of(own)
+    limits = [(it.lower, it.upper) for it in every if isinstance(it, Descriptive)]
+    digits = [form.interval_decimals(low, high) for low, high in limits if low is not None and high is not None]
+    return fmt.number(own, "value", form=partial(form, decimals=max(digits, default=None)))
 
 
 def _notes(fmt: Formatter, effects: Effects, ordered: list[Effect]) -> Iterator[Text]:
@@ -146,9 +157,12 @@ def _notes(fmt: Formatter, effects: Effects, ordered: list[Effect]) -> Iterator[
     for effect in ordered:
         for remark in filter(None, _remarks(fmt, effect)):
             subjects.setdefault(remark, []).append(effect.hypothesis)
-    for remark, names in subjects.items():
+    remarks: dict[tuple[str, ...], list[Text]] = {}
+    for remark, alike in subjects.items():
+        remarks.setdefault(tuple(alike), []).append(remark)
+    for names, said in remarks.items():
         whom = "Each hypothesis" if len(names) == len(ordered) > 1 else listed(names, len(names))
-        yield say("{}: {}.", whom, remark)
+        yield say("{}: {}.", whom, joined(said, "; "))
 
 
 def _remarks(fmt: Formatter, effect: Effect) -> Iterator[Text]:
@@ -167,11 +181,10 @@ def _remarks(fmt: Formatter, effect: Effect) -> Iterator[Text]:
     if main.p_value is not None:
         yield "one-sided p" if it.alternative != "two-sided" else ""
         yield "p is that of the difference" if it.relative else ""
+        yield "p tests for no effect, and not for non-inferiority" if it.role == "guardrail" else ""
     if main.p_adjusted is not None:
         method = CORRECTIONS[fmt.plan.families[it.family].correction]
         yield say("p adjusted by {} within the family “{}”", method, it.family)
-    if it.harm_margin is not None:
-        yield "p tests for no effect, and not for non-inferiority" if main.p_value is not None else ""
     if effect.blocks_left_out:
         yield "N includes blocks that lack an arm, which the estimate leaves out"
     if isinstance(effect.cace, Estimate):

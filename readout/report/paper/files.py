@@ -86,4 +86,4 @@ def _markdown(block: Block) -> str:
 
 
 def _row(cells: Sequence[Text]) -> str:
-    return f"| {' | '.join('&emsp;' * isinstance(it, Small) + markdown._line(str(it)) for it in cells)} |"
+    return f"| {' | '.join('&emsp;' * isinstance(it, Small) + markdown._inline(str(it)) for it in cells)} |"

@@ -29,7 +29,7 @@ EVERYWHERE = re.compile("[ -~À-ÖØ-öø-ÿ‘’“”–—€£]")
 # Pairs that a font would join into another character.
 LIGATURE = re.compile("[-–]-|,,|<<|>>|‘‘|’’|[!?]‘")
 # In characters: the longest word that is kept whole, and a line of a table in small type.
-LONGEST_WORD, LINE, LEAST_FIRST_COLUMN = 16, 86, 22
+LONGEST_WORD, LINE, LEAST_FIRST_COLUMN = 16, 108, 26
 
 
 def text(words: Text) -> str:
@@ -51,7 +51,7 @@ def _word(word: str) -> str:
 
 
 def fragment(blocks: Sequence[Block]) -> str:
-    return "\\begingroup\\footnotesize\n" + "\n".join(map(_block, blocks)) + "\\endgroup\n"
+    return "\\begingroup\\readoutstyle\n" + "\n".join(map(_block, blocks)) + "\\endgroup\n"
 
 
 def _block(block: Block) -> str:
@@ -79,16 +79,17 @@ def _row(cells: Sequence[Text]) -> str:
 def _shares(table: Table) -> list[float]:
     """Each column's share of the line. Cells of numbers wrap only where the first column would have too little."""
 
-    def width(at: int, *, whole: bool) -> int:
-        cells = [str(row[at]) for row in table.rows]
-        words = [word for cell in (str(table.head[at]), *cells) for word in cell.split()]
-        longest = min(max(map(len, words), default=0), LONGEST_WORD)
-        return 2 + max([longest, *map(len, cells if whole else []), min(len(str(table.head[at])), 10 * whole)])
+    def width(at: int, most: int) -> int:
+        head, *cells = (str(row[at]) for row in (table.head, *table.rows))
+        word = max((len(word) for cell in (head, *cells) for word in cell.split()), default=0)
+        line = max([min(len(head), LONGEST_WORD), *map(len, cells)])
+        return 2 + max(min(word, LONGEST_WORD), min(line, most))
 
-    rest = [width(at, whole=True) for at in range(1, len(table.head))]
-    if sum(rest) > LINE - LEAST_FIRST_COLUMN:
-        rest = [width(at, whole=False) for at in range(1, len(table.head))]
-    first = max(min(width(0, whole=True) + 4, LINE - sum(rest)), LEAST_FIRST_COLUMN)
-    spare = max(LINE - first - sum(rest), 0) // len(rest or [0])
+    for most in (LINE, 20, 16, 12, 0):
+        rest = [width(at, most) for at in range(1, len(table.head))]
+        if sum(rest) <= LINE - LEAST_FIRST_COLUMN:
+            break
+    first = max(min(width(0, LINE) + 4, LINE - sum(rest)), LEAST_FIRST_COLUMN)
+    spare = max(LINE - first - sum(rest), 0) // len(rest)
     widths = [first, *(it + spare for it in rest)]
     return [int(1000 * it / sum(widths)) / 1000 for it in widths]
