@@ -15,8 +15,8 @@ from readout.analysis.timing import Timing
 from readout.data.assembly import Tables
 from readout.data.units import Units
 from readout.plan import inference as planned
-from readout.results.effects import Effects, Interaction, Segments
-from readout.results.estimates import Estimate, MaybeEstimate
+from readout.results.effects import Effects, Interaction, LogRank, Segments, SurvivalCurve
+from readout.results.estimates import Estimate
 from readout.results.gates import Calibration
 
 TOLERANCE = 1e-6
@@ -58,9 +58,22 @@ class Crosscheck:
 
     @np.errstate(all="ignore")
     def of_hypothesis(self, name: str, recorded: Effects, calibration: Calibration | None = None) -> list[Comparison]:
-        effect = (self._sampled_effects(calibration) if self.subsampled else recorded)[name]
-        pairs = self._second.of_hypothesis(name, effect)
-        return [it for pair in pairs for it in self._compared(*pair, widened=bool(effect.widened_by))]
+        first = self._sampled_effects(calibration) if self.subsampled else recorded
+        effect, stated, found = first[name], self._plan.hypotheses[name], []
+        for result, figures in self._second.of_hypothesis(name, effect):
+            if isinstance(result, LogRank):
+                found.append(Comparison(f"{name}.log_rank", "chi2", result.chi2, figures["chi2"], 1))
+            else:
+                found += self._compared(result, figures, widened=bool(effect.widened_by))
+        curves = [it for it in first.curves or [] if it.metric == stated.metric and it.arm in stated.arms]
+        return found + [it for curve in curves for it in self._of_curve(curve)]
+
+    def _of_curve(self, first: SurvivalCurve) -> Iterator[Comparison]:
+        """A curve that stands at 0 or 1 has no limits on the log-log scale."""
+        for field, values in self._second.of_curve(first).items():
+            for time, found, value in zip(first.times, getattr(first, field) or [], values, strict=False):
+                if field == "survival" or not np.isnan(value):
+                    yield Comparison(f"curve.{first.metric}.{first.arm}", f"{field} at {time:g}", found, value, 1)
 
     @np.errstate(all="ignore")
     def of_segments(self, recorded: Segments, calibration: Calibration | None = None) -> list[Comparison]:
@@ -92,12 +105,8 @@ class Crosscheck:
             if p is not None:
                 yield Comparison(name.removesuffix(f".{segment.level}"), "p_value", first.p_value, p, 1)
 
-    def _compared(
-        self, first: MaybeEstimate | None, second: inference.Figures, *, widened: bool = False
-    ) -> Iterator[Comparison]:
+    def _compared(self, first: Estimate, second: inference.Figures, *, widened: bool = False) -> Iterator[Comparison]:
         """Under looks, or once `widened`, limits are wider than their level says, so they are not compared."""
-        if not isinstance(first, Estimate):
-            return
         for field, value in second.items():
             found = getattr(first, field)
             if found is not None and (not (self._plan.looks or widened) or field in ("estimate", "se", "df")):

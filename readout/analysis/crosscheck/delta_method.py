@@ -1,8 +1,10 @@
-"""Smooth functions of two arms' means, with their gradients, and the standard errors that follow."""
+"""Smooth functions of the arms' means, with their gradients, and the standard errors that follow."""
 
+import operator
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 
@@ -33,14 +35,24 @@ class Statistic:
 
 @dataclass(frozen=True)
 class Means:
-    """A quantity in the control arm, and its difference in the treatment: a large baseline costs that no digits."""
+    """A quantity in the first arm, and each other arm's gap from that: a large baseline costs the gaps no digits."""
 
-    baseline: Statistic
-    difference: Statistic
+    first: Statistic
+    gaps: list[Statistic]
 
     def __truediv__(self, other: "Means") -> "Means":
-        baseline = self.baseline / other.baseline
-        return Means(baseline, (self.baseline + self.difference) / (other.baseline + other.difference) - baseline)
+        first, gaps = self.first / other.first, zip(self.gaps, other.gaps, strict=True)
+        return Means(first, [(self.first + above) / (other.first + below) - first for above, below in gaps])
+
+    def weighted(self, weights: Array) -> Statistic:
+        """Σ weight × the arm's gap. For weights that sum to zero, that is their contrast."""
+        return reduce(operator.add, (gap * weight for gap, weight in zip(self.gaps, weights[1:], strict=True)))
+
+    def lift(self, contrast: Array) -> Statistic:
+        """The contrast over the size of what it subtracts, so that the weights' scale does not matter."""
+        against = contrast.clip(max=0)
+        baseline = self.first + self.weighted(against / against.sum())
+        return self.weighted(contrast) / baseline * (np.sign(baseline.value) / -against.sum())
 
 
 @dataclass(frozen=True)
@@ -53,11 +65,11 @@ class Fit:
     scores: Array | None = None
     """By cluster, where the variance is the sum of their squares."""
     arms: Array | None = None
-    """For the score hull, where it is known. By arm: its variance, its least and most slope, and its curvature."""
+    """For the score hull, where it is known. By arm: its variance, least and most slope, curvature and weight."""
 
 
 class Estimator(ABC):
-    """A way to the two arms' means on one sample. Variables come with a value for every unit of the study."""
+    """A way to the arms' means on one sample. Variables come with a value for every unit of the study."""
 
     sample: Sample
 
@@ -68,11 +80,12 @@ class Estimator(ABC):
     def _fit(self, statistic: Statistic, variables: list[Array]) -> Fit: ...
 
     def means(self, variables: Sequence[Array]) -> list[Means]:
-        found = []
+        found, arms = [], np.eye(len(self.sample.contrast))
         for values, own in zip(variables, np.eye(len(variables)), strict=True):
-            control, treated = self._arm_means(self._shifted(values))
-            baseline = Statistic(control + values[self.sample.positions[0]], np.outer([1, 0], own))
-            found.append(Means(baseline, Statistic(treated - control, np.outer([-1, 1], own))))
+            levels = self._arm_means(self._shifted(values))
+            first, *others = (Statistic(level, np.outer(arm, own)) for level, arm in zip(levels, arms, strict=True))
+            origin = Statistic(first.value + values[self.sample.positions[0]], first.gradient)
+            found.append(Means(origin, [it - first for it in others]))
         return found
 
     def fit(self, statistic: Statistic, variables: Sequence[Array]) -> Fit:
@@ -99,9 +112,11 @@ class Cuped(Estimator):
     def means(self, variables: Sequence[Array]) -> list[Means]:
         *means, before = self._plain.means([*variables, self._x])
         centred, moved = self._x[self._among] - self._x[self._among].mean(), []
+        pooled = before.weighted(self.sample.n.sum(0) / self.sample.n.sum())
         for mean, y in zip(means, (it[self._among] for it in variables), strict=True):
-            shift = before.difference * (centred @ (y - y.mean()) / (centred @ centred) if np.ptp(centred) else 0)
-            moved.append(Means(mean.baseline + shift * self.sample.arm.mean(), mean.difference - shift))
+            theta = centred @ (y - y.mean()) / (centred @ centred) if np.ptp(centred) else 0
+            gaps = [gap - imbalance * theta for gap, imbalance in zip(mean.gaps, before.gaps, strict=True)]
+            moved.append(Means(mean.first + pooled * theta, gaps))
         return moved
 
 

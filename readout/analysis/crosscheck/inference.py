@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from readout.analysis.crosscheck.delta_method import Fit
+from readout.analysis.crosscheck.delta_method import Fit, satterthwaite
 from readout.analysis.crosscheck.variables import Array
 
 # By the names of an Estimate's fields.
@@ -35,7 +35,7 @@ def as_binomial(fit: Fit, outcome: Array, arm: Array) -> Fit:
     """With the binomial variance, normal limits, and the variance function that gives Wilson's interval."""
     n = np.bincount(arm)
     p = np.bincount(arm, outcome) / n
-    arms = np.column_stack([p * (1 - p), 1 - 2 * p, 1 - 2 * p, np.ones(2)]) / n[:, None]
+    arms = np.column_stack([p * (1 - p) / n, (1 - 2 * p) / n, (1 - 2 * p) / n, 1 / n, [-1, 1]])
     return replace(fit, se=np.sqrt(arms[:, 0].sum()), df=np.inf, arms=arms)
 
 
@@ -59,11 +59,11 @@ def _limited(skews: tuple[float, float]) -> tuple[float, float]:
 
 
 def _score_reach(arms: Array, critical: Any, way: Any) -> Any:
-    """Each arm's d solves d² = q² (v + slope d − curvature d²). The control's mean moves against the effect."""
+    """Each arm's d solves d² = q² (v + slope d − curvature d²). A mean of negative weight moves against the effect."""
     total = 0
-    for (variance, least, most, curvature), sign in zip(arms, (-way, way), strict=True):
-        a, b = 1 + critical**2 * curvature, critical**2 * np.where(sign > 0, most, -least)
-        total += ((b + np.sqrt(b**2 + 4 * a * critical**2 * variance)) / (2 * a)) ** 2
+    for variance, least, most, curvature, weight in arms:
+        a, b = 1 + critical**2 * curvature, critical**2 * np.where(way * weight > 0, most, -least)
+        total += (weight * (b + np.sqrt(b**2 + 4 * a * critical**2 * variance)) / (2 * a)) ** 2
     return np.sqrt(total)
 
 
@@ -137,9 +137,25 @@ def equal_effects(levels: Sequence[Fit], method: str, shared_clusters: bool) -> 
     return _welch_anova(levels, hull=method == "score-hull") if all(it.skews for it in levels) else None
 
 
+def difference(higher: Fit, lower: Fit, shared_clusters: bool) -> Figures:
+    """One level's effect less the other's. Clusters that lie in both levels give the two a covariance."""
+    figures = {"estimate": higher.estimate - lower.estimate}
+    if not shared_clusters:
+        se, df = satterthwaite(np.square([higher.se, lower.se]), np.array([higher.df, lower.df]))
+        return figures | {"se": se, "df": df}
+    if higher.scores is None or lower.scores is None:
+        return figures
+    return figures | {"se": float(np.linalg.norm([1, -1] @ _padded([higher.scores, lower.scores])))}
+
+
+def _padded(scores: list[Any]) -> Array:
+    """By (level, cluster)."""
+    return np.array([np.pad(it, (0, max(map(len, scores)) - len(it))) for it in scores])
+
+
 def _hotelling(effects: Array, dfs: Array, scores: list[Any]) -> float | None:
     """Wald's test with the covariance of the clusters' scores, on the harmonic mean of the levels' df."""
-    padded = np.array([np.pad(it, (0, max(map(len, scores)) - len(it))) for it in scores])
+    padded = _padded(scores)
     directions = padded / np.linalg.norm(padded, axis=1, keepdims=True)
     # Fewer clusters than levels leave no test, and shared clusters that carry no weight leave two.
     if not 1e-6 < np.linalg.eigvalsh(directions @ directions.T)[0] < 1 - 1e-9:

@@ -9,22 +9,26 @@ from readout.analysis.crosscheck.sample import Sample
 from readout.analysis.crosscheck.sandwich import Sandwich
 from readout.analysis.crosscheck.variables import Array
 
-SIGNS = np.array([-1, 1])
-
 
 class Neyman(Estimator):
-    def __init__(self, sample: Sample) -> None:
-        self.sample = sample
-        # By cell, a row's weight in the difference. A lone block has no variance within it to go by.
-        self._weights = np.where(sample.lone, 0, sample.shares)[:, None] * SIGNS / np.maximum(sample.n, 1)
+    """With `greenwood` a cell's variance is over n, not n − 1, which makes that of pseudo-values Greenwood's.
+
+    The degrees of freedom stay Welch's, and so do the arms' shares of the variance.
+    """
+
+    def __init__(self, sample: Sample, *, greenwood: bool = False) -> None:
+        self.sample, self._greenwood = sample, greenwood
+        # By cell, a row's weight in the contrast. A lone block has no variance within it to go by.
+        self._weights = np.where(sample.lone, 0, sample.shares)[:, None] * sample.contrast / np.maximum(sample.n, 1)
 
     def _arm_means(self, values: Array) -> Array:
         return np.asarray(self.sample.shares @ self.sample.cell_means(values))
 
     def _fit(self, statistic: Statistic, variables: list[Array]) -> Fit:
-        """The statistic errs as the difference in means of its linear part does."""
+        """The statistic errs as the contrast of the means of its linear part does."""
         sample, skews, scores, arms = self.sample, (0.0, 0.0), None, None
-        linear = np.sum([(g * SIGNS)[sample.arm] * y for g, y in zip(statistic.gradient.T, variables, strict=True)], 0)
+        slopes = statistic.gradient.T / sample.contrast
+        linear = np.sum([slope[sample.arm] * y for slope, y in zip(slopes, variables, strict=True)], 0)
         means = sample.cell_means(linear)
         residuals = linear - means.take(sample.cell)
         if sample.cluster is None:
@@ -32,15 +36,19 @@ class Neyman(Estimator):
             dfs = np.maximum(sample.n - 1, 1)
             variances = self._weights**2 * sample.n * squares / dfs
             skews = self._skews(squares, sample.totals(residuals**2 * residuals))
-            arms = self._variance_functions(residuals, variances[0]) if len(sample.n) == 1 else None
         else:
             weights, df = self._cr2
             scores = np.bincount(sample.cluster, weights * residuals)
             variances, dfs = np.array([scores @ scores]), np.array([df])
         if sample.lone.any():
-            variance, df = self._between_blocks(means @ SIGNS)
+            variance, df = self._between_blocks(means @ sample.contrast)
             variances, dfs, scores = np.append(variances, variance), np.append(dfs, df), None
-        return Fit(statistic.value, *satterthwaite(variances, dfs), skews, scores, arms)
+        se, df = satterthwaite(variances, dfs)
+        if sample.cluster is None and len(sample.n) == 1 and not sample.lone.any():
+            if self._greenwood and se:
+                variances = variances * (self._weights**2 * squares).sum() / se**2
+            se, arms = np.sqrt(variances.sum()), self._variance_functions(residuals, variances[0])
+        return Fit(statistic.value, se, df, skews, scores, arms)
 
     @cached_property
     def _cr2(self) -> tuple[Array, float]:
@@ -65,8 +73,9 @@ class Neyman(Estimator):
             normal_variance = 6 * (n - 2) / ((n + 1) * (n + 3))
             return float(third / second * max(1 - 4 * normal_variance * second**3 / third**2, 0))
 
-        shapes = [sorted([shape(residuals[self.sample.arm == arm]), shape(residuals)]) for arm in range(2)]
-        return np.column_stack([variances, np.array(shapes) / self.sample.n.T, np.zeros(2)])
+        arm, contrast, pooled = self.sample.arm, self.sample.contrast, shape(residuals)
+        shapes = np.array([sorted([shape(residuals[arm == at]), pooled]) for at in range(len(contrast))])
+        return np.column_stack([variances / contrast**2, shapes / self.sample.n.T, 0 * contrast, contrast])
 
     def _skews(self, squares: Array, cubes: Array) -> tuple[float, float]:
         """From a shape pooled over each block's arms. The limit that skew pulls in gets no more than each arm's own."""

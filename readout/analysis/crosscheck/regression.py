@@ -1,4 +1,4 @@
-"""Covariate-adjusted means from the working regression, with HC2 or CR2 errors. Lin (2013), or ANCOVA."""
+"""Adjusted means (Lin 2013, or ANCOVA) and slopes on a moderator from a regression, with HC2 or CR2 errors."""
 
 from collections.abc import Sequence
 from functools import cached_property
@@ -22,43 +22,41 @@ class NearlyCollinearError(Exception):
 class Regression(Estimator):
     """An arm's adjusted mean is Σ w (ȳ − (x̄ − x*)′β) over blocks, where x* is Σ w × the block's mean of x.
 
-    "additive" has block effects, the treatment and one slope. "lin" has a slope for each arm, and an intercept for
+    "additive" has block effects, arm effects and one slope. "lin" has a slope for each arm, and an intercept for
     each block and arm unless some block is lone. "common-slopes" has those intercepts and one slope.
     Intercepts are absorbed by demeaning.
     """
 
     def __init__(self, sample: Sample, covariates: Sequence[Array], model: str) -> None:
         additive = model == "additive"
-        self.sample, n, arms = sample, sample.n, np.eye(2)[:, sample.arm]
-        shares = n.prod(1) / n.sum(1) if additive else sample.shares
-        shares = shares / shares.sum()
-        unadjusted = arms * (shares[:, None] / np.maximum(n, 1)).take(sample.cell)
-        self._effective_share = (unadjusted**2).sum(1) ** 2 / (unadjusted**4).sum(1) / (unadjusted > 0).sum(1)
-        pooled = (shares / n.sum(1))[sample.block]
-        x = _standardized([values[sample.positions] for values in covariates], len(sample.arm))
-        gaps = (unadjusted - pooled) @ x
-
+        self.sample, n, arms = sample, sample.n, np.eye(len(sample.contrast))[:, sample.arm]
         by_cell = not (additive or sample.lone.any())
         self._groups = sample.cell if by_cell else sample.block
+        x = _standardized([values[sample.positions] for values in covariates], len(sample.arm))
         treatment = np.empty((len(x), 0)) if by_cell else _basis(self._demeaned(arms[1:].T))
+        if additive:
+            unadjusted = self._by_least_squares(arms, treatment)
+        else:
+            unadjusted = arms * (sample.shares[:, None] / np.maximum(n, 1)).take(sample.cell)
+        self._effective_share = _effective_share(unadjusted)
+        shares = np.bincount(sample.block, np.abs(unadjusted).sum(0))
+        gaps = (unadjusted - (shares / shares.sum() / n.sum(1))[sample.block]) @ x
 
-        def partialled(columns: Array) -> Array:
-            within = self._demeaned(columns)
-            within -= treatment @ (treatment.T @ within)
-            return np.asarray(within * ((within**2).mean(0) > 1e-20))
-
-        common = partialled(x)
+        common = self._partialled(x, treatment)
         basis = _basis(common)
         shared = np.linalg.pinv(basis.T @ common) @ basis.T
         # By (arm, row): the weight of each outcome in the arm's mean, first as the variance counts it and then in full.
         self._weights = self._full_weights = unadjusted - gaps @ shared
         if model == "lin":
-            by_arm = np.hstack([partialled(x * arm[:, None]) for arm in arms])
+            by_arm = np.hstack([self._partialled(x * arm[:, None], treatment) for arm in arms])
             basis = _basis(np.hstack([common, by_arm[:, x.shape[1] :]]))
             # The slopes are the least-squares ones that lie nearest to the shared slopes.
-            design, own_gaps = basis.T @ by_arm, np.kron(np.eye(2), np.ones(x.shape[1])) * np.tile(gaps, 2)
+            design, own_gaps = (
+                basis.T @ by_arm,
+                np.kron(np.eye(len(arms)), np.ones(x.shape[1])) * np.tile(gaps, len(arms)),
+            )
             loadings = own_gaps @ np.linalg.pinv(design)
-            unidentified = (own_gaps - loadings @ design).reshape(2, 2, x.shape[1]).sum(1)
+            unidentified = (own_gaps - loadings @ design).reshape(len(arms), len(arms), x.shape[1]).sum(1)
             self._weights = unadjusted - loadings @ basis.T
             self._full_weights = self._weights - unidentified @ shared
         self._basis, self._falls_back = np.hstack([treatment, basis]), model == "common-slopes"
@@ -69,6 +67,23 @@ class Regression(Estimator):
         averaging = sparse.csr_array((1 / np.bincount(groups)[groups], (groups, np.arange(len(groups)))))
         return np.asarray(columns - (averaging @ columns)[groups])
 
+    def _partialled(self, columns: Array, basis: Array) -> Array:
+        """What the intercepts and `basis` leave of standardized columns, with rounding noise made zero."""
+        within = self._demeaned(columns)
+        within -= basis @ (basis.T @ within)
+        return np.asarray(within * ((within**2).mean(0) > 1e-20))
+
+    def _by_least_squares(self, arms: Array, treatment: Array) -> Array:
+        """By (arm, row), the weights of the means whose contrast is that of a regression on block and arm effects.
+
+        For two arms, a block weighs n₁n₀ / (n₁ + n₀). `treatment` is a basis for the demeaned indicators of the arms.
+        """
+        contrast = self.sample.contrast
+        weights = contrast[1:] @ np.linalg.pinv(treatment.T @ arms[1:].T) @ treatment.T
+        return np.asarray(
+            arms * np.where(np.abs(weights) > 1e-12 * np.abs(weights).max(), weights, 0) / contrast[:, None]
+        )
+
     def _arm_means(self, values: Array) -> Array:
         return np.asarray(self._full_weights @ values)
 
@@ -78,7 +93,7 @@ class Regression(Estimator):
 
     @cached_property
     def _cluster_df(self) -> float:
-        return self._sandwich.bell_mccaffrey(self._corrected[1] - self._corrected[0])
+        return self._sandwich.bell_mccaffrey(self.sample.contrast @ self._corrected)
 
     def _fit(self, statistic: Statistic, variables: list[Array]) -> Fit:
         sample, within = self.sample, self._demeaned(np.column_stack(variables))
@@ -103,6 +118,32 @@ class Regression(Estimator):
         regressors = np.hstack([intercepts, self._basis])
         contrast = weights @ regressors
         return float(np.sqrt(contrast @ OLS(outcome, regressors, hasconst=True).fit().cov_HC2 @ contrast))
+
+
+class Moderated(Regression):
+    """In place of an arm's mean, its slope on a moderator less the first arm's: its product term's coefficient.
+
+    The one regression has block effects, arm effects, the moderator, those products and common covariates.
+    """
+
+    def __init__(self, sample: Sample, covariates: Sequence[Array], moderator: Array) -> None:
+        self.sample, self._groups, self._falls_back = sample, sample.block, False
+        rows, values = len(sample.arm), moderator[sample.positions]
+        arms, scale = np.eye(len(sample.contrast))[:, sample.arm], values.std() or 1
+        x = _standardized([*arms[1:], values, *(it[sample.positions] for it in covariates)], rows)
+        others = _basis(self._partialled(x, np.empty((rows, 0))))
+        products = self._partialled((arms[1:] * (values - values.mean()) / scale).T, others)
+        basis = _basis(products)
+        slopes = np.linalg.pinv(basis.T @ products) @ basis.T / scale
+        self._weights = self._full_weights = np.vstack([np.zeros(rows), slopes])
+        self._effective_share = _effective_share(self._by_least_squares(arms, _basis(self._demeaned(arms[1:].T))))
+        self._basis = np.hstack([others, basis])
+        self._sandwich = Sandwich(self._groups, self._basis, sample.cluster)
+
+
+def _effective_share(weights: Array) -> Array:
+    """By arm, Kish's (1965) effective size of its rows' squared weights, as a share of the rows that have any."""
+    return np.asarray((weights**2).sum(1) ** 2 / (weights**4).sum(1) / np.count_nonzero(weights, axis=1))
 
 
 def _standardized(columns: list[Array], rows: int) -> Array:

@@ -1,4 +1,4 @@
-"""The rows of the two arms that are compared, with their blocks and clusters."""
+"""The rows of the arms that are compared, with their blocks and clusters."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,11 +12,13 @@ from readout.analysis.crosscheck.variables import Array
 
 @dataclass(frozen=True, eq=False)
 class Sample:
-    """Wherever an axis is by arm, the treatment is second. A cell is one arm of one block."""
+    """Wherever an axis is by arm, those with negative weights come first. A cell is one arm of one block."""
 
     positions: Array
     """In the table of units."""
     arm: Array
+    contrast: Array
+    """By arm, its weight in the effect."""
     block: Array
     cluster: Array | None
     """Numbered over the whole study, so that segments can be matched by cluster."""
@@ -24,22 +26,31 @@ class Sample:
     """By block, the units that it stands for."""
 
     @classmethod
-    def of(cls, among: Array, arm: Array, pair: list[int], block: Array, cluster: Array | None, all_arms: bool) -> Self:
+    def of(
+        cls, among: Array, arm: Array, weights: dict[int, float], block: Array, cluster: Array | None, all_arms: bool
+    ) -> Self:
         """Of the units at the positions `among`. With `all_arms` a block stands for its units in any arm."""
-        arms = arm[among]
-        positions = among[(arms == pair[0]) | (arms == pair[1])]
+        order = sorted(weights, key=lambda it: weights[it] > 0)
+        arms = pd.Index(order).get_indexer(pd.Index(arm[among]))
+        positions = among[arms >= 0]
         numbered, blocks = pd.factorize(block[positions])
         population = np.bincount(block[among])[blocks] if all_arms else np.bincount(numbered)
         clusters = None if cluster is None else cluster[positions]
-        return cls(positions, (arm[positions] == pair[1]).astype(int), numbered, clusters, population)
+        return cls(positions, arms[arms >= 0], np.array([weights[it] for it in order]), numbered, clusters, population)
+
+    @property
+    def is_difference(self) -> bool:
+        """Whether the effect is one arm less another."""
+        return self.contrast.tolist() == [-1, 1]
 
     @cached_property
     def cell(self) -> Array:
-        return np.asarray(2 * self.block + self.arm)
+        return np.asarray(len(self.contrast) * self.block + self.arm)
 
     def totals(self, values: Array | None = None) -> Array:
         """By block and arm."""
-        return np.bincount(self.cell, values, 2 * len(self.population)).reshape(-1, 2)
+        arms = len(self.contrast)
+        return np.bincount(self.cell, values, arms * len(self.population)).reshape(-1, arms)
 
     @cached_property
     def n(self) -> Array:
@@ -50,20 +61,20 @@ class Sample:
 
     @cached_property
     def complete(self) -> Array:
-        """The blocks that hold both arms."""
+        """The blocks that hold every arm."""
         return np.asarray(self.n.min(1) > 0)
 
     @cached_property
     def lone(self) -> Array:
-        """The blocks that hold both arms, and a single unit or cluster of one."""
+        """The blocks that hold every arm, and a single unit or cluster of one."""
         draws = self.n
         if self.cluster is not None:
             cells = pd.unique(self.cluster * self.n.size + self.cell) % self.n.size
-            draws = np.bincount(cells, minlength=self.n.size).reshape(-1, 2)
+            draws = np.bincount(cells, minlength=self.n.size).reshape(self.n.shape)
         return np.asarray(draws.min(1) == 1)
 
     @cached_property
     def shares(self) -> Array:
-        """Each block's share of the population, among those that hold both arms."""
+        """Each block's share of the population, among those that hold every arm."""
         sizes = self.population * self.complete
         return np.asarray(sizes / sizes.sum())

@@ -14,10 +14,21 @@ Array: TypeAlias = NDArray[Any]
 MISSING_LEVEL = "(missing)"
 
 
-def outcomes(units: pd.DataFrame, metric: Metric) -> list[Array]:
-    """The metric's column, or its numerator and denominator, before any cap. NaN marks a unit to leave out."""
-    columns = [units[name].fillna(0) if metric.missing == "zero" else units[name] for name in metric.columns]
-    return [column.to_numpy(float) for column in columns]
+def outcomes(units: pd.DataFrame, metric: Metric, control: Array) -> list[Array]:
+    """A metric's variables before any cap. NaN marks a unit to leave out, and `control` the control arm's.
+
+    They are its column, its numerator and denominator, its index, or its time and event as censored at the horizon.
+    """
+    cells = units[metric.needed].astype(float)
+    cells = cells.fillna(0) if metric.missing == "zero" else cells
+    if metric.parts:
+        reference = cells[control].dropna()
+        scores = (cells - reference.mean()) / reference.std()
+        return [(scores * np.where(cells.columns.isin(metric.reverse), -1, 1)).to_numpy().mean(1)]
+    if metric.time and metric.event and metric.horizon:
+        time = units[metric.time].astype(float).fillna(metric.horizon).to_numpy()
+        return [np.minimum(time, metric.horizon), cells[metric.event].to_numpy() * (time <= metric.horizon)]
+    return list(cells.to_numpy().T)
 
 
 def capped(values: Array, stated: Cap) -> Array:
@@ -44,6 +55,15 @@ def covariate_terms(units: pd.DataFrame, names: Sequence[str]) -> list[Array]:
         else:
             terms += list(pd.get_dummies(column, dummy_na=column.hasnans).to_numpy(float).T)
     return terms
+
+
+def moderator(units: pd.DataFrame, name: str, order: Sequence[str] | None) -> Array:
+    """Of two levels, 1 at the higher and 0 at the lower; of a number with more, its values. `order` is for text."""
+    column = units[name]
+    if column.nunique() != 2:
+        return column.to_numpy(float)
+    stated = order if order and not is_numeric_dtype(column) else None
+    return (column == max(column.unique(), key=stated.index if stated else lambda it: it)).to_numpy(float)
 
 
 def levels(units: pd.DataFrame, name: str) -> Callable[[str], Array]:
