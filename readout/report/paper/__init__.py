@@ -17,7 +17,8 @@ MOST_ROWS = 60
 
 def blocks(fmt: Formatter) -> list[Block]:
     """The tables that the run may show, each with its notes, cut to a length that suits a page."""
-    return [*_shortened(baseline_blocks(fmt)), *_shortened(effects_blocks(fmt))]
+    # A hypothesis takes three rows or more.
+    return [*_shortened(baseline_blocks(fmt)), *_shortened(effects_blocks(fmt, MOST_ROWS // 3 + 1))]
 
 
 def _shortened(found: list[Block]) -> Iterator[Block]:

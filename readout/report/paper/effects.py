@@ -16,11 +16,12 @@ COLUMNS = ("name", "n", "level", "estimate", "se", "interval", "p", "adjusted")
 Line = dict[str, Text]
 
 
-def effects_blocks(fmt: Formatter) -> list[Block]:
+def effects_blocks(fmt: Formatter, most: int | None = None) -> list[Block]:
+    """Of the first `most` hypotheses, with the primary ones first."""
     if not (effects := fmt.shown.effects):
         return []
     roles = ("primary", "secondary", "guardrail")
-    ordered = sorted(effects.hypotheses, key=lambda it: roles.index(fmt.plan.hypotheses[it.hypothesis].role))
+    ordered = sorted(effects.hypotheses, key=lambda it: roles.index(fmt.plan.hypotheses[it.hypothesis].role))[:most]
     estimates = [it for effect in ordered for _, it in _estimates(fmt, effect) if isinstance(it, Estimate)]
     # The heading has the first interval's level, and any other stands in its own cell.
     level = estimates[0].level if estimates else None
