@@ -3,13 +3,13 @@
 import io
 import sys
 
-from readout.cli import drafting, life, releasing
+from readout.cli import assigning, drafting, life, paper, releasing, team
 from readout.cli.app import app
 from readout.console import IN_ASCII
 from readout.errors import ReadoutError
 from readout.progress import on_terminal
 
-__all__ = ["drafting", "life", "main", "releasing"]
+__all__ = ["assigning", "drafting", "life", "main", "paper", "releasing", "team"]
 
 
 def main() -> None:

@@ -13,6 +13,13 @@ from readout.paths import relative
 Why = Annotated[str | None, typer.Option(metavar="TEXT", help="The reason, for the ledger and the readout.")]
 
 
+def warn_of_rows(file: Path, name: str) -> None:
+    from readout.record.history import would_commit
+
+    if would_commit(file.absolute()):
+        show([(f"Warning: git would commit the rows in {name}. Add it to .gitignore, and untrack it.", "flagged")])
+
+
 @app.command()
 def lock(
     plan: PlanPath = Path(),
@@ -23,7 +30,6 @@ def lock(
     from readout.cli.trial import tried
     from readout.data import files
     from readout.lifecycle import concluding, locking
-    from readout.record.history import would_commit
     from readout.workflow.runner import open_study
     from readout.workflow.workspace import record_of
 
@@ -34,8 +40,8 @@ def lock(
     folder = relative(concluding.report(record_of(runner)).folder)
     typer.echo(f"Locked {len(made.commitments)} commitments in {folder}/.")
     for path in dict.fromkeys(source.path for _, source in files.sources(runner.plan)):
-        if path and would_commit(runner.folder / path):
-            show([(f"Warning: git would commit the rows in {path}. Add it to .gitignore, and untrack it.", "flagged")])
+        if path:
+            warn_of_rows(runner.folder / path, path)
     show((line, "") for line in tried(runner))
     typer.echo("Commit the plan and that folder now, so that git dates the lock. Then run `pytest --record`.")
 

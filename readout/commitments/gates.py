@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from fractions import Fraction
 from functools import partial
+from typing import NoReturn
 
 from readout.commitments.commitment import KEPT, Commitment, Finding, flagged_if, percent, recomputes
 from readout.errors import ChangedError, HaltError, NotYetDueError, listed
@@ -140,17 +141,20 @@ def _gates(runner: Runner) -> Gates:
     return gates
 
 
-def _gate(runner: Runner, key: str) -> Finding:
-    check = next((check for check in _gates(runner).checks if check.key == key), None)
-    if check is None:
-        return _unreached(runner)
+def check_of(runner: Runner, key: str) -> Check:
+    return next((check for check in _gates(runner).checks if check.key == key), None) or _unreached(runner)
+
+
+def failure(runner: Runner, check: Check, remedy: str) -> Finding:
+    public = check.public or check.found
     if check.waiting and runner.record and not runner.recording:
-        raise NotYetDueError(f"so far: {check.found}")
-    remedy = remedy_for(runner.plan, check)
-    if check.faults:
-        return Finding(
-            "broken", f"Found {check.found}.\n{remedy}", public=f"Found {check.public or check.found}.\n{remedy}"
-        )
+        raise NotYetDueError(f"so far: {public}")
+    return Finding("broken", f"Found {check.found}.\n{remedy}", public=f"Found {public}.\n{remedy}")
+
+
+def _gate(runner: Runner, key: str) -> Finding:
+    if (check := check_of(runner, key)).faults:
+        return failure(runner, check, remedy_for(runner.plan, check))
     if key == "one-arm" and (crossed := _gates(runner).crossovers):
         return Finding("flagged", f"Found {crossed.units:,} ids in more than one arm, of {crossed.among:,}.")
     if key == "size" and (so_far := _gates(runner).enrolment) and so_far.silent_days:
@@ -166,7 +170,7 @@ def remedy_for(plan: Plan, check: Check) -> str:
     return FIX if check.key == "rows" and not check.waiting else REMEDIES.get(check.key.partition(":")[0], FIX)
 
 
-def _unreached(runner: Runner) -> Finding:
+def _unreached(runner: Runner) -> NoReturn:
     """For a test that needs sound rows, and did not get them."""
     runner.pass_gates()
     raise HaltError("an earlier gate is broken")

@@ -36,7 +36,8 @@ class CommitmentItem(pytest.Function):
         self.commitment = commitment
 
     def reportinfo(self) -> tuple[Any, int, str]:
-        return self.path, 0, self.name
+        # Where a test's id ends with this text, `pytest -v` prints each "." in it as "::".
+        return self.path, 0, f"[{self.commitment.section}] {self.name}"
 
     def repr_failure(self, excinfo: pytest.ExceptionInfo[BaseException], style: Any = None) -> Any:
         # Never with locals or arguments, whatever the options: they could hold rows of a blind study.

@@ -18,6 +18,7 @@ MERGE = "Two branches each added to the record. Resolve plan.toml, run `readout 
 REDACTED = "What was found has been redacted."
 Event = Literal[
     "lock",
+    "assignment",
     "halt",
     "seal",
     "selection",

@@ -104,6 +104,15 @@ class Record:
         """The ledger, and those that it supersedes or has merged."""
         return [self.ledger or b"", *(self.found[name] or b"" for name in self.hashes if is_kept_ledger(name))]
 
+    def logged(self, event: Event) -> list[Entry]:
+        """Each such entry of `ledgers`, once. Neither an amendment nor a new start undoes what happened outside."""
+        found = {}
+        for line in (line for content in self.ledgers for line in content.splitlines()):
+            with suppress(ValueError):  # A ledger may have been superseded because it was damaged.
+                if (entry := Entry.model_validate_json(line)).event == event:
+                    found[entry.hash] = entry
+        return list(found.values())
+
     @property
     def begun(self) -> bool:
         """Whether the folder holds a record, or what is left of one."""

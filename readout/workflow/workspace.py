@@ -9,11 +9,12 @@ from readout.data import files
 from readout.errors import DataMissingError, ReadoutError, RecordError, nearest
 from readout.plan.schema import Plan
 from readout.record.canonical import result_bytes
+from readout.record.draws import DRAWN, draws_of, standing
 from readout.record.layout import file_of
 from readout.record.lock import LOCK
 from readout.record.store import Record
 from readout.results.estimates import Result
-from readout.results.gates import Gates
+from readout.results.gates import Check, Gates
 from readout.results.sections import SECTION_TYPES, Sections
 from readout.workflow import looks
 from readout.workflow.stages import stages_of
@@ -44,6 +45,8 @@ class Workspace:
         self.lock = lock = record.lock if record and record.intact(LOCK) else None
         self.grown = False
         """Whether the data has grown past the recorded look, so that the record's results are not this data's."""
+        self.lacks_rosters = False
+        """Whether the gate on the draw needed the drawn lists, and they were not at hand."""
         self.order = [it for it in stages_of(plan) if not lock or it in lock.stages or self.recorded(it)]
         if record_through and record_through not in self.order:
             raise ReadoutError(f'This plan has no stage "{record_through}". {nearest(record_through, self.order)}')
@@ -86,7 +89,7 @@ class Workspace:
         if self.lock and isinstance(result, Gates):
             # A gate that is newer than the lock stays out, unless it fails: bad data halts under any release.
             checks = [check for check in result.checks if check.faults or check.key in self.lock.commitments]
-            result = result.model_copy(update={"checks": checks})
+            result = result.model_copy(update={"checks": checks + self._as_drawn(result)})
             recorded = record_of(self).typed(file_of(stage), Gates).flow if self._intact(stage) else []
             if any(it.metric for it in recorded):
                 from readout.analysis.flow import dropped
@@ -95,6 +98,27 @@ class Workspace:
                 result = result.model_copy(update={"flow": result.flow + dropped(self.computation.units)})
         # Later stages read the rounded figures, so that the decision follows from the record alone.
         return SECTION_TYPES[stage].model_validate_json(result_bytes(result))
+
+    def _as_drawn(self, gates: Gates) -> list[Check]:
+        """The gate on the ledger's draws, if it has any and the rows are sound enough to compare."""
+        from readout.analysis.assignment import as_drawn
+        from readout.analysis.gates import unsound
+        from readout.data.rosters import FOLDER, Store
+
+        record, computation = record_of(self), self.computation
+        if not (draws := standing(draws_of(record))) or unsound(gates):
+            return []
+        check = as_drawn(computation.units, draws, Store(self.folder), final=computation.timing.final)
+        self.lacks_rosters = check is None
+        if check:
+            return [check]
+        if self._intact("gates"):
+            return [it for it in record.typed(file_of("gates"), Gates).checks if it.key == DRAWN]
+        drawn = sum(it.units for it in draws)
+        found = (
+            f"{gates.rows:,} rows that are not just the {drawn:,} drawn, and no list in {FOLDER}/ to say which differ"
+        )
+        return [Check(key=DRAWN, faults=1, found=found, waiting=gates.rows < drawn or None)]
 
 
 def record_of(workspace: Workspace) -> Record:

@@ -19,12 +19,17 @@ from fixtures.breaking import CASES, bench, on_record
 from fixtures.project import Project
 from readout import commitments
 from readout.commitments.commitment import KEPT, Commitment
+from readout.lifecycle import assigning, locking
 from readout.workflow.runner import Runner, open_study
 
 PACKAGE = Path(readout.__file__).parent
 COVERED = {case.kind for case in CASES}
 # Plans that only word a sentence differently.
-WORDINGS = ["decision = { cost = 1, margin = 0.5 }", "columns.spend.max = 9"]
+WORDINGS = [
+    "decision = { cost = 1, margin = 0.5 }",
+    "columns.spend.max = 9",
+    'hypotheses.H2 = { metric = "revenue", contrast = { offer = 1, control = -1 }, scale = "relative" }',
+]
 # A lock from a later release may list commitments that this one lacks. They keep that release's kinds.
 NOT_KINDS = {"held_to"}
 
@@ -36,7 +41,10 @@ def studies(tmp_path_factory):
         project = Project(tmp_path_factory.mktemp("listed"), plan)
         project.write("plan.md", "1.1 A clause.\n")
         found.append(open_study(project.folder))
-    return found
+    drawn = Project(tmp_path_factory.mktemp("drawn"), bench.LOOKS, bench.customers())
+    locking.lock(open_study(drawn.folder))
+    assigning.assign(open_study(drawn.folder), drawn.folder / "customers.csv")
+    return [*found, open_study(drawn.folder)]
 
 
 def listing(studies, folders=(PACKAGE / "commitments",)):

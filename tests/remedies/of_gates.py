@@ -6,8 +6,8 @@ import pytest
 from fixtures import offers
 from readout import HaltError
 from tests.remedies.following import CSV, ROWS, Case, Remedy, effect, with_cell
+from tests.remedies.of_events import LOG, ONE_AT_ZERO, ORDERS, SENT, logs, orders
 from tests.remedies.of_files import SOUND, WITHOUT_THE_CELL
-from tests.remedies.of_studies import LOG, ONE_AT_ZERO, ORDERS, SENT, logs, orders
 
 
 def tested(bench):
