@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from simulations import combinations, decisions, designs, families, gates, targeting, two_arms
+from simulations import combinations, decisions, designs, families, gates, registered_trials, targeting, two_arms
 
 TABLES = Path(__file__).parent / "tables"
 SIMULATIONS = {
@@ -25,6 +25,11 @@ SIMULATIONS = {
         combinations.combinations,
         combinations.adjusted_segments,
         combinations.stratified_resampling,
+        registered_trials.factorials,
+        registered_trials.moderators,
+        registered_trials.indices,
+        registered_trials.survival,
+        registered_trials.cluster_randomization,
         families.corrections,
         families.interactions,
         families.segment_effects,
@@ -60,7 +65,7 @@ def every_figure(deep):
 
 def of_defaults(figures):
     """Those of the methods and rules that a plan gets by naming none."""
-    defaults = "score-hull|tie-corrected|looks$|^holm$|^decision$"
+    defaults = "score-hull|tie-corrected|moderated cr2|cox$|looks$|^holm$|^decision$"
     return figures[figures.method.str.contains(defaults) & ~figures.method.str.contains("wald")]
 
 

@@ -13,6 +13,8 @@ GROUPS = {
     "Means, proportions and ratios": ["means", "skew_by_allocation", "proportions", "ratios", "lifts"],
     "Quantiles": ["quantiles"],
     "Blocks, clusters and covariates": ["blocks_and_clusters", "covariates", "high_leverage", "combinations"],
+    "Factorial contrasts, interactions and indices": ["factorials", "moderators", "indices"],
+    "Times to an event": ["survival"],
     "Complier effects and Lee bounds": ["compliers", "lee_bounds"],
     "Interim looks, guardrails and decisions": ["looks", "decisions"],
     "Policy values, rankings and promotion": ["policy_values", "rankings", "in_buckets", "winners"],

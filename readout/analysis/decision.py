@@ -51,7 +51,13 @@ def decide(
         )
         for arm, name in rules.candidates(plan).items()
     ]
-    recommendation = _with_policy(plan, options, guardrails, holdout, effects) if holdout else _best(plan, options)
+    if holdout:
+        recommendation = _with_policy(plan, options, guardrails, holdout, effects)
+    elif options:
+        recommendation = _best(plan, options)
+    else:
+        verdict: Verdict = "continue" if effects.interim else "no recommendation"
+        recommendation = Recommendation(verdict=verdict, treatments={}, targeted=False)
     costs = plan.decision.cost_grid.costs if plan.decision.cost_grid else None
     return Decision(recommendation=recommendation, options=options, guardrails=guardrails, costs=costs)
 
@@ -89,7 +95,7 @@ def _option(
 ) -> Option:
     rule, statuses = plan.decision, {it.status for it in guards}
     cost = None if rule.cost is None else rule.cost_of(arm)
-    interim = bool(effects.look and not effects.look.final)
+    interim = effects.interim
     unsafe = "; ".join(f"guardrail {it.hypothesis} is {it.status}" for it in guards if it.status != "safe") or None
 
     def judged(effect: Estimate | str, cost: float | None = cost) -> Verdict:
@@ -147,8 +153,6 @@ def _ranked(plan: Plan, options: list[Option]) -> list[Option]:
 
 
 def _best(plan: Plan, options: list[Option]) -> Recommendation:
-    if not options:
-        return Recommendation(verdict="no recommendation", treatments={}, targeted=False)
     best, *others = _ranked(plan, options)
     chosen = [best] if rules.names_an_arm(best.verdict) else []
     for option in others:

@@ -120,7 +120,9 @@ class FittedHypothesis:
         if it.where and self.counted:
             parts["levels"] = self._levels()
         for end, level, within in zip(("higher", "lower"), self.contrast.across, found.parts, strict=False):
-            parts[end] = replace(self.question, population=self._whose(level)).sensitivity(end).answer(within)
+            parts[end] = (
+                replace(self.question, population=self._whose(level)).sensitivity(f"{end}_level").answer(within)
+            )
         if kind.censored:
             parts |= self._survival(found)
         if it.bootstrap:

@@ -214,11 +214,6 @@ class RandomizationInference(Method):
 METHODS = (ScoreHull(), SkewCorrected(), Welch(), CR2(), HC3(), Newcombe(), OrderStatistic(), TieCorrected())
 
 
-def for_slopes(plan: Plan) -> Method:
-    """A slope is no mean, so no correction for a mean's skew applies to it."""
-    return method_named(CR2.name if plan.design.error_groups else Welch.name, plan)
-
-
 def method_named(name: str, plan: Plan) -> Method:
     randomization = RandomizationInference(plan.bootstrap.resamples, plan.seed)
     return next(method for method in (*METHODS, randomization) if method.name == name)

@@ -9,7 +9,7 @@ import narwhals as nw
 
 from readout.analysis.adjustments import REGRESSIONS, UNADJUSTED, Adjustment, Cuped, Moderated
 from readout.analysis.contrasts import Contrast
-from readout.analysis.methods import Method, for_slopes, method_named
+from readout.analysis.methods import Method, method_named
 from readout.analysis.metrics import Metric
 from readout.analysis.moderators import Moderator
 from readout.data import variables
@@ -82,8 +82,8 @@ class Planned:
     def caps(self, name: str) -> dict[str, float | None]:
         """For each of the metric's columns, by the key that the record has it under."""
         stated = self.plan.metrics[name]
-        keys = cap_keys(name)[: len(stated.columns)]
-        for key, column, cap in zip(keys, stated.columns, stated.caps, strict=True):
+        keys = cap_keys(name)[: len(stated.columns)] if stated.capped else []
+        for key, column, cap in zip(keys, stated.columns, stated.caps, strict=False):
             if key not in self._caps:
                 self._caps[key] = variables.cap_of(self.whole, column, cap)
         return {key: self._caps[key] for key in keys}
@@ -121,7 +121,8 @@ class Planned:
         return it.interaction if it.interaction and self.moderator(it.interaction).levels else None
 
     def method(self, it: Hypothesis) -> Method:
-        return for_slopes(self.plan) if self.is_slope(it) else method_named(it.method, self.plan)
+        """Clusters' totals do not show the shape of a slope's errors, so there it takes plain CR2."""
+        return method_named("cr2" if self.is_slope(it) and self.plan.design.error_groups else it.method, self.plan)
 
     def among_compliers(self, metric: Metric, received: str, estimator: str) -> Metric:
         uptake = self._own.variable(received)

@@ -50,7 +50,7 @@ def survival_curves(units: Units, name: str) -> Iterator[SurvivalCurve]:
         for it in (curves.survival, *curves.limits(plan.alpha))
     )
     for at, arm in enumerate(plan.design.arms):
-        known = (at_risk[at] > 0) | (survival[at] == 0)
+        known = at_risk[at] >= plan.privacy_floor
         limits = {} if plan.design.error_groups else {"lower": lower, "upper": upper}
         values = {
             key: it[at, known].tolist() for key, it in (limits | {"survival": survival, "at_risk": at_risk}).items()

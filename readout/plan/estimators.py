@@ -33,7 +33,8 @@ ESTIMATORS = frozenset(
         *map("".join, product(_ADJUSTMENTS, _ESTIMANDS, _T_BASED)),
         *(f"{adjustment}delta" for adjustment in _ADJUSTMENTS),
         *(f"lee {method}" for method in _HULLS),
-        *("moderated welch", "moderated cr2", "cox", "cluster-robust cox"),
+        *(f"moderated {method}" for method in _T_BASED if method != "cr2 score-hull"),
+        *("cox", "cluster-robust cox"),
         *("fieller", "fieller score-hull", "mover", "bootstrap", "bucketed bootstrap"),
         *map("".join, product(("", "bucketed "), _ON_THE_HOLDOUT, ("", " score-hull"))),
     ]

@@ -45,7 +45,7 @@ class LogRank(Result):
 
 
 class SurvivalCurve(Result):
-    """One arm's Kaplan-Meier curve, read at even steps up to the horizon. It ends where the arm's follow-up does."""
+    """One arm's Kaplan-Meier curve, read at even steps up to the horizon. It ends at the privacy floor."""
 
     metric: str
     arm: str
@@ -58,7 +58,7 @@ class SurvivalCurve(Result):
 
 
 class Effect(Result):
-    """A hypothesis's estimate, and those that stand beside it. Each has the id `hypothesis.field`."""
+    """A hypothesis's estimate, and those that stand beside it. Their ids begin with its name."""
 
     hypothesis: str
     main: MaybeEstimate
@@ -131,6 +131,10 @@ class Effects(Result):
     """For each metric, the units that have no value of it."""
     trends: Annotated[list[Trend] | None, Since("0.2.0.dev0")] = None
     curves: Annotated[list[SurvivalCurve] | None, Since("0.2.0.dev0")] = None
+
+    @property
+    def interim(self) -> bool:
+        return bool(self.look and not self.look.final)
 
     def __getitem__(self, hypothesis: str) -> Effect:
         return self.hypotheses[self._positions[hypothesis]]

@@ -175,7 +175,12 @@ def hc2_terms(
             for at in range(len(own))
         )
         scores.append(reduce(operator.add, map(operator.mul, weights, own)))
-        linear.append(_weighted(own[1:], gradient[..., arm, 1:], own[0] * _constant(gradient[..., arm, 0])))
+        if regression.moderated:
+            # A slope is the mean of n times the scores, so their shape is the one that matters.
+            size = regression.blocks.n[..., arm].sum(-1)
+            linear.append(scores[-1] * _constant(size / regression.design.contrast[arm]))
+        else:
+            linear.append(_weighted(own[1:], gradient[..., arm, 1:], own[0] * _constant(gradient[..., arm, 0])))
     # A unit with a level to itself is fitted exactly: its residual is rounding noise, and must count as zero.
     return linear, [score * score / (1 - leverage + 1e-12) for score in held(scores)]
 
@@ -206,7 +211,9 @@ def hc2(regression: Regression, gradient: Array, residuals: Moments, squared_sco
     shape, free = residuals.along(np.ones(1)), regression.residual_df
     covariates = np.zeros((*gradient.shape[:-1], len(regression.cells.origin) - regression.outcomes))
     whole = regression.blocks.pooled(-2).along(np.concatenate([gradient, covariates], -1)).square
-    parts = np.where(shape.square <= 1e-20 * whole.sum(-1, keepdims=True), 0, squared_scores)
+    parts = np.where(
+        shape.square <= 1e-20 * whole.sum(-1, keepdims=True) * (not regression.moderated), 0, squared_scores
+    )
     parts = np.where(
         (free > 0) & (regression.has_variance & np.isfinite(gradient).all((-1, -2)))[..., None], parts, np.nan
     )

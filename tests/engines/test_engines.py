@@ -74,6 +74,19 @@ def test_a_ratio_with_covariates_blocks_and_segments(engine, study_on, design):
     assert_same(*(study_on(it, plan, designs.trial()) for it in (engine, "duckdb")), "effects", "segments")
 
 
+def test_a_time_to_an_event_and_an_index_under_contrasts(engine, study_on):
+    plan = tomllib.loads(offers.PLAN)
+    plan["metrics"] = {
+        "churn": {"kind": "time-to-event", "time": "days", "event": "left", "horizon": 180},
+        "index": {"kind": "index", "columns": ["spend", "wait"]},
+    }
+    plan["hypotheses"] = {
+        "H1": {"metric": "churn", "treatment": "offer", "where": {"column": "region", "is": "north"}},
+        "H2": {"metric": "index", "treatment": "offer", "interaction": "member"},
+    }
+    assert_same(*(study_on(it, plan, designs.trial()) for it in (engine, "duckdb")), "effects")
+
+
 def test_events_exclusions_adjustment_and_ids_of_text(engine, study_on, monkeypatch):
     rng = np.random.default_rng(0)
     rows = designs.trial(6_000).assign(start=pd.Timestamp("2026-03-01"), opened=lambda it: it.opened == 1)

@@ -17,6 +17,7 @@ METRICS = {
     "y": {"kind": "mean", "column": "y"},
     "bought": {"kind": "proportion", "column": "bought"},
     "gappy": {"kind": "mean", "column": "gappy", "missing": "drop"},
+    "churn": {"kind": "time-to-event", "time": "y", "event": "bought", "horizon": 9},
     "median": {"kind": "quantile", "column": "y", "quantile": 0.5},
 }
 ADJUSTMENTS = [
@@ -51,9 +52,17 @@ def test_studies_record_every_registered_estimator_and_no_other():
     by_unit = [*crossed("score-hull", "skew-corrected", "welch"), {"metric": "gappy"}, {"method": "randomization"}]
     by_unit += [{"metric": "bought", "method": "newcombe"}, {"bootstrap": True}]
     by_unit += [{"metric": "median", "method": it} for it in ("tie-corrected", "order-statistic")]
+    either = [{"metric": "churn"}, {"interaction": "x", "family": "none"}]
+    by_unit += [{"interaction": "x", "family": "none", "method": it} for it in ("skew-corrected", "welch")]
     plans = [
-        {"hypotheses": hypotheses(*by_unit), "segments": {"metric": "y", "dimensions": ["side"], "method": "hc3"}},
-        {"hypotheses": hypotheses(*crossed("score-hull", "cr2"), {"metric": "gappy"}), "design": {"cluster": "store"}},
+        {
+            "hypotheses": hypotheses(*by_unit, *either),
+            "segments": {"metric": "y", "dimensions": ["side"], "method": "hc3"},
+        },
+        {
+            "hypotheses": hypotheses(*crossed("score-hull", "cr2"), {"metric": "gappy"}, *either),
+            "design": {"cluster": "store"},
+        },
         {"hypotheses": hypotheses({"bootstrap": True}), "bootstrap": {"resamples": 200, "buckets": 200}},
     ]
     for interval, buckets in product(("score-hull", "percentile"), ({}, {"buckets": 200})):

@@ -57,7 +57,10 @@ class Residuals:
 
     def metric(self, name: str, regressed: Regressed | None) -> Metric:
         metric = self.planned.metric(name)
-        return replace(metric, variables=self._variables[regressed]) if regressed else metric
+        if not regressed:
+            return metric
+        # A proportion's residuals are no counts.
+        return replace(metric, kind=replace(metric.kind, binary=False), variables=self._variables[regressed])
 
     def tested(self, name: str) -> Metric:
         """A hypothesis's metric. A slope errs as the mean of the residual times the centred moderator does."""

@@ -14,7 +14,16 @@ from readout.plan.schema import Plan
 # The ids that stand beside a hypothesis's own.
 SUFFIXES = (
     *("bootstrap", "lift", "cuped", "cace", "first_stage", "uncapped", "unadjusted", "adjusted", "simultaneous"),
-    *("bounds.lower", "bounds.upper", "audience", "absolute", "hazard_ratio", "survival", "higher", "lower"),
+    *(
+        "bounds.lower",
+        "bounds.upper",
+        "audience",
+        "absolute",
+        "hazard_ratio",
+        "survival",
+        "higher_level",
+        "lower_level",
+    ),
 )
 
 NOT_FOR_QUANTILES = {
@@ -76,7 +85,7 @@ def _hypothesis(plan: Plan, name: str, it: Hypothesis) -> Iterator[Mistake]:
     if it.harm_margin is not None and (it.weights.get(plan.design.control, 0) >= 0 or it.alternative == "worse"):
         yield (*place, "harm_margin"), 'a guardrail is against the control, and its alternative is not "worse".'
     if it.method in TWO_ARM_METHODS and (it.contrast or it.interaction):
-        yield (*place, "method"), f'"{it.method}" compares two arms, and no more groups. Leave `method` out.'
+        yield (*place, "method"), f'expected a method for more than two groups, found "{it.method}". Leave it out.'
     if not (metric := plan.metrics.get(it.metric)):
         return
     if it.harm_margin is not None and "better" not in plan.as_written["metrics"][it.metric]:
@@ -87,9 +96,9 @@ def _hypothesis(plan: Plan, name: str, it: Hypothesis) -> Iterator[Mistake]:
         advice = f"For {margin:g}{unit}, write {margin / 100:g}."
         yield (*place, "harm_margin"), f"expected less than 1 on {what}, found {margin:g}. {advice}"
     if it.relative and metric.definition.standardized:
-        yield (*place, "scale"), f"{metric.a_kind} is zero in the control, so it has no lift. Remove `scale`."
+        yield (*place, "scale"), f"expected no lift of {metric.a_kind}, which is zero in the control. Remove `scale`."
     if it.relative and it.method == "randomization":
-        yield (*place, "scale"), "randomization inference tests a constant difference. Remove `scale` or `method`."
+        yield (*place, "scale"), "expected a difference for randomization inference. Remove `scale` or `method`."
     if metric.among:
         yield (*place, "metric"), f'"{it.metric}" has `among`, so it is descriptive. Test a metric of all units.'
     situation = plan.situation(it.metric, adjusted=it.adjusted)
@@ -131,7 +140,7 @@ def _contrast(plan: Plan, place: Place, it: Hypothesis) -> Iterator[Mistake]:
     elif it.treatment in plan.design.arms and weights.get(it.treatment, 0) <= 0:
         yield (*place, "treatment"), f'"{it.treatment}" is an arm with no weight above zero. Use another name.'
     if it.received:
-        yield (*place, "received"), "a complier effect compares two arms. Remove `received`, or `contrast`."
+        yield (*place, "received"), "expected two arms for a complier effect, found a `contrast`. Remove either key."
 
 
 def _interaction(place: Place, it: Hypothesis) -> Iterator[Mistake]:
@@ -199,7 +208,7 @@ def _decision(plan: Plan) -> Iterator[Mistake]:
     if isinstance(decision.cost, dict) and set(decision.cost) != set(costed):
         yield ("decision", "cost"), f"expected a cost for each of {listed(costed)}, found {listed(decision.cost)}."
     if decision.cost is not None and decision.rule != "gain":
-        why = f'a cost is set against a gain over the control, and the rule here is "{decision.rule}"'
+        why = f'expected a gain over the control to set the cost against, found the rule "{decision.rule}"'
         yield ("decision", "cost"), f"{why}. Remove `cost`, or test such a gain with the default rule."
     if decision.cost is None and (decision.cost_grid or decision.margin):
         yield ("decision",), "expected `cost` beside `cost_grid` or `margin`. Add the cost of treating one unit."
