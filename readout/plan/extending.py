@@ -28,7 +28,7 @@ DEFINING = {"metrics": "kind", "hypotheses": "metric", "columns": "take"}
 WHOLE = ("allocation", "contrast", "cost", "where", "among", "cap", "cap_quantile")
 ORIGINS = ("path", "function", "table", "query")
 # By table, keys that outdate shared ones: a plan that names any on the left inherits none on the right.
-OUTDATING = {
+OUTDATING: dict[str, list[tuple[Sequence[str], Sequence[str]]]] = {
     "data": [(ORIGINS, (*ORIGINS, "sha256", "url", "sheet"))],
     "events": [(ORIGINS, (*ORIGINS, "sha256", "url", "sheet", "complete_from", "complete_through"))],
     "design": [(("allocation",), ("arms", "block_allocation"))],
@@ -63,9 +63,9 @@ def _rule_names(rules: object) -> list[str]:
     return [str(_table(rule).get("name")) for rule in as_list(rules or [])]
 
 
-def rebased(tables: Tables, folder: Path, home: str) -> Tables:
+def rebased(given: Tables, folder: Path, home: str) -> Tables:
     """As JSON values, with paths that lead from the plan's `folder`. `home` leads from there to the shared file's."""
-    tables = json.loads(json.dumps(tables, default=lambda it: str(unquoted_time(it))))
+    tables: Tables = json.loads(json.dumps(given, default=lambda it: str(unquoted_time(it))))
     for _, source in _sources(tables):
         for key in (key for key in ("path", "query") if isinstance(source.get(key), str) and source[key].isprintable()):
             long = posixpath.join(home, source[key].replace("\\", "/"))
