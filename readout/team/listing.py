@@ -12,7 +12,6 @@ from readout.record.store import MARKDOWN, PAGE, Record
 from readout.report.formatting import Formatter
 from readout.report.phrases import Text, joined, listed, say
 from readout.report.run import Run
-from readout.results.audit import Outcome
 from readout.team.discovery import Place
 from readout.team.effects import Finding, findings
 from readout.workflow import integrity
@@ -82,9 +81,9 @@ def unlocked(place: Place) -> Listing:
 def of_run(place: Place, run: Run) -> Listing:
     contents, plan, audit = run.contents, run.contents.plan, run.audit.public
     state: State = run.state
-    flags = [_told(it).partition("\n")[0] for it in audit.having("flagged")]
-    flags += ["Its results were known before the lock"] * plan.retrospective
-    notes = [_told(it) for it in audit.having("broken")]
+    flags = list(dict.fromkeys(f"Flagged: {it.told}" for it in audit.having("flagged")))
+    flags += ["Its results were known before the lock"] * (plan.retrospective and not audit.outcomes)
+    notes = [f"This check failed: {it.sentence}. {it.note or ''}".strip() for it in audit.having("broken")]
     seen = [it for it in contents.earlier if it.sections.effects]
     if run.state == "blind" and seen:
         state = "amended" if contents.revised else "incomplete"
@@ -120,10 +119,6 @@ def of_run(place: Place, run: Run) -> Listing:
         notes=notes,
         link=next((it for it in links if it.is_file()), None),
     )
-
-
-def _told(outcome: Outcome) -> str:
-    return f"{outcome.status.capitalize()}, “{outcome.sentence}”" + (f": {outcome.note}" if outcome.note else "")
 
 
 def _decision(fmt: Formatter) -> Text:
