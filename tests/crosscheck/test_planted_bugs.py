@@ -1,16 +1,23 @@
-"""A bug in how the first computation prepares its rows breaks the second, on a whole study and on a sample of one."""
+"""A bug in the first computation breaks the second, on a whole study and on a sample of one."""
 
 import tomllib
+from dataclasses import replace
 
+import narwhals as nw
 import numpy as np
 import pandas as pd
 import pytest
 
 from fixtures import designs
 from readout.analysis.crosscheck import sources
-from readout.data import events, exclusions, variables
+from readout.analysis.moderators import Moderator
+from readout.analysis.planned import Planned
+from readout.data import events, exclusions, survival, variables
 from readout.data.columns import Columns
 from readout.data.units import Units
+from readout.stats import statistics
+from readout.stats.cox import Cox
+from readout.stats.survival import KaplanMeier
 
 TABLES = """
 data.assigned_at = "start"
@@ -118,6 +125,17 @@ BUGS = {
 }  # fmt: skip
 
 
+def plant(monkeypatch, owner, function, bug):
+    sound = getattr(owner, function)
+    monkeypatch.setattr(owner, function, lambda *given, **named: bug(sound, *given, **named))
+
+
+def broken(outcomes):
+    notes = {key.removeprefix("second:"): it.note for key, it in outcomes.items() if it.status != "kept"}
+    assert all("by the second" in note for note in notes.values()), notes
+    return set(notes)
+
+
 SAMPLED = ["a cap at the wrong quantile", "every repeated id dropped, and not its later rows"]
 
 
@@ -139,13 +157,9 @@ def test_with_no_bug_every_commitment_is_kept(base, crosschecked, sampled):
     ("name", "sampled"), [*((it, False) for it in BUGS), *((it, True) for it in SAMPLED)], indirect=["sampled"]
 )
 def test_a_planted_bug_breaks_just_the_estimates_that_it_touches(base, crosschecked, sampled, monkeypatch, name):
-    owner, function, bug, touched = BUGS[name]
-    sound = getattr(owner, function)
-    monkeypatch.setattr(owner, function, lambda *given, **named: bug(sound, *given, **named))
-    outcomes = crosschecked(base.variant(shop(), tomllib.loads(TABLES)))
-    broken = {key.removeprefix("second:"): it.note for key, it in outcomes.items() if it.status == "broken"}
-    assert broken.keys() == touched
-    assert all("by the second" in note for note in broken.values())
+    *bug, touched = BUGS[name]
+    plant(monkeypatch, *bug)
+    assert broken(crosschecked(base.variant(shop(), tomllib.loads(TABLES)))) == touched
 
 
 def test_many_events_make_the_sample_smaller(base, crosschecked, monkeypatch):
@@ -154,3 +168,82 @@ def test_many_events_make_the_sample_smaller(base, crosschecked, monkeypatch):
     outcome = crosschecked(base.variant(shop(), tomllib.loads(TABLES)))["second:sales"]
     assert outcome.status == "kept"
     assert 250 < int(outcome.note.split()[-2]) < 370
+
+
+TRIAL = """
+design = { block = "site", allocation = { control = 1, offer = 1, other = 1 } }
+decision.rule = "none"
+
+[metrics]
+index = { kind = "index", columns = ["spend", "days"], reverse = ["days"] }
+churn = { kind = "time-to-event", time = "days", event = "left", horizon = 6 }
+
+[hypotheses]
+index = { metric = "index", treatment = "offer" }
+churn = { metric = "churn", treatment = "offer" }
+levels = { metric = "churn", treatment = "offer", interaction = "side" }
+slope = { metric = "revenue", treatment = "offer", interaction = "age" }
+subgroup = { metric = "revenue", treatment = "offer", where = { column = "age", above = 30 } }
+lift = { metric = "revenue", contrast = { offer = 1, control = -0.5, other = -0.5 }, scale = "relative" }
+"""
+
+
+def trial():
+    rng, place = np.random.default_rng(0), np.arange(300)
+    columns = {
+        "group": np.resize(["control", "offer", "other"], 300),
+        "site": place // 100,
+        "side": rng.choice(["east", "west"], 300),
+        "age": rng.integers(25, 40, 300),
+        "spend": rng.normal(20, 5, 300),
+        "days": rng.integers(1, 12, 300),
+        "left": rng.binomial(1, 0.6, 300),
+    }
+    return pd.DataFrame({"customer_id": place} | columns)
+
+
+def unstratified(estimate, cox):
+    return estimate(replace(cox, block=0 * cox.block))
+
+
+def before_the_horizon(cut, units, metric):
+    time, event = cut(units, metric)
+    return time, event * (time < metric.horizon).cast(nw.Float64)
+
+
+TRIAL_BUGS = {
+    "no bug": (Cox, "log_rank", lambda test, cox: test(cox), set()),
+    "an index on the scale of all arms": (
+        variables, "index", lambda index, units, name, _: index(units, name, units), {"index"},
+    ),
+    "an event at the horizon that does not count": (
+        survival, "cut_at_horizon", before_the_horizon, {"churn", "levels"},
+    ),
+    "a hazard ratio that ignores the blocks": (Cox, "log_hazard_ratio", unstratified, {"churn"}),
+    "a log-rank test that ignores the blocks": (Cox, "log_rank", unstratified, {"churn"}),
+    "curves with limits at the wrong level": (
+        KaplanMeier, "limits", lambda limits, curves, alpha: limits(curves, 2 * alpha), {"churn", "levels"},
+    ),
+    "one curve for both levels of an interaction": (Planned, "by", lambda *_: None, {"levels"}),
+    "an interaction the wrong way round": (
+        Moderator, "of", lambda of, *given: replace(it := of(*given), levels=it.levels[::-1]), {"levels"},
+    ),
+    "a slope on the wrong column": (
+        Moderator, "of", lambda of, units, name: of(units, name.replace("age", "days")), {"slope"},
+    ),
+    "a subgroup that takes in its limit": (
+        Columns, "_compared",
+        lambda compared, it, name, test, limit: compared(it, name, test.replace("above", "at_least"), limit),
+        {"subgroup"},
+    ),
+    "a contrast's lift over one arm alone": (
+        statistics, "baseline", lambda baseline, level, *_: baseline(level), {"lift"},
+    ),
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("name", TRIAL_BUGS)
+def test_a_bug_in_a_trials_estimators_breaks_just_what_it_touches(base, crosschecked, monkeypatch, name):
+    *bug, touched = TRIAL_BUGS[name]
+    plant(monkeypatch, *bug)
+    assert broken(crosschecked(base.variant(trial(), tomllib.loads(TRIAL)))) == touched

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 from fixtures import textbook
+from readout.commitments.effects import second_computation
 from readout.results.estimates import Estimate
 
 N = 120
@@ -38,9 +39,9 @@ METRICS = {
 COVARIATES = [[], [], ["age"], ["age", "kind"], ["income"], ["age", "rare"], ["kind", "side"]]
 
 
-def drawn(rng, design):
+def drawn(rng, design, arm_counts=(2, 3)):
     """Rows, and the [design] that they follow."""
-    arms = ["control", "offer", "other"][: rng.choice([2, 3])]
+    arms = ["control", "offer", "other"][: rng.choice(arm_counts)]
     block, cluster, whole = DESIGNS[design]
     assigned = cluster if whole else PLACE
     block = assigned // len(arms) if isinstance(block, str) else block
@@ -159,3 +160,49 @@ def test_a_random_analysis_matches_the_textbook_and_the_second_computation(base,
         figures = [found[key].estimate, found[key].se, found[key].df][: len(wanted[key])]
         assert figures == pytest.approx(wanted[key], rel=1e-6), key
     assert {key: it.note for key, it in outcomes.items() if it.status != "kept"} == {}
+
+
+COMPOSITES = {
+    "index": {"kind": "index", "columns": ["y", "visits", "patchy"], "reverse": ["visits"], "missing": "drop"},
+    "time to event": {"kind": "time-to-event", "time": "days", "event": "left", "horizon": 4},
+}
+OLDER, UNEQUAL = {"column": "age", "above": 30}, {"offer": 2, "control": -0.6, "other": -1.4}
+# By name: a hypothesis's keys, and the metrics that can answer it.
+QUESTIONS = {
+    "two arms": ({}, COMPOSITES),
+    "a subgroup": ({"where": OLDER}, ["capped", "ratio", *COMPOSITES]),
+    "a contrast": ({"contrast": UNEQUAL}, [*METRICS, *COMPOSITES]),
+    "two levels": ({"interaction": "side"}, ["capped", "ratio", *COMPOSITES]),
+    "a slope": ({"interaction": "age", "contrast": UNEQUAL}, ["incomplete", "time to event"]),
+    "a lift": ({"scale": "relative"}, ["capped", "ratio", "time to event"]),
+    "a contrast's lift in a subgroup": ({"scale": "relative", "contrast": UNEQUAL, "where": OLDER}, ["capped"]),
+}
+
+
+@pytest.mark.parametrize("seed", range(3 * len(QUESTIONS)))
+def test_a_random_question_matches_the_second_computation(base, seed):
+    rng, (keys, metrics) = np.random.default_rng(seed), list(QUESTIONS.values())[seed % len(QUESTIONS)]
+    # A level that cuts through matched sets keeps too few of them whole, and a ramp has no slope.
+    unmatched = [name for name, (block, _, _) in DESIGNS.items() if not isinstance(block, str) and name != "a ramp"]
+    rows, design = drawn(
+        rng, rng.choice(unmatched if "interaction" in keys else list(DESIGNS)), [3] if "contrast" in keys else [2]
+    )
+    rows["before"] = rows.age / 4 + rng.normal(0, 2, len(rows))
+    lifetime, follow_up = np.ceil(rng.exponential([rows.y / 3, np.full(len(rows), 15)]))
+    rows["left"], rows["days"] = (lifetime <= follow_up).astype(int), np.minimum(lifetime, follow_up)
+    rows["days"] = rows.days.mask((rows.left == 0) & (rows.days > 8))
+    metric = (METRICS | COMPOSITES)[rng.choice(list(metrics))]
+    options = {"adjust": COVARIATES[rng.integers(5)]} | ({"cuped": "before"} if rng.random() < 0.4 else {})
+    options |= {"adjustment": "additive"} if rng.random() < 0.3 and metric["kind"] != "ratio" else {}
+    tables = {
+        "design": design,
+        "metrics": {"revenue": None, "m": metric},
+        "hypotheses": {"H1": {"metric": "m"} | keys | options},
+        "decision": {"rule": "none"},
+    }
+    study = base.variant(rows, tables)
+    study._runner.order.remove("calibration")
+    compared = second_computation(study._runner).of_hypothesis("H1", study.effects)
+    assert [it for it in compared if not it.agrees] == []
+    made = {it.id for it in study.effects["H1"].every(Estimate) if ".bounds." not in it.id}
+    assert {"H1"} <= made <= {it.id for it in compared if it.field == "estimate"}

@@ -17,7 +17,7 @@ from readout.data.units import Units
 from readout.plan import inference as planned
 from readout.results.effects import Effects, Interaction, LogRank, Segments, SurvivalCurve
 from readout.results.estimates import Estimate
-from readout.results.gates import Calibration
+from readout.results.gates import Calibration, widening
 
 TOLERANCE = 1e-6
 
@@ -60,11 +60,13 @@ class Crosscheck:
     def of_hypothesis(self, name: str, recorded: Effects, calibration: Calibration | None = None) -> list[Comparison]:
         first = self._sampled_effects(calibration) if self.subsampled else recorded
         effect, stated, found = first[name], self._plan.hypotheses[name], []
+        ratios = [it for it in (calibration and calibration.hazard_ratios) or [] if it.hypothesis == name]
         for result, figures in self._second.of_hypothesis(name, effect):
             if isinstance(result, LogRank):
                 found.append(Comparison(f"{name}.log_rank", "chi2", result.chi2, figures["chi2"], 1))
             else:
-                found += self._compared(result, figures, widened=bool(effect.widened_by))
+                widened = widening(ratios) > 1 if result is effect.hazard_ratio else bool(effect.widened_by)
+                found += self._compared(result, figures, widened=widened)
         curves = [it for it in first.curves or [] if it.metric == stated.metric and it.arm in stated.arms]
         return found + [it for curve in curves for it in self._of_curve(curve)]
 

@@ -1,10 +1,8 @@
 """Smooth functions of the arms' means, with their gradients, and the standard errors that follow."""
 
-import operator
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import reduce
 
 import numpy as np
 
@@ -46,13 +44,14 @@ class Means:
 
     def weighted(self, weights: Array) -> Statistic:
         """Σ weight × the arm's gap. For weights that sum to zero, that is their contrast."""
-        return reduce(operator.add, (gap * weight for gap, weight in zip(self.gaps, weights[1:], strict=True)))
+        first, *others = (gap * float(weight) for gap, weight in zip(self.gaps, weights[1:], strict=True))
+        return sum(others, first)
 
     def lift(self, contrast: Array) -> Statistic:
         """The contrast over the size of what it subtracts, so that the weights' scale does not matter."""
         against = contrast.clip(max=0)
         baseline = self.first + self.weighted(against / against.sum())
-        return self.weighted(contrast) / baseline * (np.sign(baseline.value) / -against.sum())
+        return self.weighted(contrast) / baseline * float(np.sign(baseline.value) / -against.sum())
 
 
 @dataclass(frozen=True)

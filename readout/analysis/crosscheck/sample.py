@@ -41,7 +41,7 @@ class Sample:
     @property
     def is_difference(self) -> bool:
         """Whether the effect is one arm less another."""
-        return self.contrast.tolist() == [-1, 1]
+        return np.array_equal(self.contrast, [-1, 1])
 
     @cached_property
     def cell(self) -> Array:

@@ -63,7 +63,8 @@ def moderator(units: pd.DataFrame, name: str, order: Sequence[str] | None) -> Ar
     if column.nunique() != 2:
         return column.to_numpy(float)
     stated = order if order and not is_numeric_dtype(column) else None
-    return (column == max(column.unique(), key=stated.index if stated else lambda it: it)).to_numpy(float)
+    higher = max(column.unique(), key=stated.index) if stated else max(column.unique())
+    return np.asarray(column == higher, float)
 
 
 def levels(units: pd.DataFrame, name: str) -> Callable[[str], Array]:
