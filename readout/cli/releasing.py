@@ -1,25 +1,61 @@
-"""The commands that hand an audience over and certify its model."""
+"""The commands that score new units, hand an audience over and certify its model."""
 
+import tomllib
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from readout.cli.app import PlanPath, app
-from readout.errors import ReadoutError
+from readout.cli.app import PlanPath, app, show
+from readout.errors import ReadoutError, listed
 from readout.paths import relative
+
+Policy = Annotated[str | None, typer.Option(metavar="NAME", help="By default the plan's, or the winner.")]
+Reading = Annotated[
+    list[str] | None,
+    typer.Option(metavar="TOML", help="""How to read the new file, as in 'decimal = ","'."""),
+]
+
+
+@app.command()
+def score(
+    new: Annotated[Path, typer.Argument(metavar="NEW", help="A file of units, with their ids and features.")],
+    plan: PlanPath = Path(),
+    *,
+    out: Annotated[Path, typer.Option(metavar="FILE", help="A .csv, .parquet or .jsonl file to write.")],
+    policy: Policy = None,
+    read: Reading = None,
+) -> None:
+    """Give new units a score and an arm, by the model and the threshold that the study evaluated."""
+    from readout.data.new_units import NewTable
+    from readout.workflow.runner import open_study
+    from readout.workflow.scoring import score_file
+
+    notes, cautions = score_file(open_study(plan), NewTable(new, _reading(read)), policy, out)
+    show([*((it, "") for it in notes), *((it, "flagged") for it in cautions)])
+
+
+def _reading(lines: list[str] | None) -> dict[str, object]:
+    try:
+        return tomllib.loads("\n".join(lines or []))
+    except tomllib.TOMLDecodeError:
+        remedy = """Write each key once, as in --read 'decimal = ","' or --read 'missing_values = ["n/a"]'."""
+        raise ReadoutError.at("--read", expected="a line of TOML", found=listed(lines or []), remedy=remedy) from None
 
 
 @app.command()
 def release(
     plan: PlanPath = Path(),
     to: Annotated[str | None, typer.Option(metavar="NAME", help="Where the audience goes, for the ledger.")] = None,
-    policy: Annotated[str | None, typer.Option(metavar="NAME", help="By default the plan's, or the winner.")] = None,
+    data: Annotated[Path | None, typer.Option(metavar="NEW", help="New units, in place of the study's own.")] = None,
+    read: Reading = None,
+    policy: Policy = None,
     by: Annotated[str | None, typer.Option(metavar="COLUMN", help="The column whose levels are the segments.")] = None,
     merge: Annotated[
         list[str] | None, typer.Option(metavar="NAME=LEVEL", help="Put this level in the segment NAME. Repeat it.")
     ] = None,
     suppress: Annotated[str | None, typer.Option(metavar="COLUMN", help="A 0/1 column of units to leave out.")] = None,
+    opt_outs: Annotated[Path | None, typer.Option(metavar="FILE", help="A file of ids to leave out.")] = None,
     hold_back: Annotated[float | None, typer.Option(metavar="SHARE", help="The share to keep as a control.")] = None,
     approver: Annotated[str | None, typer.Option(metavar="NAME", help="Who answers for a sandbox model.")] = None,
 ) -> None:
@@ -27,8 +63,10 @@ def release(
     from readout.release import Request, releasing
     from readout.workflow.runner import open_study
 
-    request = Request(to, policy, by, suppress, hold_back, _merges(merge or []), approver)
-    made, files = releasing.release(open_study(plan), request)
+    request = Request(
+        to, policy, by, suppress, hold_back, _merges(merge or []), approver, data, opt_outs, _reading(read)
+    )
+    made, files, notes = releasing.release(open_study(plan), request)
     typer.echo(f"Release {made.number}, to {made.destination}: {made.aggregate}.")
     for segment in made.segments:
         size = "size withheld" if segment.size is None else f"{segment.size:,}"
@@ -37,6 +75,7 @@ def release(
         typer.echo(f"{what}: {'withheld, under the privacy floor' if count is None else f'{count:,}'}.")
     if standing := [*([made.status] if made.status else []), *made.labels]:
         typer.echo(f"The model's standing: {', '.join(standing)}.")
+    show((note, "") for note in notes)
     for purpose, file in zip(("Hand over", "Keep untreated"), files, strict=False):
         note = " (not a CSV, since a spreadsheet would run some of its ids)" if file.suffix != ".csv" else ""
         typer.echo(f"{purpose}: {relative(file)}{note}")

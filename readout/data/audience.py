@@ -1,26 +1,27 @@
 """Audiences and other lists of unit ids, sorted and set against each other in a scratch database that spills to disk.
 
-Rows arrive and leave in batches, so it serves a study on any engine, and memory does not grow with the study.
+Rows arrive and leave in batches, so it serves a study on any engine, and memory does not grow with the study. Every
+join is on the ids themselves.
 """
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import duckdb
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from readout.data.connection import connect, resource_errors
 
 Batches = Iterable[pa.RecordBatch]
 BATCH_ROWS = 100_000
-MEMBER = {"id": "VARCHAR", "segment": "VARCHAR", "treatment": "VARCHAR", "held_back": "BOOLEAN"}
-# `assigned` is the key of what was randomized: the unit, or its cluster. `drawn` puts it in the slice to hold back.
-UNIT = {"key": "BIGINT", "id": "VARCHAR", "level": "VARCHAR", "assigned": "BIGINT"}
-UNIT |= {"allowed": "BOOLEAN", "drawn": "BOOLEAN"}
-CHOSEN = {"key": "BIGINT", "treatment": "VARCHAR", "score": "DOUBLE", "tie": "BIGINT"}
-ASSIGNED = {"id": "VARCHAR", "treated": "BOOLEAN"}
+ID = {"id": "VARCHAR"}
+MEMBER = ID | {"segment": "VARCHAR", "treatment": "VARCHAR", "held_back": "BOOLEAN"}
+MEMBER |= {"cluster": "VARCHAR", "suppressed": "BOOLEAN"}
+# `drawn` puts a unit in the slice to hold back.
+UNIT = ID | {"level": "VARCHAR", "cluster": "VARCHAR", "drawn": "BOOLEAN"}
+UNIT |= {"arm": "VARCHAR", "score": "DOUBLE", "tie": "BIGINT"}
+ASSIGNED = ID | {"treated": "BOOLEAN"}
 
 
 class _Scratch:
@@ -45,64 +46,102 @@ class _Scratch:
 
 
 class AudienceTable(_Scratch):
-    """An audience: those of the units that a policy chose, and that may be released."""
+    """Those of the units that a policy chose. The suppressed stay in the table, marked, and are never released."""
 
-    def __init__(self, units: Batches) -> None:
+    def __init__(self, units: Batches, opt_outs: Batches) -> None:
         super().__init__()
         self._load("units", UNIT, units)
+        self._load("listed", ID, opt_outs)
+        self._run("CREATE TABLE opt_outs AS SELECT DISTINCT id FROM listed WHERE id IS NOT NULL; DROP TABLE listed")
 
     def levels(self, most: int) -> list[str]:
         """Up to `most` distinct levels of the segmenting column."""
         return [level for (level,) in self._run("SELECT DISTINCT level FROM units LIMIT ?", most).fetchall()]
 
-    def draw(self, chosen: Batches, segments: Mapping[str, str], earlier: Batches) -> int:
-        """`segments` renames levels, and whatever `earlier` held back stays so. Returns how many were suppressed."""
-        self._load("chosen", CHOSEN, chosen)
-        self._load("held", {"id": MEMBER["id"]}, (batch.filter(batch["held_back"]) for batch in earlier))
+    def all_among(self, table: Literal["units", "opt_outs"], ids: Batches) -> bool:
+        """Whether each of these ids is there. Ask of the units before `draw`."""
+        self._load("asked", ID, ids)
+        return not self._value(f"SELECT count(id) FROM asked ANTI JOIN {table} USING (id)")
+
+    def draw(self, control: str, segments: Mapping[str, str], earlier: Batches) -> None:
+        """`segments` renames levels. A unit or a cluster that `earlier` held back stays so."""
+        self._load("held", ID | {"cluster": "VARCHAR"}, (batch.filter(batch["held_back"]) for batch in earlier))
         names = {"level": "VARCHAR", "segment": "VARCHAR"}
         self._load("names", names, [pa.record_batch([list(segments), list(segments.values())], list(names))])
         # One large step at a time, so that each has all of the memory.
-        self._run("CREATE TABLE joined AS FROM units JOIN chosen USING (key); DROP TABLE chosen")
         self._run(
-            "CREATE TABLE kept AS SELECT DISTINCT assigned FROM units SEMI JOIN held USING (id); DROP TABLE units"
+            "CREATE TABLE kept AS SELECT cluster FROM held UNION SELECT cluster FROM units SEMI JOIN held USING (id)"
         )
-        self._run("""
+        self._run("UPDATE units SET drawn = true WHERE id IN (SELECT id FROM held)")
+        self._run("UPDATE units SET drawn = true WHERE cluster IN (FROM kept)")
+        self._run(
+            """
             CREATE TABLE audience AS
-            SELECT id, segment, treatment, drawn OR kept.assigned IS NOT NULL AS held_back, score, tie
-            FROM joined JOIN names USING (level) LEFT JOIN kept USING (assigned) WHERE allowed
-        """)
-        suppressed = int(self._value("SELECT count(*) FROM joined WHERE NOT allowed"))
-        self._run("DROP TABLE joined")
-        return suppressed
+            SELECT id, segment, arm AS treatment, drawn AS held_back, cluster, opt_outs.id IS NOT NULL AS suppressed,
+                score, tie
+            FROM units JOIN names USING (level) LEFT JOIN opt_outs USING (id) WHERE arm != ?
+            """,
+            control,
+        )
+        self._run("DROP TABLE units")
+
+    def suppress_thinned(self, floor: int) -> list[str]:
+        """Suppress the rest of each segment that opt-outs alone have brought under the floor. Returns their names."""
+        thinned = self._run(
+            "SELECT segment, treatment FROM audience WHERE NOT held_back GROUP BY ALL"
+            " HAVING count(*) >= $1 AND count(*) FILTER (NOT suppressed) BETWEEN 1 AND $1 - 1",
+            floor,
+        ).fetchall()
+        for cell in thinned:
+            self._run(
+                "UPDATE audience SET suppressed = true WHERE segment = ? AND treatment = ? AND NOT held_back", *cell
+            )
+        return sorted({segment for segment, _ in thinned})
 
     def sizes(self) -> dict[tuple[str, str], int]:
         """The number of units released, by segment and treatment."""
         counts = self._run(
-            "SELECT segment, treatment, count(*) FROM audience WHERE NOT held_back GROUP BY ALL"
+            "SELECT segment, treatment, count(*) FROM audience WHERE NOT (held_back OR suppressed) GROUP BY ALL"
         ).fetchall()
         return {(segment, treatment): size for segment, treatment, size in sorted(counts)}
 
-    def held_back(self) -> int:
-        """The number of units held back as a control group."""
-        return int(self._value("SELECT count(*) FROM audience WHERE held_back"))
+    def count(self, *, held_back: bool, suppressed: bool) -> int:
+        query = "SELECT count(*) FROM audience WHERE held_back = ? AND suppressed = ?"
+        return int(self._value(query, held_back, suppressed))
 
     def smallest_group(self, earlier: Batches) -> int:
-        """The size of the smallest cell in the cross-table of this release and an earlier one, or 0."""
-        self._load("earlier", MEMBER, (batch.filter(pc.invert(batch["held_back"])) for batch in earlier))
+        """The smallest cell in the cross-table of this audience and an earlier one, or 0.
+
+        Both are taken as they were before suppression, so that no opt-out makes a cell or shrinks one.
+        """
+        self._load("earlier", MEMBER, earlier)
         return int(
             self._value("""
                 SELECT coalesce(min(size), 0) FROM (
-                    SELECT count(*) AS size FROM earlier FULL JOIN (FROM audience WHERE NOT held_back) AS now USING (id)
-                    GROUP BY earlier.segment, earlier.treatment, now.segment, now.treatment
+                    SELECT count(*) AS size
+                    FROM (FROM earlier WHERE NOT held_back) AS before
+                    FULL JOIN (FROM audience WHERE NOT held_back) AS now USING (id)
+                    LEFT JOIN opt_outs ON opt_outs.id = coalesce(before.id, now.id)
+                    GROUP BY before.segment, before.treatment, now.segment, now.treatment
+                    HAVING count(opt_outs.id) < count(*)
                 )
             """)
         )
+
+    def fewest_left(self, earlier: Batches) -> int:
+        """The fewest who have since opted out of any one part of an earlier release, or 0."""
+        self._load("earlier", MEMBER, earlier)
+        left = "FROM earlier SEMI JOIN opt_outs USING (id) WHERE NOT suppressed GROUP BY segment, treatment, held_back"
+        return int(self._value(f"SELECT coalesce(min(size), 0) FROM (SELECT count(*) AS size {left})"))
 
     def members(self) -> Iterator[pa.RecordBatch]:
         """The audience from the top of the ranking down, and else in id order, with whole numbers by value."""
         order = "ORDER BY score DESC, tie, length(id), id"
         self._run(f"CREATE TABLE IF NOT EXISTS members AS SELECT {', '.join(MEMBER)} FROM audience {order}")
         yield from self._connection.table("members").to_arrow_reader(BATCH_ROWS)
+
+    def opt_outs(self) -> Iterator[pa.RecordBatch]:
+        yield from self._connection.table("opt_outs").to_arrow_reader(BATCH_ROWS)
 
 
 @dataclass(frozen=True)

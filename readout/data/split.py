@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from readout.data import variables
 from readout.data.engines import Frame
-from readout.data.streamed_rows import ID_ORDER, Reader, Streamed
+from readout.data.streamed_rows import ID_ORDER, Reader, Streamed, covariate
 from readout.data.units import Units
 from readout.data.views import Rows, Training
 from readout.errors import DataError
@@ -161,8 +161,7 @@ class Split:
         wanted = self._ids | {"key": nw.col("_key"), "lot": nw.col("_lot"), "arm": units.arm}
         wanted |= {"cluster": nw.col("_cluster_key")} if design.error_groups else {}
         wanted |= {"block": units.columns[design.block]} if design.block and reader.blocks else {}
-        for name, alias in reader.covariates.items():
-            wanted[alias] = units.columns[name] if units.columns.types[name] == "number" else units.level(name)
+        wanted |= {alias: covariate(units, name) for name, alias in reader.covariates.items()}
         return Streamed(self._engine, frame.select(**wanted, **more), reader)
 
     @cached_property

@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 
 from readout.data.engines import Engine, Frame
 from readout.data.stored_sample import StoredSample
+from readout.data.units import Units
 from readout.data.views import Rows
 from readout.plan.base import MOST_LEVELS
 from readout.stats.moments import Array
@@ -49,7 +50,7 @@ class Reader:
 
         outcome = column("outcome")
         return Rows(
-            covariates=pd.DataFrame({name: column(it) for name, it in self.covariates.items()}, range(len(rows))),
+            covariates=covariates_of(rows, self.covariates),
             key=column("key"),
             cluster=column("cluster"),
             arm=self.arm(rows),
@@ -58,6 +59,21 @@ class Reader:
             true_effect=column("effect"),
             true_type=column("type"),
         )
+
+
+def covariate(units: Units, name: str) -> nw.Expr:
+    """A column as the models take it: numbers, or else levels."""
+    return units.columns[name] if units.columns.types[name] == "number" else units.level(name)
+
+
+def covariates_of(rows: pa.Table | pa.RecordBatch, aliases: Mapping[str, str]) -> pd.DataFrame:
+    """A batch's `covariate` columns, as in `Rows`."""
+    return pd.DataFrame({name: _values(rows[alias]) for name, alias in aliases.items()}, range(len(rows)))
+
+
+def id_of(units: Units) -> nw.Expr:
+    """Each unit's id, or else its row's position, as text."""
+    return units.columns[unit] if (unit := units.plan.data.unit) else nw.col("_row").cast(nw.String)
 
 
 def _positions(values: pa.Array | pa.ChunkedArray, among: list[str]) -> Array:

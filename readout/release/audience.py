@@ -1,49 +1,35 @@
-"""Who a frozen policy treats among all of a study's units, cut into named segments."""
+"""Who a frozen policy treats, among a study's units or new ones, cut into named segments."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from dataclasses import dataclass
+from itertools import chain
 
 import narwhals as nw
 import pyarrow as pa
 
-from readout.analysis.decision import decide
 from readout.data.audience import AudienceTable
-from readout.data.columns import MISSING_LEVEL
+from readout.data.new_units import NewTable, refuse_gaps
+from readout.data.streamed_rows import id_of
 from readout.data.units import Units
-from readout.errors import ReadoutError, nearest
+from readout.errors import ReadoutError, listed, nearest
 from readout.plan import roles
 from readout.plan.audience import Audience as Stated
 from readout.plan.columns import Column
 from readout.plan.schema import Plan
+from readout.plan.source import ColumnType
+from readout.release import opt_outs
+from readout.release.request import Request
 from readout.release.store import Kept
-from readout.results.targeting import Evaluation, Rule
+from readout.results.targeting import Rule
 from readout.stats.hashing import PRIME, seeded_hash
 from readout.study import Study
+from readout.targeting.scoring import Scoring
 from readout.targeting.setting import Setting
-from readout.workflow.computation import Computation
 from readout.workflow.runner import Runner
+from readout.workflow.scoring import NewScores, evaluated
 
-if TYPE_CHECKING:
-    from readout.targeting import Frozen
-
-WHOLE = "audience"
+WHOLE, CUT_BY = "audience", ", cut by "
 MOST_SEGMENTS = 100_000
-
-
-@dataclass(frozen=True)
-class Request:
-    """What is None is taken from [targeting.audience]."""
-
-    destination: str | None = None
-    policy: str | None = None
-    by: str | None = None
-    suppress: str | None = None
-    """Honoured beside the plan's and those of earlier releases, and never in place of them."""
-    hold_back: float | None = None
-    merge: Mapping[str, Sequence[str]] = field(default_factory=dict)
-    """By new name, the levels of `by` that it joins."""
-    approver: str | None = None
 
 
 @dataclass(frozen=True, repr=False)
@@ -55,7 +41,11 @@ class Audience:
     """Of those released, by segment and treatment, counted from the rows."""
     held_back: int
     suppressed: int
+    slice: int
+    """The size of the slice that was asked for, before any of it was suppressed."""
     suppress_by: list[str]
+    notes: list[str]
+    """For the terminal, and not for the record."""
 
 
 def audience_of(study: Study, request: Request | None = None) -> Audience:
@@ -63,96 +53,109 @@ def audience_of(study: Study, request: Request | None = None) -> Audience:
     return drawn(study._runner, request or Request(), [])
 
 
-def drawn(runner: Runner, request: Request, earlier: Sequence[Kept]) -> Audience:
-    """Whatever the `earlier` releases suppressed by is applied again, and whoever they held back stays held back."""
-    plan, stated = runner.plan, Setting(runner.plan).targeting.audience or Stated()
-    holdout = runner.result("holdout")
-    if runner.absent_data or not (frozen := runner.computation.frozen):
-        raise runner.absent_data or ReadoutError("The study has no frozen models.")
-    policy, by = request.policy or stated.policy or _winner(runner, holdout), request.by or stated.by
-    if policy not in frozen.rules:
-        raise ReadoutError(f'There is no policy "{policy}". {nearest(policy, frozen.rules)}')
-    share = (stated.hold_back if request.hold_back is None else request.hold_back) or 0
-    if not 0 <= share < 1:
-        remedy = "For a tenth, give 0.1."
-        raise ReadoutError.at("--hold-back", expected="a share below 1", found=f"{share:g}", remedy=remedy)
-    carried = (name for release in earlier for name in release.suppress_by)
-    suppress_by = sorted({name for name in (stated.suppress, request.suppress, *carried) if name})
-    roster = AudienceTable(_described(_units_with(runner, by, suppress_by), by, suppress_by, share))
+def drawn(runner: Runner, request: Request, earlier: Sequence[Kept], stated: Stated | None = None) -> Audience:
+    """Whoever the `earlier` releases suppressed or held back stays so. `stated` stands in for [targeting.audience]."""
+    plan, targeting = runner.plan, Setting(runner.plan).targeting
+    stated = stated or targeting.audience or Stated()
+    by, share = request.by or stated.by, (stated.hold_back if request.hold_back is None else request.hold_back) or 0
+    _refuse_options(plan, request, by, share)
+    asked = {name for name in (stated.suppress, request.suppress) if name}
+    marks = sorted(asked.union(*(release.suppress_by for release in earlier)))
+    file = opt_outs.listed_in(plan, request.opt_outs) if request.opt_outs else None
+    suppressed = chain(opt_outs.ids_of(file), *(release.opt_outs() for release in earlier))
+    if request.data:
+        roster, rule, aggregate, notes = _of_new_units(runner, request, by, share, marks, suppressed)
+    else:
+        # The study's data need not have a column that only a file of new units had.
+        asked = asked.union(*(release.suppress_by for release in earlier if not release.of_new_units))
+        needed = dict.fromkeys(sorted(asked), Column(type="number")) | ({by: Column()} if by else {})
+        units = opt_outs.units_with(runner, needed, marks)
+        marks = [name for name in marks if name in units.columns.aliases]
+        frozen, policy = evaluated(runner, request.policy)
+        applied = frozen.cut(policy, runner.computation.split.everyone())
+        described = _described(Scoring(frozen, applied, applied.rule.ranking), units, by, share)
+        roster, rule = AudienceTable(described, chain(suppressed, opt_outs.marked(units, marks))), applied.rule
+        aggregate, notes = _in_words(rule, f"the study's {units.size:,} {plan.display.units}"), []
+    if request.opt_outs and not roster.all_among("units", opt_outs.ids_of(file)):
+        notes.append(
+            f"Some ids in {request.opt_outs.name} are of none of these units. Check that they are spelled alike."
+        )
     segments = _segments(roster.levels(MOST_SEGMENTS + 1), request.merge)
-    members_before = (batch for release in earlier for batch in release.members())
-    suppressed = roster.draw(_assigned(runner, frozen, policy), segments, members_before)
+    roster.draw(plan.design.control, segments, (batch for release in earlier for batch in release.audience()))
+    if thinned := roster.suppress_thinned(targeting.floor):
+        notes.append(f"Left out, since opt-outs brought them under the privacy floor: {listed(thinned)}. See --merge.")
+    held_back, held_but_suppressed = (roster.count(held_back=True, suppressed=it) for it in (False, True))
     return Audience(
-        rule=frozen.rules[policy],
-        aggregate=_in_words(plan, frozen.rules[policy], runner.computation.units.size)
-        + (f", cut by {by}" if by else ""),
+        rule=rule,
+        aggregate=aggregate + (CUT_BY + by if by else ""),
         roster=roster,
         sizes=roster.sizes(),
-        held_back=roster.held_back(),
-        suppressed=suppressed,
-        suppress_by=suppress_by,
+        held_back=held_back,
+        suppressed=roster.count(held_back=False, suppressed=True) + held_but_suppressed,
+        slice=held_back + held_but_suppressed if share else 0,
+        suppress_by=marks,
+        notes=notes,
     )
 
 
-def _winner(runner: Runner, holdout: Evaluation) -> str:
-    """The policy that is released where none is named. One that harms its own audience must be asked for by name."""
-    found = decide(runner.plan, runner.result("effects"), runner.sections.calibration, holdout)
-    policy = found.recommendation.policy or holdout.winner.policy
-    harmful = [it.hypothesis for it in found.guardrails if it.on_audience == "harmful"]
-    if harmful and policy == holdout.winner.policy:
-        found_there, remedy = f"guardrail {harmful[0]} harmful", "To release it all the same, name it with --policy."
-        raise ReadoutError.at(
-            f'Policy "{policy}"', expected="no harm to its audience", found=found_there, remedy=remedy
-        )
-    return policy
+def _refuse_options(plan: Plan, request: Request, by: str | None, share: float) -> None:
+    truth = Setting(plan).targeting.truth
+    if not 0 <= share < 1:
+        remedy = "For a tenth, give 0.1."
+        raise ReadoutError.at("--hold-back", expected="a share below 1", found=f"{share:g}", remedy=remedy)
+    if by in {*roles.outcomes(plan), plan.design.arm, *((truth.effect, truth.type) if truth else ())} - {None}:
+        expected, remedy = "a column fixed before assignment", "Its segments would hand over results. Name another."
+        raise ReadoutError.at("The segments", expected=expected, found=f'"{by}"', remedy=remedy)
+    if (request.data or request.opt_outs) and not plan.data.unit:
+        remedy = "Only an id can tell who is the same person in two files. `readout score` needs none."
+        raise ReadoutError.at("plan.toml", expected="`unit` under [data]", found="none", remedy=remedy)
 
 
-def _assigned(runner: Runner, frozen: "Frozen", policy: str) -> Iterator[pa.RecordBatch]:
-    """The `key`, `treatment`, `score` and `tie` of each unit whom the policy treats."""
-    computation, arms = runner.computation, pa.array(runner.plan.design.arms)
-    for it in computation.units.engine.batches(computation.assignment(frozen, policy)):
-        order = {"score": it["score"], "tie": it["tie"]}
-        yield pa.record_batch({"key": it["_key"], "treatment": arms.take(it["arm"])} | order)
+def _of_new_units(
+    runner: Runner,
+    request: Request,
+    by: str | None,
+    share: float,
+    marks: list[str],
+    suppressed: Iterator[pa.RecordBatch],
+) -> tuple[AudienceTable, Rule, str, list[str]]:
+    """The roster, its rule, the audience in words, and the notes."""
+    plan, new = runner.plan, NewTable(request.data, request.reading)
+    clusters = [plan.design.cluster] if plan.design.cluster else []
+    others: dict[str, ColumnType] = {by: "auto"} if by else {}
+    others |= dict.fromkeys(marks, "number")
+    others |= dict.fromkeys(clusters, "text")
+    scores = NewScores(runner, new, request.policy, others)
+    units, rule = scores.units, scores.scoring.applied.rule
+    complete = [plan.data.unit or "", *scores.complete, *clusters]
+    own = opt_outs.marked(opt_outs.units_with(runner, {}, marks), marks)
+    # The cells of someone who opted out may have been erased.
+    gap = nw.any_horizontal(*(units.columns[it].is_null() for it in complete), ignore_nulls=False)
+    described = _described(scores.scoring, units.where(~gap), by, share)
+    roster = AudienceTable(described, chain(suppressed, own, opt_outs.marked(units, marks)))
+    if not roster.all_among("opt_outs", units.engine.batches(units.frame.filter(gap).select(id=id_of(units)))):
+        refuse_gaps(units, complete, new.name)
+    among = f"{units.size:,} new {plan.display.units}"
+    words = f"those of {among} whom the policy {rule.policy} treats, as it was evaluated"
+    notes = [*scores.notes(), *scores.cautions(Setting(plan).targeting.floor)] if scores.scoring.given else []
+    return roster, rule, words, notes
 
 
-def _in_words(plan: Plan, rule: Rule, population: int) -> str:
-    among = f"the study's {population:,} {plan.display.units}"
+def _in_words(rule: Rule, among: str) -> str:
     if rule.rule == "top":
         return f"the top {rule.k}% of {among} by the ranking {rule.ranking}"
     return f"those of {among} whom the policy {rule.policy} treats"
 
 
-def _units_with(runner: Runner, by: str | None, suppress: list[str]) -> Units:
-    """Read afresh, since the record need not bind them: a list of who opted out goes on growing after a study."""
-    plan, truth = runner.plan, Setting(runner.plan).targeting.truth
-    if by in {*roles.outcomes(plan), plan.design.arm, *((truth.effect, truth.type) if truth else ())} - {None}:
-        expected, remedy = "a column fixed before assignment", "Its segments would hand over results. Name another."
-        raise ReadoutError.at("The segments", expected=expected, found=f'"{by}"', remedy=remedy)
-    units = runner.computation.units
-    more = {name: Column(type="number") for name in suppress} | ({by: Column()} if by else {})
-    if more := {name: it for name, it in more.items() if name not in units.columns.aliases}:
-        wider = plan.model_copy(update={"columns": plan.columns | more})
-        units = Computation(wider, runner.folder, runner.data_folders, runner.frames).units
-    for name in suppress:
-        marks = units.level(name)
-        faults = units.offenders({"an empty cell": marks == MISSING_LEVEL, "other values": ~marks.is_in(["0", "1"])})
-        for found in (found for found, (count, _) in faults.items() if count):
-            remedy = "Give every unit a 1 to suppress it, or a 0."
-            raise ReadoutError.at(f'Column "{name}"', expected="only 0 and 1", found=found, remedy=remedy)
-    return units
-
-
-def _described(units: Units, by: str | None, suppress: list[str], share: float) -> Iterator[pa.RecordBatch]:
+def _described(scoring: Scoring, units: Units, by: str | None, share: float) -> Iterator[pa.RecordBatch]:
     """Every unit, as an `AudienceTable` takes it."""
     plan = units.plan
-    frame = units.frame.select(
-        key=nw.col("_key"),
-        id=units.columns[plan.data.unit] if plan.data.unit else nw.col("_row").cast(nw.String),
-        level=units.level(by) if by else nw.lit(WHOLE),
-        assigned=nw.col("_cluster_key" if plan.design.cluster else "_key"),
-        allowed=nw.all_horizontal(nw.lit(True), *(units.level(it) == "0" for it in suppress), ignore_nulls=False),
-    )
-    for batch in units.engine.batches(frame):
+    more = {
+        "level": units.level(by) if by else nw.lit(WHOLE),
+        "cluster": units.columns[plan.design.cluster] if plan.design.cluster else nw.lit(None, nw.String()),
+        "assigned": nw.col("_cluster_key" if plan.design.cluster else "_key"),
+    }
+    for batch in scoring.batches(units, more):
         # A stream of its own, so fresh against the experiment's arms; and the same slice in every release.
         lots = seeded_hash(batch["assigned"].to_numpy(), plan.seed, "fresh control")
         yield batch.append_column("drawn", pa.array(lots < share * PRIME))

@@ -11,8 +11,8 @@ from readout.lifecycle import concluding
 from readout.record import maintenance
 from readout.record.canonical import result_bytes
 from readout.record.layout import CERTIFICATE, RELEASE
-from readout.record.store import Record
 from readout.release import store
+from readout.release.earlier import earlier_releases
 from readout.release.releasing import verified
 from readout.results.audience import CHECKS, Card, Certificate, Release
 from readout.results.estimates import Estimate
@@ -39,7 +39,7 @@ def certify(runner: Runner, flight: Runner) -> Certificate:
             raise ReadoutError("The model is certified already.")
         if not runner.recorded("decision"):
             raise ReadoutError("The study was amended during this run. Record it, and try again.")
-        audiences = {at: assigned.overlap(it.members(), card.arm) for at, it in _releases(record, card).items()}
+        audiences = {at: assigned.overlap(it.members(), card.arm) for at, it in _releases(runner, card).items()}
         _refuse([] if audiences else [f'No audience of "{card.ranking}" has been released. Run `readout release`.'])
         number = max(audiences, key=lambda it: (audiences[it].flown, it))
         effect = _effect(runner, flight, card)
@@ -57,12 +57,13 @@ def _refuse(faults: list[str]) -> None:
         raise ReadoutError("\n".join(["The model is not certified.", *(f"  {it}" for it in faults)]))
 
 
-def _releases(record: Record, card: Card) -> dict[int, store.Kept]:
+def _releases(runner: Runner, card: Card) -> dict[int, store.Kept]:
     """Those of the card's ranking that no deviation has come after."""
+    record = record_of(runner)
     files = maintenance.in_force(record)
     return {
         number: kept
-        for number, kept in store.earlier(record).items()
+        for number, kept in earlier_releases(runner).items()
         if (name := files.get(f"{RELEASE}{number}.json")) and record.typed(name, Release).ranking == card.ranking
     }
 

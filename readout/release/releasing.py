@@ -1,10 +1,14 @@
 """A release: verify the study, draw the audience, stop or write, and log it."""
 
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from readout import progress
+from readout.data.files import file_sha256
 from readout.errors import ReadoutError
 from readout.lifecycle import concluding, verifying
 from readout.record import maintenance
@@ -12,11 +16,14 @@ from readout.record.canonical import result_bytes
 from readout.record.layout import CERTIFICATE, RELEASE
 from readout.record.store import Record
 from readout.record.writing import plain_write_errors
-from readout.release import lists, store
-from readout.release.audience import Audience, Request, drawn
+from readout.release import store
+from readout.release.audience import Audience, drawn
+from readout.release.earlier import earlier_releases
+from readout.release.request import Request
 from readout.release.stops import stops
 from readout.results.audience import Card, Release, ReleasedSegment
 from readout.stats.floors import under
+from readout.targeting import lists
 from readout.targeting.setting import Setting
 from readout.workflow.runner import Runner
 from readout.workflow.workspace import record_of
@@ -32,7 +39,8 @@ def verified(runner: Runner, what: str) -> Record:
     return record_of(runner)
 
 
-def release(runner: Runner, request: Request) -> tuple[Release, list[Path]]:
+def release(runner: Runner, request: Request) -> tuple[Release, list[Path], list[str]]:
+    """What was logged, the lists to hand over and to keep untreated, and notes for the terminal."""
     floor = Setting(runner.plan).targeting.floor
     if not (destination := _text(request.destination)):
         raise _stopped(["It has no destination. Say where the audience goes with --to NAME."])
@@ -41,7 +49,7 @@ def release(runner: Runner, request: Request) -> tuple[Release, list[Path]]:
     with record.writing(), progress.task("Releasing the audience"):
         if record.revision != revision:
             raise _stopped(["The study was amended during this run. Run it again."])
-        earlier = store.earlier(record)
+        earlier = earlier_releases(runner)
         audience = drawn(runner, request, list(earlier.values()))
         card = _card(runner, audience)
         approver = _text(request.approver) or (_text(card.approver) if card else None)
@@ -66,17 +74,39 @@ def release(runner: Runner, request: Request) -> tuple[Release, list[Path]]:
             labels=list(card.labels) if card else ["unvalidated"] if audience.rule.ranking else [],
             approver=approver,
             segments=[],
-        ).model_copy(update=_counts(audience, floor))
+            data_sha256=file_sha256(request.data.absolute()) if request.data else None,
+            opt_outs=bool(audience.suppress_by or next(audience.roster.opt_outs(), None)) or None,
+        ).model_copy(update=_counts(audience, floor, earlier.values()))
         # The audience's file comes last, so that none exists which the ledger and the store do not know of.
         with plain_write_errors(record.folder):
-            digest = store.keep(record, number, audience.roster.members(), audience.suppress_by)
+            digest = store.keep(record, number, audience.roster, audience.suppress_by, new_units=bool(request.data))
             details = {"release": number, "destination": destination, "policy": made.policy, "members_sha256": digest}
             record.append("release", {f"{RELEASE}{number}.json": result_bytes(made)}, details=details)
-            folder, unit = store.folder_of(record, number), runner.plan.data.unit or "row_position"
-            controls = [None, runner.plan.design.control] if audience.held_back else [None]
-            files = [lists.write(folder, audience.roster.members, unit, control) for control in controls]
+            folder, unit = store.folder_of(record, number), runner.plan.data.unit
+            controls = [None, runner.plan.design.control] if audience.held_back >= floor else [None]
+            files = [_write_list(folder, audience, unit, control) for control in controls]
     concluding.report(record)
-    return made, files
+    return made, files, audience.notes
+
+
+def _write_list(folder: Path, audience: Audience, unit: str | None, control: str | None) -> Path:
+    """Those released; or, given the control's name, those held back."""
+
+    def batches() -> Iterator[list[pa.Array]]:
+        for members in audience.roster.members():
+            batch = members.filter(
+                pc.and_not(pc.equal(members["held_back"], control is not None), members["suppressed"])
+            )
+            yield [
+                batch["id"],
+                batch["segment"],
+                batch["treatment"] if control is None else pa.repeat(control, len(batch)),
+            ]
+
+    unsafe, labels = any(lists.would_run(ids) for ids, _, _ in batches()), ["segment", "treatment"]
+    path = folder / f"{'audience' if control is None else 'control'}.{'jsonl' if unsafe else 'csv'}"
+    lists.write(path, pa.schema(dict.fromkeys([lists.id_column(unit, labels), *labels], pa.string())), batches())
+    return path
 
 
 def _text(given: str | None) -> str | None:
@@ -98,16 +128,18 @@ def _card(runner: Runner, audience: Audience) -> Card | None:
     return card.certified() if CERTIFICATE in maintenance.in_force(record_of(runner)) else card
 
 
-def _counts(audience: Audience, floor: int) -> dict[str, object]:
-    """The policy's own size is known, so a few suppressed units could be had from the others by subtraction."""
-    sizes, few = audience.sizes, bool(under(audience.suppressed, floor))
-    hidden = list(sizes)[np.argmin(list(sizes.values()))] if few else None
+def _counts(audience: Audience, floor: int, earlier: Iterable[store.Kept]) -> dict[str, object]:
+    """A few opt-outs could be counted by subtraction, from the policy's own size or from an earlier release's."""
+    sizes = audience.sizes
+    late = any(under(audience.roster.fewest_left(it.audience()), floor) for it in earlier)
+    few_held, few = (late or bool(under(it, floor)) for it in (audience.held_back, audience.suppressed))
+    hidden = set(sizes) if late else {list(sizes)[np.argmin(list(sizes.values()))]} if few or few_held else set()
     return {
         "segments": [
-            ReleasedSegment(name=cell[0], treatment=cell[1], size=None if cell == hidden else size)
+            ReleasedSegment(name=cell[0], treatment=cell[1], size=None if cell in hidden else size)
             for cell, size in sizes.items()
         ],
-        "units": None if few else sum(sizes.values()),
-        "held_back": audience.held_back,
+        "units": None if hidden else sum(sizes.values()),
+        "held_back": None if few_held and audience.held_back else audience.held_back,
         "suppressed": None if few else audience.suppressed,
     }

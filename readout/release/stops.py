@@ -7,7 +7,8 @@ from itertools import takewhile
 
 from readout.data.columns import MISSING_LEVEL
 from readout.errors import listed
-from readout.release.audience import Audience, Request
+from readout.release.audience import Audience
+from readout.release.request import Request
 from readout.release.store import Kept
 from readout.stats.floors import under
 
@@ -16,7 +17,12 @@ MOST_SEGMENTS_TO_MERGE = 100
 
 def stops(audience: Audience, request: Request, floor: int, earlier: Mapping[int, Kept]) -> Iterator[str]:
     if not (sizes := audience.sizes):
-        yield f'There is no aggregate to cut segments from: the policy "{audience.rule.policy}" leaves no one to treat.'
+        left = (
+            f"leaves no segment of {floor:,} who have not opted out"
+            if audience.suppressed
+            else "leaves no one to treat"
+        )
+        yield f'There is no aggregate to cut segments from: the policy "{audience.rule.policy}" {left}.'
         return
     if any(segment == MISSING_LEVEL for segment, _ in sizes):
         yield (
@@ -25,16 +31,14 @@ def stops(audience: Audience, request: Request, floor: int, earlier: Mapping[int
         )
     if small := _small(sizes, {}, floor):
         yield f"Under the privacy floor of {floor:,}: {listed(small)}. {_proposal(sizes, request, floor)}"
-    if under(audience.held_back, floor):
+    if under(audience.slice, floor):
         yield f"The slice that is held back is under the privacy floor of {floor:,}. Raise --hold-back."
     for number, before in earlier.items():
         # Whoever holds both releases can group the units by where each put them, or left them out.
-        if under(audience.roster.smallest_group(before.members()), floor):
+        if under(audience.roster.smallest_group(before.audience()), floor):
             remedy = f"Release the same segments again, or ones that differ from them by at least {floor:,} units."
-            if audience.suppressed:
-                remedy += (
-                    " If a few units have opted out since, that is the difference: remove them at the destination."
-                )
+            if request.data:
+                remedy += " Or leave the units of that release out of the file."
             yield f"Set against release {number}, it would single out a group of fewer than {floor:,} units. {remedy}"
 
 

@@ -1,18 +1,21 @@
 """Who was released: kept beside the record and out of git, with each release's hash in the ledger.
 
-A release's members are lines of JSON, each a batch of them by column. The first line also describes the release.
+A release is lines of JSON. Each has a batch by column, of its "members" and of those whom it "suppressed", or a list
+of "opt_outs". The first line also describes the release.
 """
 
 import json
 import secrets
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from readout.data.audience import AudienceTable
 from readout.data.files import file_sha256
 from readout.errors import RecordError
 from readout.record.formats import FORMAT, refuse_newer
@@ -22,69 +25,101 @@ from readout.record.writing import replacing, write_atomically
 
 STORE, MEMBERS = ".released", "members.json"
 MEMBER = pa.schema({"id": pa.string(), "segment": pa.string(), "treatment": pa.string(), "held_back": pa.bool_()})
+Line = dict[str, Any]
 
 
 @dataclass(frozen=True)
 class Kept:
     """An earlier release."""
 
-    file: Path
-    shown: str
-
-    def _lines(self) -> Iterator[tuple[dict[str, Any], pa.RecordBatch]]:
-        with self.file.open("rb") as stream:
-            for line in stream if self.file.stat().st_size else [b""]:
-                try:
-                    refuse_newer(fields := json.loads(line), self.shown)
-                    batch = pa.RecordBatch.from_pydict(fields["members"], MEMBER)
-                except (ValueError, KeyError, TypeError):
-                    expected, remedy = "a release's members", "Restore it from where the release was made."
-                    raise RecordError.at(self.shown, expected=expected, found="something else", remedy=remedy) from None
-                yield fields, batch
+    lines: Callable[[], Iterator[Line]]
 
     def members(self) -> Iterator[pa.RecordBatch]:
-        return (batch for _, batch in self._lines())
+        """Those released or held back."""
+        return (_batch(line["members"], suppressed=False) for line in self.lines())
+
+    def audience(self) -> Iterator[pa.RecordBatch]:
+        """The members, and those who would have been but for an opt-out."""
+        for line in self.lines():
+            yield from (_batch(line[it], suppressed=it != "members") for it in ("members", "suppressed") if it in line)
+
+    def opt_outs(self) -> Iterator[pa.RecordBatch]:
+        lists = (line["opt_outs"] for line in self.lines() if "opt_outs" in line)
+        return (pa.record_batch({"id": pa.array(ids, pa.string())}) for ids in lists)
 
     @property
     def suppress_by(self) -> list[str]:
-        return list(next(self._lines())[0].get("suppress", []))
+        return list(next(self.lines()).get("suppress", []))
+
+    @property
+    def of_new_units(self) -> bool:
+        return bool(next(self.lines()).get("new_units"))
 
 
-def _logged(record: Record) -> dict[int, str]:
-    """By number, the hash of each release's members. An amendment or a new start calls no audience back."""
+def _batch(columns: Line, *, suppressed: bool) -> pa.RecordBatch:
+    batch = pa.RecordBatch.from_pydict(columns, MEMBER)
+    clusters = pa.array(columns["cluster"], pa.string()) if "cluster" in columns else pa.nulls(len(batch), pa.string())
+    return batch.append_column("cluster", clusters).append_column("suppressed", pa.repeat(suppressed, len(batch)))
+
+
+def lines_in(file: Path, record: Record) -> Iterator[Line]:
+    shown = record.shown(file.relative_to(record.folder).as_posix())
+    with file.open("rb") as stream:
+        for text in stream if file.stat().st_size else [b""]:
+            try:
+                refuse_newer(line := json.loads(text), shown)
+                _batch({name: cells[:1] for name, cells in line["members"].items()}, suppressed=False)
+            except (ValueError, KeyError, TypeError, AttributeError):
+                expected, remedy = "a release's members", "Restore it from where the release was made."
+                raise RecordError.at(shown, expected=expected, found="something else", remedy=remedy) from None
+            yield line
+
+
+def lines_of(roster: AudienceTable, heading: Line) -> Iterator[Line]:
+    for at, batch in enumerate(roster.members()):
+        columns = batch.select([*MEMBER.names, *(["cluster"] if batch["cluster"].null_count < len(batch) else [])])
+        members, suppressed = (columns.filter(pc.equal(batch["suppressed"], it)).to_pydict() for it in (False, True))
+        yield ({} if at else heading) | {"members": members, "suppressed": suppressed}
+    for batch in roster.opt_outs():
+        yield {"members": MEMBER.empty_table().to_pydict(), "opt_outs": batch["id"].to_pylist()}
+
+
+@dataclass(frozen=True)
+class Logged:
+    members_sha256: str
+    files: dict[str, str | None]
+    """The hash that each file of the record had then."""
+
+
+def logged(record: Record) -> dict[int, Logged]:
+    """Each release in any ledger, by its number. An amendment or a new start calls no audience back."""
     found = {}
-    for line in (line for content in record.ledgers for line in content.splitlines()):
-        with suppress(ValueError):  # A ledger may have been superseded because it was damaged.
-            if (entry := Entry.model_validate_json(line)).event == "release" and entry.details:
-                found[int(str(entry.details["release"]))] = str(entry.details["members_sha256"])
+    for content in record.ledgers:
+        files: dict[str, str | None] = {}
+        for line in content.splitlines():
+            with suppress(ValueError):  # A ledger may have been superseded because it was damaged.
+                entry = Entry.model_validate_json(line)
+                files = {**files, **entry.files}
+                if entry.event == "release" and entry.details:
+                    found[int(str(entry.details["release"]))] = Logged(str(entry.details["members_sha256"]), files)
     return found
 
 
-def earlier(record: Record) -> dict[int, Kept]:
-    """Every release by its number, including one that a rolled-back ledger no longer lists."""
+def files_of(record: Record) -> dict[int, Path]:
+    """By number, the members that are at hand."""
     files = (record.folder / STORE).glob(f"*/{MEMBERS}")
-    kept = {int(file.parent.name): file for file in files if file.parent.name.isdecimal()}
-    for number, digest in _logged(record).items():
-        if number not in kept or file_sha256(kept[number]) != digest:
-            raise RecordError.at(
-                record.shown(f"{STORE}/{number}/{MEMBERS}"),
-                expected=f"the members of release {number}",
-                found="a file that was changed" if number in kept else "no such file",
-                remedy=f"Nothing can be checked against that release. Copy {STORE}/ from where it was made.",
-            )
-    return {number: Kept(kept[number], record.shown(f"{STORE}/{number}/{MEMBERS}")) for number in sorted(kept)}
+    return {int(file.parent.name): file for file in files if file.parent.name.isdecimal()}
 
 
 def folder_of(record: Record, number: int) -> Path:
     return record.folder / STORE / str(number)
 
 
-def keep(record: Record, number: int, members: Iterable[pa.RecordBatch], suppress_by: list[str]) -> str:
+def keep(record: Record, number: int, roster: AudienceTable, suppress_by: list[str], *, new_units: bool) -> str:
     """Returns the hash. The salt stops a reader of the ledger from testing guesses at who is in it."""
     (record.folder / STORE).mkdir(mode=0o700, exist_ok=True)
     write_atomically(record.folder / STORE / ".gitignore", b"*\n")
-    heading = {"format": FORMAT, "salt": secrets.token_hex(16), "suppress": suppress_by}
+    heading = {"format": FORMAT, "salt": secrets.token_hex(16), "suppress": suppress_by, "new_units": new_units}
     with replacing(file := folder_of(record, number) / MEMBERS) as stream:
-        for at, batch in enumerate(members):
-            stream.write(json.dumps(({} if at else heading) | {"members": batch.to_pydict()}).encode() + b"\n")
+        stream.writelines(json.dumps(line).encode() + b"\n" for line in lines_of(roster, heading))
     return file_sha256(file)

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from readout.results.estimates import WORDING, Estimate, NotEstimable, Result
+from readout.results.estimates import WORDING, Estimate, NotEstimable, Result, Since
 
 Status = Literal["sandbox", "pilot", "certified"]
 Predicts = Literal["uplift", "propensity"]
@@ -93,6 +93,10 @@ class Release(Result):
     """The card's, where the plan has one for this ranking."""
     labels: list[str]
     approver: str | None = None
+    data_sha256: Annotated[str | None, Since("0.2.0.dev0")] = None
+    """Of the file of new units, where the audience is not drawn from the study's own."""
+    opt_outs: Annotated[bool | None, Since("0.2.0.dev0")] = None
+    """True where it honoured a column or a list of opt-outs."""
 
 
 class Certificate(Result):

@@ -13,6 +13,7 @@ from threadpoolctl import threadpool_limits
 
 from readout.data.engines import Frame
 from readout.data.streamed_rows import Streamed
+from readout.data.views import Rows
 from readout.errors import ReadoutError, nearest
 from readout.results.targeting import Rule
 from readout.stats.hashing import PRIME, seeded_hash
@@ -22,7 +23,7 @@ from readout.stats.samples import Columns, InMemory
 from readout.targeting.features import Features, numbers
 from readout.targeting.fitting import Fitted
 from readout.targeting.parts import Part, Terms, outcome_parts
-from readout.targeting.rules import Applied, rule_columns
+from readout.targeting.rules import Applied, has_cut, rule_columns
 from readout.targeting.setting import Setting
 
 Predict = Callable[[Part], Floats]
@@ -94,30 +95,36 @@ class Frozen:
         _known("policy", policy, self.rules)
         if not len(key):
             return np.zeros(0, dtype=np.int64)
-        columns = self._columns(policy, covariates, key)
+        columns = self.columns(policy, covariates, key)
         return Applied.among(self.scorer.setting, self.rules[policy], InMemory(columns))(columns)
 
     def treated(self, policy: str, units: Streamed) -> Frame:
-        """The same in the engine: `_key` and `arm` of those who get a treatment.
-
-        They stand in the policy's ranking by `score`, highest first, and then by `tie`. Without one, both are 0.
-        """
+        """The same in the engine: `_key` and `arm` of those who get a treatment."""
         _known("policy", policy, self.rules)
-        setting, rule = self.scorer.setting, self.rules[policy]
+        setting = self.scorer.setting
         with threadpool_limits(1):
-            scored = units.mapped(lambda rows: {**self._columns(policy, rows.covariates, rows.key), "key": rows.key})
-        applied = Applied.among(setting, rule, scored)
+            scored = units.mapped(lambda rows: {**self.columns(policy, rows.covariates, rows.key), "key": rows.key})
+        applied = Applied.among(setting, self.rules[policy], scored)
 
         def assigned(batch: Columns) -> Columns:
-            arm, tie = applied(batch), batch["tie"] * bool(rule.ranking)
-            score = applied.score(batch) if rule.ranking else np.zeros(len(arm))
-            columns = {"_key": batch["key"], "arm": arm, "score": score, "tie": tie}
-            return {name: values[arm != setting.control] for name, values in columns.items()}
+            arm = applied(batch)
+            return {"_key": batch["key"][arm != setting.control], "arm": arm[arm != setting.control]}
 
         treated = scored.mapped(assigned)
         return treated.frame.select(**{name: treated[name] for name in treated.aliases})
 
-    def _columns(self, policy: str, covariates: pd.DataFrame, key: Ints) -> Columns:
+    def cut(self, policy: str, units: Rows | Streamed) -> Applied:
+        """The policy with its threshold set among these units, to be applied to any."""
+        _known("policy", policy, self.rules)
+        setting, rule = self.scorer.setting, self.rules[policy]
+        if not has_cut(setting, rule):
+            return Applied(setting, rule, None)
+        with threadpool_limits(1):
+            scored = units.mapped(lambda rows: self.columns(policy, rows.covariates, rows.key))
+        return Applied.among(setting, rule, scored)
+
+    def columns(self, policy: str, covariates: pd.DataFrame, key: Ints) -> Columns:
+        """What the policy's rule reads of these units."""
         rule = self.rules[policy]
         scores = self.scorer.scores([rule.ranking] if rule.ranking else [], self.predictor(covariates), covariates, key)
         return rule_columns(self.scorer.setting, [rule], covariates, key, scores)

@@ -49,6 +49,11 @@ def rule_columns(
     return columns
 
 
+def has_cut(setting: Setting, rule: Rule) -> bool:
+    """Whether a unit's arm depends on its place among others."""
+    return rule.rule == "top" or (rule.rule == "best-arm" and _rationed(setting))
+
+
 def _rationed(setting: Setting) -> bool:
     return bool(setting.targeting.budget and setting.costs().any())
 

@@ -1,7 +1,10 @@
 """`readout release` and `readout certify`, through the command line."""
 
+import hashlib
 import json
 import shutil
+from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -10,8 +13,10 @@ import pytest
 from fixtures import offers
 from fixtures.project import Project
 from readout.data import audience as audience_table
-from readout.release import Request, releasing
-from readout.workflow.runner import open_study
+from readout.record.store import Record
+from readout.release import earlier, store
+from readout.results.sections import SECTION_TYPES
+from tests.targeting.commands import Recorded
 
 PLAN = (
     offers.PLAN
@@ -41,21 +46,14 @@ def customers():
     return rows.assign(opted_out=place.between(200, 210).astype(int), patchy=rows.club.where(place > 60))
 
 
-def recorded_in(folder, plan, rows):
-    project = Project(folder)
-    project.write("plan.toml", plan)
-    project.save(rows)
-    return project.recorded()
-
-
 @pytest.fixture(scope="module")
 def original(tmp_path_factory):
-    return recorded_in(tmp_path_factory.mktemp("study"), PLAN.replace('"history", "region"', '"history"'), customers())
+    return Recorded(tmp_path_factory.mktemp("study"), PLAN.replace('"history", "region"', '"history"'), customers())
 
 
 @pytest.fixture
 def project(original, tmp_path):
-    return Project(shutil.copytree(original.folder, tmp_path / "study"))
+    return Recorded(shutil.copytree(original.folder, tmp_path / "study"))
 
 
 def files(project):
@@ -80,7 +78,7 @@ def test_a_stopped_release_says_why_and_writes_nothing(project):
 
 
 def test_a_release_is_the_evaluated_ranking_logged_and_out_of_git_and_guards_the_next(project):
-    project.readout(*TO, *MERGE).passed()
+    Project(project.folder).readout(*TO, *MERGE).passed()
     history = customers().set_index("customer_id").history
     audience = released(project)
     assert history[audience.customer_id.astype(int)].tolist() == history.nlargest(1000).tolist()
@@ -90,15 +88,109 @@ def test_a_release_is_the_evaluated_ranking_logged_and_out_of_git_and_guards_the
     project.commit()
     assert ".released" not in project.run("git", "ls-files")
 
-    # Golf less its urban half would be the 17, and so would an audience that lacks a few.
+    # Golf less its urban half would be the 17.
     regrouped = ("--by", "club", "--merge", "chess=golf_rural")
     assert "Set against release 1" in project.readout(*TO, *regrouped).failed()
-    assert "Set against release 1" in project.readout(*TO, *MERGE, "--suppress", "opted_out").failed()
-    project.readout(*TO).passed()
+    project.readout(*TO, "--hold-back", "0.5").passed()
 
+    # A clone draws the first again. It cannot know whom the second held back.
+    shutil.rmtree(project.record / ".released" / "1")
+    assert "Set against release 1" in project.readout(*TO, *regrouped).failed()
+    project.readout(*TO).passed()
+    assert released(project, "3/audience.csv").equals(released(project, "2/audience.csv"))
     shutil.rmtree(project.record / ".released")
-    project.readout("verify").passed()
-    assert "the members of release 1" in project.readout(*TO).failed()
+    Project(project.folder).readout("verify").passed()
+    assert "the members of release 2" in project.readout(*TO).failed()
+
+
+def test_a_clone_can_draw_the_audience_studys_releases_again_unless_the_model_is_another():
+    record = Record(Path(__file__).parents[2] / "snapshots" / "audience")
+    stages = {it: record.typed(f"{it}.json", SECTION_TYPES[it]) for it in ("selection", "holdout")}
+
+    def determined():
+        study = SimpleNamespace(as_recorded=stages.get)
+        return [bool(earlier._determined(study, record, *it)) for it in store.logged(record).items()]
+
+    assert set(determined()) == {True}
+    stages["selection"] = stages["selection"].model_copy(update={"scores_sha256": "0" * 64})
+    assert set(determined()) == {False}
+
+
+def ids(project, name):
+    return set(released(project, name).customer_id.astype(int))
+
+
+def test_late_opt_outs_are_honoured_for_good_block_nothing_and_cannot_be_counted(project):
+    rows, options = customers(), (*TO, *MERGE, "--hold-back", "0.4")
+    project.readout(*options).passed()
+    first, held = ids(project, "1/audience.csv"), ids(project, "1/control.csv")
+    marked = set(rows.customer_id[rows.opted_out == 1])
+    assert 0 < len(first & marked) < 50
+    project.readout(*options, "--suppress", "opted_out").passed()
+    assert (ids(project, "2/audience.csv"), ids(project, "2/control.csv")) == (first - marked, held - marked)
+    logged = project.section("release/2")
+    assert not logged.keys() & {"units", "suppressed", "held_back"}
+    assert not any("size" in it for it in logged["segments"])
+
+    # So many leave golf that the rest are under the floor, and so many leave the slice that it is too.
+    golf = first & set(rows.customer_id[rows.club.str.startswith("golf")])
+    leaving = {*sorted(golf - marked)[10:], *sorted(held - marked)[10:]}
+    project.save(pd.DataFrame({"Customer ID": [*leaving, 999_999]}), "gone.csv")
+    ran = project.readout(*options, "--opt-outs", "gone.csv").passed()
+    assert 'under the privacy floor: "golf"' in ran
+    assert "Some ids in gone.csv" in ran
+    assert ids(project, "3/audience.csv") == first - marked - golf
+    assert not (project.record / ".released/3/control.csv").exists()
+
+    # The file is not named again, and the column has lost its marks.
+    project.save(rows.assign(opted_out=0))
+    project.readout(*TO).passed()
+    assert ids(project, "4/audience.csv") == first - marked - leaving
+
+
+def test_opt_outs_do_not_pad_a_group_that_would_be_singled_out(project):
+    project.save(customers().assign(opted_out=lambda it: ((it.club != "golf_rural") & (it.index % 2 == 0)).astype(int)))
+    project.readout(*TO, *MERGE, "--suppress", "opted_out").passed()
+    assert "Set against release 1" in project.readout(*TO, "--by", "club", "--merge", "chess=golf_rural").failed()
+
+
+def test_new_units_are_released_by_the_evaluated_threshold_under_the_same_rules(project):
+    project.readout(*TO, "--hold-back", "0.2").passed()
+    old, held = customers(), ids(project, "1/control.csv")
+    new = offers.customers(1500, seed=5).assign(customer_id=lambda it: it.customer_id + 5000)
+    new = pd.concat([new, old])[["customer_id", "history"]].assign(opted_out=0, kind="usual").reset_index(drop=True)
+    new.loc[new.history.nlargest(5).index, "kind"] = "rare"
+    project.save(new.drop(columns="opted_out"), "new.csv")
+    options = (*TO, "--data", "new.csv", "--suppress", "opted_out")
+    assert 'a column named "opted_out"' in project.readout(*options).failed()
+
+    new.loc[:99, "opted_out"], new.loc[0, "history"] = 1, np.nan
+    project.save(new, "new.csv")
+    assert 'Under the privacy floor of 50: "rare"' in project.readout(*options, "--by", "kind").failed()
+    project.save(new.assign(history=new.history.mask(new.index == 100)), "gap.csv")
+    assert "a value in every row" in project.readout(*TO, "--data", "gap.csv", "--suppress", "opted_out").failed()
+
+    # Those of the study's units that lie between its own median and the holdout's would be singled out.
+    assert "leave the units of that release out" in project.readout(*options).failed()
+    marked = set(old.customer_id[old.opted_out == 1])
+    new = new[(new.customer_id > 5000) | new.customer_id.isin(marked | held)]
+    project.save(new, "new.csv")
+    assert "standing: pilot" in project.readout(*options).passed()
+    project.save(new[1:], "whole.csv")
+    project.readout("score", "whole.csv", "--out", "scores.csv").passed()
+    chosen = set(pd.read_csv(project.folder / "scores.csv").query("arm == 'offer'").customer_id)
+    assert chosen & marked - held
+    assert ids(project, "2/audience.csv") == chosen - marked - held - set(new.customer_id[new.opted_out == 1])
+    assert ids(project, "2/control.csv") == chosen & held - marked
+    digest = hashlib.sha256((project.folder / "new.csv").read_bytes()).hexdigest()
+    assert project.section("release/2")["data_sha256"] == digest
+
+
+def test_the_studys_own_data_needs_no_column_that_only_new_units_had(project):
+    project.save(customers().assign(unsubscribed=lambda it: (it.customer_id % 10 == 0).astype(int)), "new.csv")
+    project.readout(*TO, "--policy", "everyone", "--data", "new.csv", "--suppress", "unsubscribed").passed()
+    project.readout(*TO, "--policy", "everyone").passed()
+    assert ids(project, "1/audience.csv") == ids(project, "2/audience.csv") == {it for it in range(2000) if it % 10}
 
 
 def test_a_few_suppressed_units_are_left_out_and_cannot_be_counted_from_the_record(project):
@@ -110,13 +202,20 @@ def test_a_few_suppressed_units_are_left_out_and_cannot_be_counted_from_the_reco
     assert [it["name"] for it in logged["segments"] if "size" not in it] == ["golf"]
 
 
-def test_ids_stay_intact_and_a_sandbox_model_needs_an_approver(tmp_path):
+def test_ids_stay_intact_and_apart_and_a_sandbox_model_needs_an_approver(tmp_path):
     rows = customers().assign(customer_id=lambda it: [f"+00{at}" for at in it.customer_id])
     rows.loc[rows.history.idxmin(), "customer_id"] = '=SUM(1,"2")'
-    project = recorded_in(tmp_path, PLAN.replace('status = "pilot"', ""), rows)
+    # An id of up to 18 digits is its own key, and any other's is 60 bits of its MD5. These two share one.
+    keys = {f"twin{at}": int(hashlib.md5(f"twin{at}".encode()).hexdigest()[:15], 16) for at in range(9)}
+    chosen, twin = next((name, str(key)) for name, key in keys.items() if key < 10**18)
+    rows.loc[[rows.history.idxmax(), rows.history.nsmallest(2).index[1]], "customer_id"] = chosen, twin
+    project = Recorded(tmp_path, PLAN.replace('status = "pilot"', ""), rows)
     assert "--approver NAME" in project.readout(*TO).failed()
     assert "experimental" in project.readout(*TO, "--approver", "the media lead").passed()
-    assert released(project).customer_id.isin(rows.customer_id).all()
+    assert (
+        rows.set_index("customer_id").history[released(project).customer_id].tolist()
+        == rows.history.nlargest(1000).tolist()
+    )
     assert "not a CSV" in project.readout(*TO, "--policy", "everyone").passed()
     (file,) = (project.record / ".released" / "2").glob("audience.*")
     assert {json.loads(line)["customer_id"] for line in file.read_text().splitlines()} == set(rows.customer_id)
@@ -134,7 +233,7 @@ def test_only_a_second_flight_on_the_released_audience_that_shows_a_benefit_cert
         )
         rows["group"] = np.where(rows.customer_id.isin(treated), "offer", "control")
         rows["spend"] += effect * (rows.group == "offer")
-        return recorded_in(tmp_path / name, plan, rows)
+        return Recorded(tmp_path / name, plan, rows)
 
     assert "outside the released audience" in project.readout("certify", "--flight", ".").failed()
     assert "no benefit" in project.readout("certify", "--flight", flight("harm", -3).folder).failed()
@@ -149,21 +248,26 @@ def test_only_a_second_flight_on_the_released_audience_that_shows_a_benefit_cert
 
 def test_a_plan_with_no_ids_card_or_audience_releases_its_winner_by_row(tmp_path):
     plan = offers.PLAN.replace('unit = "customer_id"', "") + offers.TARGETING
-    project = recorded_in(tmp_path, plan, offers.customers(effect=6))
+    project = Recorded(tmp_path, plan, offers.customers(effect=6))
     assert not (project.record / "card.json").exists()
     project.readout(*TO, "--by", "region").passed()
     audience = released(project)
     assert audience.row_position.astype(int).tolist() == list(range(1000))
     assert audience.segment.tolist() == offers.customers().region.tolist()
+    assert "expected `unit` under [data]" in project.readout(*TO, "--data", "customers.csv").failed()
+    project.readout("score", "customers.csv", "--out", "scores.csv").passed()
+    scores = pd.read_csv(project.folder / "scores.csv")
+    assert (scores.row_position.tolist(), set(scores.arm)) == (list(range(1000)), {"offer"})
+    assert scores.score.mean() == pytest.approx(6, abs=1)
 
 
 def test_a_later_release_keeps_out_those_suppressed_or_held_back_before_in_every_batch(project, monkeypatch):
     monkeypatch.setattr(audience_table, "BATCH_ROWS", 300)
     project.save(rows := customers().assign(opted_out=lambda it: (it.customer_id % 10 == 0).astype(int)))
-    first, _ = releasing.release(open_study(project.folder), Request("mailer", suppress="opted_out", hold_back=0.2))
+    project.readout(*TO, "--suppress", "opted_out", "--hold-back", "0.2").passed()
     assert len((project.record / ".released/1/members.json").read_text().splitlines()) >= 3
     control = released(project, "1/control.csv")
-    assert (len(control), set(control.treatment)) == (first.held_back, {"control"})
+    assert (len(control), set(control.treatment)) == (project.section("release/1")["held_back"], {"control"})
     project.readout(*TO, "--policy", "everyone").passed()
     kept_out = {*control.customer_id, *rows.customer_id[rows.opted_out == 1].astype(str)}
     assert set(released(project, "2/audience.csv").customer_id) == set(rows.customer_id.astype(str)) - kept_out
@@ -175,7 +279,7 @@ def test_a_cluster_that_was_held_back_stays_so_with_its_units_that_no_release_ha
     plan = PLAN.replace("[design]", '[design]\ncluster = "shop"').replace(
         '[targeting.card]\nstatus = "pilot"\nseeds = 20', ""
     )
-    project, shop = recorded_in(tmp_path, plan, rows), rows.set_index("customer_id").shop
+    project, shop = Recorded(tmp_path, plan, rows), rows.set_index("customer_id").shop
     project.readout(*TO, "--hold-back", "0.3").passed()
     project.readout(*TO, "--policy", "everyone").passed()
     first, held, second, still = (
@@ -184,6 +288,9 @@ def test_a_cluster_that_was_held_back_stays_so_with_its_units_that_no_release_ha
     )
     assert not set(held) & {*first, *second}
     assert len(held) < len(still) == shop.isin(held).sum() == len(shop) - len(second)
+    project.save(rows.assign(customer_id=rows.customer_id + 5000), "new.csv")
+    project.readout(*TO, "--policy", "everyone", "--data", "new.csv").passed()
+    assert {it - 5000 for it in ids(project, "3/control.csv")} == set(still.index)
 
 
 @pytest.mark.parametrize(

@@ -113,13 +113,13 @@ def test_the_engine_treats_whom_the_policy_treats_in_memory(policy):
     study, _ = selected()
     rows = study.split.everyone().rows()
     arm = study.frozen.assign(policy, rows.covariates, rows.key)
-    found = study.units.engine.collect(study.assignment(study.frozen, policy)).to_pandas()
+    found = study.units.engine.collect(study.frozen.treated(policy, study.split.everyone())).to_pandas()
     assert dict(zip(found["_key"], found["arm"], strict=True)) == dict(
         zip(rows.key[arm > 0], arm[arm > 0], strict=True)
     )
     if policy == "graded":
         assert len(found) == 0.3 * len(ROWS)
-        assert set(found["score"].round(9)) == {0.2, 0.3}
+        assert set(rows.covariates.grade[arm > 0].round(9)) == {0.2, 0.3}
     if policy == "best":
         assert 0.06 * len(ROWS) - 0.3 < np.array([0, 0.2, 0.3])[found["arm"]].sum() <= 0.06 * len(ROWS) + 1e-9
 

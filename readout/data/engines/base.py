@@ -107,12 +107,12 @@ class Engine(ABC):
     def summed(self, frame: Frame, function: Summing) -> Sums:
         """Add up, by name, the arrays that a function makes of each batch. They must add exactly, in any order."""
         sums = Sums()
-        for _ in self._applied(frame, lambda batch: sums.add(function(batch))):
+        for _ in self.applied(frame, lambda batch: sums.add(function(batch))):
             pass
         return sums
 
-    def _applied(self, frame: Frame, function: Callable[[pa.RecordBatch], Made]) -> Iterator[Made]:
-        """On every core of this machine, while the next batch is being read."""
+    def applied(self, frame: Frame, function: Callable[[pa.RecordBatch], Made]) -> Iterator[Made]:
+        """What a function makes of each batch, in order. It runs on every core, while the next batch is being read."""
         threads, running = min(pa.cpu_count(), MOST_THREADS), deque[Future[Made]]()
         with ThreadPoolExecutor(threads) as pool, closing(self.batches(frame)) as batches:
             for batch in filter(len, batches):

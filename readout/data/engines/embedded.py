@@ -94,7 +94,7 @@ class Embedded(Engine):
 
         file = self._folder / f"mapped_{next(self._tables)}.parquet"
         with ParquetWriter(file, schema, compression="none", use_dictionary=False, write_statistics=False) as writer:
-            for batch in self._applied(frame, function):
+            for batch in self.applied(frame, function):
                 writer.write_batch(batch)
         return nw.from_native(self._connection.read_parquet(glob.escape(str(file)), hive_partitioning=False))
 
@@ -103,13 +103,13 @@ class Embedded(Engine):
         numbers = [it for it in totals if schema[it].is_numeric() or schema[it].is_temporal()]
         texts = [it for it in totals if it not in numbers]
         by_row = frame.select(*(nw.col(it).alias(f"n{at}") for at, it in enumerate(["_key", *numbers])))
-        for size, sums in self._applied(by_row, lambda batch: (len(batch), of_numbers(batch))):
+        for size, sums in self.applied(by_row, lambda batch: (len(batch), of_numbers(batch))):
             rows += size
             totals |= {name: totals[name] + it for name, it in zip(numbers, sums, strict=True)}
         weighted = self.with_native(frame, "_key", {"_weight": partial(seeded_hash, seed=0, purpose="digest")})
         for some in (texts[at : at + TEXTS_A_SCAN] for at in range(0, len(texts), TEXTS_A_SCAN)):
             by_text = weighted.group_by(*some).agg((nw.col("_weight").fill_null(PRIME) + 1).sum())
-            for sums in self._applied(by_text.select(nw.col("_weight").cast(nw.Int64), *some), of_texts):
+            for sums in self.applied(by_text.select(nw.col("_weight").cast(nw.Int64), *some), of_texts):
                 totals |= {name: totals[name] + it for name, it in zip(some, sums, strict=True)}
         return rows, [f"{totals[it] % 2**64:016x}" for it in columns]
 

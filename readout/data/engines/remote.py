@@ -18,6 +18,7 @@ from readout.data.columns import number_label
 from readout.data.engines.base import Engine, Frame, Loaded
 from readout.data.engines.embedded import Embedded
 from readout.data.reading.queries import query_text
+from readout.data.reading.request import ColumnMissingError
 from readout.errors import DataError, PlanError, ReadoutError, nearest
 from readout.plan.source import ColumnType, Source
 from readout.stats.hashing import PRIME
@@ -142,7 +143,9 @@ def _matching(name: str, present: list[str], origin: str) -> str:
     if name in present:
         return name
     alike = [other for other in present if other.casefold() == name.casefold()]
-    if len(alike) != 1:
+    if not alike:
+        raise ColumnMissingError.of(name, origin, nearest(name, present))
+    if len(alike) > 1:
         raise DataError.at(
             origin, expected=f'one column "{name}"', found=str(len(alike)), remedy=nearest(name, present)
         )

@@ -142,7 +142,7 @@ class Warehouse(Remote):
 
     def mapped(self, frame: Frame, function: Callable[[pa.RecordBatch], pa.RecordBatch], schema: pa.Schema) -> Frame:
         """The function runs in this process, and its rows are copied back between two fetches."""
-        return self._received(self._applied(frame, function), schema)
+        return self._received(self.applied(frame, function), schema)
 
     def _received(self, batches: Iterable[pa.RecordBatch], schema: pa.Schema) -> Frame:
         name = f"readout_{uuid4().hex}"

@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 from functools import lru_cache
 
-from readout.data.reading.request import RawTable
+from readout.data.reading.request import ColumnMissingError, RawTable
 from readout.errors import DataError, ReadoutError, nearest
 
 MOST_TITLE_ROWS = 100
@@ -92,7 +92,7 @@ def _missing(name: str, table: RawTable, wanted: Sequence[str]) -> ReadoutError:
     doubtful = not count_named(names, wanted) and any(re.search(r"(?<!\w)\d", cell) for cell in names)
     if (doubtful or len(names) < 2) and not advice.startswith("Did you mean"):
         advice = f"Name the columns in a header row, below at most {MOST_TITLE_ROWS} rows of titles."
-    return DataError.at(table.where, expected=f'a column named "{name}"', found="none", remedy=advice)
+    return ColumnMissingError.of(name, table.where, advice)
 
 
 def empty(origin: str) -> ReadoutError:

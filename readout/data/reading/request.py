@@ -11,6 +11,21 @@ from readout.data.files import HOLDOUT_TABLE
 from readout.errors import DataError, ReadoutError
 from readout.plan.source import ColumnType, Source
 
+NEW_TABLE = "new"
+
+
+class ColumnMissingError(DataError):
+    """A table lacks a wanted column."""
+
+    column: str
+
+    @classmethod
+    def of(cls, column: str, where: str, remedy: str) -> "ColumnMissingError":
+        error = cls.at(where, expected=f'a column named "{column}"', found="none", remedy=remedy)
+        assert isinstance(error, cls)
+        error.column = column
+        return error
+
 
 @dataclass(frozen=True)
 class Request:
@@ -30,10 +45,12 @@ class Request:
     @property
     def options_table(self) -> str:
         """The plan's table that says how to read this one. A holdout's own file is read as [data] is."""
-        return "data" if self.section == HOLDOUT_TABLE else self.section.strip("[]")
+        return "data" if self.section in (HOLDOUT_TABLE, NEW_TABLE) else self.section.strip("[]")
 
     @property
     def in_plan(self) -> str:
+        if self.section == NEW_TABLE:  # a locked plan is not amended for the sake of a later file
+            return "with --read, or as a keyword of `score`"
         return f"under [{self.options_table}] in plan.toml"
 
     def row(self, index: int) -> str:
