@@ -5,8 +5,10 @@ from collections.abc import Iterator
 
 from readout import commitments
 from readout.analysis.balance import rebalanced, rebalancing_kind
+from readout.analysis.rules import has_hazard_ratio
 from readout.errors import RecordError
 from readout.plan.columns import Derived, EventColumn, in_words, spelled
+from readout.plan.inference import Hypothesis
 from readout.plan.locked_files import own_tests
 from readout.plan.metrics import Metric
 from readout.plan.outline import outline, section_of, sentence_of
@@ -158,19 +160,52 @@ def _derivation(rule: Derived) -> str:
 
 
 def _metric(metric: Metric) -> str:
-    kind = f"{metric.quantile:g} quantile" if metric.quantile else metric.kind
-    words = [f"the {kind} of {' to '.join(metric.columns)}"]
+    words = [_measure(metric)]
     words += [f"among units whose {in_words(metric.among)}"] if metric.among else []
     for column, (cap, quantile) in zip(metric.columns, metric.caps, strict=True):
         capped = f"{column} capped" if len(metric.columns) > 1 else "capped"
         words += [f"{capped} at {spelled(cap)}"] if cap is not None else []
         words += [f"{capped} at the {quantile:g} quantile of non-zero values"] if quantile else []
-    return f"{', '.join(words)}. {metric.better.capitalize()} is better, and an empty cell {EMPTY[metric.missing]}."
+    cell = f"cell of {metric.event}" if metric.event else "cell in any part" if metric.parts else "cell"
+    return f"{', '.join(words)}. {metric.better.capitalize()} is better, and an empty {cell} {EMPTY[metric.missing]}."
+
+
+def _measure(metric: Metric) -> str:
+    if metric.horizon:
+        return (
+            f"the restricted mean survival time: the mean of {metric.time} without {metric.event}, up to "
+            f"{metric.horizon:g}. Follow-up is censored there, and so is an empty time without the event"
+        )
+    if metric.parts:
+        parts = ", ".join(f"{name} (reversed)" if name in metric.reverse else name for name in metric.parts)
+        return f"the mean of the z-scores of {parts}, each on the control's mean and standard deviation"
+    kind = f"{metric.quantile:g} quantile" if metric.quantile else metric.kind
+    return f"the {kind} of {' to '.join(metric.columns)}"
+
+
+def _compared(plan: Plan, it: Hypothesis) -> str:
+    words = f"{it.treatment} against {it.versus}"
+    if it.contrast:
+        weights = ", ".join(f"{weight:+g} × {arm}" for arm, weight in it.weights.items())
+        words = f"the contrast {weights}" + (f", called {it.treatment}" if it.treatment != it.side(1) else "")
+    words += f", among {plan.subgroup(it)}" if it.where else ""
+    if it.interaction and it.adjustment == "additive":
+        return f"{words}, as the coefficient of its product with {it.interaction}"
+    if it.interaction:
+        slope = "for a number with more values, its slope in the additive model"
+        return f"{words}, as the effect at the higher level of {it.interaction} less that at the lower ({slope})"
+    return f"{words}, as a share of the baseline" if it.relative else words
+
+
+def _method(plan: Plan, it: Hypothesis) -> str:
+    if it.interaction and plan.design.error_groups and it.method != "cr2":
+        return "cr2" if it.adjustment == "additive" else f"{it.method} (cr2 for a slope)"
+    return "randomization of whole clusters" if it.method == "randomization" and plan.design.cluster else it.method
 
 
 def _hypotheses(plan: Plan) -> Iterator[str]:
     for name, it in plan.hypotheses.items():
-        words = [it.method, "two-sided" if it.alternative == "two-sided" else f"one-sided ({it.alternative})"]
+        words = [_method(plan, it), "two-sided" if it.alternative == "two-sided" else f"one-sided ({it.alternative})"]
         words += [REGRESSIONS[it.adjustment]] if it.regressed else []
         words += [f"adjusted for {', '.join(it.adjust)}"] if it.adjust else []
         words += [f"with common slopes above a leverage of {it.max_leverage:g}"] if it.max_leverage else []
@@ -178,10 +213,12 @@ def _hypotheses(plan: Plan) -> Iterator[str]:
         if it.cuped:
             words.append(f"with CUPED on {it.cuped}" + ("" if it.cuped_decides else " beside it"))
         words.append(MISCALIBRATED[it.if_miscalibrated])
-        words += [f"harm margin {it.harm_margin:g}"] if it.harm_margin is not None else []
+        words += ["with Cox's hazard ratio and the log-rank test beside it"] if has_hazard_ratio(plan, it) else []
+        if (margin := it.harm_margin) is not None:
+            words.append(f"harm margin {margin * 100:.10g}%" if it.relative else f"harm margin {margin:g}")
         if it.family in plan.families:
             words.append(f"{plan.families[it.family].correction} within the {it.family} family")
-        yield f"{name} ({it.role}): {it.metric}, {it.treatment} against {it.versus}; {', '.join(words)}"
+        yield f"{name} ({it.role}): {it.metric}, {_compared(plan, it)}; {', '.join(words)}"
 
 
 def _covariates(plan: Plan) -> Iterator[str]:
@@ -198,14 +235,24 @@ def _covariates(plan: Plan) -> Iterator[str]:
 
 def _decision(plan: Plan) -> Iterator[str]:
     it = plan.decision
+    if it.rule == "none":
+        yield "None: the study reports its findings, and recommends nothing."
+        return
     yield f"The metric that decides: {it.metric}"
+    for treatment, name in plan.deciding.items():
+        if it.rule == "interaction":
+            yield f"The interaction {name} decides on {treatment}."
+        elif subgroup := plan.subgroup(plan.hypotheses[name]):
+            yield f"{name} decides on {treatment}, for {subgroup} alone."
     if it.cost is not None:
-        costs = ", ".join(f"{spelled(it.cost_of(arm))} for {arm}" for arm in plan.design.treatments)
+        factors = any(plan.hypotheses[name].contrast for name in plan.deciding.values())
+        costed = plan.deciding if factors else plan.design.treatments
+        costs = ", ".join(f"{spelled(it.cost_of(arm))} for {arm}" for arm in costed)
         yield f"Cost per {plan.display.unit}: {costs}. One unit of the metric is worth {spelled(float(it.worth))}."
 
 
 def _contingencies(plan: Plan) -> Iterator[str]:
-    if names := [name for name, it in plan.hypotheses.items() if rebalanced(plan, it)]:
+    if names := [name for name, it in plan.hypotheses.items() if rebalanced(plan, it) and not it.interaction]:
         how = f"{REBALANCING[rebalancing_kind(plan).name]}, of {', '.join(plan.gates.balance)}"
         yield f"Balance: an estimate adjusted by {how}, is reported beside {', '.join(names)}. It never decides."
     if names := [name for name, it in plan.metrics.items() if it.missing == "drop"]:

@@ -9,8 +9,10 @@ from readout.plan.inference import Weight
 
 MOST_UNITS = 10**10
 MOST_BLOCKS = 1_000_000
+EFFECTS = ("effect", "lift", "hazard_ratio")
 Part = Annotated[float, Field(ge=0, lt=1)]
 Size = Annotated[float, Field(ge=-1e15, le=1e15)]
+Ratio = Annotated[float, Field(ge=0.001, le=1_000)]
 
 
 class Assumed(Table):
@@ -32,15 +34,29 @@ class Assumed(Table):
     """The change in the mean: one for every treatment, or one a treatment."""
     lift: Size | Named[Size] | None = None
     """The same change, as a share of the control's mean."""
+    hazard_ratio: Ratio | Named[Ratio] | None = None
+    """In their place, for the `event` of a time-to-event metric. Its `rate` is then the risk by the horizon."""
+    censored: Part = 0
+    """For such an event, the share of units that would be lost before the horizon if it never happened."""
+    interaction: Named[Size | Named[Size]] = Field(default_factory=dict)
+    """By column, what each 1 of it, or each named level, adds to the effect or lift. A hazard ratio is multiplied."""
+    shares: Named[Weight] = Field(default_factory=dict)
+    """Alone, for a column that picks a subgroup: the weight of each of its levels."""
 
     @model_validator(mode="after")
     def _coherent(self) -> Self:
-        if self.effect is not None and self.lift is not None:
-            raise ValueError("expected either `effect` or `lift`, found both. Keep one.")
+        if len(given := [f"`{key}`" for key in EFFECTS if getattr(self, key) is not None]) > 1:
+            raise ValueError(f"expected either {given[0]} or {given[1]}, found both. Keep one.")
+        if self.shares and self != Assumed.model_construct(self.model_fields_set, shares=self.shares):
+            raise ValueError("expected `shares` alone, which describe the whole column. Remove the rest.")
+        if self.interaction and not given:
+            raise ValueError("expected `effect`, `lift` or `hazard_ratio` beside `interaction`. Add one.")
         if self.mean is None and (self.sd or self.shape):
             raise ValueError("expected `mean` beside `sd` or `shape`. For a 0/1 column give `rate` alone.")
         if not self.described and (self.correlation or self.missing):
             raise ValueError("expected `rate` or `mean` beside `correlation` or `missing`. Add one.")
+        if self.censored and self.rate is None:
+            raise ValueError("expected `rate` beside `censored`. An earlier file keeps its own censoring.")
         if self.mean is not None and self.mean <= 0 and self.shape in ("skewed", "count"):
             raise ValueError(f'expected a mean above 0 where shape = "{self.shape}". Change one.')
         if self.mean is not None and self.rate == 0:
@@ -49,12 +65,15 @@ class Assumed(Table):
 
     @property
     def described(self) -> bool:
-        return self.rate is not None or self.mean is not None
+        return self.rate is not None or self.mean is not None or bool(self.shares)
 
-    def change(self, treatment: str, mean: float) -> float:
-        """In the column's own unit, from this mean in the control."""
-        given = self.effect if self.lift is None else self.lift
-        size = given.get(treatment, 0.0) if isinstance(given, dict) else given or 0.0
+    def size(self, treatment: str) -> float | None:
+        """Its `effect`, `lift` or `hazard_ratio` under this treatment. None where none is stated."""
+        given = next((it for it in (self.effect, self.lift, self.hazard_ratio) if it is not None), None)
+        return given.get(treatment) if isinstance(given, dict) else given
+
+    def change(self, size: float, mean: float) -> float:
+        """An effect or a lift of this size, in the column's own unit, from this mean in the control."""
         return size if self.lift is None else size * abs(mean)
 
 

@@ -1,9 +1,10 @@
-"""A design as the cells that the estimators take: how many draws each has of two arms, at each look."""
+"""A design as the cells that the estimators take: how many draws each has of the arms compared, at each look."""
 
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+from readout.analysis.contrasts import Contrast
 from readout.stats.designs import Design
 from readout.stats.moments import Array
 from readout.worlds.allocation import Allocation, apportioned
@@ -14,8 +15,8 @@ MOST_BLOCKS, LARGE_BLOCK, MOST_CLUSTERS = 100, 25, 100
 
 @dataclass(frozen=True)
 class Cells:
-    arms: list[int]
-    """Their positions among the plan's."""
+    contrast: Contrast
+    """Of the arms, by their positions among the plan's."""
     design: Design
     draws: Array
     """By (look, cell, arm): the units or clusters that have come in by then."""
@@ -25,9 +26,9 @@ class Cells:
     """By look, how many blocks the study itself has."""
 
     @classmethod
-    def of(cls, allocation: Allocation, fractions: list[float], arms: list[int]) -> "Cells":
+    def of(cls, allocation: Allocation, fractions: list[float], contrast: Contrast) -> "Cells":
         """`fractions` is the information fraction at each look."""
-        stated, counts = allocation.plan.design, allocation.counts(MOST_BLOCKS)
+        stated, counts, arms = allocation.plan.design, allocation.counts(MOST_BLOCKS), list(contrast.arms)
         many = stated.cluster_errors or (stated.cluster and counts.sum(0).max() > MOST_CLUSTERS)
         if len(counts) > 1 and (len(counts) > MOST_BLOCKS or counts.min() >= LARGE_BLOCK or many):
             kind = np.unique(np.broadcast_to(allocation.probabilities(), counts.shape), axis=0, return_inverse=True)[1]
@@ -37,7 +38,7 @@ class Cells:
         turn, design = (np.arange(len(counts)) + 0.5) / len(counts), Design()
         if stated.cluster:
             cells = [
-                (np.eye(2, dtype=np.int64)[arm] * size, block, (at + turn[block]) / parts)
+                (np.eye(len(arms), dtype=np.int64)[arm] * size, block, (at + turn[block]) / parts)
                 for (block, arm), count in np.ndenumerate(counts)
                 if (parts := min(count, MOST_CLUSTERS))
                 for at, size in enumerate(apportioned(count, np.ones(parts)))
@@ -48,8 +49,17 @@ class Cells:
             parts = min(allocation.clusters, MOST_CLUSTERS)
             blocks, clusters = np.divmod(np.arange(len(counts) * parts), parts)
             design = Design.of_clusters(blocks, clusters if len(counts) > 1 else None)
-            counts, turn = apportioned(counts, np.ones(parts)).swapaxes(1, 2).reshape(-1, 2), (clusters + 0.5) / parts
+            counts, turn = (
+                apportioned(counts, np.ones(parts)).swapaxes(1, 2).reshape(-1, len(arms)),
+                (clusters + 0.5) / parts,
+            )
         draws = np.floor(np.array(fractions)[:, None, None] * counts + turn[:, None]).astype(np.int64)
         strata = allocation.block_count * np.array(fractions) ** bool(allocation.stated.block_size)
         weighted = stated.block_allocation and len(stated.arms) > 2
-        return cls(arms, replace(design, sizes=sizes) if weighted else design, draws, merged, strata)
+        return cls(
+            contrast,
+            replace(design, sizes=sizes if weighted else None, contrast=contrast.weights),
+            draws,
+            merged,
+            strata,
+        )

@@ -76,7 +76,8 @@ def within_blocks(population: Population, stated: Rehearsal, values: Array) -> A
         return np.asarray(mean + np.sqrt(1 - stated.between_blocks) * (values - mean))
     centred = pd.DataFrame(np.where(absent[:, None], np.nan, values - mean))
     assigned = np.arange(len(blocks)) if population.clusters is None else population.clusters
-    count = np.bincount(blocks[np.unique(assigned, return_index=True)[1]])[blocks, None]
+    first = np.unique(assigned[~absent], return_index=True)[1]
+    count = np.bincount(blocks[~absent][first], minlength=blocks.max() + 1)[blocks, None]
     # Deviations from a small block's own mean understate its spread.
     left = (centred - centred.groupby(blocks).transform("mean")).to_numpy() * np.sqrt(count / np.maximum(count - 1, 1))
     return np.asarray(mean + np.where(count > 1, left, centred))

@@ -2,15 +2,17 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
 from readout.analysis import rules
+from readout.analysis.decision import _separate_factors
 from readout.plan.schema import Plan
 from readout.power.sample_size import chance
 from readout.power.simulation import Simulation
-from readout.results.decision import Safety, Verdict
+from readout.results.decision import ACCEPTED, Option, Safety, Verdict
 from readout.results.rehearsal import DecisionChance, Stop
 from readout.stats.moments import Array
 
@@ -28,12 +30,20 @@ def endings(simulation: Simulation, gains: dict[str, Array]) -> list[Ending]:
     """A replication ends at the first look whose verdict is not to continue. `gains` are from `Simulation.gains`."""
     arms, found = rules.candidates(simulation.plan), dict[int, Ending]()
     going = list(range(simulation.stated.replications))
+    if not arms:
+        return [Ending("no recommendation", None, len(simulation.fractions))] * len(going)
+    options = {arm: Option(treatment=arm, hypothesis=name, verdict="ship") for arm, name in arms.items()}
+    together = cache(lambda one, other: _separate_factors(simulation.plan, options[one], options[other]))
     for look, fraction in enumerate(simulation.fractions):
         now = {name: it[look, going] for name, it in gains.items()}
         by_arm = [_standings(simulation.plan, arm, name, now, interim=fraction < 1) for arm, name in arms.items()]
         for replication, *standings in zip(going, *by_arm, strict=True):
-            (_, verdict), arm = min(zip(standings, arms, strict=True), key=lambda it: it[0][0])
-            found[replication] = Ending(verdict, arm if rules.names_an_arm(verdict) else None, look + 1)
+            ((_, verdict), best), *others = sorted(zip(standings, arms, strict=True), key=lambda it: it[0][0])
+            chosen = [best] if rules.names_an_arm(verdict) else []
+            for (_, its_verdict), arm in others:
+                if its_verdict in ACCEPTED and all(together(arm, it) for it in chosen):
+                    chosen.append(arm)
+            found[replication] = Ending(verdict, " and ".join(arm for arm in arms if arm in chosen) or None, look + 1)
         going = [replication for replication in going if found[replication].verdict == "continue"]
     return list(found.values())
 
@@ -47,7 +57,7 @@ def _standings(plan: Plan, arm: str, name: str | None, gains: dict[str, Array], 
     guardrails: list[list[Safety]] = [
         [rules.non_inferiority(gain, it.harm_margin) for gain in _each(gains[key])]
         for key, it in plan.hypotheses.items()
-        if it.harm_margin is not None and it.treatment == arm
+        if it.harm_margin is not None and rules.guards(plan, key, arm)
     ]
     for gain, *statuses in zip(_each(gains[name]) if name else [None] * len(guardrails[0]), *guardrails, strict=True):
         if name:

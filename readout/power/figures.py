@@ -10,6 +10,7 @@ from readout.analysis import rules
 from readout.analysis.calibration.checks import Check, judged
 from readout.analysis.questions import Question
 from readout.analysis.timing import ONE_LOOK
+from readout.errors import PlanError
 from readout.power import decisions, wording
 from readout.power.sample_size import Search, chance
 from readout.power.simulation import Inferences, Simulation
@@ -28,6 +29,11 @@ def figures(simulation: Simulation, notes: list[str]) -> Rehearsal:
             no_effect = {name: simulation.without_effect(name) for name in names}
             false |= simulation.rejected(no_effect)
             for name in names:
+                if obstacle := simulation.obstacle(name):
+                    notes = [*notes, _left_out(simulation, name, obstacle)]
+                    task.advance()
+                    continue
+                notes = [*notes, *wording.caveats(simulation, name)]
                 powers[name] = power = _power(simulation, name, false[name], no_effect[name])
                 if name in deciding_ones or power.role == "guardrail":
                     for kept, inferences in zip(gains, (simulation.assumed(name, units), no_effect[name]), strict=True):
@@ -43,17 +49,25 @@ def figures(simulation: Simulation, notes: list[str]) -> Rehearsal:
         replications=stated.replications,
         wanted_power=stated.power,
         assumptions=list(wording.assumptions(simulation)),
-        hypotheses=[powers[name] for name in plan.hypotheses],
+        hypotheses=[powers[name] for name in plan.hypotheses if name in powers],
         families=[
             FamilyError(family=family, any_false_positive=chance(np.any([false[name] for name in members], axis=0)))
             for family in plan.families
-            if (members := plan.family(family))
+            if (members := plan.family(family)) and powers.keys() >= set(members)
         ],
         decisions=decisions.decision_chances(*endings),
         stops=decisions.stops(simulation, *endings) if plan.looks else None,
         holdout=list(_holdout(simulation)) or None,
         notes=[*wording.notes(simulation), *notes],
     )
+
+
+def _left_out(simulation: Simulation, name: str, obstacle: str) -> str:
+    plan, it = simulation.plan, simulation.plan.hypotheses[name]
+    if name in plan.deciding.values() or (it.role == "guardrail" and rules.candidates(plan)):
+        raise PlanError(f"{name} cannot be rehearsed, and the decision rests on it: {obstacle}")
+    family = " Its family's power is found as if it were never rejected." * (len(simulation.family_of[name]) > 1)
+    return f"{name} has no figures: {obstacle}{family}"
 
 
 def _days(simulation: Simulation, units: float) -> int:
@@ -79,8 +93,10 @@ def _power(simulation: Simulation, name: str, false: Array, no_effect: Inference
     it, units = simulation.plan.hypotheses[name], simulation.allocation.units
     search = Search(simulation, name, units)
     mde, among_compliers = search.minimum_detectable_effect(), None
-    if it.received and mde and it.role != "guardrail":
-        arms = (simulation.population.arms[arm] for arm in (it.treatment, it.versus))
+    baseline = simulation.baseline(name)
+    if it.received and mde and it.role != "guardrail" and not it.relative:
+        members = simulation.outcomes(name)[0][0].subgroup.members
+        arms = (simulation.population.arms[arm][members] for arm in (it.treatment, it.versus))
         treated, other = (float(column(simulation.population.plan, rows, it.received).mean()) for rows in arms)
         if uptake := treated - other:
             among_compliers = Simulated(value=mde.value / uptake, error=mde.error / abs(uptake))
@@ -93,8 +109,9 @@ def _power(simulation: Simulation, name: str, false: Array, no_effect: Inference
         treatment=it.treatment,
         versus=it.versus,
         role=it.role,
-        baseline=simulation.outcomes(name)[1].level,
-        effect=simulation.effect(name),
+        relative=it.relative,
+        baseline=baseline,
+        effect=simulation.effect(name) / (abs(baseline) if it.relative else 1),
         power=chance(simulation.succeeded(name, units)),
         false_positive=chance(false),
         mde=mde,
@@ -115,6 +132,7 @@ def _holdout(simulation: Simulation) -> Iterator[HoldoutPower]:
         "adjust": [],
         "adjustment": "lin",
         "cuped": None,
+        "scale": "absolute",
         "alternative": "two-sided",
     }
     hypotheses = {name: plan.hypotheses[name].model_copy(update=alone) for name in plan.deciding.values()}

@@ -24,16 +24,17 @@ def of_slopes(control: Outcomes, cells: Cells, look: int, *, additive: bool) -> 
     if not (p := covariates.terms.shape[1]):
         return 1, 1, 1
     present = 1 if control.population.plan.design.cluster else control.present.mean()
-    n, slopes = draws * present * covariates.per_draw, p if additive else 2 * p
+    n, slopes = draws * present * covariates.per_draw, p if additive else len(draws) * p
+    effects, variances = len(draws) - 1, np.square(cells.contrast.weights) / n
     if additive or draws.min() < 2 * blocks:
-        free, spent, gaps = n.sum() - blocks - 1, slopes, p
+        free, spent, gaps = n.sum() - blocks - effects, slopes, p
     else:
         free, spent, gaps = n - blocks, p, p * (1 - n / n.sum())
     free = np.where(free > spent + 1, free, np.nan)
-    bias = 1 / (1 + slopes * covariates.absorbed / max(draws.sum() - blocks - 1, 1))
+    bias = 1 / (1 + slopes * covariates.absorbed / max(draws.sum() - blocks - effects, 1))
     # CR2 also counts its degrees of freedom as if there were no ICC, and so as if a slope rested on every unit.
     lost = spent / free * (covariates.per_draw / control.allocation.cluster_size if covariates.absorbed else 1)
-    return ((1 + gaps / (free - spent - 1)) / n).sum() / (1 / n).sum(), bias, 1 - np.mean(lost)
+    return ((1 + gaps / (free - spent - 1)) * variances).sum() / variances.sum(), bias, 1 - np.mean(lost)
 
 
 def chance_overfitted(control: Outcomes, cells: Cells, look: int, *, additive: bool) -> float:
@@ -42,7 +43,7 @@ def chance_overfitted(control: Outcomes, cells: Cells, look: int, *, additive: b
     # Each set of slopes that is fitted apart: their number, its clusters, and its degrees of freedom between them.
     fits = [(p, n, n - blocks) for n in draws]
     if additive or draws.min() < 2 * blocks:
-        fits = [(p if additive else 2 * p, draws.sum(), draws.sum() - blocks - 1)]
+        fits = [(p if additive else len(draws) * p, draws.sum(), draws.sum() - blocks - len(draws) + 1)]
     allowed = MOST_BETWEEN_CLUSTERS * max(sum(free for *_, free in fits), 1)
     if not control.population.plan.design.cluster or sum(slopes for slopes, *_ in fits) <= allowed:
         return 0
@@ -66,6 +67,7 @@ def of_small_blocks(arms: Sequence[Bundles], cells: Cells, icc: float, *, additi
     sizes = [it.sums(np.ones(k, int), BLOCKS_DRAWN, rng)[..., 0] for it, k in zip(arms, each, strict=True)]
     n = np.column_stack([it.sum(-1) for it in sizes])
     variances = np.column_stack([(it + icc * it * (it - 1)).sum(-1) for it in sizes])
-    blocks = Moments(n[..., None], np.zeros(0))
-    weights = (Design().by_precision(blocks) if additive else Design()).block_weights(blocks)
-    return float(np.nansum(divide(weights[:, None], n) ** 2 * variances) / (variances.sum(0) / n.sum(0) ** 2).sum())
+    blocks, design = Moments(n[..., None], np.zeros(0)), Design(contrast=cells.contrast.weights)
+    weights = (design.by_precision(blocks) if additive else design).contrast_weights(blocks)
+    pooled = (variances.sum(0) * (design.contrast / n.sum(0)) ** 2).sum()
+    return float(np.nansum(divide(weights, n) ** 2 * variances) / pooled)

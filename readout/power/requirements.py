@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+import numpy as np
 import pandas as pd
 
 from readout.errors import PlanError
@@ -9,9 +10,10 @@ from readout.plan import roles
 from readout.plan.rehearsal import Assumed, Rehearsal
 from readout.plan.schema import Plan
 from readout.plan.spellings import toml_key
-from readout.worlds.allocation import named_blocks, planned_units
+from readout.worlds.allocation import planned_units
 from readout.worlds.assumed_columns import shape_of
-from readout.worlds.population import as_simulated
+from readout.worlds.placeholders import options, subgroup_columns
+from readout.worlds.population import as_simulated, column_types, named_blocks, timed_events
 
 # What to write, and what it means.
 Line = tuple[str, str]
@@ -21,7 +23,7 @@ def check(plan: Plan, earlier: pd.DataFrame | None) -> Rehearsal:
     stated, had = plan.rehearsal or Rehearsal(), set() if earlier is None else set(earlier.columns)
     tables = {
         "[rehearsal]": list(_design(plan, stated, had)),
-        "[rehearsal.columns]": list(_columns(as_simulated(plan), stated, had)),
+        "[rehearsal.columns]": [line for of in (_columns, _subgroups) for line in of(as_simulated(plan), stated, had)],
     }
     if not any(tables.values()):
         return stated
@@ -53,7 +55,14 @@ def _columns(plan: Plan, stated: Rehearsal, had: set[str]) -> Iterator[Line]:
     measured = [name for metric in plan.metrics.values() for name in metric.columns]
     ratios = {it.numerator: it.denominator for it in plan.metrics.values() if it.denominator}
     outcomes = roles.outcomes(plan)
-    for name in dict.fromkeys([*measured, *received, *stated.columns]):
+    timed = timed_events(plan)
+    for event, (time, horizon) in timed.items():
+        described = stated.columns.get(event, Assumed()).described
+        if not (described or set(roles.inputs(plan, [time, event])) <= had):
+            meaning = f"the risk by {horizon:g} in {plan.design.control}, and the change that treatment makes"
+            yield f"{toml_key(event)} = {{ rate = N, hazard_ratio = N }}", meaning
+    done = {*timed, *(it.time for it in plan.metrics.values())}
+    for name in dict.fromkeys(it for it in [*measured, *received, *stated.columns] if it not in done):
         it, key, other = stated.columns.get(name, Assumed()), toml_key(name), ratios.get(name)
         binary = shape_of(plan, name, it) == "binary"
         figures = "rate = N" if binary else "mean = N, sd = N"
@@ -65,10 +74,28 @@ def _columns(plan: Plan, stated: Rehearsal, had: set[str]) -> Iterator[Line]:
             yield f"{key} = {{ {figures}{link}{effect} }}", f"{meaning} in {plan.design.control}{change}"
         elif it.mean is not None and it.sd is None and shape_of(plan, name, it) != "count":
             yield f"{key} = {{ ..., sd = N }}", "its standard deviation over all units"
-        elif other and it.described and not _linked(stated, name, other):
+        elif other and it.described and not linked(stated, name, other):
             yield f"{key} = {{ ...{link} }}", "a ratio's precision turns on it"
 
 
-def _linked(stated: Rehearsal, first: str, second: str) -> bool:
-    columns = stated.columns
-    return second in columns[first].correlation or first in columns.get(second, Assumed()).correlation
+def _subgroups(plan: Plan, stated: Rehearsal, had: set[str]) -> Iterator[Line]:
+    """How large a subgroup is, or how widely a moderator varies, decides its power."""
+    had = had | {*stated.columns, *roles.design_columns(plan)}
+    moderators = [name for it in stated.columns.values() for name in it.interaction]
+    types, conditions = column_types(plan), list(roles.conditions(plan))
+    for name in roles.inputs(plan, [*subgroup_columns(plan), *moderators]):
+        if name in had:
+            continue
+        key, found = toml_key(name), options(name, types[name], conditions, plan.columns.get(name))
+        if found.dtype.kind == "f":
+            meaning = "or { rate = N } if it is 0 or 1, or { shares = { LEVEL = N, LEVEL = N } }"
+            yield f"{key} = {{ mean = N, sd = N }}", f"for a subgroup or an interaction; {meaning}"
+        else:
+            levels = np.datetime_as_string(found[[0, 28]], "D") if found.dtype.kind == "M" else found.dropna()
+            shares = ", ".join(f"{toml_key(str(level))} = N" for level in levels)
+            yield f"{key} = {{ shares = {{ {shares} }} }}", "each value's share, for a subgroup or an interaction"
+
+
+def linked(stated: Rehearsal, first: str, second: str) -> bool:
+    one, other = (stated.columns.get(name, Assumed()) for name in (first, second))
+    return second in one.correlation or first in other.correlation

@@ -76,21 +76,25 @@ class Search:
         return Simulated(value=high, error=high * noise / reach) if high < np.inf else None
 
     def minimum_detectable_effect(self) -> Simulated | None:
-        """With the other hypotheses at their assumed effects. For a guardrail, the least non-inferiority margin."""
+        """On the hypothesis's scale, with the others at their assumed effects. For a guardrail, the least margin."""
         simulation, name = self.simulation, self.name
         if self.it.harm_margin is not None:
             return self._tightest_margin()
-        other = simulation.outcomes(name)[1]
+        alike, weights = simulation.outcomes(name, all_as=self.it.arms[-1]), self.it.weights
+        favoured = [arm for arm in self.it.favoured if arm != simulation.plan.design.control] or self.it.favoured
         sign = simulation.side(name) or int(np.sign(simulation.effect(name))) or self.direction
 
         def attempt(size: float) -> tuple[float, float]:
             size = size and EFFECT_GRID ** round(np.log(size) / np.log(EFFECT_GRID))
-            moved = simulation.with_effect(other, sign * size)
-            own = simulation.read(name, (moved, other), self.units)
-            return abs(moved.level - other.level), float(simulation.succeeded(name, self.units, own).mean())
+            other = alike[0][-1]
+            moved = simulation.with_effect(other, sign * size / sum(weights[arm] for arm in favoured))
+            compared = [[moved if arm in favoured else other for arm in weights], *alike[1:]]
+            power = simulation.succeeded(name, self.units, simulation.read(name, compared, self.units)).mean()
+            return abs(simulation.contrast(name, compared)), float(power)
 
         found = self._solve(attempt, (self.critical + self.wanted) * self.error)
-        return found and Simulated(value=sign * found.value, error=found.error)
+        unit = abs(simulation.baseline(name)) if self.it.relative else 1
+        return found and Simulated(value=sign * found.value / unit, error=found.error / unit)
 
     def _tightest_margin(self) -> Simulated | None:
         harm = self.simulation.worst_harm(self.name, self.simulation.assumed(self.name, self.units))
@@ -113,6 +117,7 @@ class Search:
         """The sample size, over all arms, that gives the assumed effect the wanted power."""
         simulation, name, effect = self.simulation, self.name, self.simulation.effect(self.name)
         if self.it.harm_margin is not None:
+            effect /= abs(simulation.baseline(name)) if self.it.relative else 1
             distance = effect * self.direction + self.it.harm_margin
         else:
             distance = effect * simulation.side(name) if simulation.side(name) else abs(effect)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cache, lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,7 +16,9 @@ from readout.power.cells import Cells
 from readout.power.covariates import Covariates
 from readout.power.outcomes import Outcomes
 from readout.power.replications import Replications
-from readout.stats.fits import Fit, p_value
+from readout.power.subgroups import NoPowerError, subgroups
+from readout.stats.fits import Fit, Studentized, p_value
+from readout.stats.interaction import EffectDifference
 from readout.stats.moments import Array
 from readout.stats.multiplicity import CORRECTIONS
 from readout.worlds.allocation import Allocation
@@ -24,11 +27,21 @@ from readout.worlds.population import Population
 CHUNK = 2_000
 # Hypotheses whose p-values bear on each other: a family, or one alone.
 Family = tuple[str, ...]
+# By subgroup that is fitted apart, and then by arm in the order of the hypothesis's weights.
+Compared = list[list[Outcomes]]
+
+
+class Reading(NamedTuple):
+    """What a hypothesis reads. Those that read the same share the work of sampling it."""
+
+    metric: str
+    covariates: tuple[str, ...]
+    split: str
 
 
 @dataclass(frozen=True)
 class Inferences:
-    """One hypothesis, by (look, replication). NaN is what could not be estimated."""
+    """One hypothesis, by (look, replication), on the scale that decides. NaN is what could not be estimated."""
 
     estimate: Array
     lower: Array
@@ -51,10 +64,12 @@ class Simulation:
         self.families = sorted(dict.fromkeys(self.family_of.values()), key=lambda names: self._read_by(names[0]))
         self.methods = {name: method_named(it.method, plan) for name, it in plan.hypotheses.items()}
         # Made at once, so that too many terms are refused before anything runs.
-        adjusted = dict.fromkeys(tuple(it.covariates) for it in plan.hypotheses.values())
+        adjusted = dict.fromkeys(self._read_by(name).covariates for name in plan.hypotheses)
         self._covariates = {columns: Covariates.of(population, allocation, columns) for columns in adjusted}
         self._family_size = cache(lambda name: rules.family_size(plan, name))
-        self._cells = lru_cache(256)(lambda units, *arms: Cells.of(self._at(units), self.fractions, list(arms)))
+        self._cells = lru_cache(256)(lambda units, contrast: Cells.of(self._at(units), self.fractions, contrast))
+        self._readers = {self._read_by(name): it for name, it in plan.hypotheses.items()}
+        self.obstacle = cache(self._obstacle)
         self._outcomes = lru_cache(max(len(set(map(self._read_by, it))) for it in self.families))(self._by_arm)
         self.assumed = lru_cache(max(map(len, self.families)) + 1)(self._as_assumed)
         self.with_effect = lru_cache(8)(Outcomes.with_effect)
@@ -64,45 +79,93 @@ class Simulation:
     def _at(self, units: int) -> Allocation:
         return self.allocation if units == self.allocation.units else self.allocation.at(units)
 
-    def _read_by(self, name: str) -> tuple[str, tuple[str, ...]]:
-        return self.plan.hypotheses[name].metric, tuple(self.plan.hypotheses[name].covariates)
+    def _read_by(self, name: str) -> Reading:
+        it = self.plan.hypotheses[name]
+        split = repr((it.where, it.interaction, it.interaction and it.adjustment))
+        return Reading(it.metric, tuple(column for column in it.covariates if column != it.interaction), split)
 
-    def _by_arm(self, metric: str, adjust: tuple[str, ...]) -> dict[str, Outcomes]:
-        return Outcomes.by_arm(self.population, self.allocation, self.plan.metrics[metric], self._covariates[adjust])
+    def _by_arm(self, reading: Reading) -> list[dict[str, Outcomes]]:
+        given = (self.population, self.allocation)
+        metric, covariates = self.plan.metrics[reading.metric], self._covariates[reading.covariates]
+        return [Outcomes.by_arm(*given, metric, covariates, it) for it in subgroups(*given, self._readers[reading])]
 
-    def outcomes(self, name: str) -> tuple[Outcomes, Outcomes]:
-        it, by_arm = self.plan.hypotheses[name], self._outcomes(*self._read_by(name))
-        return by_arm[it.treatment], by_arm[it.versus]
+    def outcomes(self, name: str, all_as: str | None = None) -> Compared:
+        """With `all_as`, every arm has that one's."""
+        arms = self.plan.hypotheses[name].arms
+        return [[by_arm[all_as or arm] for arm in arms] for by_arm in self._outcomes(self._read_by(name))]
+
+    def _obstacle(self, name: str) -> str | None:
+        """Why a hypothesis has no true figures, if it has none."""
+        it = self.plan.hypotheses[name]
+        metric = self.plan.metrics[it.metric]
+        try:
+            compared = self.outcomes(name)
+        except NoPowerError as error:
+            return str(error)
+        if metric.time and {(metric.time, metric.event)} != {
+            (other.time, other.event)
+            for other in self.plan.metrics.values()
+            if other.time == metric.time or other.event == metric.event
+            if other.event in self.stated.columns or other.event == metric.event
+        }:
+            return "its time or its event also belongs to another pair, and competing events are not simulated."
+        if metric.time and any(arm.event_times.curve.short for arms in compared for arm in arms):
+            return "the simulated follow-up ends before the horizon. Shorten `horizon`."
+        if it.relative and not self.baseline(name):
+            return "its baseline is zero, so it has no lift."
+        return None
+
+    def contrast(self, name: str, compared: Compared) -> float:
+        """The true value of what the hypothesis estimates, on these outcomes."""
+        weights = list(self.plan.hypotheses[name].weights.values())
+        levels = np.array([[it.level for it in arms] for arms in compared])
+        effect = float((levels @ weights) @ [1, -1][: len(levels)])
+        # Two columns moved to one mean differ by rounding.
+        scale = np.abs(levels).max() + np.nanstd(compared[0][0].values[:, 0])
+        return 0.0 if abs(effect) <= 1e-12 * scale else effect
 
     def effect(self, name: str) -> float:
-        treated, other = self.outcomes(name)
-        effect = treated.level - other.level
-        # Two columns moved to one mean differ by rounding.
-        return 0.0 if abs(effect) <= 1e-12 * abs(other.level) else effect
+        return self.contrast(name, self.outcomes(name))
+
+    def baseline(self, name: str) -> float:
+        """What a lift is a share of."""
+        arms = zip(self.plan.hypotheses[name].weights.values(), self.outcomes(name)[-1], strict=True)
+        return sum(-weight * it.level for weight, it in arms if weight < 0)
 
     def without_effect(self, name: str) -> Inferences:
-        control = self._outcomes(*self._read_by(name))[self.plan.design.control]
-        return self.read(name, (control, control), self.allocation.units)
+        if self.obstacle(name):
+            return self._as_assumed(name, self.allocation.units)
+        return self.read(name, self.outcomes(name, all_as=self.plan.design.control), self.allocation.units)
 
     def _as_assumed(self, name: str, units: int) -> Inferences:
+        if self.obstacle(name):
+            return Inferences(*np.full((6, len(self.fractions), self.stated.replications), np.nan))
         return self.read(name, self.outcomes(name), units)
 
     def _of(self, names: Family, units: int) -> dict[str, Inferences]:
         read = self.assumed if units == self.allocation.units else self._as_assumed
         return {name: read(name, units) for name in names}
 
-    def read(self, name: str, arms: tuple[Outcomes, Outcomes], units: int) -> Inferences:
+    def read(self, name: str, compared: Compared, units: int) -> Inferences:
         plan, it, joint = self.plan, self.plan.hypotheses[name], self._family_size(name)
-        cells, chunks = self._cells(units, *Contrast.of(plan.design, it.treatment, it.versus).arms), []
+        cells, chunks = self._cells(units, Contrast.tested(plan.design, it)), []
+        floor = max(plan.privacy_floor, 2) if it.where or it.interaction else 0
         for chunk, done in enumerate(range(0, self.stated.replications, CHUNK)):
             count, looks = min(CHUNK, self.stated.replications - done), []
-            for look, fit in enumerate(Replications(it, self.methods[name], arms, cells, count, chunk).fits()):
+            by_level = (Replications(it, self.methods[name], arms, cells, count, chunk).fits() for arms in compared)
+            for look, levels in enumerate(zip(*by_level, strict=True)):
+                fit, lift, _ = levels[0]
+                if len(levels) > 1:
+                    fit = EffectDifference.of(*(it.effect for it in levels if isinstance(it.effect, Studentized)))
                 fractions = tuple(self.fractions[: look + 1])
                 own, shared = (Question.of(plan, name, plan.alpha / by, Timing(fractions)) for by in (1, joint))
                 limits = fit.limits(own.alpha)
                 p = np.full(count, np.nan) if plan.looks else self._p_values(name, fit, own.side)
-                p = np.where(np.isfinite(limits).all(0), p, np.nan)
-                looks.append([fit.estimate, *limits, *(fit.limits(shared.alpha) if joint > 1 else limits), p])
+                of_lift = lift.limits(own.alpha) if lift else limits
+                p = np.where(np.isfinite(limits).all(0) & np.isfinite(of_lift).all(0), p, np.nan)
+                fit, limits = (lift, of_lift) if lift and rules.on_lift(it) else (fit, limits)
+                found = [fit.estimate, *limits, *(fit.limits(shared.alpha) if joint > 1 else limits), p]
+                looks.append(np.where(np.min([it.fewest for it in levels], 0) < floor, np.nan, found))
             chunks.append(np.array(looks))
         return Inferences(*np.concatenate(chunks, -1).swapaxes(0, 1))
 

@@ -3,12 +3,14 @@
 from pathlib import Path
 
 from readout.errors import PlanError
+from readout.plan import roles
 from readout.plan.rehearsal import Rehearsal
 from readout.plan.schema import Plan
 from readout.power.example_study import example_runner
 from readout.workflow.runner import Runner
-from readout.worlds.allocation import Allocation, named_blocks
-from readout.worlds.population import Population, as_simulated
+from readout.worlds.allocation import Allocation
+from readout.worlds.placeholders import options, subgroup_columns
+from readout.worlds.population import Population, as_simulated, named_blocks
 
 FEWEST_UNITS, MOST_UNITS, UNITS_IN_SMALLEST_ARM = 2_000, 50_000, 400
 CLUSTER_SIZE, ICC, BLOCKS = 10, 0.05, 4
@@ -34,6 +36,10 @@ def trial_runner(plan: Plan, folder: Path) -> Runner:
 def _design(plan: Plan) -> Rehearsal:
     design, stated = plan.design, plan.rehearsal or Rehearsal()
     blocks = named_blocks(plan, stated) if design.block else {}
+    if design.block and not blocks and design.block in roles.inputs(plan, subgroup_columns(plan)):
+        levels = options(design.block, "text", roles.conditions(plan)).dropna()
+        two = any(it.interaction == design.block for it in plan.hypotheses.values())
+        blocks = dict.fromkeys(levels[: 2 if two else None], 1.0)
     shares = design.shares()
     smallest = min(shares.values()) if shares else 1 / len(design.arms)
     needed = max(UNITS_IN_SMALLEST_ARM, 2 * CLUSTER_SIZE * len(blocks)) / smallest

@@ -20,6 +20,8 @@ class Power(Result):
     treatment: str
     versus: str
     role: Role
+    relative: bool = False
+    """Whether the effect and the MDE are shares of the baseline instead."""
     baseline: float
     effect: float
     """The true effect under the assumptions."""
@@ -46,7 +48,7 @@ class FamilyError(Result):
 class DecisionChance(Result):
     verdict: Verdict
     treatment: str | None = None
-    """None where the recommendation gives no treatment to anyone."""
+    """None where the recommendation gives no treatment to anyone. Factors that go together are joined by "and"."""
     assumed: Simulated
     no_effect: Simulated
 
@@ -86,6 +88,7 @@ class Rehearsal(Result):
     assumptions: list[str]
     """In sentences."""
     hypotheses: list[Power]
+    """Without any that has no true figure. A note says why."""
     families: list[FamilyError]
     decisions: list[DecisionChance]
     """The likeliest first."""

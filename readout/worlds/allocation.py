@@ -9,19 +9,11 @@ from readout.errors import PlanError
 from readout.plan.rehearsal import Rehearsal
 from readout.plan.schema import Plan
 from readout.stats.moments import Array
-from readout.worlds.population import Population
+from readout.worlds.population import Population, named_blocks
 
 
 def planned_units(plan: Plan, stated: Rehearsal) -> int | None:
     return stated.units or (plan.looks and plan.looks.units) or plan.gates.rows or plan.gates.min_units
-
-
-def named_blocks(plan: Plan, stated: Rehearsal) -> dict[str, float]:
-    """Each block's weight, where the plan gives its blocks names."""
-    if isinstance(stated.blocks, dict):
-        return stated.blocks
-    documented = plan.columns.get(plan.design.block or "")
-    return dict.fromkeys((documented and documented.levels) or plan.design.block_allocation, 1.0)
 
 
 def apportioned(total: Array | int, weights: Array) -> Array:

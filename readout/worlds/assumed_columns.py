@@ -1,5 +1,7 @@
 """The columns that a plan's [rehearsal] describes: drawn for the control, and then moved by each treatment."""
 
+import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -18,6 +20,8 @@ from readout.worlds.placeholders import number
 
 # How far a simulated figure may lie from the stated one: a share of it, or for a correlation a distance.
 TOLERANCE = 0.05
+# An effect with more sizes than this is planted in steps of this share of their standard deviation.
+MOST_LEVELS, STEP = 50, 0.1
 
 
 def shape_of(plan: Plan, name: str, it: Assumed) -> str:
@@ -144,20 +148,53 @@ class AssumedColumn:
     def treated(self, rows: pd.DataFrame, known: set[str], arm: str, priority: Array) -> Array | None:
         """Under a treatment, where the known columns have been moved already. None where it stays as it is."""
         values, it = rows[self.name].to_numpy(float), self.it
-        if not (it.change(arm, 1) or self._implications(known)):
+        if it.size(arm) is None and not self._implications(known):
             return None
-        mean, nonzero = float(np.nanmean(values)), values[np.abs(values) > 0]
-        change, forced = it.change(arm, mean), self._forced(rows, known, nonzero.mean() if len(nonzero) else 1.0)
-        if not change and not np.where(values == 0, forced > 0, forced < 0).any():
-            return None
-        support = support_of(self.plan, self.name, it)
-        moved = distributions.with_mean(values, mean + change, support, priority, forced, scaled=it.lift is not None)
-        reached = float(np.nanmean(moved)) - mean
-        grain = support.whole / len(values) + 1e-12 * float(np.nanmax(np.abs(values)))
-        if change and abs(reached - change) > TOLERANCE * abs(change) + grain:
-            expected, found = f'an effect of "{arm}" that is possible', f"a mean of {mean + change:.4g}"
+        nonzero, support = values[np.abs(values) > 0], support_of(self.plan, self.name, it)
+        forced = self._forced(rows, known, nonzero.mean() if len(nonzero) else 1.0)
+        moved, strata = values.copy(), list(self.strata(rows, arm))
+        wanted, missed, worst = 0.0, 0.0, (0.0, 0.0)
+        for units, size in strata:
+            mean = float(values[units].mean())
+            if not (change := it.change(size, mean)) and not np.where(values == 0, forced > 0, forced < 0)[units].any():
+                continue
+            moved[units] = distributions.with_mean(
+                values[units], mean + change, support, priority[units], forced[units], scaled=it.lift is not None
+            )
+            miss = abs(moved[units].mean() - mean - change) * len(units)
+            wanted, missed, worst = wanted + abs(change) * len(units), missed + miss, max(worst, (miss, mean + change))
+        grain = support.whole * len(strata) + 1e-12 * len(values) * float(np.nanmax(np.abs(values)))
+        if wanted and missed > TOLERANCE * wanted + grain:
+            expected, found = f'an effect of "{arm}" that is possible', f"a mean of {worst[1]:.4g}"
             raise self._refusal(expected, found, f"Change it to fit {self._limits(known)}.")
         return moved
+
+    def strata(self, rows: pd.DataFrame, arm: str) -> Iterator[tuple[Array, float]]:
+        """The units with a value that share one effect, lift or log hazard ratio under this treatment; and its size."""
+        stated, present = self.it.size(arm), np.flatnonzero(rows[self.name].notna())
+        scale = float if self.it.hazard_ratio is None else math.log
+        if stated is None or not self.it.interaction:
+            yield present, 0.0 if stated is None else scale(stated)
+            return
+        sizes = np.full(len(rows), scale(stated))
+        for column, by in self.it.interaction.items():
+            for level, size in by.items() if isinstance(by, dict) else [(None, by)]:
+                sizes += scale(size) * self._moderator(rows, column, level)
+        distinct, stratum = np.unique(sizes[present], return_inverse=True)
+        if len(distinct) > MOST_LEVELS:
+            stratum = np.unique(np.rint(sizes[present] / (STEP * sizes.std())), return_inverse=True)[1]
+        for units in (present[stratum == it] for it in range(stratum.max() + 1)):
+            yield units, float(sizes[units].mean())
+
+    def _moderator(self, rows: pd.DataFrame, column: str, level: str | None) -> Array:
+        """The column's numbers, or the indicator of one level."""
+        values = constraints.column(self.plan, rows, column)
+        if level is None and values.dtype.kind == "f":
+            return values.fillna(values.mean()).to_numpy()
+        if level is not None and (members := (values == (number(level) if values.dtype.kind == "f" else level))).any():
+            return members.to_numpy(float, na_value=0)
+        found, levels = "a number" if level is None else f'"{level}"', listed(map(str, values.dropna().unique()[:10]))
+        raise self._refusal(f'levels of "{column}" in `interaction`', found, f"Its simulated values include {levels}.")
 
 
 def _standardized(column: pd.Series) -> Array:

@@ -53,6 +53,10 @@ def breaking(plan: Plan, rows: pd.DataFrame, rules: Iterable[Constraint]) -> Arr
     return found
 
 
+def holding(plan: Plan, rows: pd.DataFrame, conditions: list[Condition]) -> Array:
+    return breaking(plan, rows, [matching("", conditions)])
+
+
 def implication(if_: list[Condition], then: list[Condition]) -> Constraint:
     words = f"wherever {in_words(if_)}, {in_words(then)}"
     return Constraint(
@@ -91,6 +95,8 @@ def of_plan(plan: Plan) -> Iterator[Constraint]:
         yield _only(Condition(column=name, missing=False))
     for name in roles.binary(plan):
         yield _only(Condition(column=name, one_of=[0.0, 1.0]))
+    for time in dict.fromkeys(it.time for it in plan.metrics.values() if it.time):
+        yield _only(Condition(column=time, at_least=0))
     for name, it in plan.columns.items():
         if it.min is not None:
             yield _only(Condition(column=name, at_least=it.min))

@@ -55,24 +55,24 @@ def ascending(count: int, mean: float, sd: float, support: Support, *, skewed: b
         return np.asarray(floor + (mean - floor) * np.exp(centre) * powers / powers.mean())
 
     every = _normal_scores(count)
-    spread = _root(lambda it: unbounded(every, 0, it).std() - sd, 1e-9, 8) if skewed else 1.0
+    spread = root(lambda it: unbounded(every, 0, it).std() - sd, 1e-9, 8) if skewed else 1.0
     values = unbounded(every, 0, spread)
     if (support.nearest(values) == values).all():
         return values
     some = _normal_scores(min(count, FITTING_POINTS))
 
     def fitted(z: Array, spread: float) -> Array:
-        centre = _root(lambda it: support.nearest(unbounded(z, it, spread)).mean() - mean, -60, 60)
+        centre = root(lambda it: support.nearest(unbounded(z, it, spread)).mean() - mean, -60, 60)
         return support.nearest(unbounded(z, centre, spread))
 
-    return fitted(every, _root(lambda it: fitted(some, it).std() - sd, 1e-3, 4 if skewed else 12))
+    return fitted(every, root(lambda it: fitted(some, it).std() - sd, 1e-3, 4 if skewed else 12))
 
 
 def _normal_scores(count: int) -> Array:
     return np.asarray(special.ndtri((np.arange(count) + 0.5) / count))
 
 
-def _root(rising: Callable[[float], float], low: float, high: float) -> float:
+def root(rising: Callable[[float], float], low: float, high: float) -> float:
     """Or the nearer end, where there is none between them."""
     if rising(low) >= 0:
         return low

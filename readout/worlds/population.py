@@ -16,7 +16,8 @@ from readout.plan.source import ColumnType
 from readout.stats.moments import Array
 from readout.worlds import constraints
 from readout.worlds.assumed_columns import AssumedColumn, shape_of
-from readout.worlds.placeholders import with_placeholders
+from readout.worlds.event_times import EventTimes
+from readout.worlds.placeholders import in_shares, subgroup_columns, with_placeholders
 
 # Round numbers, so that round rates are met exactly. The larger is for rates and effects too fine for the smaller.
 SIZE, FINE_SIZE = 100_000, 1_000_000
@@ -26,8 +27,23 @@ SHAPES = {"binary": 0, "count": 1}
 
 def as_simulated(plan: Plan) -> Plan:
     """The plan without the derivation of any column that [rehearsal] speaks of directly."""
-    stated = plan.rehearsal.columns if plan.rehearsal else {}
+    stated = {*(plan.rehearsal.columns if plan.rehearsal else ())}
+    stated |= {time for event, (time, _) in timed_events(plan).items() if event in stated}
     return plan.model_copy(update={"derived": {name: it for name, it in plan.derived.items() if name not in stated}})
+
+
+def timed_events(plan: Plan) -> dict[str, tuple[str, float]]:
+    """By the `event` of a time-to-event metric, its time and its longest horizon."""
+    metrics = sorted(plan.metrics.values(), key=lambda it: it.horizon or 0)
+    return {it.event: (it.time, it.horizon) for it in metrics if it.event and it.time and it.horizon}
+
+
+def named_blocks(plan: Plan, stated: Rehearsal) -> dict[str, float]:
+    """Each block's weight, where the plan gives its blocks names."""
+    if isinstance(stated.blocks, dict):
+        return stated.blocks
+    documented = plan.columns.get(plan.design.block or "")
+    return dict.fromkeys((documented and documented.levels) or plan.design.block_allocation, 1.0)
 
 
 def column_types(plan: Plan) -> dict[str, ColumnType]:
@@ -42,7 +58,7 @@ def earlier_rows(plan: Plan, folder: Path, data_folders: Sequence[Path]) -> pd.D
     ours = {plan.design.arm, plan.data.unit, *(name for name, it in plan.rehearsal.columns.items() if it.described)}
     wanted = {name: kind for name, kind in column_types(plan).items() if name not in ours}
     rows = read_historical(plan, plan.rehearsal.earlier, folder, data_folders, wanted)
-    moved = [name for name in plan.derived if name in plan.rehearsal.columns and name not in ours]
+    moved = [name for name in plan.derived if name not in (*as_simulated(plan).derived, *ours)]
     ready = [name for name in moved if set(roles.inputs(plan, [name])) <= set(rows)]
     return rows.assign(**{name: constraints.column(plan, rows, name) for name in ready})
 
@@ -75,11 +91,19 @@ class Population:
         groups = [_numbered(given, name, copies) for name in (design.cluster, design.block)]
         # One data set gets real ids, clusters and blocks later. Until then rules only need the columns to exist.
         rows = rows.assign(**dict.fromkeys(roles.design_columns(plan), "1") | {design.arm: design.control})
-        described = [name for name, it in stated.columns.items() if it.described]
-        rest = {name: kind for name, kind in column_types(plan).items() if name not in (*rows, *described)}
+        shares, types = {name: it.shares for name, it in stated.columns.items() if it.shares}, column_types(plan)
+        splitting = [*subgroup_columns(plan), *(name for it in stated.columns.values() for name in it.interaction)]
+        if design.block in roles.inputs(plan, splitting) and (named := named_blocks(plan, stated)):
+            shares[design.block or ""] = named
+        rows = rows.assign(**{name: in_shares(name, types[name], it, len(rows), rng) for name, it in shares.items()})
+        described = [name for name, it in stated.columns.items() if it.described and not it.shares]
+        timed = {event: it for event, it in timed_events(plan).items() if event in described}
+        rows = rows.drop(columns=[time for time, _ in timed.values()], errors="ignore")
+        made = (*rows, *described, *(time for time, _ in timed.values()))
+        rest = {name: kind for name, kind in types.items() if name not in made}
         partners = {other for it in stated.columns.values() for other in it.correlation}
         rest |= {name: "number" for name, kind in rest.items() if name in partners}
-        early = roles.inputs(plan, partners)
+        early = roles.inputs(plan, [*partners, *splitting])
         last = [name for name in roles.event_columns(plan) if name in rest and name not in (*early, *stated.columns)]
         rows = with_placeholders(plan, rows, {name: kind for name, kind in rest.items() if name not in last}, rng)
         for column in sorted((AssumedColumn(plan, it, stated.columns[it]) for it in described), key=_drawing_order):
@@ -88,6 +112,9 @@ class Population:
             linked |= column.it.correlation
             ready = {other: it for other, it in linked.items() if set(roles.inputs(plan, [other])) <= set(rows)}
             rows[name] = column.drawn(rows, ready, rng)
+            if name in timed:
+                happens, order = rows[name].to_numpy(), rng.random(len(rows))
+                _record(plan, rows, name, EventTimes.exponential(happens, column.it.censored, timed[name][1], order))
         for name in last:
             rows[name] = AssumedColumn(plan, name, Assumed()).placeholder(rows, rng)
         priority, like = rng.random(len(rows)), _first_alike(plan, stated)
@@ -112,7 +139,7 @@ def _too_fine(plan: Plan, stated: Rehearsal, earlier: pd.DataFrame | None) -> bo
         rate = it.rate
         if earlier is not None and name in earlier and name in roles.binary(plan):
             rate = float(earlier[name].mean())
-        changes = [abs(it.change(arm, rate or 0)) for arm in plan.design.treatments if it.mean is None]
+        changes = [abs(it.change(it.size(arm) or 0, rate or 0)) for arm in plan.design.treatments if it.mean is None]
         if rate and (rate * SIZE < FEWEST_HITS or any(0 < change * SIZE < FEWEST_CHANGED for change in changes)):
             return True
     return False
@@ -137,11 +164,11 @@ def _drawing_order(column: AssumedColumn) -> tuple[bool, float, int, float]:
 
 def _first_alike(plan: Plan, stated: Rehearsal) -> dict[str, str]:
     """For each arm, the first in which every column is the same. Arms that are alike share their work and memory."""
-    design, first = plan.design, dict[tuple[float, ...], str]()
+    design, first = plan.design, dict[tuple[float | None, ...], str]()
     read = {it.column for it in roles.conditions(plan)} | set(roles.inputs(plan, plan.derived))
     if design.arm in read:
         return {arm: arm for arm in design.arms}
-    changes = {arm: tuple(it.change(arm, 1) for it in stated.columns.values()) for arm in design.treatments}
+    changes = {arm: tuple(it.size(arm) for it in stated.columns.values()) for arm in design.treatments}
     return {design.control: design.control} | {arm: first.setdefault(it, arm) for arm, it in changes.items()}
 
 
@@ -150,7 +177,8 @@ def _treated(
 ) -> pd.DataFrame:
     """0/1 columns move first and the widest of them first, since only their rates under a treatment are stated."""
     rows = rows.assign(**{plan.design.arm: arm})
-    moving = [name for name in sorted(roles.outcomes(plan)) if name in rows and rows[name].dtype.kind == "f"]
+    times = {time for event, (time, _) in timed_events(plan).items() if event in stated.columns}
+    moving = [name for name in sorted(roles.outcomes(plan) - times) if name in rows and rows[name].dtype.kind == "f"]
     known, events = set(rows.columns) - set(moving), roles.event_columns(plan)
 
     def place(name: str) -> tuple[bool, int, float]:
@@ -159,11 +187,32 @@ def _treated(
 
     for at, name in enumerate(sorted(moving, key=place)):
         column = AssumedColumn(plan, name, stated.columns.get(name, Assumed()))
+        if column.it.hazard_ratio is not None:
+            _record(plan, rows, name, _at_hazard_ratio(column, rows, arm, priority))
         # Columns of events change in the same units first, so that their overlap grows with them.
-        if (moved := column.treated(rows, known, arm, np.roll(priority, -1 if name in events else at))) is not None:
+        elif (moved := column.treated(rows, known, arm, np.roll(priority, -1 if name in events else at))) is not None:
             rows[name] = moved
         known.add(name)
     return rows
+
+
+def _at_hazard_ratio(column: AssumedColumn, rows: pd.DataFrame, arm: str, priority: Array) -> EventTimes:
+    name, horizon = timed_events(column.plan)[column.name]
+    time, event = (rows[it].to_numpy(float, copy=True) for it in (name, column.name))
+    # An earlier file's follow-up past the horizon is kept.
+    end = float(np.nanmax(time, initial=horizon))
+    for units, size in column.strata(rows, arm):
+        if size:
+            moved = EventTimes(time[units], event[units], end).at_hazard_ratio(np.exp(size), priority[units])
+            time[units], event[units] = moved.time, moved.event
+    return EventTimes(time, event, end)
+
+
+def _record(plan: Plan, rows: pd.DataFrame, event: str, times: EventTimes) -> None:
+    """A time that is taken from a table of events is empty where there is no event."""
+    name = timed_events(plan)[event][0]
+    empty = (times.event != 1) & (name in roles.event_columns(plan))
+    rows[name], rows[event] = np.where(empty, np.nan, times.time), times.event
 
 
 def _sound(plan: Plan, arms: dict[str, pd.DataFrame]) -> tuple[Array, list[str]]:
