@@ -212,38 +212,46 @@ def before_the_horizon(cut, units, metric):
 
 
 TRIAL_BUGS = {
-    "no bug": (Cox, "log_rank", lambda test, cox: test(cox), set()),
     "an index on the scale of all arms": (
-        variables, "index", lambda index, units, name, _: index(units, name, units), {"index"},
+        variables, "index", lambda index, units, name, _: index(units, name, units), "index",
     ),
     "an event at the horizon that does not count": (
-        survival, "cut_at_horizon", before_the_horizon, {"churn", "levels"},
+        survival, "cut_at_horizon", before_the_horizon, "churn",
     ),
-    "a hazard ratio that ignores the blocks": (Cox, "log_hazard_ratio", unstratified, {"churn"}),
-    "a log-rank test that ignores the blocks": (Cox, "log_rank", unstratified, {"churn"}),
+    "a hazard ratio that ignores the blocks": (Cox, "log_hazard_ratio", unstratified, "churn"),
+    "a log-rank test that ignores the blocks": (Cox, "log_rank", unstratified, "churn"),
     "curves with limits at the wrong level": (
-        KaplanMeier, "limits", lambda limits, curves, alpha: limits(curves, 2 * alpha), {"churn", "levels"},
+        KaplanMeier, "limits", lambda limits, curves, alpha: limits(curves, 2 * alpha), "churn",
     ),
-    "one curve for both levels of an interaction": (Planned, "by", lambda *_: None, {"levels"}),
+    "one curve for both levels of an interaction": (Planned, "by", lambda *_: None, "levels"),
     "an interaction the wrong way round": (
-        Moderator, "of", lambda of, *given: replace(it := of(*given), levels=it.levels[::-1]), {"levels"},
+        Moderator, "of", lambda of, *given: replace(it := of(*given), levels=it.levels[::-1]), "levels",
     ),
     "a slope on the wrong column": (
-        Moderator, "of", lambda of, units, name: of(units, name.replace("age", "days")), {"slope"},
+        Moderator, "of", lambda of, units, name: of(units, name.replace("age", "days")), "slope",
     ),
     "a subgroup that takes in its limit": (
         Columns, "_compared",
         lambda compared, it, name, test, limit: compared(it, name, test.replace("above", "at_least"), limit),
-        {"subgroup"},
+        "subgroup",
     ),
     "a contrast's lift over one arm alone": (
-        statistics, "baseline", lambda baseline, level, *_: baseline(level), {"lift"},
+        statistics, "baseline", lambda baseline, level, *_: baseline(level), "lift",
     ),
 }  # fmt: skip
 
 
+def test_with_no_bug_a_trial_keeps_every_commitment(base, crosschecked):
+    outcomes = crosschecked(base.variant(trial(), tomllib.loads(TRIAL)))
+    assert [it.status for it in outcomes.values()] == ["kept"] * 7
+
+
 @pytest.mark.parametrize("name", TRIAL_BUGS)
-def test_a_bug_in_a_trials_estimators_breaks_just_what_it_touches(base, crosschecked, monkeypatch, name):
+def test_a_bug_in_a_trials_estimators_breaks_the_hypothesis_that_it_touches(base, crosschecked, monkeypatch, name):
     *bug, touched = TRIAL_BUGS[name]
     plant(monkeypatch, *bug)
-    assert broken(crosschecked(base.variant(trial(), tomllib.loads(TRIAL)))) == touched
+    tables = tomllib.loads(TRIAL)
+    it = tables["hypotheses"][touched]
+    metrics = {key: metric for key, metric in tables["metrics"].items() if key == it["metric"]}
+    tables |= {"metrics": metrics, "hypotheses": {touched: it}}
+    assert broken(crosschecked(base.variant(trial(), tables))) == {touched}

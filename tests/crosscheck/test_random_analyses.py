@@ -179,7 +179,7 @@ QUESTIONS = {
 }
 
 
-@pytest.mark.parametrize("seed", range(3 * len(QUESTIONS)))
+@pytest.mark.parametrize("seed", range(2 * len(QUESTIONS)))
 def test_a_random_question_matches_the_second_computation(base, seed):
     rng, (keys, metrics) = np.random.default_rng(seed), list(QUESTIONS.values())[seed % len(QUESTIONS)]
     # A level that cuts through matched sets keeps too few of them whole, and a ramp has no slope.

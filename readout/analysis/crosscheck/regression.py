@@ -103,7 +103,7 @@ class Regression(Estimator):
             scores = np.bincount(sample.cluster, scores)
             return Fit(statistic.value, float(np.linalg.norm(scores)), self._cluster_df, (0, 0), scores)
         room = 1 - self._sandwich.leverages
-        free = np.bincount(sample.arm, room)
+        free: Array = np.bincount(sample.arm, room)
         free = free * self._effective_share * (free / np.bincount(sample.arm) if self._falls_back else 1)
         se, df = satterthwaite(np.bincount(sample.arm, scores**2), free)
         if len(sample.n) == len(variables) == 1 and room.min() > SINGULAR:
