@@ -7,7 +7,7 @@ import typer
 
 from readout.cli.app import PlanPath, app, show
 from readout.cli.life import Why, warn_of_rows
-from readout.errors import ReadoutError
+from readout.errors import ReadoutError, listed
 from readout.paths import relative
 
 
@@ -40,6 +40,8 @@ def assign(
         note = " (not a CSV, since a spreadsheet would run some of its cells)" if file.suffix != ".csv" else ""
         typer.echo(f"Hand over: {relative(file)}{note}")
     warn_of_rows(units, str(units))
+    if blocks := done.short_blocks:
+        show([(f"Warning: these blocks lack an arm so far: {listed(blocks, 5)}. Check their spelling.", "flagged")])
     if new and new.units < runner.plan.privacy_floor:
         show([("Warning: the ledger's digest of so few ids could be matched by guessing them.", "flagged")])
     concluding.report(record_of(runner))

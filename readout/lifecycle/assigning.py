@@ -35,6 +35,8 @@ class Assigned:
     """How many of the listed units had been drawn before."""
     unlisted: int
     """How many drawn units the list lacks."""
+    short_blocks: list[str]
+    """The list's blocks that lack an arm so far, as a mistyped one or half of a pair does."""
 
 
 def assign(
@@ -81,7 +83,13 @@ def assign(
             for draw in (it for it in standing(draws) if it.digest in kept):
                 if pc.any(rosters.among(kept[draw.digest], found)).as_py():
                     files.append(store.hand_over(draws.index(draw) + 1, draw, kept[draw.digest]))
-    return Assigned(made, files, len(found) - len(new), len(rosters.without(drawn, found)))
+    short = _short_blocks(rosters.union(kept.values()), found, len(first.design.arms)) if first.design.block else []
+    return Assigned(made, files, len(found) - len(new), len(rosters.without(drawn, found)), short)
+
+
+def _short_blocks(drawn: pa.Table, found: pa.Table, arms: int) -> list[str]:
+    blocks = drawn.filter(rosters.among(drawn, found, "block")).group_by("block").aggregate([("arm", "count_distinct")])
+    return sorted(blocks.filter(pc.field("arm_count_distinct") < arms)["block"].to_pylist())
 
 
 def _recipe(plan: Plan, draws: list[Draw], earlier: list[Draw]) -> Recipe:

@@ -265,10 +265,11 @@ def test_a_draw_that_was_rolled_back_is_remembered(drawn):
 
 
 def test_a_redraw_needs_a_reason_and_is_flagged(drawn):
-    drawn.save(PEOPLE, "list.csv")
+    drawn.save(with_a_stranger(PEOPLE, region="west."), "list.csv")
     assert "--why" in drawn.readout("assign", "list.csv", "--redraw").failed()
-    assert "assigned/draw-2.csv" in drawn.readout("assign", "list.csv", "--redraw", "--why", "Half a list.").passed()
-    found = gate(drawn, export(drawn, 2))
+    ran = drawn.readout("assign", "list.csv", "--redraw", "--why", "Half a list.").passed()
+    assert 'these blocks lack an arm so far: "west."' in ran
+    found = gate(drawn, pd.read_csv(drawn.folder / "assigned" / "draw-2.csv").assign(spend=1, gone=0))
     assert (found.status, "Half a list." in found.note) == ("flagged", True)
 
 
