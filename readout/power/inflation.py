@@ -25,8 +25,12 @@ def of_slopes(control: Outcomes, cells: Cells, look: int, *, additive: bool) -> 
         return 1, 1, 1
     present = 1 if control.population.plan.design.cluster else control.present.mean()
     n, slopes = draws * present * covariates.per_draw, p if additive else len(draws) * p
+    if present < 1:
+        # Small blocks lose whole arms, and only those that keep all of them count.
+        filled = 1 - (1 - present) ** (draws / blocks)
+        n, blocks = n * filled.prod() / filled, blocks * filled.prod()
     effects, variances = len(draws) - 1, np.square(cells.contrast.weights) / n
-    if additive or draws.min() < 2 * blocks:
+    if additive or draws.min() < 2 * cells.strata[look]:
         free, spent, gaps = n.sum() - blocks - effects, slopes, p
     else:
         free, spent, gaps = n - blocks, p, p * (1 - n / n.sum())

@@ -11,6 +11,7 @@ from readout.analysis.contrasts import Contrast
 from readout.analysis.methods import method_named
 from readout.analysis.questions import Question
 from readout.analysis.timing import ONE_LOOK, Timing
+from readout.plan import roles
 from readout.plan.schema import Plan
 from readout.power.cells import Cells
 from readout.power.covariates import Covariates
@@ -21,6 +22,7 @@ from readout.stats.fits import Fit, Studentized, p_value
 from readout.stats.interaction import EffectDifference
 from readout.stats.moments import Array
 from readout.stats.multiplicity import CORRECTIONS
+from readout.worlds import constraints
 from readout.worlds.allocation import Allocation
 from readout.worlds.population import Population
 
@@ -91,8 +93,19 @@ class Simulation:
 
     def outcomes(self, name: str, all_as: str | None = None) -> Compared:
         """With `all_as`, every arm has that one's."""
-        arms = self.plan.hypotheses[name].arms
-        return [[by_arm[all_as or arm] for arm in arms] for by_arm in self._outcomes(self._read_by(name))]
+        it = self.plan.hypotheses[name]
+        if it.interaction and not (all_as or self._bears_on_outcomes(it.interaction)):
+            # The population's own noise would pass for an interaction in a large study.
+            all_as = self.plan.design.control
+        return [[by_arm[all_as or arm] for arm in it.arms] for by_arm in self._outcomes(self._read_by(name))]
+
+    def _bears_on_outcomes(self, column: str) -> bool:
+        plan, stated = self.population.plan, self.stated.columns
+        linked = [other for it in stated.values() for other in (*it.correlation, *it.interaction)]
+        linked += [name for name, it in stated.items() if it.correlation]
+        linked += [name for rule in constraints.implications(plan) for name in rule.columns]
+        linked += [name for metric in plan.metrics.values() for name in metric.columns]
+        return bool(self.stated.earlier or {*roles.inputs(plan, [column])} & {*roles.inputs(plan, linked)})
 
     def _obstacle(self, name: str) -> str | None:
         """Why a hypothesis has no true figures, if it has none."""

@@ -126,8 +126,13 @@ def caveats(simulation: Simulation, name: str) -> Iterator[str]:
         yield f"{name}'s subgroup is taken to cut across the clusters. If it is made of whole ones, its power is lower."
     if splitting(it) and stated.block_size:
         yield f"{name}'s subgroup is taken to cut across the blocks. If it is made of whole ones, its power is higher."
+    columns = roles.inputs(simulation.population.plan, plan.metrics[it.metric].columns)
+    planted = any(stated.columns.get(column, Assumed()).interaction for column in columns)
+    if it.interaction and simulation.effect(name) and not planted:
+        yield f"No `interaction` is stated for {name}, so its effect may be mere chance among the simulated units."
     if plan.metrics[it.metric].definition.censored:
-        sizes = simulation.allocation.counts().sum(0)[list(map(design.arms.index, it.arms))]
+        counts = simulation.allocation.counts().sum(0)
+        sizes = (counts / counts.sum() * simulation.allocation.units)[list(map(design.arms.index, it.arms))]
         chances = [_chance_short(arm, size) for arms in compared for arm, size in zip(arms, sizes, strict=True)]
         if (chance := 1 - np.prod(1 - np.array(chances))) >= 0.01:
             yield (
@@ -136,7 +141,7 @@ def caveats(simulation: Simulation, name: str) -> Iterator[str]:
             )
 
 
-def _chance_short(outcomes: Outcomes, units: int) -> float:
+def _chance_short(outcomes: Outcomes, units: float) -> float:
     """That none of an arm's units reaches the horizon, where some are censored before it."""
     times = outcomes.event_times
     reaching = outcomes.present & (times.time >= times.horizon)

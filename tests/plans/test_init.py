@@ -14,6 +14,7 @@ from typer.testing import CliRunner
 
 from fixtures import offers
 from fixtures.project import Project
+from fixtures.rehearsals import ANALYSES
 from readout import ReadoutError, Study
 from readout.cli import app
 
@@ -151,6 +152,27 @@ def test_the_plan_prints_every_commitment_that_the_lock_holds_without_the_data(f
     assert all(f"- {sentence}\n" in printed for sentence in folder.section("lock")["commitments"].values())
     folder.edit("plan.toml", "seed = 7", "seed = 8")
     assert "differs from the locked one" in readout("plan")
+
+
+def test_the_plan_describes_each_kind_of_analysis(folder):
+    head = 'format = 1\ntitle = "T"\nseed = 1\ndata.path = "a.csv"\ndata.unit = "id"\ndesign.arm = "arm"\n'
+    head += 'design.control = "control"\nmetrics.y = { kind = "mean", column = "y" }\n'
+    folder.write("plan.toml", head + ANALYSES)
+    printed = readout("plan")
+    for words in (
+        "churn: the restricted mean survival time: the mean of days without left, up to 180.",
+        "an empty cell of left halts the study",
+        "health: the mean of the z-scores of sleep, pain (reversed), each on the control's",
+        "health, offer against control, among units whose region is north;",
+        "as the effect at the higher level of member less that at the lower",
+        "y, the contrast +0.5 × offer, +0.5 × reminder, -1 × control, called any;",
+        "basket, offer against control, as a share of the baseline;",
+        "harm margin 2%",
+    ):
+        assert words in printed
+    assert printed.count("with Cox's hazard ratio and the log-rank test beside it") == 3
+    folder.edit("plan.toml", "[hypotheses]", '[decision]\nrule = "none"\n[hypotheses]')
+    assert "- None: the study reports its findings, and recommends nothing.\n\n" in readout("plan")
 
 
 def test_the_shipped_schema_is_current():

@@ -6,6 +6,9 @@ import pytest
 
 from fixtures import offers, shop
 from fixtures.project import Project
+from fixtures.rehearsals import ANALYSES, plan_with
+from readout.power.trial_study import trial_runner
+from readout.results.estimates import Estimate
 
 SEGMENTED = offers.PLAN + '\n[segments]\nmetric = "revenue"\ndimensions = ["region"]\n'
 HEAD = "import pandas as pd\nimport pytest\nimport readout\n\n"
@@ -125,6 +128,16 @@ def test_a_plan_that_assumes_nothing_is_simulated_to_its_decision(tmp_path, plan
     project.write("test_own.py", "def test_decision(study):\n    study.decision.verdikt\n")
     (line,) = reported(project.readout("lock").passed())
     assert "AttributeError: 'Decision' object has no attribute 'verdikt'" in line
+
+
+def test_placeholders_give_every_kind_of_hypothesis_its_estimates(tmp_path):
+    plan = plan_with('design.block = "region"\n' + ANALYSES)
+    runner = trial_runner(plan, tmp_path)
+    runner.pass_gates()
+    effects = runner.result("effects")
+    found = {name: effects[name].main for name in plan.hypotheses}
+    found |= {"ratio": effects["H2"].hazard_ratio, "higher": effects["H6"].higher}
+    assert [name for name, it in found.items() if not isinstance(it, Estimate)] == []
 
 
 def test_a_plan_that_cannot_be_simulated_says_so(tmp_path):

@@ -59,6 +59,13 @@ def test_a_subgroup_within_clusters_has_the_design_effect_of_its_own_size():
     near(found.power, stats.nct.sf(stats.t.ppf(0.975, 98), 98, 0.7 / se))
 
 
+@pytest.mark.parametrize("adjust", ["[]", '["x"]'], ids=["plain", "adjusted"])
+def test_a_subgroup_that_splits_pairs_keeps_only_the_whole_ones(adjust, monkeypatch):
+    monkeypatch.setattr("readout.power.sample_size.MOST_STEPS", 0)
+    pairs = f'design.block = "pair"\nrehearsal.block_size = 2\nhypotheses.H1.adjust = {adjust}\n'
+    near(first(8_000, Y + NORTH + REGIONS + pairs).power, normal_power(1, 4 * np.sqrt(2 / (4_000 / 16))))
+
+
 @pytest.mark.parametrize("adjustment", ["lin", "additive"])
 def test_an_interaction_is_the_higher_level_less_the_lower(adjustment):
     y = "rehearsal.columns.y = { mean = 10, sd = 4, effect = 1, interaction = { region = { south = 0.7 } } }\n"
@@ -84,7 +91,7 @@ def test_factors_have_their_power_and_are_recommended_together():
     hypotheses.H2.metric = "y"
     hypotheses.H2.treatment = "reminder"
     hypotheses.H2.family = "none"
-    hypotheses.H3 = { metric = "y", contrast = { both = 1, offer = -1, reminder = -1, control = 1 }, family = "none" }"""
+    hypotheses.H3 = { metric = "y", contrast = { both = 1, offer = -1, reminder = -1, control = 1 } }"""
     rehearsal, se = rehearsing(FOUR_ARMS + lines).figures, 4 * np.sqrt(4 / 1_200)
     agrees(rehearsal.hypotheses[0], 1_200, 0.7, se)
     agrees(rehearsal.hypotheses[2], 1_200, 0.6, 2 * se)
@@ -169,8 +176,12 @@ def test_randomization_of_few_unequal_clusters_agrees_with_a_plain_simulation(mo
     near(found.power, np.mean((treated - others).argmax(1) == 0))
 
 
-def test_a_study_with_no_rule_recommends_nothing():
-    rehearsal = rehearsing(Y + 'decision.rule = "none"\nrehearsal.units = 400\nrehearsal.replications = 200').figures
+def test_a_test_of_an_interaction_that_nobody_stated_finds_none_and_recommends_nothing(monkeypatch):
+    monkeypatch.setattr("readout.power.example_study.MOST_UNITS", 1_000)
+    lines = 'hypotheses.H1.interaction = "region"\nrehearsal.columns.y = { rate = 0.3, lift = 0.5 }\n'
+    rehearsal = rehearsing(lines + REGIONS + "rehearsal.units = 100_000_000").figures
+    assert rehearsal.hypotheses[0].effect == 0
+    near(rehearsal.hypotheses[0].power, 0.05)
     assert [(it.verdict, it.assumed.value) for it in rehearsal.decisions] == [("no recommendation", 1)]
 
 
