@@ -228,7 +228,7 @@ TRIAL_BUGS = {
         Moderator, "of", lambda of, *given: replace(it := of(*given), levels=it.levels[::-1]), "levels",
     ),
     "a slope on the wrong column": (
-        Moderator, "of", lambda of, units, name: of(units, name.replace("age", "days")), "slope",
+        Moderator, "of", lambda of, units, _: of(units, "spend"), "slope",
     ),
     "a subgroup that takes in its limit": (
         Columns, "_compared",
