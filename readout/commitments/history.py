@@ -13,16 +13,18 @@ from readout.record.lock import LOCK, Lock
 from readout.record.manifest import MANIFEST, Manifest
 from readout.record.precedents import Marks, precedents
 from readout.record.store import Record
-from readout.results.audit import Audit, Outcome
+from readout.results.audit import FLAGS, IN_GIT, Audit, Outcome
 from readout.results.decision import Decision
 from readout.results.gates import DataIdentity
 from readout.workflow import integrity
 from readout.workflow.runner import Runner
 
-SENTENCES = {
-    "history": "in git the ledger only ever grew, and the lock came before the results",
+PROMISES = {
+    "history": IN_GIT,
     "first": "no other ledger in the repository had seen results on these units before the plan was fixed",
 }
+# What readout.md says where git raises a flag.
+SENTENCES = {key: FLAGS[key] for key in PROMISES}
 UNLOCKED = "the plan is not locked yet"
 UNBLINDING = ("selection", "effects")
 Concluding = tuple[Decision, Audit] | None
@@ -115,6 +117,6 @@ def with_flags_from_git(audit: Audit, record: Record) -> Audit:
     outcomes = {it.key: it for it in audit.outcomes}
     for key, finding in findings.items():
         if finding.status == "flagged":
-            was = outcomes.get(key) or Outcome(key=key, section="plan", sentence=SENTENCES[key], status="kept")
+            was = outcomes.get(key) or Outcome(key=key, section="plan", sentence=PROMISES[key], status="kept")
             outcomes[key] = was.model_copy(update=vars(finding))
     return Audit(outcomes=list(outcomes.values()))

@@ -26,12 +26,12 @@ def commitments(runner: Runner) -> Iterator[Commitment]:
         checks = {
             "locked": ("the plan, its prose, its tests and its code are as locked", _locked),
             "ledger": ("the ledger is unbroken, and the record holds just what it lists", _ledger),
-            "history": (history.SENTENCES["history"], history.of_growth),
+            "history": (history.PROMISES["history"], history.of_growth),
             "unamended": ("every change to the analysis was made before its results were seen", _unamended),
         }
         for key, (sentence, check) in checks.items():
             yield Commitment(key, "plan", sentence, partial(check, runner, record))
-        yield Commitment("first", "gates", history.SENTENCES["first"], partial(history.of_precedents, runner, record))
+        yield Commitment("first", "gates", history.PROMISES["first"], partial(history.of_precedents, runner, record))
         if runner.plan.looks:
             sentence = "each look's data begins with the rows of the look before it"
             sentence += ", and keeps its events" if runner.plan.events else ""

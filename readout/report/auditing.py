@@ -4,11 +4,57 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import get_args
 
-from readout.report.phrases import Phrase, Text, counted, joined, say
+from readout.report import changes
+from readout.report.answers import Answer
+from readout.report.formatting import Formatter
+from readout.report.phrases import Phrase, Text, capital, counted, joined, listed, say
 from readout.report.run import Run
 from readout.results.audit import Outcome, Status
 
 STATUSES = get_args(Status)
+MOST_REASONS = 2
+
+
+def answer(fmt: Formatter) -> Answer:
+    """Whether the audit gives any reason for doubt."""
+    run, question = fmt.run, "Any reason for doubt?"
+    broken, flagged = run.audit.having("broken"), run.audit.having("flagged")
+    reasons = [say("{}{}.", reason(fmt, it), others) for it, others in alike([*broken, *flagged])]
+    if fmt.plan.retrospective and not any(it.key == "unamended" for it in flagged):
+        reasons.append(say("{}.", changes.RETROSPECTIVE))
+    if reasons[MOST_REASONS:]:
+        reasons[MOST_REASONS:] = [say("{} more under Checks.", counted(len(reasons) - MOST_REASONS))]
+    kept, pending = len(run.audit.having("kept")), run.audit.having("blocked", "not yet due", "not checked")
+    passed = say("{} of {} passed.", counted(kept), counted(len(run.audit.outcomes), "check"))
+    rest = joined([passed, say("The rest: {}.", tally([*broken, *flagged, *pending])) if pending else ""])
+    if broken or run.state == "halted":
+        return Answer("audit", question, "Yes. Do not act on this study.", [joined(reasons), rest], "harm")
+    if reasons:
+        return Answer(
+            "audit",
+            question,
+            "Yes, some caution is due.",
+            [joined(reasons), *([rest] if run.audit.outcomes else [])],
+            "unclear",
+        )
+    if not run.audit.outcomes:
+        return Answer("audit", question, "Not known: no check has run.", [])
+    if pending or run.left_out:
+        return Answer("audit", question, "None in the checks that could run.", [rest])
+    return Answer(
+        "audit", question, "No.", [say("All {} of the data and the analysis passed.", counted(kept, "check"))], "gain"
+    )
+
+
+def reason(fmt: Formatter, it: Outcome) -> Text:
+    if it.status == "broken":
+        return say("This check failed: {}", it.sentence)
+    if it.key != "unamended":
+        return capital(it.told)
+    if fmt.plan.retrospective:
+        return changes.RETROSPECTIVE
+    late = changes.set_late(fmt)
+    return say("The rules for {} were set after results had been seen", listed(late, 5)) if late else capital(it.told)
 
 
 def alike(outcomes: Iterable[Outcome]) -> list[tuple[Outcome, Text]]:

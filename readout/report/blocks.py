@@ -73,6 +73,12 @@ class Panels(Block):
 
 
 @dataclass(frozen=True)
+class Diagram(Block):
+    svg: str
+    """Markup in which any user's text is escaped already."""
+
+
+@dataclass(frozen=True)
 class Section:
     key: str
     name: str

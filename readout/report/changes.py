@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass, replace
 
-from readout.record.layout import Earlier, conclusion
+from readout.record.layout import Earlier
 from readout.record.ledger import Entry
 from readout.report.blocks import Table
 from readout.report.formatting import Formatter
-from readout.report.phrases import Code, Text, joined, listed, say
+from readout.report.phrases import Code, Text, counted, joined, listed, say
+from readout.results.decision import Decision
 
 SEEN = {
     "nothing": "before anything was seen",
@@ -17,9 +18,9 @@ SEEN = {
     "holdout": "with the holdout seen",
     "presumed": "when an outcome may have been seen by arm",
 }
-SUPERSEDED = "The record was started again"
+LOCKED, SUPERSEDED = "The plan was locked", "The record was started again"
 UNBLINDED = ("effects", "holdout", "presumed")
-RETROSPECTIVE = "This study is retrospective: its results were known before the plan was locked."
+RETROSPECTIVE = "The results were known before the plan was locked, so its rules could have been picked to suit them"
 # The part of the analysis that each table of the plan sets.
 SET_BY = {
     "gates": ("gates", "columns", "exclusions"),
@@ -47,6 +48,8 @@ class Change:
 
     @property
     def when(self) -> str:
+        if self.kind == LOCKED:
+            return "in this record"
         return "that changed no analytic choice, data or conclusion" if self.maintenance else SEEN[self.seen]
 
     @property
@@ -54,6 +57,8 @@ class Change:
         return say("{} {}", self.kind, self.when)
 
     def sentence(self, most: int = 4) -> Text:
+        if self.kind == LOCKED:
+            return say("{}.", self.what)
         details = listed(map(Code, self.details), most) if self.kind != "Deviation" else joined(self.details)
         stop = "." * (bool(details) and self.kind != "Deviation")
         return say("{}: {}", self.what, joined([details and say("{}{}", details, stop), say("Why: {}", self.why)]))
@@ -89,6 +94,23 @@ def every(fmt: Formatter) -> list[Change]:
     return imported + logged(fmt)
 
 
+def timeline(fmt: Formatter) -> list[Change]:
+    """Every change, with the lock in its place among them."""
+    found = every(fmt)
+    locks = [Change(it.time[:10], LOCKED, "nothing", "", [], []) for it in fmt.run.contents.entries[:1] if found]
+    found[len(fmt.plan.deviations) : len(fmt.plan.deviations)] = locks
+    return found
+
+
+def summary(fmt: Formatter) -> Text:
+    if not (found := [it for it in every(fmt) if not it.maintenance]):
+        return ""
+    late, sections = sum(it.late for it in found), set_late(fmt)
+    when = say("{} made with effects already seen", counted(late)) if late else "made before any effect was seen"
+    rules = say("That covers the rules for {}.", listed(sections, 5)) if sections else ""
+    return joined([say("{} to the plan, {}.", counted(len(found), "change"), when), rules])
+
+
 def set_late(fmt: Formatter) -> list[str]:
     """The sections whose rules were set after effects were known."""
     late = {section for change in every(fmt) if change.late for section in change.sections}
@@ -112,6 +134,12 @@ def _name(fmt: Formatter, earlier: Earlier) -> Text:
     return say("Revision {}{}", fmt.number(entry, "revision"), look)
 
 
+def _conclusion(fmt: Formatter, decision: Decision) -> Text:
+    it = decision.recommendation
+    policy = it.policy and say("(policy {})", it.policy)
+    return joined([it.verdict, listed(map(fmt.arm, it.treatments)), it.among and say("to {}", it.among), policy])
+
+
 def conclusions(fmt: Formatter) -> list[Text]:
     """For each revision whose results were set aside, whether the conclusion changed."""
     contents, now = fmt.run.contents, fmt.shown.decision
@@ -122,9 +150,9 @@ def conclusions(fmt: Formatter) -> list[Text]:
             found.append(say("{} had shown its effects, but had reached no conclusion.", name))
         elif contents.conclusion_changed(earlier):
             sentence = "The conclusion changed. {} said “{}”, and the present one says “{}”."
-            found.append(say(sentence, name, conclusion(before), conclusion(now)))
+            found.append(say(sentence, name, _conclusion(fmt, before), _conclusion(fmt, now)))
         else:
-            found.append(say("The conclusion did not change. {} also said “{}”.", name, conclusion(before)))
+            found.append(say("The conclusion did not change. {} also said “{}”.", name, _conclusion(fmt, before)))
     return found
 
 
@@ -150,7 +178,7 @@ def comparison(fmt: Formatter, earlier: list[Earlier], most: int = MOST_COMPARED
     rows = [
         [
             name,
-            conclusion(sections.decision) if sections.decision else "none",
+            _conclusion(fmt, sections.decision) if sections.decision else "none",
             *(then.interval(main[it]) if it in main else "not planned" for it in names),
         ]
         for (name, then, sections), main in zip(versions, mains, strict=True)

@@ -8,7 +8,6 @@ from math import ceil, floor, log10
 from readout.report.blocks import Block
 from readout.report.numbers import Format
 from readout.report.phrases import Text
-from readout.results.estimates import Curve
 
 MOST_TICKS = 5
 
@@ -92,44 +91,54 @@ class Intervals(Block):
 
 
 @dataclass(frozen=True)
+class Series:
+    """A curve with its band. A point that is None is a gap."""
+
+    name: Text
+    x: Sequence[float]
+    estimate: Sequence[float | None]
+    lower: Sequence[float | None] = ()
+    upper: Sequence[float | None] = ()
+    truth: Sequence[float] = ()
+
+
+@dataclass(frozen=True)
 class Plot(Block):
-    """One curve with its band. Plots that are compared share their `y`."""
+    """Curves on one set of axes. Plots that are compared share their `y`."""
 
     title: Text
     subtitle: Text
     alternative: Text
-    curve: Curve
+    series: Sequence[Series]
     x: Axis
     y: Axis
     x_title: Text
     values: Block
     chord: bool = False
-    """Whether to join the curve's ends by a dashed line."""
+    """Whether to join the first curve's ends by a dashed line."""
     mark: float | None = None
     """A dashed line at this x."""
 
-    def _runs(self, values: Sequence[float | None]) -> list[list[str]]:
-        """The stretches where the curve is defined."""
-        pairs = zip(self.curve.x, values, strict=True)
-        points = ("" if y is None else f"{self.x.at(x):g},{100 - self.y.at(y):.4g}" for x, y in pairs)
+    def _runs(self, xs: Sequence[float], ys: Sequence[float | None]) -> list[list[str]]:
+        """The stretches where a curve is defined."""
+        points = (
+            "" if y is None else f"{self.x.at(x):g},{100 - self.y.at(y):.4g}" for x, y in zip(xs, ys, strict=False)
+        )
         return [list(run) for defined, run in groupby(points, key=bool) if defined]
-
-    def _line(self, values: Sequence[float | None]) -> str:
-        # A lone point shows as the round cap of a line of no length.
-        return "".join(f"M{' '.join(run)}h0" for run in self._runs(values))
 
     @property
     def paths(self) -> Iterator[tuple[str, str]]:
         """Each one's kind and outline, from the back to the front."""
-        curve = self.curve
         yield "grid", "".join(f"M0,{100 - at:.4g}H100" for at, _ in self.y.ticks)
-        yield "zero", f"M0,{100 - self.y.at(0):.4g}H100"
-        edges = zip(self._runs(curve.upper), self._runs(curve.lower), strict=True)
-        yield "band", "".join(f"M{' '.join([*upper, *reversed(lower)])}Z" for upper, lower in edges)
-        if self.chord and (runs := self._runs(curve.estimate)):
+        if self.y.low <= 0:
+            yield "zero", f"M0,{100 - self.y.at(0):.4g}H100"
+        if self.chord and (runs := self._runs(self.series[0].x, self.series[0].estimate)):
             yield "guide", f"M0,{100 - self.y.at(0):.4g} {runs[-1][-1]}"
         if self.mark is not None:
             yield "guide", f"M{self.x.at(self.mark):g},0V100"
-        yield "curve", self._line(curve.estimate)
-        if curve.truth:
-            yield "true", self._line(curve.truth)
+        for at, it in enumerate(self.series):
+            edges = zip(self._runs(it.x, it.upper), self._runs(it.x, it.lower), strict=True)
+            yield f"band s{at}", "".join(f"M{' '.join([*upper, *reversed(lower)])}Z" for upper, lower in edges)
+            # A lone point shows as the round cap of a line of no length.
+            for kind, values in ((f"curve s{at}", it.estimate), ("true", it.truth)):
+                yield kind, "".join(f"M{' '.join(run)}h0" for run in self._runs(it.x, values))

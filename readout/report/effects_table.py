@@ -1,12 +1,12 @@
-"""The table of effects in readout.md, and the marks and notes that go with it."""
+"""The tables of effects in readout.md, and the marks and notes that go with them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from readout.analysis import rules
-from readout.report.blocks import Table
+from readout.report import findings
+from readout.report.blocks import Block, Bullets, Paragraph, Table
 from readout.report.formatting import Formatter
 from readout.report.phrases import Tag, Text, joined, listed, say
-from readout.report.story import by_importance, contrast, doubt
 from readout.results.effects import Effect
 from readout.results.estimates import Estimate, NotEstimable
 
@@ -32,7 +32,7 @@ def rebalanced(fmt: Formatter) -> list[Text]:
             say(" in {}", listed(it.adjusted_for)) if it.adjusted_for else "",
             fmt.interval(it.adjusted),
         )
-        for it in by_importance(fmt)
+        for it in findings.by_importance(fmt)
         if it.adjusted
     ]
 
@@ -42,21 +42,53 @@ def _per_amount(fmt: Formatter, cace: Estimate | NotEstimable) -> str:
     return "" if unit in (f"per {fmt.plan.display.unit}", fmt.plan.metrics[cace.metric].unit) else unit
 
 
-def effects_table(fmt: Formatter, effects: Sequence[Effect]) -> Table:
+def blocks(fmt: Formatter) -> Iterator[Block]:
+    ordered = findings.by_importance(fmt)
+    for title, within in (("Effects", False), ("Effects in pre-specified subgroups", True)):
+        if effects := [it for it in ordered if bool(fmt.plan.hypotheses[it.hypothesis].where) == within]:
+            yield _table(fmt, title, effects)
+    if notes := [
+        *rebalanced(fmt),
+        *_by_level(fmt, ordered),
+        *(note for it in ordered for note in findings.remarks(fmt, it)),
+    ]:
+        yield Bullets(notes)
+    if ordered:
+        yield Paragraph(findings.KEY)
+
+
+def _by_level(fmt: Formatter, effects: Sequence[Effect]) -> Iterator[Text]:
+    for it in effects:
+        for end in (end for end in (it.higher, it.lower) if isinstance(end, Estimate)):
+            yield say("{}, among {}: {}.", it.hypothesis, end.estimand.population, findings.size(fmt, end))
+
+
+def _table(fmt: Formatter, title: str, effects: Sequence[Effect]) -> Table:
+    levels = {it.main.level: fmt.coverage(it.main) for it in effects if isinstance(it.main, Estimate)}
+
+    def difference(it: Effect) -> Text:
+        figure = it.absolute or it.main
+        if not isinstance(figure, Estimate):
+            return fmt.interval(figure)
+        unit = findings.unit(fmt, figure)
+        level = say("at {}", fmt.coverage(figure)) if len(levels) > 1 else ""
+        return joined([fmt.with_truth(figure), level, "" if unit == f"per {fmt.unit}" else unit])
+
     rows = [
         [
-            joined([it.hypothesis, fmt.label(it.main), doubt(fmt, it.hypothesis), attrited(fmt, it)]),
-            it.main.metric + " (lower is better)" * (fmt.plan.metrics[it.main.metric].better == "lower"),
-            contrast(fmt, it.main),
-            fmt.with_truth(it.main),
+            joined([it.hypothesis, fmt.label(it.main), findings.doubt(fmt, it.hypothesis), attrited(fmt, it)]),
+            fmt.outcome(it.main.metric) + " (lower is better)" * (fmt.plan.metrics[it.main.metric].better == "lower"),
+            findings.contrast(fmt, it.hypothesis),
+            findings.side_by_side(fmt, it),
+            difference(it),
+            fmt.interval(lift) if (lift := it.main if it.absolute else it.lift) else "",
             bounds(fmt, it),
             joined([fmt.interval(it.cace), _per_amount(fmt, it.cace)]) if it.cace else "",
             "" if attrited(fmt, it) else fmt.p_is(it.main),
-            it.main.confidence if isinstance(it.main, Estimate) and not attrited(fmt, it) else "",
+            "" if attrited(fmt, it) else findings.precision(it.main),
         ]
         for it in effects
     ]
-    levels = {it.main.level: fmt.coverage(it.main) for it in effects if isinstance(it.main, Estimate)}
     effect = say("Effect ({} interval)", joined(levels.values(), " or ")) if levels else "Effect"
-    head: list[Text] = ["Hypothesis", "Metric", "Arms", effect, "Lee bounds", "Among compliers"]
-    return Table("Effects", [*head, "Test", "Confidence"], rows).filled()
+    head: list[Text] = ["Hypothesis", "Metric", "Comparison", "In each arm", effect, "Lift", "Lee bounds"]
+    return Table(title, [*head, "Among compliers", "Test", "Precision"], rows).filled()

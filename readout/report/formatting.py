@@ -1,5 +1,6 @@
 """Recorded values in the plan's own words, units and currency. A number gets into a report only through here."""
 
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -10,10 +11,13 @@ from readout.report import numbers
 from readout.report.numbers import PERCENT, PLAIN, POINTS, Format
 from readout.report.phrases import Number, Phrase, Tag, Text, joined, listed, say
 from readout.report.run import Run
-from readout.report.sources import Sources, step
+from readout.report.sources import DERIVED, Sources, step
 from readout.results.estimates import Curve, Descriptive, Estimate, Figure, NotEstimable
+from readout.results.gates import Gates
 
 UNLABELLED = ("primary", "secondary")
+# An arm called this does not read as the subject of a sentence.
+CODED = re.compile(r"-?[\d.]+|yes|no|true|false", re.IGNORECASE)
 
 
 class Formatter:
@@ -39,7 +43,25 @@ class Formatter:
         return label
 
     def arm(self, arm: str) -> str:
-        return self.level(self.plan.design.arm, arm)
+        design = self.plan.design
+        if (label := self.level(design.arm, arm)) == arm and CODED.fullmatch(arm):
+            label = "the control" if arm == design.control else f"arm {arm}" if design.arms[2:] else "the treatment"
+            self.respelled[design.arm, arm] = label
+        return label
+
+    def name(self, name: str) -> str:
+        """A column, a metric or a ranking, with spaces for the underscores between its words."""
+        return name.replace("_", " ") if re.fullmatch(r"[^\W_]+(_[^\W_]+)+", name) else name
+
+    def singular(self, column: str) -> str:
+        """What a column counts, such as "order" for n_orders."""
+        counted = self.name(re.sub(r"^(n|num|total)_(?=.)|(?<=.)_count$", "", column))
+        return re.sub(r"(?<=[^aisu])s$", "", re.sub(r"(?<=[rt])ies$", "y", re.sub(r"(?<=[cs]h)es$", "", counted)))
+
+    def outcome(self, metric: str) -> str:
+        """What goes up where an effect on this metric is above zero."""
+        censored = metric in self.plan.metrics and self.plan.metrics[metric].definition.censored
+        return f"event-free time ({self.name(metric)})" if censored else self.name(metric)
 
     def spellings(self) -> list[Text]:
         by_column: dict[str, list[Text]] = {}
@@ -52,7 +74,11 @@ class Formatter:
         value: Any = holder
         for key in path:
             value = getattr(value, str(key)) if isinstance(value, BaseModel) else value[key]
-        return Number(form(value), self.sources.of(holder) + "".join(map(step, path)))
+        return self.sources.quote(form(value), self.sources.of(holder), "".join(map(step, path)))
+
+    def derived(self, text: str, how: str) -> Number:
+        """A supplementary figure, worked out from recorded ones."""
+        return self.sources.quote(text, DERIVED + how)
 
     def metric_format(self, metric: str, *, difference: bool = True) -> Format:
         it = self.plan.metrics.get(metric)
@@ -62,7 +88,7 @@ class Formatter:
 
     def format_of(self, figure: Estimate | Descriptive | Curve) -> Format:
         metric = self.plan.decision.metric if isinstance(figure, Curve) else figure.metric
-        if figure.scale == "fraction" and figure.id.endswith(".first_stage"):
+        if figure.scale == "fraction" and figure.id.endswith((".first_stage", ".survival")):
             return POINTS
         if figure.scale not in ("metric", "per-1000"):
             return {"money": self.money, "fraction": PERCENT}.get(figure.scale, PLAIN)
@@ -73,13 +99,14 @@ class Formatter:
     def field(self, figure: Estimate | Descriptive, name: str, *, line: float = 0, signed: bool = False) -> Number:
         """To as many digits as the interval warrants."""
         form, lower, upper = self.format_of(figure), figure.lower, figure.upper
+        line += figure.scale == "ratio"
         decimals = None if lower is None or upper is None else form.interval_decimals(lower, upper, line)
         return self.number(figure, name, form=lambda value: form(value, decimals, signed=signed))
 
     def point(self, figure: Estimate | Descriptive, line: float = 0) -> Number:
         if isinstance(figure, Descriptive):
             return self.field(figure, "value", signed=bool(figure.versus))
-        return self.field(figure, "estimate", line=line, signed=True)
+        return self.field(figure, "estimate", line=line, signed=figure.scale != "ratio")
 
     def limits(self, figure: Estimate | Descriptive, line: float = 0) -> Phrase:
         if figure.lower is None:
@@ -122,3 +149,6 @@ class Formatter:
     def post_hoc(self, figure: Figure | Curve) -> Text:
         how = self.run.contents.post_hoc.get(figure.id)
         return Tag(f"post hoc: {how}") if how and self.plan is self.run.contents.plan else ""
+
+    def analysed(self, gates: Gates) -> Number:
+        return self.derived(numbers.count(gates.units), f"the sum of {self.sources.of(gates)}/arms")

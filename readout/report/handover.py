@@ -29,6 +29,8 @@ def _standing(card: Card) -> Text:
 def _released(fmt: Formatter, it: Release) -> Text:
     size = say("{} {}", fmt.number(it, "units"), fmt.units) if it.units is not None else "an audience"
     segments = counted(len(it.segments), "segment")
+    if merged := sum(len(parts) - 1 for parts in it.merged.values()):
+        segments = say("{} ({} before merging)", segments, counted(len(it.segments) + merged))
     return say("Release {} holds {} for {}, in {}", fmt.number(it, "number"), size, it.destination, segments)
 
 
@@ -69,7 +71,8 @@ def _evidence(fmt: Formatter, card: Card) -> Iterator[Block]:
     rows: list[list[Text]] = []
     for figure in card.evidence:
         unit = Small(figure.estimand.unit) if isinstance(figure, Estimate) else ""
-        rows.append([joined([Code(figure.id), fmt.label(figure)]), joined([fmt.with_truth(figure), unit])])
+        what = say("Among {}", figure.estimand.population) if isinstance(figure, Estimate) else ""
+        rows.append([joined([what, fmt.label(figure), Small(Code(figure.id))]), joined([fmt.with_truth(figure), unit])])
     if it := card.known_truth:
         covered = [fmt.number(it, name) for name in ("covered", "seeds", "fewest_covered")]
         recovered = [fmt.number(it, name, form=numbers.share) for name in ("recovered", "least_recovered")]
@@ -104,7 +107,7 @@ def _release(fmt: Formatter, it: Release) -> Iterator[Block]:
         say("{} more segments are in the record.", counted(len(it.segments) - MOST_SEGMENTS))
         if it.segments[MOST_SEGMENTS:]
         else "",
-        say("Policy {}: {}.", it.policy, it.aggregate),
+        say("It holds {}.", it.aggregate),
         say("No segment is under the floor of {}.", fmt.number(it, "floor")),
         *(say(text, fmt.number(it, name)) for name, text in counts.items() if getattr(it, name)),
         it.approver and say("Approved by {}.", it.approver),

@@ -3,14 +3,16 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from readout.report import auditing, changes, enrolment, handover, story
-from readout.report.blocks import Block, Bullets, Heading, Paragraph, Table
-from readout.report.effects_table import effects_table, rebalanced
+from readout.report import answers, audiences, auditing, changes, effects_table, enrolment, handover, own, story
+from readout.report.blocks import Block, Bullets, Facts, Heading, Paragraph, Table
 from readout.report.formatting import Formatter
 from readout.report.phrases import Code, Number, Phrase, Tag, Text, counted, joined, listed, one_line, say
 from readout.report.run import Run
+from readout.report.sections import segments
+from readout.report.sureness import sureness
+from readout.report.worth import worth
 
-MOST_ROWS = 12
+MOST_ITEMS, MOST_ROWS = 12, 20
 # What could begin markup, mathematics, an entity, a mention or a link. An underscore within a word cannot.
 MARKUP = re.compile(r"[\\`*\[\]<>|$&~#@]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.")
 # What could begin a list or underline a heading.
@@ -29,24 +31,24 @@ def without_audit(text: str) -> str:
 
 def _blocks(fmt: Formatter) -> Iterator[Block]:
     run, plan = fmt.run, fmt.plan
-    if plan.question:
-        yield Paragraph(say("The question: {}", plan.question))
-    yield from _decision(fmt)
-    yield from _sample(fmt)
+    yield from _answers(fmt)
     yield from _audit(fmt)
-    if effects := story.by_importance(fmt):
-        yield effects_table(fmt, effects)
-    if adjusted := rebalanced(fmt):
-        yield Bullets(adjusted)
+    yield from _decision(fmt)
+    yield from effects_table.blocks(fmt)
+    yield from segments.tables(fmt)
+    if targeting := [*audiences.summary(fmt), *handover.summary(fmt)]:
+        yield from (Heading("Targeting"), *map(Paragraph, targeting))
+    yield from own.blocks(fmt)
+    if plan.limitations:
+        yield from (Heading("Limitations"), Bullets(plan.limitations))
+    yield from _sample(fmt)
     for heading, upkeep in (("Changes to the plan", False), ("Maintenance", True)):
-        if found := [it for it in changes.every(fmt) if it.maintenance == upkeep]:
+        found = [it for it in changes.timeline(fmt) if it.maintenance == upkeep]
+        if any(it.kind != changes.LOCKED for it in found):
             yield Heading(heading)
             yield Bullets([say("{}. {}", it.date, it.sentence()) for it in reversed(found)])
     if table := changes.comparison(fmt, run.contents.earlier):
         yield table
-    if plan.limitations:
-        yield Heading("Limitations")
-        yield Bullets(plan.limitations)
     if notes := [*fmt.spellings(), *plan.credits]:
         yield Paragraph(joined(notes))
     if entries := run.contents.entries:
@@ -54,17 +56,28 @@ def _blocks(fmt: Formatter) -> Iterator[Block]:
         yield Paragraph(say(sentence, Code(entries[-1].hash[:12]), Code("readout verify"), Code("readout report")))
 
 
+def _answers(fmt: Formatter) -> Iterator[Block]:
+    question = fmt.plan.question and say("The question: {}", fmt.plan.question)
+    if not (decision := fmt.shown.decision):
+        yield from map(Paragraph, filter(None, [question]))
+        return
+    yield Paragraph(joined([answers.why(fmt, decision), story.look(fmt), audiences.simulated(fmt)]))
+    yield Facts([(say("{}:", it.question), it.in_full) for it in (worth(fmt, decision), sureness(fmt, decision))])
+    yield from map(Paragraph, filter(None, [question]))
+
+
 def _decision(fmt: Formatter) -> Iterator[Block]:
     if not (decision := fmt.shown.decision):
         return
-    yield Bullets([*story.options(fmt, decision)[: story.MOST_IN_FULL], *story.runners_up(fmt, decision)])
-    if decision.guardrails:
-        ordered = sorted(decision.guardrails, key=lambda it: it.status == "safe")
-        yield Bullets([story.guardrail(fmt, it) for it in ordered])
-    if harms := story.harms(fmt):
-        yield Bullets(harms)
-    yield from map(Paragraph, filter(None, [story.winners_curse(fmt, decision), story.winner(fmt), story.look(fmt)]))
-    yield from map(Paragraph, [*handover.summary(fmt), *changes.conclusions(fmt)])
+    grounds = [
+        *story.options(fmt, decision)[: story.MOST_IN_FULL],
+        *story.runners_up(fmt, decision),
+        *(story.guardrail(fmt, it) for it in story.guardrails(decision)),
+        *story.harms(fmt),
+    ]
+    if grounds:
+        yield from (Heading("The grounds" if decision.options else "Guardrails and harms"), Bullets(grounds))
+    yield from map(Paragraph, filter(None, [story.winners_curse(fmt, decision)]))
 
 
 def _sample(fmt: Formatter) -> Iterator[Block]:
@@ -78,23 +91,19 @@ def _sample(fmt: Formatter) -> Iterator[Block]:
         for it in fmt.run.flow
         if it.metric
     ]
-    sample = say("The sample: {} rows, {}{} excluded, leaving {}.", rows, repeats, excluded, listed(arms))
-    yield Paragraph(joined([sample, *dropped]))
+    sample = say("{} rows, {}{} excluded, leaving {}.", rows, repeats, excluded, listed(arms))
+    yield from (Heading("The sample"), Paragraph(joined([sample, *dropped])))
     yield from enrolment.events_table(fmt, gates)
 
 
 def _audit(fmt: Formatter) -> Iterator[Block]:
-    audit = fmt.run.audit
-    notes = [*auditing.caveats(fmt.run), *[changes.RETROSPECTIVE] * fmt.plan.retrospective]
-    if audit.outcomes or notes:
-        yield Heading("Audit")
-        yield Paragraph(
-            joined([(audit.outcomes and say("Commitments: {}.", auditing.tally(audit.outcomes))) or "", *notes])
-        )
+    audit, answer = fmt.run.audit, auditing.answer(fmt)
+    yield Heading("Audit")
+    yield Paragraph(joined([answer.question, answer.in_full, *auditing.caveats(fmt.run), *changes.conclusions(fmt)]))
     if urgent := [*audit.having("broken"), *audit.having("flagged"), *audit.having("not checked")]:
         yield Bullets(
             [
-                joined([say("{}: {}{}", it.status.capitalize(), it.sentence, more), it.note and _note(it.note)], " — ")
+                joined([say("{}: {}{}", it.status.capitalize(), it.told, more), it.note and _note(it.note)], " — ")
                 for it, more in auditing.alike(urgent)
             ]
         )
@@ -123,8 +132,8 @@ def _line(text: Text) -> str:
     return OPENER.sub(r"\1\\\2", _inline(text).strip())
 
 
-def _more(items: Sequence[object]) -> list[str]:
-    return [f"\n… and {counted(len(items) - MOST_ROWS)} more, on the page."] * (len(items) > MOST_ROWS)
+def _more(items: Sequence[object], most: int) -> list[str]:
+    return [f"\n… and {counted(len(items) - most)} more, on the page."] * (len(items) > most)
 
 
 def _block(block: Block) -> str:
@@ -132,10 +141,13 @@ def _block(block: Block) -> str:
         case Heading(text):
             return f"## {_line(text)}"
         case Bullets(items):
-            return "\n".join([*(f"- {_line(item)}" for item in items[:MOST_ROWS]), *_more(items)])
+            return "\n".join([*(f"- {_line(item)}" for item in items[:MOST_ITEMS]), *_more(items, MOST_ITEMS)])
+        case Facts(pairs):
+            return "\n".join(f"- **{_line(name)}** {_inline(value)}" for name, value in pairs)
         case Table(title, head, rows):
             cells = [map(_inline, head), ["---"] * len(head), *(map(_inline, row) for row in rows[:MOST_ROWS])]
-            return "\n".join([f"## {_line(title)}\n", *(f"| {' | '.join(row)} |" for row in cells), *_more(rows)])
+            lines = [f"| {' | '.join(row)} |" for row in cells]
+            return "\n".join([f"## {_line(title)}\n", *lines, *_more(rows, MOST_ROWS)])
         case Paragraph(text):
             return _line(text)
     raise TypeError(f"Markdown has no form for a {block.shape}")

@@ -28,6 +28,10 @@ class Format:
         sign = "" if not digits.strip("0.") else MINUS if scaled < 0 else "+" * signed
         return f"{sign}{self.prefix}{digits}{self.suffix}"
 
+    def rounded(self, value: float, *, signed: bool = False) -> str:
+        """To three significant digits even where it is large, as befits a projection."""
+        return self(float(f"{value:.3g}"), signed=signed)
+
     def _whole_cents(self, decimals: int) -> int:
         return 2 if self.cents and decimals == 1 else decimals
 
@@ -68,6 +72,11 @@ def count(value: float) -> str:
 def share(value: float) -> str:
     """Never rounds a part up to the whole."""
     return "> 99.9%" if 0.9995 <= value < 1 else PERCENT(value, 0) if value in (0, 1) else PERCENT(value)
+
+
+def chance(value: float) -> str:
+    """No finer than a normal approximation warrants."""
+    return "over 99%" if value > 0.99 else "under 1%" if value < 0.01 else PERCENT(value, 0)
 
 
 def p_value(value: float, alpha: float = 0.05) -> str:

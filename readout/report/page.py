@@ -1,7 +1,7 @@
 """readout.html: one file that needs no network and reads fully without its script."""
 
 from base64 import b64encode
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import cache
 from hashlib import sha256
@@ -10,26 +10,45 @@ from importlib.resources import files
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
-from readout.report import changes, handover, rehearsing, story
+from readout.report import audiences, changes, handover, own, rehearsing, story
 from readout.report.blocks import Paragraph, Section
 from readout.report.formatting import Formatter
 from readout.report.phrases import Code, Number, Phrase, Small, Tag, capital, joined
 from readout.report.run import Run
-from readout.report.sections import audit, costs, effects, gates, opening, policies, rankings, segments, tracing, trends
+from readout.report.sections import (
+    audit,
+    costs,
+    effects,
+    estimates,
+    gates,
+    opening,
+    policies,
+    rankings,
+    segments,
+    targeting,
+    tracing,
+    trends,
+)
 
-SECTIONS: tuple[Callable[[Formatter], Section | None], ...] = (
+Builder = Callable[[Formatter], Section | None]
+REPORT: tuple[Builder, ...] = (
     rehearsing.section,
-    gates.section,
     effects.section,
     trends.section,
+    costs.section,
     segments.section,
+    targeting.section,
+    own.section,
+    audit.limitations,
+)
+APPENDIX: tuple[Builder, ...] = (
+    gates.section,
+    estimates.section,
     rankings.section,
     policies.section,
-    costs.section,
     handover.card_section,
     handover.release_section,
     gates.calibration,
-    audit.limitations,
     audit.history,
     audit.commitments,
     audit.ledger,
@@ -44,7 +63,10 @@ LATE = Tag("rules set after effects were known", "status")
 def render(run: Run) -> str:
     fmt = Formatter(replace(run, audit=run.audit.public))
     first = opening.opening(fmt)
-    footnote = joined(fmt.spellings())
+    # Where a targeted policy is recommended, its evidence comes first.
+    order = sorted(
+        REPORT, key=lambda it: not (it is targeting.section and audiences.recommended(fmt) and not run.rehearsal)
+    )
     script = _joined_files(SCRIPTS)
     return (
         _environment()
@@ -52,8 +74,8 @@ def render(run: Run) -> str:
         .render(
             plan=fmt.plan,
             opening=first,
-            footnote=footnote,
-            sections=list(_sections(fmt)),
+            report=list(_sections(fmt, order)),
+            appendix=list(_sections(fmt, APPENDIX)),
             watermark=story.WATERMARK if run.rehearsal else "",
             style=_joined_files(STYLES),
             script=script,
@@ -62,10 +84,10 @@ def render(run: Run) -> str:
     )
 
 
-def _sections(fmt: Formatter) -> Iterator[Section]:
+def _sections(fmt: Formatter, builders: Iterable[Builder]) -> Iterator[Section]:
     late = changes.wholly_late(fmt)
-    late += ["policies"] * ("targeting" in late)
-    for build in SECTIONS:
+    late += ["rankings", "policies"] * ("targeting" in late)
+    for build in builders:
         fmt.respelled.clear()
         if section := build(fmt):
             labels = [

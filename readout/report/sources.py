@@ -9,11 +9,13 @@ from readout.record.layout import CERTIFICATE, RELEASE, file_of
 from readout.record.ledger import LEDGER
 from readout.record.lock import LOCK
 from readout.record.manifest import MANIFEST
+from readout.report.phrases import Number
 from readout.report.run import Run
 from readout.results.estimates import Curve, Estimand, Figure
 
 # A rehearsal is in no file.
 SIMULATED = "rehearsal"
+DERIVED = "derived: "
 
 
 @dataclass(frozen=True)
@@ -50,6 +52,8 @@ class Sources:
         self._places: dict[int, Place] = {}
         self.cited: dict[str, tuple[Figure | Curve, Place]] = {}
         """The figures that the report has quoted so far, by their source."""
+        self.quoted: dict[str, dict[str, None]] = {}
+        """Every number that it has quoted, as "field = text", by its holder's source."""
         for source, value in _files(run):
             self._walk(value, source, None)
 
@@ -68,3 +72,7 @@ class Sources:
         if isinstance(holder, Figure | Curve):
             self.cited[place.source] = holder, place
         return place.source
+
+    def quote(self, text: str, holder: str, path: str = "") -> Number:
+        self.quoted.setdefault(holder, {})[f"{path[1:]} = {text}" if path else text] = None
+        return Number(text, holder + path)

@@ -5,11 +5,13 @@ from math import ceil
 
 from readout.paths import relative
 from readout.record.store import PAGE
-from readout.report import auditing, changes, enrolment, handover, rehearsing, story
+from readout.report import audiences, auditing, changes, enrolment, findings, handover, rehearsing, story
 from readout.report.blocks import Block, Bullets, Table
 from readout.report.formatting import Formatter
-from readout.report.phrases import Text, one_line, say
+from readout.report.phrases import Text, capital, one_line, say
 from readout.report.run import Run
+from readout.report.sureness import sureness
+from readout.report.worth import worth
 from readout.results.audit import Outcome
 
 # A line, and the status whose colour it takes, or "bold" or "".
@@ -48,7 +50,7 @@ def _few(items: Sequence[Text], most: int | None, indent: str = "") -> Iterator[
 
 def _lines_of(outcome: Outcome, most: int | None) -> list[Line]:
     note = (outcome.note or "").splitlines() if outcome.status in NOTE_LINES else []
-    return [(f"  {outcome.status:<11} {outcome.sentence}", outcome.status), *_few(note, most, " " * 14)]
+    return [(f"  {outcome.status:<11} {outcome.told}", outcome.status), *_few(note, most, " " * 14)]
 
 
 def _commitments(run: Run, shown: dict[str, list[Line]]) -> Iterator[Line]:
@@ -98,15 +100,21 @@ def _decision(fmt: Formatter, verbose: bool) -> Iterator[Line]:
         return
     if look := story.look(fmt):
         yield str(look), ""
-    yield from _few(story.options(fmt, decision), limit(MOST_OPTIONS))
-    if curse := story.winners_curse(fmt, decision):
-        yield str(curse), ""
-    guardrails = sorted(decision.guardrails, key=lambda it: ("harmful", "not shown safe", "safe").index(it.status))
-    yield from _few([story.guardrail(fmt, it) for it in guardrails], limit(MOST_CHANGES))
-    yield from _few(story.harms(fmt), limit(1))
-    if winner := story.winner(fmt):
-        yield str(winner), ""
-    yield from _few(handover.summary(fmt), None)
+    found = [capital(findings.in_figures(fmt, it)) for it in findings.by_importance(fmt) if it.main.role == "primary"]
+    yield from _few(story.options(fmt, decision) or found, limit(MOST_OPTIONS))
+    yield from _few([story.guardrail(fmt, it) for it in story.guardrails(decision)], limit(MOST_CHANGES))
+    yield from _few([it for it in story.harms(fmt) if decision.options or it not in found], limit(1))
+    asides = [
+        story.winners_curse(fmt, decision),
+        audiences.simulated(fmt),
+        *audiences.summary(fmt),
+        *handover.summary(fmt),
+    ]
+    yield from ((str(it), "") for it in asides if it)
+    yield "", ""
+    yield from ((f"{it.question}: {it.in_full}", "") for it in (worth(fmt, decision), sureness(fmt, decision)))
+    audit = auditing.answer(fmt)
+    yield f"{audit.question} {audit.in_full}", "flagged" if audit.tone == "unclear" else ""
 
 
 def _rehearsal(fmt: Formatter, verbose: bool) -> Iterator[Line]:

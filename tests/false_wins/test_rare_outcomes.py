@@ -139,7 +139,7 @@ def test_the_best_of_several_arms_is_told_with_its_joint_interval_and_the_winner
     plan = offers.PLAN.replace("offer = 1 }", "offer = 0.5, gift = 0.5 }")
     project = Project(tmp_path, plan + '[hypotheses.H2]\nmetric = "revenue"\ntreatment = "gift"\n', rows).recorded()
     joint = project.estimates().loc[["H1.simultaneous", "H2.simultaneous"]].nlargest(1, "estimate").iloc[0]
-    told = f"(the winner’s curse). Allowing for the choice, it is {joint.lower:.2f}"
+    told = f"(the winner’s curse). Allowing for the choice takes a wider, 97.5% interval: {joint.lower:.2f}"
     assert told in (project.record / "readout.md").read_text(encoding="utf-8")
     assert "winner’s curse" in (project.record / "readout.html").read_text(encoding="utf-8")
 

@@ -151,7 +151,7 @@ def test_who_has_a_blank_outcome_is_not_told_by_arm_until_the_effects_are(tmp_pa
 
     blind = project.pytest("-v").passed()
     assert shown(blind) == []
-    assert "flagged     exclusions and missing" not in blind
+    assert "the arms lost units unequally" not in blind
     recorded = project.pytest("--record").passed()
     assert set(shown(recorded)) >= set(telling[:2])
     assert records.verified(project)["attrition"]["status"] == "flagged"

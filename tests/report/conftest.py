@@ -2,6 +2,7 @@
 
 from functools import cache
 
+import numpy as np
 import pytest
 
 from fixtures import designs, offers, pages, rehearsals
@@ -25,6 +26,35 @@ decision = { cost = 0.5, margin = 0.4, cost_grid = { low = 0, high = 2, step = 0
 REHEARSED = """
 rehearsal = { units = 400, replications = 200, columns.y = { mean = 10, sd = 3, effect = 0.8 } }
 """
+INTERIM = """
+display.unit = "customer"
+looks = { units = 2000, at = [0.5, 1] }
+decision = { cost = 0.2, population = 100_000 }
+"""
+TRIAL = """
+display.unit = "patient"
+decision.rule = "none"
+metrics.relapse = { kind = "time-to-event", time = "days", event = "left", horizon = 180 }
+metrics.health = { kind = "index", columns = ["spend", "wait"], reverse = ["wait"] }
+hypotheses.H1.metric = "relapse"
+hypotheses.H2 = { metric = "revenue", treatment = "offer", interaction = "member" }
+hypotheses.H3 = { metric = "revenue", treatment = "offer", where = { column = "area", is = 1 }, scale = "relative" }
+hypotheses.H4 = { metric = "health", treatment = "offer" }
+"""
+
+OWN = """
+def test_arms(study):
+    study.snapshot("by-arm", study.rows().groupby("group").spend.agg(["size", "mean"]))
+    study.snapshot("notes", {"<b>": {"count": 1234}})
+    study.snapshot("private", {"unlisted": 1})
+"""
+
+
+def patients():
+    rows = designs.trial(600)
+    days = np.random.default_rng(1).exponential(np.where(rows.group == "offer", 200, 100))
+    rows = rows.assign(days=np.minimum(days, 200).round(), left=(days < 200).astype(int), member=rows.store % 2)
+    return rows.assign(spend=rows.spend + 4 * rows.member * (rows.group == "offer"))
 
 
 def lopsided(rows, rng):
@@ -46,7 +76,10 @@ def run_of(tmp_path_factory):
         return pages.recorded(project.record)
 
     def amended():
-        project = study("amended", offers.customers()).recorded()
+        project = study("amended", offers.customers())
+        project.write("plan.toml", offers.PLAN + '[display]\nsnapshots = ["by-arm", "notes"]\n')
+        project.write("test_own.py", OWN)
+        project.recorded()
         project.edit("plan.toml", 'column = "spend"', 'column = "spend"\nbetter = "lower"\ncap = 30')
         project.readout("amend", "--why", "Spend is a cost to us").passed()
         project.pytest("--record").passed()
@@ -59,11 +92,13 @@ def run_of(tmp_path_factory):
         "halted": halted,
         "amended": amended,
         "every design": lambda: pages.computed(designs.trial(assign=lopsided), EVERY_DESIGN),
+        "interim": lambda: pages.computed(offers.customers(effect=0.5), INTERIM),
+        "trial": lambda: pages.computed(patients(), TRIAL),
         "rehearsal": lambda: rehearsals.rehearsing(REHEARSED, tmp_path_factory.mktemp("rehearsal")).conclude([]),
     }
     return cache(lambda name: makers[name]())
 
 
-@pytest.fixture(params=["email", "audience", "minimal", "halted", "amended", "every design", "rehearsal"])
+@pytest.fixture(params=["email", "audience", "minimal", "halted", "amended", "every design", "trial", "rehearsal"])
 def run(request, run_of):
     return run_of(request.param)

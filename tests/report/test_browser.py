@@ -3,7 +3,7 @@
 import shutil
 
 import pytest
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect, sync_playwright
 
 from fixtures import designs, pages
 from readout.report import page
@@ -15,7 +15,7 @@ OVERFLOWING = """() => {
   const width = document.documentElement.clientWidth;
   const outside = [...document.querySelectorAll("body *")].filter((it) => {
     const box = it.getBoundingClientRect();
-    return box.width && (box.left < 0 || box.right > width);
+    return box.width && !it.closest("nav a") && (box.left < 0 || box.right > width);
   });
   const spilling = [...document.querySelectorAll("td, th, dt, dd, .name, .value, p, h1, h2")].filter(
     (it) => it.clientWidth && it.scrollWidth > it.clientWidth + 1);
@@ -23,12 +23,22 @@ OVERFLOWING = """() => {
     (it) => it.getBoundingClientRect().left < it.previousSibling.getBoundingClientRect().right);
   return [...outside, ...spilling, ...colliding].slice(0, 5).map((it) => it.outerHTML.slice(0, 200));
 }"""
+# Each answer's words, whether it ends below the fold, and the least contrast of its text by WCAG 2's formula.
+FIRST_SCREEN = """() => ["action", "worth", "sure", "audit"].map((id) => {
+  const answer = document.getElementById(id);
+  const luminance = (colour) => colour.match(/\\d+/g).slice(0, 3).reduce(
+    (sum, it, at) => sum + [0.2126, 0.7152, 0.0722][at] * ((it / 255 + 0.055) / 1.055) ** 2.4, 0.05);
+  const paper = luminance(getComputedStyle(id === "action" ? document.body : answer).backgroundColor);
+  const inks = [...answer.querySelectorAll("*")].map((it) => luminance(getComputedStyle(it).color));
+  const contrast = Math.min(...inks.map((ink) => Math.max(ink / paper, paper / ink)));
+  return [answer.textContent, answer.getBoundingClientRect().bottom > innerHeight, contrast];
+})"""
 SET_COST = """(costs) => costs.map((cost) => {
   const field = document.querySelector("[name=cost]");
   field.value = cost;
   field.dispatchEvent(new Event("input"));
   return Object.fromEntries([...document.querySelectorAll("#control tbody tr")].map(
-    (row) => [row.cells[0].textContent, row.cells[2].textContent]));
+    (row) => [row.cells[0].textContent.split(" to ")[0].toLowerCase(), row.cells[1].textContent]));
 })"""
 
 
@@ -60,20 +70,55 @@ def opened(browser, tmp_path):
     assert noise == []
 
 
-def test_the_page_loads_offline_and_fits_a_phone_and_a_desk_in_light_and_dark(run, opened):
-    tab, papers = opened(run), set()
-    for width in (390, 1280):
-        tab.set_viewport_size({"width": width, "height": 800})
+def views(tab):
+    """A phone, less its browser's bars, and a desk, each in light and dark."""
+    for width, height in ((390, 750), (1280, 800)):
+        tab.set_viewport_size({"width": width, "height": height})
         for scheme in ("light", "dark"):
             tab.emulate_media(color_scheme=scheme)
-            assert tab.evaluate(OVERFLOWING) == []
-            papers.add(tab.evaluate("getComputedStyle(document.body).backgroundColor"))
+            yield scheme
+
+
+def test_the_page_loads_offline_and_fits_a_phone_and_a_desk_in_light_and_dark(run, opened):
+    tab, papers = opened(run), set()
+    for scheme in views(tab):
+        # A theme changes colours alone.
+        assert scheme == "dark" or tab.evaluate(OVERFLOWING) == []
+        papers.add(tab.evaluate("getComputedStyle(document.body).backgroundColor"))
     assert len(papers) == 2
+
+
+@pytest.mark.parametrize(
+    ("study", "answers"),
+    [
+        ("email", ["Send Mens E-Mail to every", "+$0.67 per customer, net of cost", "that it pays", "Yes, some"]),
+        ("audience", ["Send ads to the top 20%", "+$0.139 per user, net of cost", "that it pays", "Yes, some"]),
+        ("minimal", ["Ship offer.", "In total about +3,220", "Confident that it helps", "None in the checks"]),
+        ("amended", ["Do not ship offer.", "would be worth", "Confident that it does harm", "after results had"]),
+        ("interim", ["Continue to the next look", "a rollout to 100,000", "Not sure that it pays", "no check has"]),
+        ("trial", ["recommends nothing", "in mean days without the event", "that it is real", "no check has"]),
+    ],
+)
+def test_the_first_screen_has_the_four_answers_and_they_can_be_read(study, answers, run_of, opened):
+    tab = opened(run_of(study))
+    for _ in views(tab):
+        for (text, below_the_fold, contrast), answer in zip(tab.evaluate(FIRST_SCREEN), answers, strict=True):
+            assert answer in " ".join(text.split())
+            assert not below_the_fold
+            assert contrast >= 4.5
+
+
+def test_the_email_page_is_six_screens_before_its_appendix_and_its_navigation_stays_in_view(run_of, opened):
+    tab = opened(run_of("email"), viewport={"width": 1280, "height": 800})
+    assert tab.evaluate("document.getElementById('appendix').offsetTop") <= 6 * 800
+    for _ in views(tab):
+        tab.evaluate("document.getElementById('ledger').scrollIntoView()")
+        assert 0 <= tab.locator("nav a.part").bounding_box()["y"] < 400
 
 
 def test_charts_have_words_and_tones_differ_in_shape(run_of, opened):
     tab = opened(run_of("email"))
-    labels = tab.eval_on_selector_all("svg", "all => all.map((it) => it.role === 'img' && it.ariaLabel)")
+    labels = tab.eval_on_selector_all("svg:not([aria-hidden])", "all => all.map((it) => it.role && it.ariaLabel)")
     assert labels
     assert all(labels)
     rows = ".row:has(.point)", "all => all.map((it) => it.querySelector('.value').textContent)"
@@ -114,9 +159,11 @@ GUARDED = 'hypotheses.G1 = { metric = "wait", treatment = "offer", harm_margin =
 def test_the_control_agrees_with_the_recorded_cost_grid(study, verdicts, run_of, opened):
     run = pages.computed(designs.trial(), study) if "=" in study else run_of(study)
     decision = run.shown.decision
-    recorded = [{it.treatment: it.by_cost[at] for it in decision.options} for at in range(len(decision.costs))]
+    recorded = [{it.treatment.lower(): it.by_cost[at] for it in decision.options} for at in range(len(decision.costs))]
     assert {verdict for row in recorded for verdict in row.values()} == verdicts
-    assert opened(run).evaluate(SET_COST, decision.costs) == recorded
+    shown = opened(run).evaluate(SET_COST, decision.costs)
+    assert all(list(row.values()).count("send") <= 1 for row in shown)
+    assert [{arm: it.replace("passes, but not chosen", "send") for arm, it in row.items()} for row in shown] == recorded
 
 
 def test_the_margin_turns_the_status_at_the_recorded_break_evens_and_leaves_the_decision_in_view(run_of, opened):
@@ -127,23 +174,83 @@ def test_the_margin_turns_the_status_at_the_recorded_break_evens_and_leaves_the_
         (even.at_bound - 0.001, "promising"),
         (even.at_estimate + 0.001, "promising"),
         (even.at_estimate - 0.001, "do not send"),
-        (1.5, "out of range"),
+        (1.5, ""),
     ):
         tab.fill("[name=margin]", str(margin * 100))
-        assert row.locator("td").all_inner_texts()[:2] == ["send", verdict]
-    assert "sensitivity" in tab.inner_text("#control h3")
+        assert row.locator("output").first.text_content() == verdict
+    assert "stays: send Mens E-Mail to every customer." in tab.inner_text("#control")
     tab.click("#control button")
     tab.locator("[name=costDial]").fill("0.6")
     assert row.locator("output").all_inner_texts() == ["promising", "$0.17 (−$0.11 to $0.45)"]
 
 
-def test_a_click_on_a_number_traces_it(run_of, opened):
+def test_the_answer_follows_the_fields_after_back(run_of, opened):
     tab = opened(run_of("email"))
-    tab.click(".figure .n")
-    facts = dict(zip(*(tab.locator(f"#tracer {it}").all_inner_texts() for it in ("dt", "dd")), strict=True))
-    assert (facts["Id"], facts["File"], facts["Field"]) == ("H1", "decision.json", "/options/0/effect/estimate")
-    assert facts["Estimand"].startswith("The change in revenue per customer from Mens E-Mail rather than No E-Mail")
-    assert facts["Checked by"].endswith("agrees with a second computation (kept)")
+    tab.fill("[name=cost]", "0.30")
+    tab.fill("[name=margin]", "40")
+    for _ in views(tab):
+        tab.goto("about:blank")
+        tab.go_back()
+        expect(tab.locator("[name=advice]")).to_contain_text("promising, but not proven: test Mens E-Mail")
+        assert [tab.input_value(f"[name={it}]") for it in ("cost", "margin")] == ["0.30", "40"]
+        assert tab.locator("output.net").first.inner_text().startswith("$0.01 ")  # 0.77 * 0.4 - 0.30
+
+
+def test_the_cost_steps_by_a_cent_and_takes_a_decimal_comma(run_of, opened):
+    tab = opened(run_of("email"))
+    tab.press("[name=cost]", "ArrowUp")
+    assert tab.input_value("[name=cost]") == "0.11"
+    tab.fill("[name=cost]", "0,30")
+    assert tab.locator("output.net").first.inner_text().startswith("$0.47 ")
+    tab.fill("[name=cost]", "1,000")
+    assert tab.inner_text("[name=advice]").startswith("Enter a cost")
+
+
+def test_the_recommended_targeted_policy_can_be_tested(run_of, opened):
+    tab = opened(run_of("audience"))
+    # A fifth are treated, so each dollar of cost takes $0.20 off the recorded $0.139.
+    for cost, net, advice in (
+        ("0.5", "$0.10", "send ads to the top 20% by uplift."),
+        ("0.72", "$0.05", "promising, but not proven: test ads to the top 20%"),
+        ("1.3", "−$0.06", "send nothing."),
+    ):
+        tab.fill("[name=cost]", cost)
+        assert tab.locator("output.net").first.inner_text().startswith(net)
+        assert advice in tab.inner_text("[name=advice]")
+
+
+def traced(tab):
+    return dict(zip(*(tab.locator(f"#tracer {it}").all_inner_texts() for it in ("dt", "dd")), strict=True))
+
+
+def test_a_number_is_traced_by_keyboard_or_by_a_click(run_of, opened):
+    tab = opened(run_of("email"))
+    tab.keyboard.press("Tab")
+    for _ in views(tab):
+        tab.keyboard.press("Enter")
+        facts = traced(tab)
+        assert (facts["Id"], facts["File"], facts["Field"]) == ("H1", "decision.json", "/options/0/effect/estimate")
+        assert facts["Estimand"].startswith("The change in revenue per customer from Mens E-Mail rather than No E-Mail")
+        assert facts["Checked by"].endswith("agrees with a second computation (kept)")
+        tab.keyboard.press("ArrowRight")
+        assert (traced(tab)["Number"], traced(tab)["Field"]) == ("$0.10", "/options/0/cost")
+        tab.keyboard.press("Escape")
+        tab.keyboard.press("ArrowLeft")
+        assert not tab.is_visible("#tracer")
+    tab.click("#worth .short + p .n")
+    assert traced(tab)["Worked out as"].startswith(
+        "decision.json#/options/0/net/estimate × the sum of gates.json#/arms"
+    )
+
+
+def test_paper_has_the_grounds_but_no_list_of_the_checks_that_passed(run_of, opened):
+    tab = opened(run_of("email"))
+    tab.emulate_media(media="print")
+    tab.evaluate("dispatchEvent(new Event('beforeprint'))")
+    printed = tab.inner_text("body")
+    assert "Even the low end of the gain covers" in printed
+    assert "rules of the analysis were set after results had been seen" in printed
+    assert "agrees with a second computation" not in printed
 
 
 def test_a_rehearsal_is_watermarked_on_paper_too(run_of, opened):

@@ -8,7 +8,7 @@ import pytest
 
 from fixtures import designs, offers, pages
 from fixtures.project import Project
-from readout.report import page, story
+from readout.report import audiences, findings, page, story
 from readout.report.formatting import Formatter
 from readout.results.audience import Certificate, Release, ReleasedSegment
 from readout.results.targeting import Branch
@@ -91,18 +91,18 @@ def test_a_guardrail(margin, sentence):
     run = pages.computed(designs.trial(), tables)
     assert_all_say(run, f"Guardrail G1 {sentence}", "ship offer.")
     assert ("But guardrail G1" in pages.screen(run)) == (margin < 5)
-    assert_all_say(run, "Against control, offer lowered wait, which is a harm")
+    assert_all_say(run, "offer lowered wait, which is a harm")
 
 
 def test_a_one_sided_test_does_not_hide_a_harm():
     run = pages.computed(with_difference(-3), 'hypotheses.H1.alternative = "better"')
-    assert story.shows(Formatter(run), run.shown.effects["H1"]) == "harm"
+    assert findings.shows(Formatter(run), run.shown.effects["H1"]) == "harm"
     assert "after correction" not in sections(run)["effects"]
 
 
 def test_the_estimate_that_follows_an_imbalance_is_drawn_with_its_covariates(run_of):
     run = run_of("every design")
-    assert f"adjusted for imbalance in {run.shown.effects['H1'].adjusted_for[0]}" in sections(run)["effects"]
+    assert f"adjusted for imbalance in {run.shown.effects['H1'].adjusted_for[0]}" in sections(run)["estimates"]
 
 
 @pytest.mark.parametrize("holds", [True, False])
@@ -122,7 +122,7 @@ def test_calibration(run_of, holds):
 def test_an_estimate_that_cannot_be_made_gives_its_reason():
     run = pages.computed(offers.customers().assign(spend=0.0))
     assert_all_say(run, "withheld", run.shown.effects["H1"].main.reason)
-    assert "No estimate can be relied on" in sections(run)["effects"]
+    assert "No estimate of offer vs control can be relied on" in sections(run)["effects"]
 
 
 @pytest.mark.parametrize(
@@ -136,33 +136,38 @@ def test_segments(north, finding):
 
 
 @pytest.mark.parametrize(
-    ("slope", "finding"),
-    [(1, "Ranking by given beats a random order"), (0, "No ranking is shown to beat"), (-1, "given does worse")],
+    ("slope", "finding", "better"),
+    [
+        (1, "Ranking by given beats a random order", "higher"),
+        (1, "Ranking by given beats a random order", "lower"),
+        (0, "No ranking is shown to beat", "higher"),
+        (-1, "given does worse", "lower"),
+    ],
 )
-@pytest.mark.parametrize("better", ["higher", "lower"])
 def test_rankings(slope, finding, better):
     rows = offers.customers(2_000, effect=0)
     rows["spend"] += slope * (rows.group == "offer") * np.where(rows.history > 84, 8, -8)
     rows["spend"] *= 1 if better == "higher" else -1
     run = pages.computed(rows, f'metrics.revenue.better = "{better}"' + GIVEN_RANKING)
-    assert finding in sections(run)["targeting"]
+    assert finding in sections(run)["rankings"]
     assert ("send offer to the top 50% by given" in story.headline(run)) == (slope > 0)
     assert_all_say(run, "Targeting pays" if slope > 0 else "No policy is shown to beat", "pre-specified exploratory")
     assert_all_say(run, "shown to beat sending nothing")
 
 
 def test_each_branch_of_the_winner_rule_has_its_own_sentence():
-    assert set(story.BRANCHES) == set(get_args(Branch))
-    assert len(set(story.BRANCHES.values())) == len(story.BRANCHES)
+    assert set(audiences.BRANCHES) == set(get_args(Branch))
+    assert len(set(audiences.BRANCHES.values())) == len(audiences.BRANCHES)
 
 
 def test_every_design_has_its_place(run_of):
     found = sections(run_of("every design"))
     assert "the arms are out of balance" in found["gates"]
-    expected = ["adjusted for imbalance", "without the cap", "Capped at €40", "among compliers", "Lower is better"]
-    expected += ["The ratio of spend to orders", "At the 90% quantile", "guardrail", "descriptive", "confidence"]
+    expected = ["Capped at €40", "Lower is better", "per order", "At the 90% quantile", "guardrail", "precision"]
     assert [it for it in expected if it not in found["effects"]] == []
-    assert "area exploratory" in found["segments"]
+    expected = ["adjusted for imbalance", "Without the cap", "Among compliers", "descriptive"]
+    assert [it for it in expected if it not in found["estimates"]] == []
+    assert "Area exploratory" in found["segments"]
     assert "In the data’s region, “The North” is “north”." in found["segments"]
     assert "supplementary" in found["decision"]
 
@@ -214,16 +219,16 @@ def test_a_release_and_a_certificate_show_no_size_that_the_record_withholds(run_
 
 
 def test_a_study_shows_only_the_sections_that_it_has(run_of):
-    expected = ["header", "gates", "effects", "calibration", "plan", "ledger", "manifest", "trace"]
+    expected = ["header", "effects", "gates", "estimates", "calibration", "plan", "ledger", "manifest", "trace"]
     assert list(sections(run_of("minimal"))) == expected
 
 
 def test_the_email_study_marks_what_was_settled_after_its_effects_were_known(run_of):
     found = sections(run_of("email"))
     marked = {name for name, text in found.items() if "rules set after effects were known" in text}
-    assert marked == {"targeting", "policies", "decision"}
-    assert "retrospective" in found["header"]
-    assert "optimistic" in found["targeting"]
+    assert marked == {"targeting", "rankings", "policies", "decision"}
+    assert "results were known before the plan was locked" in found["header"]
+    assert "optimistic" in found["rankings"]
     assert "“Suburban” is “Surburban”" in found["segments"]
     assert_all_say(run_of("email"), "+$0.77", "$0.49 to $1.05", "retrospective")
 

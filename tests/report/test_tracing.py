@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from html import unescape
 
 import pytest
 
@@ -20,9 +21,16 @@ def texts_in(value):
     return [value] if isinstance(value, str) else []
 
 
+def is_recorded(source):
+    """Derived numbers are checked in test_answers.py."""
+    return source != "counted" and not source.startswith("derived: ")
+
+
 def test_each_number_is_the_value_at_the_field_that_it_names(run):
     files = pages.files_of(run)
-    cited = [(text, source) for text, source in pages.Page(page.render(run)).numbers if source != "counted"]
+    html = page.render(run)
+    assert len(html.encode()) < 1_000_000
+    cited = [(text, source) for text, source in pages.Page(html).numbers if is_recorded(source)]
     assert cited
     assert [it for it in cited if not pages.reads_as(it[0], pages.value_at(files, it[1]), it[1])] == []
 
@@ -39,6 +47,7 @@ def test_any_other_digit_is_part_of_a_name_a_sentence_or_a_hash_that_the_record_
     held |= {it.sentence for it in run.audit.outcomes} | {it.note or "" for it in run.audit.outcomes}
     held |= {it.supersedes[:12] for it in run.contents.entries if it.supersedes}
     held |= set(run.contents.post_hoc.values())  # as estimates.csv has them
+    held |= {it.note for it in run.contents.plan.metrics.values()} - {""}
     whole = "\n".join(held).replace("T", " ")
     longest_first = sorted((text for text in held if not text.isdigit()), key=len, reverse=True)
 
@@ -56,14 +65,30 @@ def test_any_other_digit_is_part_of_a_name_a_sentence_or_a_hash_that_the_record_
 def test_the_counts_of_commitments_are_those_of_the_record(run_of):
     run = run_of("email")
     counts = Counter(it["status"] for it in pages.files_of(run)["commitments.json"]["outcomes"])
-    header = pages.Page(page.render(run)).sections["header"]
-    assert all(re.search(rf"\b{count} {status}", header) for status, count in counts.items())
+    found = pages.Page(page.render(run)).sections
+    assert f"{counts['kept']} of {counts.total()} checks passed" in found["header"]
+    assert all(re.search(rf"\b{count} {status}", found["plan"]) for status, count in counts.items())
+
+
+@pytest.mark.parametrize("name", ["email", "audience", "amended"])
+def test_the_index_has_every_number_with_its_value(run_of, name):
+    html = page.render(run_of(name))
+    rows = re.findall(r"<code>([^<]+)</code><span>([^<]+)</span><span>", html)
+    index = {unescape(source): unescape(values) for source, values in rows}
+
+    def listed(text, source):
+        holders = [it for it in index if source.startswith(f"{it}/")]
+        return text in index.get(source, "") or any(f"{source[len(it) + 1 :]} = {text}" in index[it] for it in holders)
+
+    assert [it for it in pages.Page(html).numbers if it[1] != "counted" and not listed(*it)] == []
 
 
 def test_each_estimate_on_the_page_is_listed_with_its_estimand_and_a_commitment(run_of):
     run = run_of("email")
     html = page.render(run)
-    listed = dict(re.findall(r"<code>([^<]+)</code><span>The change in [^<]+</span><i>([^<]+)</i>", html))
+    listed = dict(
+        re.findall(r"<code>([^<]+)</code><span>[^<]+</span><span>The change in [^<]+</span><i>([^<]+)</i>", html)
+    )
     shown = {source.removesuffix("/estimate") for _, source in pages.Page(html).numbers if source.endswith("/estimate")}
     assert len(shown) > 50
     assert shown <= set(listed)
@@ -81,7 +106,3 @@ def test_no_id_or_value_of_a_unit_is_in_the_page_or_the_record(tmp_path):
     assert "Qini" in written
     assert "person-" not in written
     assert not set(re.findall(r"\d+\.\d+", written)) & {f"{value:.6f}" for value in [*rows.spend, *rows.history]}
-
-
-def test_each_page_is_under_a_megabyte(run):
-    assert len(page.render(run).encode()) < 1_000_000

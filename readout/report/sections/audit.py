@@ -11,6 +11,7 @@ from readout.results.audit import Outcome
 MOST_COMMITMENTS, MOST_DETAILS, MOST_ENTRIES = 250, 20, 200
 EVENTS = {
     "lock": "The plan was locked",
+    "assignment": "The arms were drawn",
     "halt": "The study halted",
     "seal": "The holdout was sealed",
     "selection": "Models and policies were frozen",
@@ -25,7 +26,7 @@ EVENTS = {
 
 
 def history(fmt: Formatter) -> Section | None:
-    found, table = changes.every(fmt), changes.comparison(fmt, fmt.run.contents.earlier)
+    found, table = changes.timeline(fmt), changes.comparison(fmt, fmt.run.contents.earlier)
     if not (found or table):
         return None
     blocks: list[Block] = [Paragraph(text, "flag") for text in changes.conclusions(fmt)]
@@ -42,7 +43,10 @@ def _change(it: changes.Change) -> Text:
     when = joined([Tag(it.kind, "status" if it.late else "noted"), it.when])
     more = say("and {} more", counted(len(it.details) - MOST_DETAILS)) if it.details[MOST_DETAILS:] else ""
     return joined(
-        [joined([when, *it.details[:MOST_DETAILS], more], "\n"), Small(joined([say("Why: {}", it.why), rules], "\n"))]
+        [
+            joined([when, *it.details[:MOST_DETAILS], more], "\n"),
+            Small(joined([it.why and say("Why: {}", it.why), rules], "\n")),
+        ]
     )
 
 
@@ -54,21 +58,22 @@ def limitations(fmt: Formatter) -> Section | None:
 
 def _status(outcome: Outcome) -> tuple[Text, Text]:
     note = joined((outcome.note or "").splitlines()[:MOST_DETAILS], "\n") if outcome.status != "kept" else ""
-    return Tag(outcome.status, "status"), joined([outcome.sentence, Small(note)])
+    return Tag(outcome.status, "status"), joined([outcome.told, Small(note)])
 
 
 def commitments(fmt: Formatter) -> Section | None:
     run = fmt.run
     if not run.audit.outcomes:
         return None
-    blocks: list[Block] = []
+    doubts = [*run.audit.having("broken"), *run.audit.having("flagged")][:MOST_COMMITMENTS]
+    blocks: list[Block] = [Facts([_status(it) for it in doubts], "statuses")]
     for heading, outcomes in run.by_section().items():
         urgent = [it for it in outcomes if it.status in ("broken", "flagged")]
         kept = set(list(dict.fromkeys(it.key for it in [*urgent, *outcomes]))[:MOST_COMMITMENTS])
         facts = Facts([_status(it) for it in outcomes if it.key in kept], "statuses")
         rest = drawing.left_out(len(outcomes) - MOST_COMMITMENTS, "commitments", "the output of pytest -v")
-        blocks.append(Fold(say("{} — {}", heading, auditing.tally(outcomes)), [facts, *rest], opened=bool(urgent)))
-    return Section("plan", "The plan", say("Commitments: {}", auditing.tally(run.audit.outcomes)), blocks)
+        blocks.append(Fold(say("{} — {}", heading, auditing.tally(outcomes)), [facts, *rest]))
+    return Section("plan", "Checks", say("Commitments: {}", auditing.tally(run.audit.outcomes)), blocks)
 
 
 def _event(fmt: Formatter, entry: Entry) -> Text:
@@ -90,7 +95,7 @@ def ledger(fmt: Formatter) -> Section | None:
     blocks: list[Block] = [
         Paragraph("Times are UTC. Each entry holds the hash of the one before it.", "note"),
         *drawing.left_out(len(entries) - MOST_ENTRIES, "entries", "ledger.jsonl"),
-        Facts(events, "timeline"),
+        Fold(counted(len(events), "event"), [Facts(events, "timeline")]),
     ]
     return Section("ledger", "Ledger", "What happened, in order", blocks)
 

@@ -1,20 +1,23 @@
 """How far the decision depends on the cost and the margin."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import groupby
 from typing import Any
 
-from readout.analysis.rules import PREFERENCE
-from readout.report import numbers, story
-from readout.report.blocks import Block, Heading, Panels, Section, Table
+from readout.analysis import rules
+from readout.report import audiences, findings, numbers, story
+from readout.report.blocks import Block, Fold, Paragraph, Section, Table
 from readout.report.formatting import Formatter
-from readout.report.numbers import PERCENT
-from readout.report.phrases import Tag, Text, joined, say
-from readout.report.sections import drawing, policies
-from readout.results.decision import BreakEven, Decision, Option
+from readout.report.phrases import Text, capital, joined, say
+from readout.report.sections import drawing
+from readout.results.decision import ACCEPTED, BreakEven, Decision, Option
 
-MOST_OPTIONS, MOST_CURVES = 20, 8
+MOST_OPTIONS = 20
+VERDICTS = (
+    "A choice passes where even the low end of its gain covers the cost. It is promising where the estimate covers "
+    "the cost, but a loss or a harm is not ruled out, so it is worth testing again."
+)
 
 
 @dataclass(frozen=True)
@@ -23,7 +26,7 @@ class Control(Block):
 
     registered: Text
     unit: str
-    options: list[tuple[str, Tag]]
+    names: list[Text]
     rule: dict[str, Any]
 
 
@@ -33,13 +36,22 @@ def section(fmt: Formatter) -> Section | None:
         return None
     options = costed[:MOST_OPTIONS]
     blocks = [
-        *_break_evens(fmt, options),
-        *drawing.left_out(len(costed) - MOST_OPTIONS, "treatments", "decision.json"),
         _control(fmt, decision, options),
-        *_grid(fmt, decision, options),
-        *_by_cost(fmt),
+        Paragraph(VERDICTS, "note"),
+        Fold("Break-even costs and margins", [*_break_evens(fmt, options), *_grid(fmt, decision, options)]),
+        *drawing.left_out(len(costed) - MOST_OPTIONS, "treatments", "decision.json"),
     ]
-    return Section("decision", "Costs", _finding(fmt, options[0]), blocks)
+    finding = (
+        "What if the cost or the margin were different?"
+        if decision.recommendation.targeted
+        else _finding(fmt, options[0])
+    )
+    return Section("decision", "What if", finding, blocks, [drawing.SENSITIVITY])
+
+
+def _sent(fmt: Formatter, option: Option) -> Text:
+    subgroup = fmt.plan.subgroup(fmt.plan.hypotheses[option.hypothesis or ""])
+    return say("{} to {}", fmt.arm(option.treatment), subgroup or f"every {fmt.unit}")
 
 
 def _fine(fmt: Formatter) -> Callable[[float], str]:
@@ -48,7 +60,7 @@ def _fine(fmt: Formatter) -> Callable[[float], str]:
 
 
 def _finding(fmt: Formatter, option: Option) -> Text:
-    even, arm = option.break_even_cost or BreakEven(), say("Sending {} to everyone", fmt.arm(option.treatment))
+    even, arm = option.break_even_cost or BreakEven(), say("Sending {}", _sent(fmt, option))
     if even.at_bound is not None:
         cost = fmt.number(even, "at_bound", form=_fine(fmt))
         return say("{} is shown to cover a cost of up to {} per {}", arm, cost, fmt.unit)
@@ -65,7 +77,7 @@ def _break_evens(fmt: Formatter, options: list[Option]) -> Iterator[Block]:
 
     rows = [
         [
-            fmt.arm(it.treatment),
+            _sent(fmt, it),
             fmt.number(it, "cost", form=fmt.money.exact),
             fmt.with_truth(it.net) if it.net else "",
             *pair(it.break_even_cost, _fine(fmt)),
@@ -73,41 +85,69 @@ def _break_evens(fmt: Formatter, options: list[Option]) -> Iterator[Block]:
         for it in options
     ]
     net = "Profit less cost" if fmt.plan.decision.margin else "Revenue less cost"
-    head = ["Sent to everyone", "Cost", net, "Break-even cost at the estimate", "At the low end"]
+    head = ["Send", "Cost", net, "Break-even cost at the estimate", "At the low end"]
     yield Table(say("Net value and break-even cost, per {}", fmt.unit), head, rows)
-    rows = [[fmt.arm(it.treatment), *pair(it.break_even_margin, numbers.share)] for it in options]
+    rows = [[_sent(fmt, it), *pair(it.break_even_margin, numbers.share)] for it in options]
     title = joined(["The share of revenue that must be profit, to cover the cost", drawing.SUPPLEMENTARY])
-    yield Table(title, ["Sent to everyone", "At the estimate", "At the low end"], rows)
+    yield Table(title, ["Send", "At the estimate", "At the low end"], rows)
 
 
 def _control(fmt: Formatter, decision: Decision, options: list[Option]) -> Control:
-    rule, effects = fmt.plan.decision, fmt.shown.effects
-    arms = []
+    rule, effects, chosen = fmt.plan.decision, fmt.shown.effects, decision.recommendation
+    names, choices = list[Text](), list[dict[str, Any]]()
+
+    def offer(
+        name: Text, gain: Iterable[float], share: float, spent: float, guardrails: Iterable[str], *, given: bool
+    ) -> None:
+        names.append(capital(name))
+        choices.append(
+            {
+                "name": str(name),
+                "gain": list(gain),
+                "share": share,
+                "spent": spent,
+                "guardrails": sorted(guardrails),
+                "chosen": given,
+            }
+        )
+
+    if (policy := audiences.recommended(fmt)) and policy.sends:
+        spent = sum(share * rule.cost_of(arm) for arm, share in policy.sends.items())
+        gain = ((net + spent) / rule.worth for net in findings.gain(fmt, policy.net))
+        statuses = {rules.deciding_status(fmt.plan, it) for it in decision.guardrails if it.treatment in policy.sends}
+        # A policy that the holdout did not prove is not proven by another cost.
+        statuses |= set() if chosen.verdict in ACCEPTED else {"not shown safe"}
+        offer(audiences.described(fmt, policy.policy), gain, sum(policy.sends.values()), spent, statuses, given=True)
     for option in options:
         assert option.effect
-        guardrails = sorted({it.status for it in decision.guardrails if it.treatment == option.treatment})
-        gain = dict(zip(("estimate", "low", "high"), story.gain(fmt, option.effect), strict=True))
-        arms.append(gain | {"cost": option.cost, "guardrails": guardrails})
-    evens = [it.break_even_cost.at_estimate or 0 for it in options if it.break_even_cost]
+        statuses = {it.status for it in decision.guardrails if rules.guards(fmt.plan, it.hypothesis, option.treatment)}
+        offer(
+            _sent(fmt, option),
+            findings.gain(fmt, option.effect),
+            1,
+            option.cost or 0,
+            statuses,
+            given=option.treatment in chosen.treatments and not policy,
+        )
+    evens = [it["gain"][0] * rule.worth / it["share"] for it in choices]
+    costs, budget = {it.cost or 0 for it in options}, fmt.plan.targeting and fmt.plan.targeting.budget
     settings = {
-        "arms": arms,
+        "choices": choices,
+        "cost": fmt.money.exact(min(costs)).removeprefix(fmt.money.prefix).replace(",", "") if len(costs) == 1 else "",
         "value": rule.value,
-        "margin": rule.margin or 1,
+        "margin": f"{(rule.margin or 1) * 100:.12g}",
+        "budget": budget.per_unit if budget else None,
         "interim": bool(effects and effects.look and not effects.look.final),
         "currency": fmt.money.prefix,
-        "reach": 1.25 * max(*evens, *(it.cost or 0 for it in options), *(decision.costs or [0])) or 1,
+        "reach": 1.25 * max(*evens, *costs, *(decision.costs or [0])) or 1,
     }
-    basis = say("at a margin of {}", fmt.number(rule, "margin", form=PERCENT.exact)) if rule.margin else "on revenue"
-    registered = say("The registered decision, {}, stays as it is: {}", basis, story.recommendation(fmt, decision))
-    return Control(
-        registered, fmt.unit, [(fmt.arm(it.treatment), Tag(it.verdict, "status")) for it in options], settings
-    )
+    return Control(story.recommendation(fmt, decision), fmt.unit, names, settings)
 
 
 def _grid(fmt: Formatter, decision: Decision, options: list[Option]) -> Iterator[Block]:
     if not decision.costs:
         return
-    verdicts = [it for it in PREFERENCE if any(it in (option.by_cost or []) for option in options)]
+    verdicts = [it for it in rules.PREFERENCE if any(it in (option.by_cost or []) for option in options)]
     rows = []
     for option in options:
         spans: dict[str, Text] = {}
@@ -115,22 +155,6 @@ def _grid(fmt: Formatter, decision: Decision, options: list[Option]) -> Iterator
             places = [at for at, _ in run]
             ends = (fmt.number(decision, "costs", at, form=fmt.money.exact) for at in sorted({places[0], places[-1]}))
             spans[verdict] = joined(ends, " to ")
-        rows.append([fmt.arm(option.treatment), *(spans.get(it, "at none") for it in verdicts)])
+        rows.append([_sent(fmt, option), *(spans.get(it, "at none") for it in verdicts)])
     title = joined(["The status at each cost of the plan’s grid", drawing.SENSITIVITY])
-    yield Table(title, ["Sent to everyone", *(it.capitalize() for it in verdicts)], rows)
-
-
-def _by_cost(fmt: Formatter) -> Iterator[Block]:
-    if not (holdout := fmt.shown.holdout):
-        return
-    distinct = [it for it in policies.drawn(holdout) if it.rule != "nothing" and not it.same_as]
-    if not (found := [(it.policy, it.by_cost) for it in distinct if it.by_cost][:MOST_CURVES]):
-        return
-    y, cost = drawing.shared_axis(fmt, [curve for _, curve in found]), fmt.plan.decision.cost
-    mark = cost if isinstance(cost, float) and found[0][1].x[0] <= cost <= found[0][1].x[-1] else None
-    yield Heading(joined(["Each policy’s net value by cost", drawing.SENSITIVITY]))
-    how = say("Per {}, on the holdout alone, so less precise than the figures above.", fmt.unit)
-    yield drawing.key(fmt, found[0][1], joined([how, "The dashed line is the registered cost." * (mark is not None)]))
-    rules = story.policy_rules(fmt)
-    titles = {name: say("{}: {}", name, policies.described(fmt, rules[name])) for name, _ in found}
-    yield Panels([drawing.plot(fmt, titles[name], it, y, fmt.money, "Cost", mark=mark) for name, it in found])
+    yield Table(title, ["Send", *("Passes" if it in ACCEPTED else it.capitalize() for it in verdicts)], rows)

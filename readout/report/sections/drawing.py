@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Sequence
 from functools import partial
 
-from readout.report import story
+from readout.report import findings
 from readout.report.blocks import Block, Fold, Paragraph, Table
-from readout.report.charts import Axis, Intervals, Plot, Row
+from readout.report.charts import Axis, Intervals, Plot, Row, Series
 from readout.report.formatting import Formatter
 from readout.report.numbers import PLAIN, Format
 from readout.report.phrases import Tag, Text, counted, joined, say
@@ -20,7 +20,7 @@ def row(
     if not isinstance(figure, Estimate):
         return Row(label, fmt.interval(figure), style=f"{style} absent")
     value, aside = fmt.interval(figure, mark or 0), joined([fmt.truth(figure), aside], " · ")
-    style = f"{style} {story.tone(fmt, figure)}"
+    style = f"{style} {findings.tone(fmt, figure)}"
     return Row(label, value, aside, [figure.estimate], (figure.lower, figure.upper), figure.truth, mark, style)
 
 
@@ -34,7 +34,7 @@ def forest(
     first = estimates[0]
     levels = say(", with {} intervals", fmt.coverage(first)) if len({it.level for it in estimates}) == 1 else ""
     truth = "× marks the truth." * any(it.truth is not None for it in estimates)
-    subtitle = joined([say("Difference {}{}.", first.estimand.unit, levels), note, truth])
+    subtitle = joined([say("Difference {}{}.", findings.unit(fmt, first), levels), note, truth])
     return Intervals(title, subtitle, rows, fmt.format_of(first))
 
 
@@ -43,7 +43,7 @@ def shared_axis(fmt: Formatter, curves: Sequence[Curve]) -> Axis:
     return Axis.over([0, *values], fmt.format_of(curves[0]), room=100)
 
 
-def _values(fmt: Formatter, curve: Curve, x_form: Format, x_title: Text) -> Block:
+def values(fmt: Formatter, curve: Curve, x_form: Format, x_title: Text, title: Text = "") -> Table:
     form, count = fmt.format_of(curve), len(curve.x)
     widest = max(((high or 0) - (low or 0) for low, high in zip(curve.lower, curve.upper, strict=True)), default=0)
     shown = partial(form, decimals=form.interval_decimals(-widest / 2, widest / 2))
@@ -55,7 +55,7 @@ def _values(fmt: Formatter, curve: Curve, x_form: Format, x_title: Text) -> Bloc
             found = say("{} ({} to {})", *cells)
         truth = fmt.number(curve, "truth", at, form=shown) if curve.truth else ""
         rows.append([fmt.number(curve, "x", at, form=x_form.exact), found, truth])
-    return Fold("Values", [Table("", [x_title, "Estimate (interval)", "Truth"], rows).filled()])
+    return Table(title, [x_title, "Estimate (interval)", "Truth"], rows).filled()
 
 
 def plot(
@@ -75,8 +75,9 @@ def plot(
     sentence = "{}: a curve over “{}”. Its band is above zero at {} of {}, and below zero at {}. Values follow."
     alternative = say(sentence, title, x_title, counted(above), counted(len(curve.x), "point"), counted(below))
     subtitle = joined([note, curve.reason and say("Gaps are undefined. {}", curve.reason)])
-    x, values = Axis.over(curve.x, x_form, margin=0), _values(fmt, curve, x_form, x_title)
-    return Plot(joined([title, fmt.label(curve)]), subtitle, alternative, curve, x, y, x_title, values, chord, mark)
+    x, table = Axis.over(curve.x, x_form, margin=0), Fold("Values", [values(fmt, curve, x_form, x_title)])
+    series = [Series(title, curve.x, curve.estimate, curve.lower, curve.upper, curve.truth or ())]
+    return Plot(joined([title, fmt.label(curve)]), subtitle, alternative, series, x, y, x_title, table, chord, mark)
 
 
 def key(fmt: Formatter, curve: Curve, text: Text) -> Paragraph:
@@ -89,8 +90,8 @@ def left_out(count: int, what: str, file: str) -> list[Block]:
     return [Paragraph(say("{} more {} are in {}.", counted(count), what, file), "note")] if count > 0 else []
 
 
-def confidence(figure: MaybeEstimate) -> Text:
-    return f"{figure.confidence} confidence" if isinstance(figure, Estimate) else ""
+def precision(figure: MaybeEstimate) -> Text:
+    return (grade := findings.precision(figure)) and f"{grade} precision"
 
 
 DESCRIPTIVE, SENSITIVITY, SUPPLEMENTARY = map(Tag, ("descriptive", "sensitivity", "supplementary"))

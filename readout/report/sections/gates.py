@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from readout.report import enrolment, numbers
-from readout.report.blocks import Block, Bullets, Fold, Paragraph, Section, Table
+from readout.report import enrolment, numbers, paper
+from readout.report.blocks import Block, Bullets, Diagram, Fold, Paragraph, Section, Table
 from readout.report.charts import Intervals, Row
 from readout.report.formatting import Formatter
 from readout.report.numbers import PLAIN
@@ -19,8 +19,14 @@ def section(fmt: Formatter) -> Section | None:
     if not (gates := fmt.run.gates):
         return None
     progress = map(Paragraph, enrolment.progress(fmt, gates) if fmt.run.state == "blind" else ())
-    blocks = [*_faults(gates), *progress, *_flow(fmt, gates), *_design(fmt), *enrolment.events_table(fmt, gates)]
-    blocks += _balance(fmt, gates)
+    flow = list(_flow(fmt, gates))
+    if svg := paper.flow_svg(fmt):
+        doubtful = bool(gates.failed) or any(it.flagged for it in fmt.run.flow)
+        flow = [Diagram(svg), Fold("The same counts, tested across the arms", flow, opened=doubtful)]
+    blocks = [*_faults(gates), *progress, *flow, *_design(fmt), *enrolment.events_table(fmt, gates)]
+    if balance := list(_balance(fmt, gates)):
+        uneven = any(it.flagged for it in gates.balance or []) or any(it.flagged for it in gates.joint_balance or [])
+        blocks.append(Fold("The test of balance", balance, opened=uneven))
     return Section("gates", "Gates", _finding(fmt, gates), blocks)
 
 

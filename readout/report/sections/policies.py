@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from readout.report import numbers, story
-from readout.report.blocks import Block, Fold, Heading, Panels, Paragraph, Section, Table
+from readout.report import audiences, numbers
+from readout.report.blocks import Block, Heading, Panels, Paragraph, Section, Table
 from readout.report.charts import Intervals
 from readout.report.formatting import Formatter
 from readout.report.numbers import TOP
@@ -12,41 +12,40 @@ from readout.report.sections import drawing
 from readout.report.sections.rankings import MOST_RANKINGS, TARGETED, name_of, shortcuts
 from readout.results.targeting import Evaluation, PolicyValue, Rule
 
-MOST_POLICIES = 30
+MOST_POLICIES, MOST_CURVES = 30, 8
+ESTIMATORS = {
+    "doubly-robust": "with a model of the outcome (doubly robust)",
+    "nominal": "weighted by the planned arm sizes",
+    "hajek": "weighted by the actual arm sizes (Hájek)",
+}
 
 
 def section(fmt: Formatter) -> Section | None:
     holdout, selection = fmt.shown.holdout, fmt.shown.selection
     if not (holdout and selection):
         return None
-    rules, policies = story.policy_rules(fmt), drawn(holdout)
-    net, size = policies[0].net, fmt.number(holdout, "units")
+    rules, policies = audiences.rules(fmt), drawn(holdout)
     blocks = [
-        Paragraph(story.winner(fmt, in_figures=False)),
-        *_default(holdout),
         *shortcuts(fmt, selection),
-        _chart(fmt, holdout, policies, say("Against sending nothing, on the holdout’s {} {}.", size, fmt.units)),
+        _in_full(fmt, holdout, policies),
+        *_actions(fmt, [rules[it.policy] for it in policies]),
         *drawing.left_out(len(holdout.policies) - len(policies), "policies", "holdout.json"),
         *_challenges(fmt, holdout),
-        Fold("Each policy in full", [_in_full(fmt, policies), *_actions(fmt, [rules[it.policy] for it in policies])]),
         *_by_k(fmt, holdout),
+        *_by_cost(fmt, holdout),
     ]
-    winner = rules[holdout.winner.policy]
-    finding = say("The winning policy: {}", described(fmt, winner))
-    return Section("policies", "Policies", finding, blocks, [fmt.label(net)])
+    finding = say("The winning policy: send {}", audiences.described(fmt, holdout.winner.policy))
+    return Section("policies", "Policies", finding, blocks, [fmt.label(policies[0].net)])
 
 
-def against_blankets(fmt: Formatter, holdout: Evaluation) -> Intervals:
-    """The winner beside the best of the blanket sends."""
-    blankets = sorted((it for it in holdout.policies if it.rule == "everyone"), key=lambda it: -it.net.estimate)
-    won = [it for it in holdout.policies if it.policy == holdout.winner.policy]
-    return _chart(fmt, holdout, won + blankets[:2], "Against sending nothing.")
-
-
-def _chart(fmt: Formatter, holdout: Evaluation, policies: list[PolicyValue], note: Text) -> Intervals:
-    rules = story.policy_rules(fmt)
+def chart(fmt: Formatter, holdout: Evaluation, policies: list[PolicyValue]) -> Intervals:
     sending = [it for it in policies if it.rule != "nothing"]
-    rows = [drawing.row(fmt, _label(fmt, holdout, it, rules[it.policy]), it.net, _aside(it)) for it in sending]
+    rows = [drawing.row(fmt, _label(fmt, holdout, it), it.net, _aside(it)) for it in sending]
+    note = say(
+        "Against sending nothing, over all of the holdout’s {} {}, targeted or not.",
+        fmt.number(holdout, "units"),
+        fmt.units,
+    )
     return drawing.forest(fmt, capital(policies[0].net.estimand.metric), rows, [it.net for it in policies], note)
 
 
@@ -55,49 +54,41 @@ def drawn(holdout: Evaluation) -> list[PolicyValue]:
     return [it for at, it in enumerate(holdout.policies) if at < MOST_POLICIES or it.policy in named]
 
 
-def described(fmt: Formatter, rule: Rule) -> Text:
-    if rule.rule == "nothing":
-        return "send nothing"
-    return joined([fmt.arm(rule.arm) if rule.arm else "the best arm", story.audience(fmt, rule)])
-
-
-def _label(fmt: Formatter, holdout: Evaluation, it: PolicyValue, rule: Rule) -> Text:
+def _label(fmt: Formatter, holdout: Evaluation, it: PolicyValue) -> Text:
     won = Tag("winner", "status") if it.policy == holdout.winner.policy else ""
-    return joined([described(fmt, rule), won, Small(it.policy)])
+    return joined([capital(audiences.described(fmt, it.policy)), won])
 
 
 def _aside(it: PolicyValue) -> Text:
-    remarks = [
-        it.same_as and say("comes to the same as {}", it.same_as),
-        "over budget" * (not it.affordable),
-        "estimators disagree on its sign" * it.signs_disagree,
-    ]
-    return joined(remarks, " · ")
-
-
-def _default(holdout: Evaluation) -> Iterator[Block]:
-    if holdout.winner.by_default not in (None, holdout.winner.policy):
-        sentence = "The default value estimator and winner rule would have picked {}."
-        yield Paragraph(say(sentence, holdout.winner.by_default or ""), "flag")
+    return joined(["over budget" * (not it.affordable), "estimators disagree on its sign" * it.signs_disagree], " · ")
 
 
 def _challenges(fmt: Formatter, holdout: Evaluation) -> Iterator[Block]:
     winner, same = holdout.winner, {it.policy: it.same_as for it in holdout.policies}
     found = [it for it in winner.challenges if same[it.policy] != winner.incumbent][:MOST_POLICIES]
     if found:
-        rows = [drawing.row(fmt, say("{} vs {}", it.policy, winner.incumbent), it.difference) for it in found]
-        title = say("Targeted policies against the best blanket choice, “{}”", winner.incumbent)
-        note = "The limits hold for all of them at once." if winner.rule == "simultaneous" else "Paired on the holdout."
+        rows = [drawing.row(fmt, capital(audiences.described(fmt, it.policy)), it.difference) for it in found]
+        title = say("Targeted policies against {}", audiences.sending(fmt, winner.incumbent))
+        note = (
+            "The limits hold for all of them at once, so they are wider than each policy’s own."
+            if winner.rule == "simultaneous"
+            else "Paired on the holdout."
+        )
         yield drawing.forest(fmt, title, rows, [it.difference for it in found], note)
-    if thin := [it.policy for it in found if it.too_few_events]:
+    if thin := [audiences.described(fmt, it.policy) for it in found if it.too_few_events]:
         yield Paragraph(say("Too few events to be promoted, whatever the limits: {}.", listed(thin)), "note")
 
 
-def _in_full(fmt: Formatter, policies: list[PolicyValue]) -> Table:
+def _in_full(fmt: Formatter, holdout: Evaluation, policies: list[PolicyValue]) -> Table:
     sending = [it for it in policies if it.rule != "nothing"] or policies
     rows = [
         [
-            it.policy,
+            joined(
+                [
+                    _label(fmt, holdout, it),
+                    Small(joined([it.policy, it.same_as and say("the same as {}", it.same_as)], ", ")),
+                ]
+            ),
             listed(say("{} {}", fmt.number(it, "sends", arm, form=numbers.share), fmt.arm(arm)) for arm in it.sends)
             or "no one",
             fmt.interval(it.incremental),
@@ -106,15 +97,19 @@ def _in_full(fmt: Formatter, policies: list[PolicyValue]) -> Table:
         ]
         for it in sending
     ]
-    checks = [say("Net by {}", it.method) for it in sending[0].checks]
-    return Table("", ["Policy", "Sends to", "Before costs", "Net, over the whole holdout", *checks], rows)
+    checks = [say("Net per {}, {}", fmt.unit, ESTIMATORS.get(it.method, it.method)) for it in sending[0].checks]
+    return Table(
+        say("Each policy, on the holdout’s {} {}", fmt.number(holdout, "units"), fmt.units),
+        ["Policy", "Sends to", f"Effect per {fmt.unit}, before costs", "Net, in total", *checks],
+        rows,
+    )
 
 
 def _actions(fmt: Formatter, rules: list[Rule]) -> Iterator[Block]:
     for rule in rules:
         if rule.actions and rule.dimension:
             pairs = [say("{} gets {}", fmt.level(rule.dimension, it.level), fmt.arm(it.arm)) for it in rule.actions]
-            yield Paragraph(say("{}, by {}: {}.", rule.policy, rule.dimension, listed(pairs, 12)), "note")
+            yield Paragraph(say("In {}, by {}: {}.", rule.policy, fmt.name(rule.dimension), listed(pairs, 12)), "note")
 
 
 def _by_k(fmt: Formatter, holdout: Evaluation) -> Iterator[Block]:
@@ -132,3 +127,16 @@ def _by_k(fmt: Formatter, holdout: Evaluation) -> Iterator[Block]:
         title = name_of(fmt, it.ranking, it.arm)
         plots.append(drawing.plot(fmt, title, it.curve, y, TOP, TARGETED, note=note, mark=it.best_k or None))
     yield Panels(plots)
+
+
+def _by_cost(fmt: Formatter, holdout: Evaluation) -> Iterator[Block]:
+    distinct = [it for it in drawn(holdout) if it.rule != "nothing" and not it.same_as]
+    if not (found := [(it.policy, it.by_cost) for it in distinct if it.by_cost][:MOST_CURVES]):
+        return
+    y, cost = drawing.shared_axis(fmt, [curve for _, curve in found]), fmt.plan.decision.cost
+    mark = cost if isinstance(cost, float) and found[0][1].x[0] <= cost <= found[0][1].x[-1] else None
+    yield Heading(joined(["Each policy’s net value by cost", drawing.SENSITIVITY]))
+    how = say("Per {}, on the holdout alone, so less precise than the whole study’s figures.", fmt.unit)
+    yield drawing.key(fmt, found[0][1], joined([how, "The dashed line is the registered cost." * (mark is not None)]))
+    titles = {name: capital(audiences.described(fmt, name)) for name, _ in found}
+    yield Panels([drawing.plot(fmt, titles[name], it, y, fmt.money, "Cost", mark=mark) for name, it in found])

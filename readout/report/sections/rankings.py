@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from readout.report import numbers, story
+from readout.report import audiences, findings, numbers
 from readout.report.blocks import Block, Fold, Heading, Panels, Paragraph, Section, Table
 from readout.report.charts import Row
 from readout.report.formatting import Formatter
@@ -10,10 +10,11 @@ from readout.report.numbers import TOP
 from readout.report.phrases import Small, Tag, Text, capital, joined, listed, say
 from readout.report.sections import drawing
 from readout.results.estimates import Estimate
-from readout.results.targeting import Comparison, Qini, RankingReadout, Selection
+from readout.results.targeting import Comparison, Evaluation, Qini, RankingReadout, Selection
 
 MOST_RANKINGS, MOST_COMPARISONS, MOST_LINES = 12, 24, 12
 TARGETED = "Share targeted"
+METHODS = {"oracle": "ranks by the true effect, which is the best that any model could do", "random": "picks at random"}
 
 
 def section(fmt: Formatter) -> Section | None:
@@ -23,8 +24,9 @@ def section(fmt: Formatter) -> Section | None:
     rankings = holdout.rankings[:MOST_RANKINGS]
     blocks = [
         *shortcuts(fmt, selection),
-        *_tops(fmt, rankings),
-        *_comparisons(fmt, holdout.comparisons[:MOST_COMPARISONS]),
+        *([] if audiences.rivals(fmt) else tops(fmt, rankings)),
+        *_lines(fmt, [it for it in rankings if it.lines], fmt.number(rankings[0], "k", form=TOP.exact)),
+        *_comparisons(fmt, holdout, holdout.comparisons[:MOST_COMPARISONS]),
         *_qini(fmt, [it.qini for it in rankings], selection.out_of_fold[:MOST_RANKINGS]),
         *_response(fmt, rankings),
         _by_k(fmt, rankings),
@@ -32,11 +34,12 @@ def section(fmt: Formatter) -> Section | None:
         *drawing.left_out(len(holdout.rankings) - MOST_RANKINGS, "rankings", "holdout.json"),
     ]
     labels = [fmt.label(rankings[0].top)]
-    return Section("targeting", "Rankings", _finding(fmt, holdout.rankings), blocks, labels)
+    return Section("rankings", "Rankings", _finding(fmt, holdout.rankings), blocks, labels)
 
 
 def name_of(fmt: Formatter, ranking: str, arm: str) -> Text:
-    return say("{} for {}", ranking, fmt.arm(arm)) if len(fmt.plan.design.treatments) > 1 else ranking
+    name = fmt.name(ranking)
+    return say("{} for {}", name, fmt.arm(arm)) if len(fmt.plan.design.treatments) > 1 else name
 
 
 def shortcuts(fmt: Formatter, selection: Selection) -> Iterator[Block]:
@@ -57,19 +60,24 @@ def _finding(fmt: Formatter, rankings: list[RankingReadout]) -> Text:
     by_tone: dict[str, list[Text]] = {"gain": [], "harm": [], "unclear": []}
     for it in rankings:
         if it.method not in ("random", "oracle") and isinstance(area := it.qini.coefficient, Estimate):
-            by_tone[story.tone(fmt, area)].append(name_of(fmt, it.ranking, it.arm))
+            by_tone[findings.tone(fmt, area)].append(name_of(fmt, it.ranking, it.arm))
     worse = say("ranking by {} does worse", listed(by_tone["harm"])) if by_tone["harm"] else ""
     if by_tone["gain"]:
         return joined([say("Ranking by {} beats a random order", listed(by_tone["gain"])), worse], "; ")
     return joined(["No ranking is shown to beat a random order", worse], "; ")
 
 
-def _tops(fmt: Formatter, rankings: list[RankingReadout]) -> Iterator[Block]:
-    rows = [drawing.row(fmt, name_of(fmt, it.ranking, it.arm), it.top, drawing.confidence(it.top)) for it in rankings]
+def tops(fmt: Formatter, rankings: list[RankingReadout]) -> Iterator[Block]:
+    rows = [drawing.row(fmt, name_of(fmt, it.ranking, it.arm), it.top, drawing.precision(it.top)) for it in rankings]
     top = fmt.number(rankings[0], "k", form=TOP.exact)
-    title = say("Effect on {} in the top {} of each ranking", rankings[0].top.metric, top)
+    title = say("Effect on {} in the top {} of each ranking", fmt.outcome(rankings[0].top.metric), top)
     yield drawing.forest(fmt, title, rows, [it.top for it in rankings], "On the holdout, which no model saw.")
-    yield from _lines(fmt, [it for it in rankings if it.lines], top)
+    if methods := [
+        say("“{}” {}", fmt.name(name), METHODS[method])
+        for name, method in {it.ranking: it.method for it in rankings}.items()
+        if method in METHODS
+    ]:
+        yield Paragraph(say("For comparison, {}.", joined(methods, "; ")), "note")
     if mixed := [it for it in rankings if it.type_mix]:
         column = (fmt.plan.targeting and fmt.plan.targeting.truth and fmt.plan.targeting.truth.type) or ""
         # The privacy floor may pool different types for each ranking.
@@ -79,7 +87,11 @@ def _tops(fmt: Formatter, rankings: list[RankingReadout]) -> Iterator[Block]:
             known = {part.type: fmt.number(part, "share", form=numbers.rate) for part in it.type_mix or []}
             shares.append([name_of(fmt, it.ranking, it.arm), *(known.get(kind, "") for kind in kinds)])
         types = [fmt.level(column, kind) for kind in kinds]
-        yield Table(joined([say("Who is truly in the top {}", top), drawing.DESCRIPTIVE]), ["Ranking", *types], shares)
+        yield Table(
+            joined([say("Who is in the top {} of each ranking, by their simulated type", top), drawing.DESCRIPTIVE]),
+            ["Ranking", *types],
+            shares,
+        )
 
 
 def _lines(fmt: Formatter, rankings: list[RankingReadout], top: Text) -> Iterator[Block]:
@@ -94,18 +106,27 @@ def _lines(fmt: Formatter, rankings: list[RankingReadout], top: Text) -> Iterato
         yield drawing.forest(fmt, say("Within the top {}, by line", top), rows, figures)
 
 
-def _comparisons(fmt: Formatter, comparisons: list[Comparison]) -> Iterator[Block]:
+def _comparisons(fmt: Formatter, holdout: Evaluation, comparisons: list[Comparison]) -> Iterator[Block]:
     if not comparisons:
         return
-    names = [say("{} vs {}", name_of(fmt, it.ranking, it.arm), it.other or "everyone") for it in comparisons]
+    names = [say("{} vs {}", name_of(fmt, it.ranking, it.arm), fmt.name(it.other or "everyone")) for it in comparisons]
     rows = [drawing.row(fmt, name, it.per_unit) for name, it in zip(names, comparisons, strict=True)]
-    note = "Paired on the same holdout. “Everyone” is broad targeting."
-    yield drawing.forest(fmt, "One audience against another", rows, [it.per_unit for it in comparisons], note)
+    note = "On the holdout, before costs. “Everyone” is sending to all."
+    yield drawing.forest(
+        fmt, "One audience against another, for each that it targets", rows, [it.per_unit for it in comparisons], note
+    )
     totals = [
         [name, *(fmt.with_truth(figure) if figure else "" for figure in (it.total, it.qini))]
         for name, it in zip(names, comparisons, strict=True)
     ]
-    yield Table("", ["Comparison", "Summed over those targeted", "Difference in Qini"], totals).filled()
+    metric, size = fmt.outcome(comparisons[0].total.metric), fmt.number(holdout, "units")
+    title = say("The same in total: {} over the holdout’s {} {}, before costs", metric, size, fmt.units)
+    yield Table(title, ["Comparison", "Difference in total", "Difference in Qini"], totals).filled()
+    sentence = (
+        "An audience can be ahead of everyone for each {} that it targets, and behind in total, as it reaches fewer. "
+        "Neither figure counts the cost. For the decision, go by the net value under Targeting."
+    )
+    yield Paragraph(say(sentence, fmt.unit), "note")
 
 
 def _qini(fmt: Formatter, held_out: list[Qini], out_of_fold: list[Qini]) -> Iterator[Block]:
@@ -140,7 +161,9 @@ def _response(fmt: Formatter, rankings: list[RankingReadout]) -> Iterator[Block]
     yield Heading(joined(["Predicting the outcome says nothing about cause", drawing.DESCRIPTIVE]))
     for name, it in found:
         area = say("Its AUC is {}.", fmt.interval(it.auc)) if it.auc else ""
-        lift = say("The lift in the top tenth by {} is {}.", name, fmt.interval(it.decile_lift[0]))
+        lift = say(
+            "The outcome in the top tenth by {} is {} times the holdout’s.", name, fmt.interval(it.decile_lift[0])
+        )
         yield Paragraph(joined([lift, area]))
     yield Fold("Each tenth’s mean outcome over the holdout’s", [Table("", ["Tenth", *(it for it, _ in found)], rows)])
 

@@ -1,12 +1,13 @@
 """Effects within segments."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 from readout.report import story
-from readout.report.blocks import Block, Fold, Panels, Paragraph, Section
+from readout.report.blocks import Block, Fold, Panels, Paragraph, Section, Table
 from readout.report.charts import Intervals, Row
 from readout.report.formatting import Formatter
-from readout.report.phrases import Tag, Text, counted, joined, listed, say
+from readout.report.phrases import Tag, Text, capital, counted, joined, listed, say
 from readout.report.sections import drawing
 from readout.results.effects import Interaction
 
@@ -36,7 +37,9 @@ def section(fmt: Formatter) -> Section | None:
         for panel, chart in charts.items():
             shown = panel in first or any(it.rejected for it in by_panel[panel])
             (opened if shown else folded).append(replace(chart, reach=reach, style="compact narrow"))
-    advice = "Segments always differ a little by chance. The test beside each column says whether they differ by more."
+    advice = (
+        "Segments always differ a little by chance. Only a group that is marked “differs” differs by more than that."
+    )
     blocks: list[Block] = [
         Paragraph(advice),
         Panels(opened),
@@ -47,13 +50,48 @@ def section(fmt: Formatter) -> Section | None:
     return Section("segments", "Segments", _finding(fmt, interactions), blocks)
 
 
+def tables(fmt: Formatter) -> Iterator[Block]:
+    """The planned segments for readout.md: a row a level, and a column for each of the best treatments."""
+    if not (
+        planned := [it for it in (fmt.shown.segments.interactions if fmt.shown.segments else []) if not it.exploratory]
+    ):
+        return
+    columns = list(
+        dict.fromkeys(
+            (it.treatment, it.segments[0].effect.metric)
+            for it in sorted(planned, key=lambda it: not it.rejected)
+            if it.segments
+        )
+    )
+    rows: dict[tuple[str, str], dict[tuple[str, str], Text]] = {}
+    for it in planned:
+        for cell in it.segments:
+            marks = [Tag("differs") if it.rejected else "", fmt.post_hoc(cell.effect)]
+            rows.setdefault((it.dimension, cell.level), {})[it.treatment, cell.effect.metric] = joined(
+                [fmt.interval(cell.effect), *marks]
+            )
+    shown = columns[:MOST_OPEN_PANELS]
+    head = [say("{}: effect on {}", fmt.arm(arm), fmt.outcome(metric)) for arm, metric in shown]
+    body = [
+        [say("{}: {}", fmt.name(key[0]), fmt.level(*key)), *(cells.get(it, "") for it in shown)]
+        for key, cells in rows.items()
+    ]
+    yield Table("Segments", ["Segment", *head], body)
+    more = say("{} more columns are on the page.", counted(len(columns) - len(shown))) if columns[len(shown) :] else ""
+    yield Paragraph(joined([say("{}.", _finding(fmt, planned)), more]))
+
+
 def _finding(fmt: Formatter, interactions: list[Interaction]) -> Text:
     planned = [it for it in interactions if not it.exploratory]
     if not planned:
         return "These cuts are exploratory, and cannot reach the decision"
     several = len({it.metric for it in planned}) > 1
     if found := [
-        say("{} by {}", fmt.arm(it.treatment), f"{it.dimension} on {it.metric}" if several else it.dimension)
+        say(
+            "{} by {}",
+            fmt.arm(it.treatment),
+            f"{fmt.name(it.dimension)} on {fmt.name(it.metric or '')}" if several else fmt.name(it.dimension),
+        )
         for it in planned
         if it.rejected
     ]:
@@ -61,6 +99,12 @@ def _finding(fmt: Formatter, interactions: list[Interaction]) -> Text:
     if all(it.p_value is None for it in planned):
         return "The segments are too small to compare"
     return "No planned segment is shown to respond differently"
+
+
+def _test(fmt: Formatter, it: Interaction) -> Text:
+    if not (p := fmt.p_is(it)):
+        return "no test"
+    return p if it.rejected or it.exploratory else say("no clear difference ({})", p)
 
 
 def _chart(fmt: Formatter, metric: str, arm: str, interactions: list[Interaction]) -> Intervals:
@@ -71,9 +115,9 @@ def _chart(fmt: Formatter, metric: str, arm: str, interactions: list[Interaction
             Tag("differs", "status") if it.rejected else "",
         ]
         marks += [fmt.post_hoc(cell.effect) for cell in it.segments[:1]]
-        rows.append(Row(joined([it.dimension, *marks]), fmt.p_is(it) or "no test", style="group"))
+        rows.append(Row(joined([capital(fmt.name(it.dimension)), *marks]), _test(fmt, it), style="group"))
         rows += [
             drawing.row(fmt, fmt.level(it.dimension, cell.level), cell.effect) for cell in it.segments[:MOST_LEVELS]
         ]
     figures = [cell.effect for it in interactions for cell in it.segments]
-    return drawing.forest(fmt, say("{}: effect on {}", fmt.arm(arm), metric), rows, figures)
+    return drawing.forest(fmt, say("{}: effect on {}", capital(fmt.arm(arm)), fmt.outcome(metric)), rows, figures)

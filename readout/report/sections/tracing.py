@@ -1,5 +1,6 @@
 """From a number on the page to its file, its field, its estimand and the commitment that checks it."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from readout.record.layout import file_of
@@ -30,16 +31,16 @@ LABELS = {
     "exploratory": "Not planned as a test. It cannot reach the decision.",
     "optimistic": "Measured on the rows that chose the model.",
     "descriptive": "Describes the sample, and says nothing about cause.",
-    "supplementary": "Another view of the result, outside the decision’s rule.",
+    "supplementary": "Worked out from recorded figures, and outside the decision’s rule.",
     "sensitivity": "What would follow from other assumptions. The registered decision stands.",
 }
-CONFIDENCE = "Low if the interval holds zero; high if it stays within a quarter of the estimate; else medium."
 
 
 @dataclass(frozen=True)
 class Traced:
     name: str
     source: str
+    values: str
     estimand: str
     commitment: str
 
@@ -47,8 +48,6 @@ class Traced:
 @dataclass(frozen=True)
 class Index(Block):
     figures: list[Traced]
-    files: dict[str, str]
-    """The commitment that checks any other number of each file."""
 
 
 def section(fmt: Formatter) -> Section | None:
@@ -64,22 +63,20 @@ def section(fmt: Formatter) -> Section | None:
         file = place.source.partition("#")[0]
         return (closer or files[file]) if file in files else sentences.get("ledger", "")
 
-    figures = [
-        Traced(
-            it.id,
-            source,
-            it.estimand.sentence if isinstance(it, Estimate | Curve) else LABELS["descriptive"],
-            checked_by(place),
-        )
-        for source, (it, place) in fmt.sources.cited.items()
-    ]
+    def traced(source: str, values: Iterable[str]) -> Traced:
+        shown = "; ".join(values)
+        if source not in fmt.sources.cited:
+            return Traced("", source, shown, "", files.get(source.partition("#")[0], ""))
+        it, place = fmt.sources.cited[source]
+        estimand = it.estimand.sentence if isinstance(it, Estimate | Curve) else LABELS["descriptive"]
+        return Traced(it.id, source, shown, estimand, checked_by(place))
+
     how = (
-        "Point at any number to see its file and field, or click it for its estimand and the commitment that checks "
-        "it. The files are in the record’s folder, and estimates.csv holds every estimate by its id."
+        "Click any number for its file, its field, its estimand and the commitment that checks it. With a keyboard, "
+        "Tab reaches the first number of each section, the left and right arrows move between numbers, and Enter "
+        "traces one. A number that is not listed here counts the items of a list in the record."
     )
-    glossary: list[tuple[Text, Text]] = [
-        *((Tag(name), text) for name, text in LABELS.items()),
-        ("Confidence", CONFIDENCE),
-    ]
-    blocks = [Paragraph(how), Fold("What the labels mean", [Facts(glossary)]), Index(figures, files)]
+    glossary: list[tuple[Text, Text]] = [(Tag(name), text) for name, text in LABELS.items()]
+    index = Index([traced(*it) for it in fmt.sources.quoted.items()])
+    blocks = [Paragraph(how), Fold("What the labels mean", [Facts(glossary)]), index]
     return Section("trace", "Sources", "Every number traces to the record", blocks)

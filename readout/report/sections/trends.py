@@ -27,7 +27,7 @@ def section(fmt: Formatter) -> Section | None:
         *(_chart(fmt, it) for it in trends[:MOST_CHARTS]),
         *drawing.left_out(len(trends) - MOST_CHARTS, "charts' values", "estimates.csv"),
     ]
-    finding = say("The effect on {} over time", fmt.plan.decision.metric)
+    finding = say("The effect on {} over time", fmt.outcome(fmt.plan.decision.metric))
     return Section("trends", "Over time", finding, blocks, [drawing.DESCRIPTIVE])
 
 
