@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from fixtures import offers
+from readout.workflow.scoring import score_table
 from tests.remedies.following import CSV, Case, Remedy, effect, with_cell
 from tests.remedies.of_analyses import GROUPS, MANY
 from tests.remedies.of_events import before, on_the_wall, zone
@@ -47,7 +48,24 @@ def targeted(name, files, remedies, plan=BY_COLUMN, mistake="", **more):
     return Case(name, files, remedies, plan, mistake, effect(LATER), on_the_holdout, **more)
 
 
+def scored(bench):
+    return len(score_table(bench.variant()._runner, bench.folder / "new.csv", "top", {}))
+
+
+def to_score(name, rows, *remedies):
+    plan = BY_COLUMN + 'targeting.policies.top = { rule = "top", ranking = "given", k = 20 }'
+    return Case(name, {CSV: HELD, "new.csv": rows}, list(remedies), plan, right=len(LATER), ask=scored)
+
+
 CASES = [
+    to_score("nothing to score", LATER[:0], Remedy("Export the data again", files={"new.csv": LATER})),
+    to_score("an id to score twice", pd.concat([LATER, LATER[:1]]), Remedy("Keep one row", files={"new.csv": LATER})),
+    to_score(
+        "a unit to score with no id",
+        with_cell(None, "customer_id", LATER, at=70),
+        Remedy("Fill them in", files={"new.csv": LATER}),
+        Remedy("remove those rows", files={"new.csv": LATER.drop(70)}, right=len(LATER) - 1),
+    ),
     targeted(
         "word in the holdout's file",
         {CSV: FIRST, "later.csv": with_cell("n/a", rows=LATER, at=70)},
