@@ -121,7 +121,7 @@ def assumed_baselines(plan: Plan) -> list[tuple[Place, str]]:
 def shown_by_arm(plan: Plan) -> list[str]:
     """The columns of which the gates show something by arm."""
     tested = [it.column for exclusion in plan.exclusions for it in exclusion.when or []]
-    return [*plan.gates.balance, *tested, *([plan.design.block] if plan.design.block else [])]
+    return [*(column for _, column in covariates(plan)), *tested, *([plan.design.block] if plan.design.block else [])]
 
 
 def first_exclusion_by_outcome(plan: Plan) -> int | None:

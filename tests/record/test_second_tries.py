@@ -227,6 +227,7 @@ def test_late_events_are_counted_and_raise_no_flag(first_look, tmp_path):
         ('[gates]\nbalance = ["spend"]', "copy", "effects"),
         ('[gates]\nbalance = ["large"]\n[derived.large.when]\ncolumn = "spend"\nabove = 25', "spend", "effects"),
         ('[[exclusions]]\nname = "large"\nwhen = { column = "spend", above = 35 }', "spend", "effects"),
+        ('adjust = ["spend"]', "spend", "effects"),
         ('[gates]\nbalance = ["region"]', "spend", "gates"),
     ],
 )
