@@ -35,18 +35,19 @@ def subgroups(population: Population, allocation: Allocation, it: Hypothesis) ->
     members = constraints.holding(plan, rows, it.where) if it.where else np.ones(len(rows), bool)
     if not splitting(it):
         return [Subgroup(members)]
-    _check_design(allocation, it)
+    _check_design(population, allocation, it)
     found = _across(population, allocation, it, members) if it.interaction else [Subgroup(members)]
     if min(part.members.sum() for part in found) < FEWEST_MEMBERS:
         raise NoPowerError("almost no simulated unit is in its subgroup. Check what [rehearsal] says of its columns.")
     return found
 
 
-def _check_design(allocation: Allocation, it: Hypothesis) -> None:
+def _check_design(population: Population, allocation: Allocation, it: Hypothesis) -> None:
     """A replication spreads a subgroup over the blocks and clusters at random."""
     plan, design, stated = allocation.plan, allocation.plan.design, allocation.stated
     read = set(roles.inputs(plan, splitting(it))) & set(roles.design_columns(plan))
-    if read - {design.block} or (read and (design.error_groups or design.block_allocation or stated.block_size)):
+    special = design.error_groups or design.block_allocation or stated.block_size or population.blocks is not None
+    if read - {design.block} or (read and special):
         raise NoPowerError("it picks whole blocks or clusters. Rehearse each group of them as a study of its own.")
     if read and list(allocation.blocks) != list(named_blocks(plan, stated)):
         raise NoPowerError("it picks blocks, so `blocks` under [rehearsal] must give each one's weight by name.")
