@@ -26,6 +26,9 @@ from readout.workflow.runner import Runner, open_study
 if TYPE_CHECKING:
     import pandas as pd
 
+    from readout.quick.arguments import Metrics, Missing, Names
+    from readout.quick.exploration import Exploration
+
 
 class Study:
     """A plan's results, recomputed on demand and checked against its record. It never records a stage.
@@ -181,6 +184,35 @@ class Study:
         self._unblind()
         units = self._runner.computation.units
         return Table(units.engine, units.frame, units.columns, self.plan.data.unit).to_pandas()
+
+    def explore(
+        self,
+        metrics: "Metrics | None" = None,
+        *,
+        segments: "Names" = (),
+        adjust: "Names | None" = None,
+        lower_is_better: "Names" = (),
+        missing: "Missing | Mapping[str, Missing] | None" = None,
+    ) -> "Exploration":
+        """Other metrics or post-hoc cuts, on the study's own units and design. It is exploratory, and records nothing.
+
+            study.explore("orders")
+            study.explore(segments="region")
+
+        The arguments are those of `readout.analyze`, and may also name the plan's metrics and the columns that it
+        makes. The metric is by default the one that decides, and keeps the plan's covariates unless `adjust` is given.
+        """
+        from readout.quick import arguments, follow_up, scratch
+
+        self._unblind()
+        plan = self.plan
+        asked = plan.decision.metric if metrics is None else metrics
+        questions = arguments.Questions(
+            arguments.metric_tables(asked, missing, lower_is_better, plan.as_written["metrics"]),
+            arguments.names("adjust", () if adjust is None else adjust),
+            arguments.names("segments", segments),
+        )
+        return scratch.run(lambda: follow_up.explored(self._runner, questions, as_planned=adjust is None))
 
     def variant(self, data: object = None, plan: Mapping[str, Any] | None = None) -> "Study":
         """A scratch study that records nothing, on other data or under a changed plan.

@@ -64,6 +64,15 @@ class Deviation(Table):
     """The parts of the analysis whose rules it set."""
 
 
+class LookedAt(Table):
+    """Marks of the units that a quick look saw. A run on those units is retrospective."""
+
+    outcomes: list[Name] = Field(default_factory=list)
+    """Digests of their outcomes, each with its arm."""
+    assignment: Annotated[list[int], Field(min_length=32, max_length=512)] | None = None
+    """A count sketch of which id is in the control."""
+
+
 class Plan(Table):
     format: Literal[1]
     title: Name
@@ -106,6 +115,7 @@ class Plan(Table):
     decision: Decision = Field(default_factory=Decision)
     rehearsal: Rehearsal | None = None
     deviations: list[Deviation] = Field(default_factory=list)
+    looked_at: LookedAt | None = None
 
     _as_written: dict[str, Any] = PrivateAttr(default_factory=dict)
     _inherited: dict[str, Any] = PrivateAttr(default_factory=dict)

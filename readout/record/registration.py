@@ -30,6 +30,9 @@ BESIDE = {
     "cace": {"received", "complier_interval"},
     "first_stage": {"received"},
 }
+# In the details of the ledger's entry for the gates.
+LOOKED_AT = "looked_at"
+AFTER_A_LOOK = "retrospective, planned after a quick look at these units"
 
 
 @dataclass(frozen=True)
@@ -57,7 +60,8 @@ Rule = Callable[[_Version], Any]
 
 def post_hoc(record: Record, sections: Sections) -> dict[str, str]:
     """By id, such as "added by amendment 2"."""
-    versions, found = _since_unblinding(record), dict[str, str]()
+    versions = _since_unblinding(record)
+    found = dict.fromkeys(sections.figures() if looked_at(record) else (), AFTER_A_LOOK)
     if len(versions) > 1:
         for rule, figures in _rules(versions[0].plan, sections):
             rules = [(it.name, rule(it)) for it in versions]
@@ -67,13 +71,31 @@ def post_hoc(record: Record, sections: Sections) -> dict[str, str]:
     return found
 
 
+def looked_at(record: Record) -> bool:
+    """Whether the recorded units are ones that a quick look had seen."""
+    return any(it.details and it.details.get(LOOKED_AT) and it.revision == record.revision for it in record.entries)
+
+
+def locked_plans(record: Record) -> list[Plan]:
+    """Every one that this release can read, with those of superseded ledgers."""
+    plans = []
+    for version in _every_version(record):
+        with suppress(RecordError):
+            plans.append(version.plan)
+    return plans
+
+
+def _every_version(record: Record) -> list[_Version]:
+    numbers = [int(match[1]) for name in record.hashes if (match := re.fullmatch(rf"{SUPERSEDED}(\d+)/{LOCK}", name))]
+    homes = [*(f"{SUPERSEDED}{it}/" for it in sorted(numbers)), ""]
+    return [it for home in homes for it in _versions(record, home)]
+
+
 def _since_unblinding(record: Record) -> list[_Version]:
     """The last version that was locked blind, and each one after it. A new start clears nothing."""
     if not (any(it.seen in RESULTS_SEEN for it in record.entries) and record.lock):
         return []
-    numbers = [int(match[1]) for name in record.hashes if (match := re.fullmatch(rf"{SUPERSEDED}(\d+)/{LOCK}", name))]
-    homes = [*(f"{SUPERSEDED}{it}/" for it in sorted(numbers)), ""]
-    versions = [it for home in homes for it in _versions(record, home)]
+    versions = _every_version(record)
     first_late = next((at for at, it in enumerate(versions) if it.late), 0)
     return list(_with_rereadings(versions[max(first_late - 1, 0) :]))
 

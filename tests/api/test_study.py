@@ -20,6 +20,8 @@ REVEALING = {
     "estimates": Study.estimates,
     "summary": Study.summary,
     "rows": Study.rows,
+    "another metric": lambda study: study.explore("bought"),
+    "a cut": lambda study: study.explore(segments="region"),
     "a variant": lambda study: study.variant(plan={"seed": 8}),
 }
 
