@@ -63,6 +63,16 @@ class AudienceTable(_Scratch):
         self._load("asked", ID, ids)
         return not self._value(f"SELECT count(id) FROM asked ANTI JOIN {table} USING (id)")
 
+    def suppress_respelled(self) -> bool:
+        """An opt-out that is no unit's id also holds for ids that differ in case, leading zeros or a final ".0".
+
+        Returns whether there are any. Call it before `draw`.
+        """
+        loose = r"regexp_replace(lower(id), '^0+|\.0+$', '', 'g')"
+        strays = f"SELECT {loose} FROM opt_outs ANTI JOIN units USING (id)"
+        alike = f"SELECT id FROM units ANTI JOIN opt_outs USING (id) WHERE {loose} IN ({strays})"
+        return bool(self._value(f"SELECT count(*) FROM ({strays})") and self._value(f"INSERT INTO opt_outs {alike}"))
+
     def draw(self, control: str, segments: Mapping[str, str], earlier: Batches) -> None:
         """`segments` renames levels. A unit or a cluster that `earlier` held back stays so."""
         self._load("held", ID | {"cluster": "VARCHAR"}, (batch.filter(batch["held_back"]) for batch in earlier))

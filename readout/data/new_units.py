@@ -80,7 +80,11 @@ def new_units(study: Units, new: NewTable, names: Iterable[str], others: Mapping
         raise
     made = [name for name in plan.derived if not roles.made_from(plan, [name]).isdisjoint(names)]
     frame = derived(plan, table.frame, table.columns, made)
-    refuse_near_misses(replace(table, frame=frame), (it for name in made for it in plan.derived[name].conditions))
+    try:
+        refuse_near_misses(replace(table, frame=frame), (it for name in made for it in plan.derived[name].conditions))
+    except DataError as error:
+        error.args = (f"{str(error).splitlines()[0]}\nSpell it in {new.name} as the study's data does.",)
+        raise
     if plan.design.cluster in table.columns.aliases:
         frame = table.engine.keyed(frame, table.columns.aliases[plan.design.cluster], "_cluster_key")
     units = Units(plan, table.engine, table.columns, Assembled(frame, table.columns, {}, None, False), frame, frame)

@@ -80,6 +80,8 @@ def drawn(runner: Runner, request: Request, earlier: Sequence[Kept], stated: Sta
         notes.append(
             f"Some ids in {request.opt_outs.name} are of none of these units. Check that they are spelled alike."
         )
+    if roster.suppress_respelled():
+        notes.append("Some ids differ from an opt-out's only in case or in zeros. They are suppressed too.")
     segments = _segments(roster.levels(MOST_SEGMENTS + 1), request.merge)
     roster.draw(plan.design.control, segments, (batch for release in earlier for batch in release.audience()))
     if thinned := roster.suppress_thinned(targeting.floor):

@@ -53,8 +53,8 @@ def findings(trained: "pd.Series[float]", units: Units, *, by_level: bool, floor
 def _unseen(units: Units, name: str, count: str) -> str:
     levels = units.frame.select(level=units.level(name)).group_by("level").agg(nw.len())
     most = units.engine.collect(levels.sort("len", "level", descending=[True, False]).head(LEVELS_SHOWN))
-    words = f"{count} {units.plan.display.units} have a level that no training row has"
-    return f'Unseen in "{name}": {words}, such as {listed(most["level"].to_pylist())}.'
+    examples, among = listed(most["level"].to_pylist()), f"{count} of the {units.plan.display.units}"
+    return f'Unseen in "{name}": levels that no training row has, such as {examples}, in {among}.'
 
 
 def _by_decile(trained: "pd.Series[float]", units: Units, values: nw.Expr) -> tuple[Array, str]:

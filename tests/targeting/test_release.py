@@ -135,10 +135,11 @@ def test_late_opt_outs_are_honoured_for_good_block_nothing_and_cannot_be_counted
     # So many leave golf that the rest are under the floor, and so many leave the slice that it is too.
     golf = first & set(rows.customer_id[rows.club.str.startswith("golf")])
     leaving = {*sorted(golf - marked)[10:], *sorted(held - marked)[10:]}
-    project.save(pd.DataFrame({"Customer ID": [*leaving, 999_999]}), "gone.csv")
+    project.save(pd.DataFrame({"Customer ID": [f"{it:04}" for it in leaving]}), "gone.csv")
     ran = project.readout(*options, "--opt-outs", "gone.csv").passed()
     assert 'under the privacy floor: "golf"' in ran
     assert "Some ids in gone.csv" in ran
+    assert "only in case or in zeros" in ran
     assert ids(project, "3/audience.csv") == first - marked - golf
     assert not (project.record / ".released/3/control.csv").exists()
 
@@ -209,7 +210,7 @@ def test_ids_stay_intact_and_apart_and_a_sandbox_model_needs_an_approver(tmp_pat
     keys = {f"twin{at}": int(hashlib.md5(f"twin{at}".encode()).hexdigest()[:15], 16) for at in range(9)}
     chosen, twin = next((name, str(key)) for name, key in keys.items() if key < 10**18)
     rows.loc[[rows.history.idxmax(), rows.history.nsmallest(2).index[1]], "customer_id"] = chosen, twin
-    project = Recorded(tmp_path, PLAN.replace('status = "pilot"', ""), rows)
+    project = Recorded(tmp_path, PLAN.replace('status = "pilot"', "").replace(', "region"', ""), rows)
     assert "--approver NAME" in project.readout(*TO).failed()
     assert "experimental" in project.readout(*TO, "--approver", "the media lead").passed()
     assert (

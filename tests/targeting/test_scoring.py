@@ -172,8 +172,8 @@ def test_unseen_levels_and_drift_are_reported(study):
     with pytest.warns(UserWarning, match=r"Drift|Unseen") as caught:
         scores = score(study, moved)
     unseen, history, keen = sorted((str(it.message) for it in caught), key=lambda it: (it[0] != "U", it))
-    assert unseen.startswith('Unseen in "region": 4 units')
-    assert unseen.endswith('"east", "(missing)".')
+    assert unseen.startswith('Unseen in "region"')
+    assert unseen.endswith('"east", "(missing)", in 4 of the units.')
     assert f"the mean is {moved.history.mean():.4g} against {OLD.history[OLD.held == 0].mean():.4g}" in history
     assert keen.startswith('Drift in "keen"')
     assert scores.score.tolist() == pytest.approx(uplift(moved), abs=1e-6)
