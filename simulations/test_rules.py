@@ -49,6 +49,7 @@ WORLDS = {
     "a gain barely over the cost": (COST, (1.02,), "promising", None),
     "a gain under the cost": (COST, (0.5,), "do not send", None),
     "no effect so far": (LOOKS, (0,), "continue", None),
+    "a gain, with no decision": ({"decision": {"rule": "none"}}, (1,), "no recommendation", None),
     "harm at the first look": (LOOKS, (-1,), "do not ship", None),
     "a gain at no harm": (GUARDED, (2, 2, 0), "ship", "safe"),
     "a gain with harm at the margin": (GUARDED | COST, (2, 2, 1), "promising", "not shown safe"),

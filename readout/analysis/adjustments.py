@@ -98,7 +98,7 @@ class Moderated(Additive):
 
     @property
     def fallback(self) -> Adjustment:
-        return Moderated(self.covariates[:1])
+        return self
 
 
 def at_leverage(adjustment: Adjustment, leverage: float, most: float | None) -> Adjustment:

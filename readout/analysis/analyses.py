@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from readout.analysis.adjustments import UNADJUSTED, Adjustment, Cuped, at_leverage
+from readout.analysis.adjustments import UNADJUSTED, Adjustment, Cuped, Moderated, at_leverage
 from readout.analysis.balance import rebalanced, rebalancing_kind
 from readout.analysis.bootstrap import Bootstrap
 from readout.analysis.methods import AndersonRubin, Delta, Method, ScoreHull
@@ -32,12 +32,12 @@ def analyses_of(
 ) -> dict[str, Analysis]:
     """A hypothesis's main analysis and those beside it, by their fields in `Effect`."""
     plan, method, metric = planned.plan, planned.method(it), planned.metric(it.metric, by=planned.by(it))
-    unadjusted = planned.tested(it).fallback if planned.is_slope(it) else UNADJUSTED
+    unadjusted = Moderated(planned.tested(it).covariates[:1]) if planned.is_slope(it) else UNADJUSTED
     adjustment = at_leverage(planned.tested(it), leverage, it.max_leverage)
     found = {"main": Analysis(metric, adjustment, method)}
     if it.adjusted:
         found["unadjusted"] = Analysis(metric, unadjusted, method)
-    if not it.interaction and (rebalancing := _rebalancing(planned, it, imbalance)):
+    if rebalancing := _rebalancing(planned, it, imbalance):
         found["adjusted"] = Analysis(metric, rebalancing[0], method.t_based, rebalancing[1])
     if it.bootstrap:
         found["bootstrap"] = Analysis(metric, adjustment, bootstrap)

@@ -93,7 +93,7 @@ def _beyond_chance(
 def rebalanced(plan: Plan, it: Hypothesis) -> bool:
     """Whether a flagged covariate would add an adjusted estimate beside this hypothesis's own."""
     averaged = plan.metrics[it.metric].definition.unit_average
-    return bool(plan.gates.balance) and it.role == "primary" and averaged and not it.regressed
+    return bool(plan.gates.balance) and it.role == "primary" and averaged and not (it.regressed or it.interaction)
 
 
 def rebalancing_kind(plan: Plan) -> type[Adjustment]:

@@ -156,14 +156,14 @@ def _best(plan: Plan, options: list[Option]) -> Recommendation:
     best, *others = _ranked(plan, options)
     chosen = [best] if rules.names_an_arm(best.verdict) else []
     for option in others:
-        if option.verdict in ACCEPTED and all(_separate_factors(plan, option, it) for it in chosen):
+        if option.verdict in ACCEPTED and all(separate_factors(plan, option, it) for it in chosen):
             chosen.append(option)
     among = plan.subgroup(plan.hypotheses[best.hypothesis]) if best.hypothesis else ""
     given = {it.treatment: it.verdict for it in chosen}
     return Recommendation(verdict=best.verdict, treatments=given, among=among or None, targeted=False)
 
 
-def _separate_factors(plan: Plan, *options: Option) -> bool:
+def separate_factors(plan: Plan, *options: Option) -> bool:
     """Whether two options can be taken together: they are orthogonal contrasts, on the same units."""
     if not all(it.hypothesis for it in options):
         return False

@@ -6,7 +6,7 @@ from functools import cached_property, partial
 
 from readout.analysis.adjustments import Adjustment
 from readout.analysis.contrasts import Contrast
-from readout.analysis.methods import Method
+from readout.analysis.methods import Method, Welch
 from readout.analysis.metrics import Metric
 from readout.analysis.model import Model
 from readout.analysis.samples import Sample
@@ -38,8 +38,13 @@ class Estimation:
         words = (self.model.adjustment.name, self.model.metric.estimator, self.method.name_for(self.model))
         return " ".join(word for word in words if word)
 
-    def lift(self) -> tuple[Fit, str]:
-        """The effect as a share of the baseline, and the name of its interval."""
+    def lift(self, *, tested: bool = False) -> tuple[Fit, str]:
+        """The effect as a share of the baseline, and the name of its interval.
+
+        One that is `tested` must agree with the difference's p-value, which Welch's delta-method interval need not.
+        """
+        if tested and isinstance(self.method, Welch):
+            return Method.lift(self.method, self.model, self.fit)
         return self.method.lift(self.model, self.fit)
 
 
@@ -73,9 +78,12 @@ def estimate(
     """
     if contrast.across:
         within = replace(contrast, across=())
-        return Interaction(
-            *(estimate(sample, it, within, adjustment, method, fallback=fallback) for it in contrast.parts(metric))
+        higher, lower = (
+            estimate(sample, it, within, adjustment, method, fallback=fallback) for it in contrast.parts(metric)
         )
+        if higher.model.adjustment != lower.model.adjustment:
+            return estimate(sample, metric, contrast, adjustment.fallback, method, fallback=True)
+        return Interaction(higher, lower)
     model = Model(sample, metric, contrast, adjustment)
     # Replications go together, by their majority.
     if fallback and model.regression and model.regression.exhausted.mean() > 0.5 and adjustment.fallback != adjustment:

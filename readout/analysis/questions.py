@@ -12,6 +12,7 @@ from readout.plan.estimators import registered
 from readout.plan.schema import Plan
 from readout.results.estimates import Estimate, MaybeEstimate, NotEstimable, Role, Scale
 from readout.stats.fits import Fit, Proportions, Studentized, p_value, widened_alpha
+from readout.stats.lifts import Fieller
 
 SHORT = "follow-up ends before the horizon in an arm, so it needs a shorter `horizon`"
 SIDES = {"two-sided": 0, "better": 1, "worse": -1}
@@ -103,11 +104,19 @@ class Question:
             base = model.delta_method(model.baseline).plain()
             if not abs(base.estimate) > np.nan_to_num(base.limits(self.alpha)[1] - base.estimate):
                 return self.impossible("the baseline's interval includes zero")
-        fit, name = found.lift()
+        fit, name = found.lift(tested=self.relative)
         lift = self.estimate(fit, name, "fraction", within_one=False, unit="as a share of the baseline", **estimand)
-        return self.with_counts(
-            lift.model_copy(update={"p_value": None}) if isinstance(lift, Estimate) else lift, found
-        )
+        if not isinstance(lift, Estimate):
+            return lift
+        se = lift.se
+        if (
+            isinstance(fit, Fieller)
+            and (model.regression or model.metric.kind.censored)
+            and (self.relative or not self.plan.first_defaults)
+        ):
+            # As its limits do, the standard error allows for fitted slopes.
+            se = finite(fit.se * fit.inflation) or None
+        return self.with_counts(lift.model_copy(update={"p_value": None, "se": se}), found)
 
     def _relative(self, found: Estimation, **estimand: str) -> MaybeEstimate:
         if not isinstance(lift := self.lift(found, **estimand), Estimate):
@@ -165,6 +174,8 @@ def _obstacle(found: Estimation) -> str | None:
     if model.regression and model.regression.overfitted:
         way = "fewer columns" + ("" if model.regression.common_slopes else ', or `adjustment = "additive"`')
         return f"there are too few clusters for these covariates, so it needs {way}"
+    if model.regression and model.regression.moderated and model.regression.exhausted:
+        return "its covariates use up too much of the sample, so it needs fewer columns"
     if found.method.too_few_events(model):
         return "too few events: one arm has none, and is too small for that to say anything"
     return None

@@ -13,6 +13,7 @@ from readout.results.effects import LogRank, SurvivalCurve
 from readout.results.estimates import MaybeEstimate
 from readout.stats.cox import Cox
 from readout.stats.fits import p_value
+from readout.stats.moments import sum_by
 
 # A curve is read at this many even steps, so that the record holds no unit's own time.
 STEPS = 60
@@ -39,21 +40,29 @@ def hazard_ratio(units: Units, contrast: Contrast, question: Question) -> tuple[
 
 
 def survival_curves(units: Units, name: str) -> Iterator[SurvivalCurve]:
-    plan, counts = units.plan, TimeCounts.of(units, units.plan.metrics[name])
+    plan, design = units.plan, units.plan.design
+    counts = TimeCounts.of(units, plan.metrics[name], *units.design_keys[: bool(design.block_allocation)])
     if not len(counts.time):
         return
-    curves, _ = counts.curves()
-    times = np.linspace(0, counts.horizon, STEPS + 1)
-    at_risk = np.pad(curves.at_risk, ((0, 0), (0, 1)))[:, np.searchsorted(curves.times, times)]
-    survival, lower, upper = (
-        np.pad(it, ((0, 0), (1, 0)), constant_values=1)[:, np.searchsorted(curves.times, times, side="right")]
-        for it in (curves.survival, *curves.limits(plan.alpha))
-    )
-    for at, arm in enumerate(plan.design.arms):
-        known = at_risk[at] >= plan.privacy_floor
-        limits = {} if plan.design.error_groups else {"lower": lower, "upper": upper}
-        values = {
-            key: it[at, known].tolist() for key, it in (limits | {"survival": survival, "at_risk": at_risk}).items()
-        }
-        if known.any():
-            yield SurvivalCurve(metric=name, arm=arm, times=times[known].tolist(), **values)
+    counted, curves = counts.curves()[0], _standardized(counts).curves()[0]
+    # Rounded as the record is, so that a step falls on the time that it names.
+    times = np.array([float(f"{it:.10g}") for it in np.linspace(0, counts.horizon, STEPS + 1)])
+    figures = {"at_risk": np.pad(counted.at_risk, ((0, 0), (0, 1)))[:, np.searchsorted(curves.times, times)]}
+    limits = () if design.error_groups or design.block_allocation else curves.limits(plan.alpha)
+    for key, values in zip(("survival", "lower", "upper"), (curves.survival, *limits), strict=False):
+        figures[key] = np.pad(values, ((0, 0), (1, 0)), constant_values=1)[
+            :, np.searchsorted(curves.times, times, "right")
+        ]
+    for at, arm in enumerate(design.arms):
+        if (known := figures["at_risk"][at] >= plan.privacy_floor).any():
+            shown = {key: it[at, known].tolist() for key, it in figures.items()}
+            yield SurvivalCurve(metric=name, arm=arm, times=times[known].tolist(), **shown)
+
+
+def _standardized(counts: TimeCounts) -> TimeCounts:
+    """Where blocks favour different arms, each unit stands for its share of its whole block (Xie and Liu 2005)."""
+    if not counts.keys:
+        return counts
+    block = np.unique(counts.keys[0], return_inverse=True)[1]
+    sizes = sum_by(block, counts.n, 0)
+    return replace(counts, n=counts.n * (sizes.sum(-1, keepdims=True) / np.maximum(sizes, 1))[block])

@@ -97,13 +97,20 @@ def agreement(comparisons: "list[Comparison]") -> Finding:
 
 
 def _second(runner: Runner, name: str) -> Finding:
-    main = _effect(runner, name).main
-    if isinstance(main, NotEstimable):
-        return Finding("flagged", f"{name} cannot be estimated: {main.reason}")
+    effect = _effect(runner, name)
+    absent = (
+        Finding("flagged", f"{name} cannot be estimated: {effect.main.reason}")
+        if isinstance(effect.main, NotEstimable)
+        else None
+    )
+    if absent and not isinstance(effect.hazard_ratio or effect.absolute, Estimate):
+        return absent
     second = second_computation(runner)
     comparisons = second.of_hypothesis(name, runner.result("effects"), runner.sections.calibration)
     if (finding := agreement(comparisons)) != KEPT:
         return finding
+    if absent:
+        return absent
     sample = f"on a seeded sample of {second.rows:,} rows" if second.subsampled else None
     if not any(it.id == name for it in comparisons):
         why = f"{sample} it cannot be estimated" if sample else "two of its covariates are all but the same"

@@ -36,7 +36,7 @@ class TimeCounts:
         """Each arm's, from these rows; and each row's place among its times."""
         times, place = np.unique(self.time[rows], return_inverse=True)
         counts = np.zeros((2, self.n.shape[1], len(times)))
-        counts[self.event[rows].astype(int), :, place] = self.n[rows]
+        np.add.at(counts.swapaxes(1, 2), (self.event[rows].astype(int), place), self.n[rows])
         return KaplanMeier(times, counts[1], counts[0], self.horizon), place
 
 

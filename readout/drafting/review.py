@@ -252,7 +252,7 @@ def _decision(plan: Plan) -> Iterator[str]:
 
 
 def _contingencies(plan: Plan) -> Iterator[str]:
-    if names := [name for name, it in plan.hypotheses.items() if rebalanced(plan, it) and not it.interaction]:
+    if names := [name for name, it in plan.hypotheses.items() if rebalanced(plan, it)]:
         how = f"{REBALANCING[rebalancing_kind(plan).name]}, of {', '.join(plan.gates.balance)}"
         yield f"Balance: an estimate adjusted by {how}, is reported beside {', '.join(names)}. It never decides."
     if names := [name for name, it in plan.metrics.items() if it.missing == "drop"]:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from readout.analysis import rules
-from readout.analysis.decision import _separate_factors
+from readout.analysis.decision import separate_factors
 from readout.plan.schema import Plan
 from readout.power.sample_size import chance
 from readout.power.simulation import Simulation
@@ -33,7 +33,7 @@ def endings(simulation: Simulation, gains: dict[str, Array]) -> list[Ending]:
     if not arms:
         return [Ending("no recommendation", None, len(simulation.fractions))] * len(going)
     options = {arm: Option(treatment=arm, hypothesis=name, verdict="ship") for arm, name in arms.items()}
-    together = cache(lambda one, other: _separate_factors(simulation.plan, options[one], options[other]))
+    together = cache(lambda one, other: separate_factors(simulation.plan, options[one], options[other]))
     for look, fraction in enumerate(simulation.fractions):
         now = {name: it[look, going] for name, it in gains.items()}
         by_arm = [_standings(simulation.plan, arm, name, now, interim=fraction < 1) for arm, name in arms.items()]

@@ -54,7 +54,7 @@ class SurvivalCurve(Result):
     at_risk: list[int]
     lower: list[float] | None = None
     upper: list[float] | None = None
-    """Pointwise limits from Greenwood's variance, on the log-log scale. None with clusters."""
+    """Pointwise limits from Greenwood's variance, on the log-log scale. None with clusters, or in a ramp."""
 
 
 class Effect(Result):

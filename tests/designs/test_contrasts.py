@@ -165,6 +165,35 @@ def test_a_relative_margin_is_a_share_of_the_baseline(run, metric, margin, statu
     assert (study["G1"].estimate, study.decision.guardrails[0].status) == (pytest.approx(0.05), status)
 
 
+@pytest.mark.parametrize("method", ["score-hull", "welch"])
+def test_an_adjusted_lifts_error_and_limits_allow_for_its_fitted_slopes(run, method):
+    """With no effect, a lift errs as its difference over the baseline does."""
+    rows = designs.trial(60, effect=0)
+    study = run(
+        rows,
+        h1('scale = "relative"', 'adjust = ["history", "region", "wait"]', f'method = "{method}"', "max_leverage = 9"),
+    )
+    lift, difference = study["H1"], study["H1.absolute"]
+    scale = lift.estimate / difference.estimate
+    assert (lift.se, lift.upper - lift.lower) == pytest.approx(
+        (difference.se * scale, (difference.upper - difference.lower) * scale), rel=0.04
+    )
+
+
+def test_a_slope_whose_covariates_use_up_the_sample_is_not_estimable(run):
+    rows = ROWS[:120].assign(town=lambda it: "t" + (it.customer_id % 70).astype(str))
+    study = run(rows, h1('interaction = "history"', 'adjust = "town"'))
+    assert "fewer columns" in study["H1"].reason
+    assert (study["H1.unadjusted"].estimate, study["H1.unadjusted"].se) == coefficient(
+        "spend ~ z * history", rows, "z:history"
+    )
+
+
+def test_a_contrast_of_proportions_has_a_method_under_the_first_defaults(run):
+    tables = 'defaults = "0.1"\nmetrics.revenue = { kind = "proportion", column = "bought" }\n'
+    assert run(FOUR, tables + ARMS + FACTORS)["H1"].method == "skew-corrected"
+
+
 def test_a_cost_is_set_against_the_difference_whatever_the_scale(run):
     plain, relative = (run(ROWS, "decision.cost = 1\n" + it).decision["offer"] for it in ("", h1('scale = "relative"')))
     assert (relative.verdict, relative.net.lower) == ("send", plain.net.lower)

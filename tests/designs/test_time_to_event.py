@@ -97,6 +97,14 @@ def test_each_segment_and_each_level_has_curves_of_its_own(run):
     )
 
 
+def test_a_ramps_curves_are_of_the_same_population_in_each_arm(run):
+    """Nobody leaves in the first week, where few get the offer, and everyone leaves on day 10 in the second."""
+    rows = designs.trial(800, assign=designs.ramped)
+    rows = rows.assign(days=np.where(rows.week == 1, 180, 10), left=rows.week - 1)
+    study = run(rows, churn() + 'design = { block = "week", block_allocation = { 1 = { control = 9, offer = 1 } } }')
+    assert [it.survival[-1] for it in study.effects.curves] == pytest.approx([0.5, 0.5])
+
+
 def test_an_empty_time_without_an_event_is_censored_at_the_horizon(run):
     emptied, filled = (ROWS.assign(days=ROWS.days.mask(ROWS.left == 0, it)) for it in (np.nan, 180))
     assert run(emptied, churn()).effects == run(filled, churn()).effects

@@ -67,7 +67,7 @@ def _at_margin(planned: Planned, name: str) -> tuple[Fit, float] | None:
     arms = [_drawn(amounts, int(n), rate, rng) for n, rate in zip(sizes, rates, strict=True)]
     sample = SummarySample(Design(), Moments(np.stack(arms, 1)[:, None], np.zeros(1)))
     found = estimate(sample, metric, Contrast(), UNADJUSTED, method_named(it.method, plan))
-    return found.lift()[0] if it.relative else found.fit, truth
+    return found.lift(tested=True)[0] if it.relative else found.fit, truth
 
 
 def _drawn(amounts: Array, n: int, rate: float, rng: np.random.Generator) -> Array:

@@ -68,7 +68,10 @@ class Crosscheck:
                 widened = widening(ratios) > 1 if result is effect.hazard_ratio else bool(effect.widened_by)
                 found += self._compared(result, figures, widened=widened)
         curves = [it for it in first.curves or [] if it.metric == stated.metric and it.arm in stated.arms]
-        return found + [it for curve in curves for it in self._of_curve(curve)]
+        # A ramp's curves are weighted, which statsmodels' are not.
+        return found + [
+            it for curve in curves if not self._plan.design.block_allocation for it in self._of_curve(curve)
+        ]
 
     def _of_curve(self, first: SurvivalCurve) -> Iterator[Comparison]:
         """A curve that stands at 0 or 1 has no limits on the log-log scale."""

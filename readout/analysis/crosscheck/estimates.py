@@ -176,7 +176,7 @@ class _Hypothesis:
             return {"estimate": (treated - control) / (abs(control) if asked.lift else 1)}
         if asked.lift:
             lift = FORMULAS[metric.kind](*estimator.means(outcomes)).lift(self._sample.contrast)
-            # A lift's se takes a regression's slopes as known, and is not Greenwood's. Only its limits allow for those.
+            # With a regression or a survival curve, a lift's se is scaled from its difference's, which is compared.
             known = (asked.adjusted and self._it.regressed) or metric.definition.censored
             return {"estimate": lift.value} | ({} if known else {"se": estimator.fit(lift, outcomes).se})
         if asked.adjusted:
