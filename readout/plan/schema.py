@@ -199,7 +199,9 @@ class Plan(Table):
             it = _with(it, {"cuped_role": "sensitivity"} if it.cuped or self.first_defaults else {})
         if self.first_defaults:
             defaults["complier_interval"] = "wald"
-        method = default_method(get_args(MethodName), self.situation(it.metric, adjusted=it.adjusted), self.defaults)
+        # What needs two plain counts serves these no better than it does an adjusted estimate.
+        situation = self.situation(it.metric, adjusted=it.adjusted or bool(it.contrast or it.interaction))
+        method = default_method(get_args(MethodName), situation, self.defaults)
         if self.first_defaults:
             # Its deciding calibration counts misses of zero, which with few events says little of a far margin.
             lenient = named or (it.harm_margin is not None and method == "newcombe")
