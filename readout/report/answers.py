@@ -35,6 +35,8 @@ class Subject:
     """Either "net", "effect" where there is no cost, or "finding" where it is neither a gain nor a loss."""
     effect: Effect | None
     """None for a targeted policy."""
+    bounded: bool = False
+    """Whether the arms lost outcomes so unequally that only Lee's bounds can be trusted."""
 
 
 def subject_of(fmt: Formatter, decision: Decision) -> Subject | None:
@@ -43,12 +45,16 @@ def subject_of(fmt: Formatter, decision: Decision) -> Subject | None:
     if not decision.options:
         first = findings.by_importance(fmt)[0]
         usable = findings.shows(fmt, first) != "absent"
-        return Subject(first.main, "finding", first) if usable and isinstance(first.main, Estimate) else None
+        return (
+            Subject(first.main, "finding", first, rules.on_bounds(fmt.plan, first))
+            if usable and isinstance(first.main, Estimate)
+            else None
+        )
     option = story.ranked(fmt, decision)[0]
     if not (estimate := option.net or option.effect):
         return None
     kind = "finding" if fmt.plan.decision.rule == "interaction" else "net" if option.net else "effect"
-    return Subject(estimate, kind, story.effect_of(fmt, option))
+    return Subject(estimate, kind, story.effect_of(fmt, option), story.on_bounds(fmt, option))
 
 
 def why(fmt: Formatter, decision: Decision) -> Text:
@@ -67,7 +73,7 @@ def why(fmt: Formatter, decision: Decision) -> Text:
         ]:
             grounds.append(
                 say(
-                    "{} would {} too, but by a smaller estimate.",
+                    "{} would {} too, but seems to gain less.",
                     capital(listed(passing, 3)),
                     "pay" if best.net else "help",
                 )
@@ -99,8 +105,14 @@ def _of_policy(fmt: Formatter, blanket: Option) -> Text:
     ranking = fmt.plan.targeting and rule and fmt.plan.targeting.rankings.get(rule.ranking or "")
     if not (rule and ranking and ranking.predicts_uplift):
         return audiences.winner(fmt)
-    sentence = "“{}” is a model’s prediction of how much the treatment changes each {}’s {}."
-    whom = say(sentence, capital(fmt.name(rule.ranking or "")), fmt.unit, fmt.outcome(fmt.plan.decision.metric))
+    sentence = "“{}” is a model’s prediction of how much {} would change each {}’s {}."
+    whom = say(
+        sentence,
+        capital(fmt.name(rule.ranking or "")),
+        fmt.arm(rule.arm) if rule.arm else "a treatment",
+        fmt.unit,
+        fmt.outcome(fmt.plan.decision.metric),
+    )
     losing = blanket.net and blanket.net.sign < 0
     return joined([whom, say("Sending {} to everyone would lose money.", fmt.arm(blanket.treatment)) if losing else ""])
 
@@ -132,9 +144,15 @@ def guarded_by(fmt: Formatter, it: Guardrail) -> str:
 def _caution(fmt: Formatter, decision: Decision) -> Text:
     """The worst news that the deciding metric does not tell."""
     if unsafe := obstacle(fmt, decision):
+        subject = subject_of(fmt, decision)
+        pronoun = "But it" if subject and tone_of(fmt, subject) == "gain" else "It"
         verb = "harms" if safety(fmt, decision, unsafe) == "harmful" else "could harm"
         return say(
-            "It {} {} by more than the plan’s limit of {}.", verb, guarded_by(fmt, unsafe), story.margin(fmt, unsafe)
+            "{} {} {} by more than the plan’s limit of {}.",
+            pronoun,
+            verb,
+            guarded_by(fmt, unsafe),
+            story.margin(fmt, unsafe),
         )
     told = None if decision.options else findings.by_importance(fmt)[0]
     guardrails = _bearing(fmt, decision)

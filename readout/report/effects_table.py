@@ -6,9 +6,11 @@ from readout.analysis import rules
 from readout.report import findings
 from readout.report.blocks import Block, Bullets, Paragraph, Table
 from readout.report.formatting import Formatter
-from readout.report.phrases import Tag, Text, joined, listed, say
+from readout.report.phrases import Tag, Text, counted, joined, listed, say
 from readout.results.effects import Effect
 from readout.results.estimates import Estimate, NotEstimable
+
+MOST_COLUMNS = 4
 
 
 def bounds(fmt: Formatter, effect: Effect) -> Text:
@@ -92,3 +94,34 @@ def _table(fmt: Formatter, title: str, effects: Sequence[Effect]) -> Table:
     effect = say("Effect ({} interval)", joined(levels.values(), " or ")) if levels else "Effect"
     head: list[Text] = ["Hypothesis", "Metric", "Comparison", "In each arm", effect, "Lift", "Lee bounds"]
     return Table(title, [*head, "Among compliers", "Test", "Precision"], rows).filled()
+
+
+def segments(fmt: Formatter) -> Iterator[Block]:
+    """The planned segments: a row a level, and a column for each of the best treatments."""
+    if not (
+        planned := [it for it in (fmt.shown.segments.interactions if fmt.shown.segments else []) if not it.exploratory]
+    ):
+        return
+    columns = list(
+        dict.fromkeys(
+            (it.treatment, it.segments[0].effect.metric)
+            for it in sorted(planned, key=lambda it: not it.rejected)
+            if it.segments
+        )
+    )
+    rows: dict[tuple[str, str], dict[tuple[str, str], Text]] = {}
+    for it in planned:
+        for cell in it.segments:
+            marks = [Tag("differs") if it.rejected else "", fmt.post_hoc(cell.effect)]
+            rows.setdefault((it.dimension, cell.level), {})[it.treatment, cell.effect.metric] = joined(
+                [fmt.interval(cell.effect), *marks]
+            )
+    shown = columns[:MOST_COLUMNS]
+    head = [say("{}: effect on {}", fmt.arm(arm), fmt.outcome(metric)) for arm, metric in shown]
+    body = [
+        [say("{}: {}", fmt.name(key[0]), fmt.level(*key)), *(cells.get(it, "") for it in shown)]
+        for key, cells in rows.items()
+    ]
+    yield Table("Segments", ["Segment", *head], body)
+    more = say("{} more columns are on the page.", counted(len(columns) - len(shown))) if columns[len(shown) :] else ""
+    yield Paragraph(joined([say("{}.", findings.of_segments(fmt, planned)), more]))

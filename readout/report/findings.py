@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from readout.analysis import rules
 from readout.report.formatting import Formatter
 from readout.report.phrases import Phrase, Tag, Text, counted, joined, listed, say
-from readout.results.effects import Effect
+from readout.results.effects import Effect, Interaction
 from readout.results.estimates import Descriptive, Estimate, Figure
 
 WITHHELD = Tag("withheld")
@@ -208,3 +208,23 @@ def remarks(fmt: Formatter, effect: Effect) -> Iterator[Text]:
         yield say(sentence, name, fmt.coverage(joint), why_this_level(fmt, name, joint), fmt.limits(joint))
     if effect.survival:
         yield _survival(fmt, effect)
+
+
+def of_segments(fmt: Formatter, interactions: list[Interaction]) -> Text:
+    planned = [it for it in interactions if not it.exploratory]
+    if not planned:
+        return "These cuts are exploratory, and cannot reach the decision"
+    several = len({it.metric for it in planned}) > 1
+    if found := [
+        say(
+            "{} by {}",
+            fmt.arm(it.treatment),
+            f"{fmt.name(it.dimension)} on {fmt.name(it.metric or '')}" if several else fmt.name(it.dimension),
+        )
+        for it in planned
+        if it.rejected
+    ]:
+        return say("The effect differs between segments: {}", listed(found))
+    if all(it.p_value is None for it in planned):
+        return "The segments are too small to compare"
+    return "No planned segment is shown to respond differently"

@@ -8,7 +8,6 @@ from readout.report.blocks import Block, Bullets, Facts, Heading, Paragraph, Tab
 from readout.report.formatting import Formatter
 from readout.report.phrases import Code, Number, Phrase, Tag, Text, counted, joined, listed, one_line, say
 from readout.report.run import Run
-from readout.report.sections import segments
 from readout.report.sureness import sureness
 from readout.report.worth import worth
 
@@ -35,7 +34,7 @@ def _blocks(fmt: Formatter) -> Iterator[Block]:
     yield from _audit(fmt)
     yield from _decision(fmt)
     yield from effects_table.blocks(fmt)
-    yield from segments.tables(fmt)
+    yield from effects_table.segments(fmt)
     if targeting := [*audiences.summary(fmt), *handover.summary(fmt)]:
         yield from (Heading("Targeting"), *map(Paragraph, targeting))
     yield from own.blocks(fmt)

@@ -54,7 +54,7 @@ FLAGS = {
     "card": "the model failed the “{}” check of its card",
     "card-approver": "the model is experimental, and nobody has approved it",
     "decides": "the verdict on {} comes with a reservation",
-    "guardrail": "guardrail {} does not rule out a harm",
+    "guardrail": "guardrail {} did not pass",
     "recomputes": "a correction in a later release changes the recorded {}",
     "rendering": "readout.md differs from the record",
 }

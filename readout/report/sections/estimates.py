@@ -118,7 +118,7 @@ def _arms(fmt: Formatter, effects: Effects, charted: list[str]) -> Iterator[Bloc
         table = Table(
             title, ["Arm", *map(name, metrics)], [[fmt.arm(arm), *(cell(it, arm) for it in metrics)] for arm in arms]
         )
-    yield table if len(table.rows) <= 12 else Fold(title, [replace(table, title="")])
+    yield Fold(title, [replace(table, title="")])
     if any(fmt.plan.metrics[it].among for it in metrics):
         yield Paragraph(
             "A metric among selected units compares different units in each arm, so its differences are not effects.",

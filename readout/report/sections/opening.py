@@ -75,7 +75,13 @@ def _grounds(fmt: Formatter, decision: Decision) -> Iterator[Block]:
         if len(rows) > 1:
             yield drawing.forest(fmt, title, rows, [own for _, own in figures], note)
     guardrails = [story.guardrail(fmt, it) for it in story.guardrails(decision)[:MOST_NOTICES]]
-    asides = [*story.runners_up(fmt, decision), story.winners_curse(fmt, decision), *guardrails]
+    lesson = audiences.lesson(fmt)[0] if decision.recommendation.targeted else ""
+    asides = [
+        lesson and say("{}.", lesson),
+        *story.runners_up(fmt, decision),
+        story.winners_curse(fmt, decision),
+        *guardrails,
+    ]
     yield from (Paragraph(it, "aside") for it in asides if it)
     if options:
         yield Fold("The grounds for each verdict", [Bullets(story.options(fmt, decision)[: len(options)])])

@@ -1,13 +1,12 @@
 """Effects within segments."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 
-from readout.report import story
-from readout.report.blocks import Block, Fold, Panels, Paragraph, Section, Table
+from readout.report import findings, story
+from readout.report.blocks import Block, Fold, Panels, Paragraph, Section
 from readout.report.charts import Intervals, Row
 from readout.report.formatting import Formatter
-from readout.report.phrases import Tag, Text, capital, counted, joined, listed, say
+from readout.report.phrases import Tag, Text, capital, counted, joined, say
 from readout.report.sections import drawing
 from readout.results.effects import Interaction
 
@@ -47,58 +46,7 @@ def section(fmt: Formatter) -> Section | None:
         * bool(folded),
         *drawing.left_out(sum(len(it.segments) for it in interactions) - drawn, "segments", "estimates.csv"),
     ]
-    return Section("segments", "Segments", _finding(fmt, interactions), blocks)
-
-
-def tables(fmt: Formatter) -> Iterator[Block]:
-    """The planned segments for readout.md: a row a level, and a column for each of the best treatments."""
-    if not (
-        planned := [it for it in (fmt.shown.segments.interactions if fmt.shown.segments else []) if not it.exploratory]
-    ):
-        return
-    columns = list(
-        dict.fromkeys(
-            (it.treatment, it.segments[0].effect.metric)
-            for it in sorted(planned, key=lambda it: not it.rejected)
-            if it.segments
-        )
-    )
-    rows: dict[tuple[str, str], dict[tuple[str, str], Text]] = {}
-    for it in planned:
-        for cell in it.segments:
-            marks = [Tag("differs") if it.rejected else "", fmt.post_hoc(cell.effect)]
-            rows.setdefault((it.dimension, cell.level), {})[it.treatment, cell.effect.metric] = joined(
-                [fmt.interval(cell.effect), *marks]
-            )
-    shown = columns[:MOST_OPEN_PANELS]
-    head = [say("{}: effect on {}", fmt.arm(arm), fmt.outcome(metric)) for arm, metric in shown]
-    body = [
-        [say("{}: {}", fmt.name(key[0]), fmt.level(*key)), *(cells.get(it, "") for it in shown)]
-        for key, cells in rows.items()
-    ]
-    yield Table("Segments", ["Segment", *head], body)
-    more = say("{} more columns are on the page.", counted(len(columns) - len(shown))) if columns[len(shown) :] else ""
-    yield Paragraph(joined([say("{}.", _finding(fmt, planned)), more]))
-
-
-def _finding(fmt: Formatter, interactions: list[Interaction]) -> Text:
-    planned = [it for it in interactions if not it.exploratory]
-    if not planned:
-        return "These cuts are exploratory, and cannot reach the decision"
-    several = len({it.metric for it in planned}) > 1
-    if found := [
-        say(
-            "{} by {}",
-            fmt.arm(it.treatment),
-            f"{fmt.name(it.dimension)} on {fmt.name(it.metric or '')}" if several else fmt.name(it.dimension),
-        )
-        for it in planned
-        if it.rejected
-    ]:
-        return say("The effect differs between segments: {}", listed(found))
-    if all(it.p_value is None for it in planned):
-        return "The segments are too small to compare"
-    return "No planned segment is shown to respond differently"
+    return Section("segments", "Segments", findings.of_segments(fmt, interactions), blocks)
 
 
 def _test(fmt: Formatter, it: Interaction) -> Text:

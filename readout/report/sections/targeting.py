@@ -69,7 +69,7 @@ def _which_to_believe(fmt: Formatter, holdout: Evaluation) -> Text:
     decision, gates = fmt.shown.decision, fmt.run.gates
     on_holdout = {arm: it for it in holdout.policies if it.rule == "everyone" for arm in it.sends}
     for option in story.ranked(fmt, decision) if decision else []:
-        whole = option.net or option.effect
+        whole = None if option.hypothesis and findings.among(fmt, option.hypothesis) else option.net or option.effect
         if (
             gates
             and whole
