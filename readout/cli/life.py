@@ -1,13 +1,12 @@
 """The commands of a study's life."""
 
-import json
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from readout.cli.app import PlanPath, app, record_at, show
-from readout.errors import DataMissingError, ReadoutError
+from readout.errors import ReadoutError
 from readout.paths import relative
 
 Why = Annotated[str | None, typer.Option(metavar="TEXT", help="The reason, for the ledger and the readout.")]
@@ -33,7 +32,7 @@ def lock(
     from readout.workflow.runner import open_study
     from readout.workflow.workspace import record_of
 
-    runner = open_study(plan)
+    runner = open_study(plan, relocking=True)
     if why and not supersede:
         raise ReadoutError("--why goes with --supersede. A first lock needs no reason.")
     made = locking.supersede(runner, why) if supersede else locking.lock(runner)
@@ -62,7 +61,7 @@ def amend(plan: PlanPath = Path(), why: Why = None) -> None:
     from readout.workflow.workspace import record_of
 
     with merging.untangled(record_at(plan)) as merged:
-        runner = open_study(plan)
+        runner = open_study(plan, relocking=True)
         entry = locking.amend(runner, why, merged)
     redacted = redacting.carry_over(record_of(runner), merged)
     concluding.report(record_of(runner))
@@ -78,36 +77,6 @@ def amend(plan: PlanPath = Path(), why: Why = None) -> None:
         typer.echo(
             "No analytic choice changed. If the data and the conclusions stay too, this is listed as maintenance."
         )
-
-
-@app.command()
-def verify(
-    plan: PlanPath = Path(),
-    as_json: Annotated[bool, typer.Option("--json", help="Print the outcome as JSON.")] = False,
-    verbose: Annotated[bool, typer.Option("--verbose", "-v", help="List every commitment.")] = False,
-    recompute: Annotated[
-        bool | None, typer.Option(help="Fail without the data; or read no data and run none of the plan's code.")
-    ] = None,
-) -> None:
-    """Check the lock, the ledger and the results, without pytest. Recomputes them where the data is at hand."""
-    from readout.lifecycle import verifying
-    from readout.report import terminal
-    from readout.workflow.runner import open_study
-
-    try:
-        runner = open_study(plan, data_optional=not recompute)
-        if recompute is False:
-            runner.absent_data = DataMissingError("The data was not read.")
-        run = verifying.verify(runner)
-    except ReadoutError as error:
-        if as_json:
-            typer.echo(json.dumps({"ok": False, "state": "halted", "error": str(error)}, indent=1))
-        raise
-    if as_json:
-        typer.echo(json.dumps(verifying.as_json(run), indent=1))
-    else:
-        show(terminal.lines(run, verbose=verbose, page=False))
-    raise typer.Exit(int(run.state == "halted"))
 
 
 @app.command()

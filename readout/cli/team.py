@@ -1,5 +1,6 @@
 """The commands that take many studies."""
 
+import json
 from pathlib import Path
 from typing import Annotated
 
@@ -44,3 +45,39 @@ def index(
         if file:
             _write(file, render(listings, file.absolute().parent))
             typer.echo(relative(file))
+
+
+@app.command()
+def verify(
+    plans: Annotated[
+        list[Path] | None, typer.Argument(metavar="[PLAN]...", help="Plans, their folders, or folders to search.")
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print the outcome as JSON.")] = False,
+    verbose: Annotated[bool, typer.Option("--verbose", "-v", help="List every commitment.")] = False,
+    recompute: Annotated[
+        bool | None, typer.Option(help="Fail without the data; or read no data and run none of the plan's code.")
+    ] = None,
+    search: Annotated[bool, typer.Option("--all", help="Search a folder even if it has a plan of its own.")] = False,
+    markdown: Annotated[Path | None, typer.Option(metavar="FILE", help="Write a summary for a pull request.")] = None,
+) -> None:
+    """Check the lock, the ledger and the results, without pytest. Recomputes them where the data is at hand."""
+    from readout.report import terminal
+    from readout.team import verifying
+
+    _checked(markdown)
+    plans = plans or [Path()]
+    targets = verifying.targets(plans, search=search)
+    found = [verifying.verify(path, recompute=recompute, named=named) for path, named in targets.items()]
+    ok, alone = not any(it.listing.red for it in found), len(plans) == 1 and all(targets.values()) and not search
+    if as_json:
+        many = {"ok": ok, "studies": [{"study": it.listing.place.name} | it.fields for it in found]}
+        typer.echo(json.dumps(found[0].fields if alone else many, indent=1))
+    elif not alone:
+        show(verifying.lines(found, verbose=verbose))
+    elif run := found[0].run:
+        show(terminal.lines(run, verbose=verbose, page=False))
+    if markdown:
+        _write(markdown, verifying.as_markdown(found))
+    if alone and found[0].error:
+        raise ReadoutError(found[0].error)
+    raise typer.Exit(int(not ok))

@@ -51,6 +51,7 @@ def _lock_of(runner: Runner) -> Lock:
     return Lock(
         plan_file=Path(relative(runner.folder / PLAN_FILE, record_of(runner).folder)).as_posix(),
         plan=runner.plan.model_dump(mode="json"),
+        inherited=runner.plan.inherited,
         files=file_digests(runner.plan, runner.folder),
         syntax=file_digests(runner.plan, runner.folder, syntax_of),
         headings=outline(runner.folder),

@@ -44,6 +44,8 @@ class Lock(Result):
     """Relative to the record, so that no other plan takes the record for its own."""
     plan: dict[str, Any]
     """With every default filled in."""
+    inherited: dict[str, Any] = Field(default_factory=dict)
+    """The shared tables that came into it. They stand in for the files that the plan extends, until an amendment."""
     files: dict[str, str]
     """A digest of each locked file's text."""
     syntax: dict[str, str] = Field(default_factory=dict)

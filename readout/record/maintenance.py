@@ -35,7 +35,7 @@ SOURCE_KEYS = re.compile(rf"(data|events\.[^.]+)\.({_SOURCE})(\[\d+\])?")
 # What the plan says of its data, which is upkeep if every result then stands as it was.
 FACT_KEYS = re.compile(r"(data|events\.[^.]+)\.(timezone|complete_from|complete_through|outcomes)(\[\d+\])?")
 LABEL_KEYS = re.compile(
-    r"(title|question|credits|limitations|record|display|rehearsal)\b.*"
+    r"(title|extends|without|owner|abandoned|question|credits|limitations|record|display|rehearsal)\b.*"
     r"|metrics\..+\.money|exclusions\[\d+\]\.name|targeting\.card\.(approver|assumptions.*)",
     re.DOTALL,
 )

@@ -23,11 +23,12 @@ from readout.workflow.verification import Agreement
 from readout.workflow.workspace import Workspace
 
 
-def open_study(path: Path, **options: Any) -> "Runner":
+def open_study(path: Path, *, relocking: bool = False, **options: Any) -> "Runner":
+    """The shared tables are the lock's, unless the plan is about to be locked again."""
     file = load.plan_file(path)
     record = Record(record_folder(file))
     lock = record.lock if record.intact(LOCK) else None
-    plan = load.load(file, lock.defaults if lock else None)
+    plan = load.load(file, lock.defaults if lock else None, lock.inherited if lock and not relocking else None)
     integrity.check_home(file.parent, record)
     options.setdefault("data_folders", data_folders(file.parent))
     return Runner(plan, file.parent, record, **options)
