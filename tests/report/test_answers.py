@@ -11,14 +11,10 @@ from scipy import integrate, stats
 
 from fixtures import designs, offers, pages
 from fixtures.breaking import CASES
+from fixtures.pages import assert_all_say
 from readout.report import page
 from readout.results.audit import FLAGS, Audit, Outcome
 from readout.stats.posterior import odds
-
-
-def assert_all_say(run, *sentences):
-    for text in pages.renderings(run):
-        assert [it for it in sentences if it.lower() not in text.lower()] == [], text
 
 
 def derived(run):

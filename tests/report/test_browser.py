@@ -50,14 +50,19 @@ def browser():
         yield playwright.chromium.launch(executable_path=chromium, args=[*OFFLINE.split(), "--disable-sync"])
 
 
+@pytest.fixture(scope="module")
+def window(browser):
+    return browser.new_context(viewport={"width": 1280, "height": 800})
+
+
 @pytest.fixture
-def opened(browser, tmp_path):
+def opened(browser, window, tmp_path):
     """Opens a run's page from a file, and fails the test on any other request or any message."""
     file, noise, tabs = tmp_path / "readout.html", [], []
 
     def open_page(run, **options):
         file.write_text(page.render(run), encoding="utf-8")
-        tabs.append(tab := browser.new_page(**options))
+        tabs.append(tab := browser.new_page(**options) if options else window.new_page())
         tab.on("request", lambda request: request.url == file.as_uri() or noise.append(request.url))
         tab.on("console", lambda message: noise.append(message.text))
         tab.on("pageerror", lambda error: noise.append(error))
@@ -109,7 +114,7 @@ def test_the_first_screen_has_the_four_answers_and_they_can_be_read(study, answe
 
 
 def test_the_email_page_is_six_screens_before_its_appendix_and_its_navigation_stays_in_view(run_of, opened):
-    tab = opened(run_of("email"), viewport={"width": 1280, "height": 800})
+    tab = opened(run_of("email"))
     assert tab.evaluate("document.getElementById('appendix').offsetTop") <= 6 * 800
     for _ in views(tab):
         tab.evaluate("document.getElementById('ledger').scrollIntoView()")

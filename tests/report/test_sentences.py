@@ -1,12 +1,14 @@
 """Recorded values choose the words, for a win, a null and a harm alike."""
 
 from dataclasses import replace
+from functools import cache
 from typing import get_args
 
 import numpy as np
 import pytest
 
 from fixtures import designs, offers, pages
+from fixtures.pages import assert_all_say
 from fixtures.project import Project
 from readout.report import audiences, findings, page, story
 from readout.report.formatting import Formatter
@@ -27,11 +29,6 @@ policies.top = { rule = "top", ranking = "given", k = 50 }
 LOOKS = "looks = { units = 2000, at = [0.5, 1] }\n"
 
 
-def assert_all_say(run, *sentences):
-    for text in pages.renderings(run):
-        assert [it for it in sentences if it.lower() not in text.lower()] == [], text
-
-
 def sections(run):
     return pages.Page(page.render(run)).sections
 
@@ -41,6 +38,11 @@ def with_difference(difference):
     rows = offers.customers(effect=0)
     centred = rows.spend - rows.groupby("group").spend.transform("mean")
     return rows.assign(spend=25 + centred + difference * (rows.group == "offer"))
+
+
+@cache
+def differing_by(difference, tables):
+    return pages.computed(with_difference(difference), tables)
 
 
 @pytest.mark.parametrize(
@@ -59,7 +61,7 @@ def with_difference(difference):
     ],
 )
 def test_the_decision_and_its_meaning(difference, tables, decision, finding, meaning):
-    run = pages.computed(with_difference(difference), tables)
+    run = differing_by(difference, tables)
     assert story.headline(run).startswith(f"Recommendation: {decision}")
     assert_all_say(run, decision, finding, meaning)
     assert finding in sections(run)["effects"].lower()
@@ -77,7 +79,7 @@ def test_the_decision_and_its_meaning(difference, tables, decision, finding, mea
     ],
 )
 def test_the_break_even(difference, finding):
-    assert finding in sections(pages.computed(with_difference(difference), COST))["decision"]
+    assert finding in sections(differing_by(difference, COST))["decision"]
 
 
 @pytest.mark.parametrize(
