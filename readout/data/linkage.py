@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from readout.data.units import Units
+from readout.plan import roles
 from readout.stats.hashing import seeded_hash
 
 MOST_COMPARED = 200_000
@@ -15,6 +16,8 @@ MOST_COMPARED = 200_000
 LEAST_AGREEMENT, LEAST_EVIDENCE = 0.8, 5
 # With fewer units to a bucket, a sketch would tell of single ones.
 UNITS_A_BUCKET, FEWEST_BUCKETS, MOST_BUCKETS, SKETCH_SCALE = 8, 32, 512, 10
+# Two experiments may well have the same counts of a few values, but not of so many.
+MANY_VALUES = 20
 
 
 def same_experiment(first: Units, second: Units) -> bool:
@@ -47,6 +50,35 @@ def assignment_sketch(units: Units) -> list[int] | None:
     centred = counts[:, 1] - counts.sum(1) * counts[:, 1].sum() / counts.sum()
     signed = centred[:MOST_BUCKETS] - centred[MOST_BUCKETS:]
     return [round(it) for it in SKETCH_SCALE * signed.reshape(-1, buckets).sum(0)]
+
+
+def outcome_marks(units: Units) -> list[str]:
+    """Digests that show each outcome to be the same in each arm.
+
+    One of many values is known by those alone, in any order and under any ids. Any other needs its ids or its rows.
+    """
+    rows, marks = units.loaded, list[str]()
+    for alias in _outcomes(units):
+        values = units.engine.collect(rows.group_by(alias).agg(nw.len()).drop_nulls().head(MANY_VALUES)).num_rows
+        for key in [None] if values == MANY_VALUES else ["_key", "_row"] if values > 1 else []:
+            marks += _digests(units, [alias], key)
+    return list(dict.fromkeys(marks))
+
+
+def possible_marks(units: Units) -> set[str]:
+    """All that `outcome_marks` may have made of these units, under this plan or another."""
+    return {mark for key in (None, "_key", "_row") for mark in _digests(units, _outcomes(units), key)}
+
+
+def _outcomes(units: Units) -> list[str]:
+    names = {column for metric in units.plan.metrics.values() for column in metric.columns}
+    return [units.columns.aliases[name] for name in sorted({*names, *roles.inputs(units.plan, names)})]
+
+
+def _digests(units: Units, aliases: list[str], key: str | None) -> list[str]:
+    treated = (units.arm != units.plan.design.control).cast(nw.Int32).cast(nw.Int64)  # PostgreSQL needs both
+    keyed = units.loaded.select(*aliases, _key=nw.col(key) * 2 + treated if key else treated)
+    return units.engine.digests(keyed, aliases)[1]
 
 
 def _rows(units: Units, names: list[str]) -> pd.DataFrame:

@@ -26,29 +26,41 @@ IGNORED = [
 
 def start(flags: Flags, folder: Path, title: str | None, ask: Ask | None) -> Iterator[str]:
     """Write the files, and say what was chosen. Nothing is written unless the draft is a valid plan."""
-    file = folder / PLAN_FILE
-    if os.path.lexists(file):
-        raise ReadoutError(f"{file} exists, and was left as it is. Edit it, or draft into another folder with --into.")
+    refuse_existing(folder, "Edit it, or draft into another folder with --into.")
     flags.check()
     chosen = choices.from_files(flags, ask) if _data_exists(flags) else choices.without_data(flags, ask)
     files = flags.files or [folder / "data.csv"]
     paths = {it: Path(relative(it, folder)).as_posix() for it in files}
     text = plan_text(chosen, paths, flags.sheet, title, secrets.randbelow(1_000_000))
-    from_tables(tomllib.loads(text), "the draft")
-    folder.mkdir(parents=True, exist_ok=True)
-    outside = [path for path in paths.values() if path.startswith("../")]
-    by_name = ["/" + re.sub(r"([*?\[\\ ])", r"\\\1", path) for path in paths.values() if path not in outside]
-    _add_lines(folder / ".gitignore", [*IGNORED, *by_name])
-    _add_lines(folder / ".gitattributes", ATTRIBUTES)
-    with file.open("x", encoding="utf-8", newline="\n") as stream:
-        stream.write(text)
+    file = save(folder, text, list(paths.values()))
     yield f"Drafted {file}, with .gitignore and .gitattributes."
     yield from (f"  {line}" for line in account(chosen))
     if not chosen.survey:
         yield f"  {paths[files[0]]} was not read, so these names are unchecked."
-    for path in outside:
+    for path in filter(_is_outside, paths.values()):
         yield f"  {path} is outside this folder, where its .gitignore does not keep it out of git."
     yield "Check the draft, read it back with `readout plan`, and then run `readout lock`."
+
+
+def refuse_existing(folder: Path, remedy: str) -> None:
+    if os.path.lexists(file := folder / PLAN_FILE):
+        raise ReadoutError(f"{file} exists, and was left as it is. {remedy}")
+
+
+def save(folder: Path, text: str, paths: list[str]) -> Path:
+    """Write a draft that is a valid plan, and git's settings. `paths` are of its data files, as it spells them."""
+    from_tables(tomllib.loads(text), "the draft")
+    folder.mkdir(parents=True, exist_ok=True)
+    by_name = ["/" + re.sub(r"([*?\[\\ ])", r"\\\1", path) for path in paths if not _is_outside(path)]
+    _add_lines(folder / ".gitignore", [*IGNORED, *by_name])
+    _add_lines(folder / ".gitattributes", ATTRIBUTES)
+    with (file := folder / PLAN_FILE).open("x", encoding="utf-8", newline="\n") as stream:
+        stream.write(text)
+    return file
+
+
+def _is_outside(path: str) -> bool:
+    return path.startswith("../")
 
 
 def _data_exists(flags: Flags) -> bool:

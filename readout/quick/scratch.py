@@ -7,6 +7,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
+import narwhals as nw
+
 from readout import progress
 from readout.data.assembly import Tables
 from readout.data.units import Units
@@ -34,7 +36,7 @@ def run(work: Callable[[], Found]) -> Found:
 
 
 def arms_in(units: Units) -> list[str]:
-    cells = units.frame.select(arm=units.arm).drop_nulls().unique().head(MOST_ARMS + 1)
+    cells = units.frame.select(arm=units.arm).group_by("arm").agg(nw.len()).drop_nulls().head(MOST_ARMS + 1)
     arms = sorted(units.engine.collect(cells)["arm"].to_pylist(), key=lambda it: (natural_order(it), it))
     if not 2 <= len(arms) <= MOST_ARMS:
         found = "more" if arms[1:] else f"only {listed(arms)}" if arms else "none"

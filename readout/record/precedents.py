@@ -139,10 +139,10 @@ def _same_units(record: Record, history: History, version: Version, entries: lis
         if marks.plan.design.arm in alike and len(alike) > 1:
             return True
     theirs = [it.assignment for it in stored(FINGERPRINTS, Fingerprints) if it.assignment]
-    return bool(theirs and (sketch := marks.sketch())) and any(_correlated(it, sketch or []) for it in theirs)
+    return bool(theirs and (sketch := marks.sketch())) and any(correlated(it, sketch or []) for it in theirs)
 
 
-def _correlated(first: list[int], second: list[int]) -> bool:
+def correlated(first: list[int], second: list[int]) -> bool:
     """By Fisher's z, with the longer sketch folded to the length of the shorter."""
     size = min(len(first), len(second))
     try:

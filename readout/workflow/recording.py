@@ -9,7 +9,7 @@ from readout.record.canonical import result_bytes
 from readout.record.export import ESTIMATES, estimates_csv
 from readout.record.layout import FINGERPRINTS, archived, file_of, sections_of
 from readout.record.ledger import Event
-from readout.record.registration import post_hoc
+from readout.record.registration import LOOKED_AT, post_hoc
 from readout.record.store import Record
 from readout.results.estimates import Result
 from readout.results.fingerprints import Fingerprints
@@ -67,7 +67,8 @@ def _write_gates(workspace: Workspace, record: Record, gates: Gates) -> None:
     files = {file_of("data"): result_bytes(tables.identity)}
     if fingerprints != Fingerprints():
         files[FINGERPRINTS] = result_bytes(fingerprints)
-    write(workspace, "gates", gates, files, units=gates.units, data=tables.hashes)
+    details = {LOOKED_AT: True} if workspace.recognises_units else None
+    write(workspace, "gates", gates, files, units=gates.units, data=tables.hashes, details=details)
 
 
 def write(

@@ -12,6 +12,7 @@ from readout.record.canonical import result_bytes
 from readout.record.corrections import Correction
 from readout.record.layout import file_of
 from readout.record.lock import LOCK
+from readout.record.registration import looked_at
 from readout.record.store import Record
 from readout.results.audit import Audit
 from readout.results.decision import Decision
@@ -76,6 +77,19 @@ class Runner(Workspace):
     def corrections(self) -> list[Correction]:
         """Those that have changed a result so far."""
         return list(dict.fromkeys(correction for it in self.agreements.values() for correction in it.corrections))
+
+    @property
+    def retrospective(self) -> bool:
+        """Whether results on its units were known before the lock: as the plan says, or from a quick look."""
+        if self.plan.retrospective or not self.quick_looks:
+            return self.plan.retrospective
+        if self.record and self.recorded("gates"):
+            return looked_at(self.record)
+        try:
+            self.pass_gates()
+        except ReadoutError:  # absent or faulty data is for other commitments to report
+            return False
+        return self.recognises_units
 
     def check_integrity(self) -> None:
         """Raise unless the record and the lock allow the study to run."""

@@ -7,11 +7,13 @@ from typing import TYPE_CHECKING
 
 from readout.data import files
 from readout.errors import DataMissingError, ReadoutError, RecordError, nearest
-from readout.plan.schema import Plan
+from readout.plan.schema import LookedAt, Plan
+from readout.record import registration
 from readout.record.canonical import result_bytes
 from readout.record.draws import DRAWN, draws_of, standing
 from readout.record.layout import file_of
 from readout.record.lock import LOCK
+from readout.record.precedents import correlated
 from readout.record.store import Record
 from readout.results.estimates import Result
 from readout.results.gates import Check, Gates
@@ -76,6 +78,25 @@ class Workspace:
     def changes_to_lock(self) -> list[str]:
         """How the plan and its files differ from the lock as this run first read it."""
         return self.lock.changes_to(self.plan, self.folder) if self.lock else []
+
+    @cached_property
+    def quick_looks(self) -> list[LookedAt]:
+        """The marks in this plan and in each that was locked, so that no amendment removes them."""
+        locked = registration.locked_plans(self.record) if self.record else []
+        return [it.looked_at for it in (self.plan, *locked) if it.looked_at]
+
+    @cached_property
+    def recognises_units(self) -> bool:
+        """Whether the rows, which must have passed the gates, are of units that a quick look saw."""
+        if not (marks := self.quick_looks):
+            return False
+        from readout.data.linkage import assignment_sketch, possible_marks
+
+        units = self.computation.units
+        if not possible_marks(units).isdisjoint(mark for it in marks for mark in it.outcomes):
+            return True
+        sketch = assignment_sketch(units)
+        return any(sketch and it.assignment and correlated(it.assignment, sketch) for it in marks)
 
     def recorded(self, stage: str) -> bool:
         return self.record is not None and not self.grown and file_of(stage) in self.record.hashes

@@ -219,7 +219,7 @@ def test_cells_stay_text_and_levels_without_an_estimate_share_a_row():
     found = look(ROWS.assign(group=ROWS.group.replace("offer", arm), n=ROWS.groupby("group").cumcount().clip(upper=3)), segments="n")
     assert "<b>" not in found._repr_html_()
     assert "\x1b" not in repr(found)
-    assert re.search(r"\(3 levels\) +not estimable", repr(found))
+    assert re.search(r"\(4 levels\) +not estimable", repr(found))
 
 
 def test_a_recorded_study_gives_another_metric_and_a_cut_and_writes_nothing(recorded):
