@@ -16,10 +16,11 @@ import pytest
 import readout
 from readout.commitments.gates import FIX, REMEDIES
 from readout.errors import DataError, ReadoutError
-from tests.remedies import of_analyses, of_commands, of_events, of_files, of_gates, of_holdouts
+from tests.remedies import of_analyses, of_commands, of_events, of_files, of_gates, of_holdouts, of_new_units
 
 PACKAGE = Path(readout.__file__).parent
 ERRORS = of_files.CASES + of_events.CASES + of_analyses.CASES + of_holdouts.CASES + of_commands.CASES
+ERRORS += of_new_units.CASES
 CASES = ERRORS + of_gates.CASES
 # The errors themselves, and the functions that word one for their callers.
 MAKES_AN_ERROR = re.compile(

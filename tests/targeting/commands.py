@@ -21,6 +21,7 @@ class Recorded(Project):
         key = folder, (folder / "plan.toml").read_text(), (folder / "customers.csv").read_bytes()
         if key not in self.runners:
             self.runners[key] = open_study(folder)
+        self.runners[key].record.refresh()
         return self.runners[key]
 
     def readout(self, *arguments):

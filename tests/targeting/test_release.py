@@ -53,7 +53,11 @@ def original(tmp_path_factory):
 
 @pytest.fixture
 def project(original, tmp_path):
-    return Recorded(shutil.copytree(original.folder, tmp_path / "study"))
+    """The one study, put back after each test, so that its stages are recomputed only once."""
+    shutil.copytree(original.folder, tmp_path / "before")
+    yield original
+    shutil.rmtree(original.folder)
+    shutil.copytree(tmp_path / "before", original.folder)
 
 
 def files(project):
