@@ -82,7 +82,7 @@ def test_a_stopped_release_says_why_and_writes_nothing(project):
 
 
 def test_a_release_is_the_evaluated_ranking_logged_and_out_of_git_and_guards_the_next(project):
-    Project(project.folder).readout(*TO, *MERGE).passed()
+    project.readout(*TO, *MERGE).passed()
     history = customers().set_index("customer_id").history
     audience = released(project)
     assert history[audience.customer_id.astype(int)].tolist() == history.nlargest(1000).tolist()
