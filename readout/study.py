@@ -185,6 +185,12 @@ class Study:
         units = self._runner.computation.units
         return Table(units.engine, units.frame, units.columns, self.plan.data.unit).to_pandas()
 
+    def score(self, table: object, policy: str | None = None, **reading: object) -> "pd.DataFrame":
+        """Each new unit's id, score and arm, by the model and the threshold that were evaluated."""
+        from readout.workflow.scoring import score_table
+
+        return score_table(self._runner, table, policy, reading)
+
     def explore(
         self,
         metrics: "Metrics | None" = None,

@@ -7,7 +7,7 @@ from readout.errors import ReadoutError
 from readout.plan.schema import Plan
 from readout.results.decision import ACCEPTED, BreakEven, Decision, Guardrail, Option, Recommendation, Safety, Verdict
 from readout.results.effects import Bounds, Effect, Effects
-from readout.results.estimates import Estimate, Figure, NotEstimable
+from readout.results.estimates import Descriptive, Estimate, Figure, NotEstimable
 from readout.results.gates import Calibration
 from readout.results.targeting import Evaluation
 
@@ -54,7 +54,7 @@ def decide(
     if holdout:
         recommendation = _with_policy(plan, options, guardrails, holdout, effects)
     elif options:
-        recommendation = _best(plan, options)
+        recommendation = _best(plan, options, effects)
     else:
         verdict: Verdict = "continue" if effects.interim else "no recommendation"
         recommendation = Recommendation(verdict=verdict, treatments={}, targeted=False)
@@ -73,6 +73,8 @@ def _usable(plan: Plan, effect: Effect, calibration: Calibration | None) -> Esti
     found = (effect.simultaneous if plan.decision.bounds == "simultaneous" else None) or own
     if isinstance(found, NotEstimable):
         return found.reason
+    if plan.hypotheses[effect.hypothesis].interaction and not effect.higher:
+        return "a slope names no group to act on"
     if rules.withheld(plan, calibration, effect.hypothesis):
         return "its interval cannot hold its level at these sample sizes, on outcomes of this shape"
     return _spanning(plan, effect.bounds, found) if effect.bounds and rules.on_bounds(plan, effect) else found
@@ -98,6 +100,15 @@ def _option(
     interim = effects.interim
     unsafe = "; ".join(f"guardrail {it.hypothesis} is {it.status}" for it in guards if it.status != "safe") or None
 
+    if name and rule.rule == "interaction":
+        # That it does more for one level is no ground to act, unless it does that level some good.
+        higher = effects[name].higher
+        own = rules.non_inferiority(gain(plan, higher) if isinstance(higher, Estimate) else None, 0)
+        statuses.add(own)
+        unsafe = (
+            "; ".join(filter(None, [unsafe, "no gain is shown at the higher level" if own != "safe" else None])) or None
+        )
+
     def judged(effect: Estimate | str, cost: float | None = cost) -> Verdict:
         return rules.verdict(_gain_if_any(plan, effect), rule.worth, cost, statuses, interim=interim)
 
@@ -117,12 +128,21 @@ def _option(
         verdict=found,
         reason=unsafe,
         effect=effect,
+        share=_share(effects, effects[name]),
         by_default=by_default if by_default != found else None,
     )
     if cost is None:
         return option
     grid = [judged(effect, other) for other in rule.cost_grid.costs] if rule.cost_grid else None
     return option.model_copy(update={"cost": cost, "by_cost": grid} | _in_money(plan, effect, cost))
+
+
+def _share(effects: Effects, effect: Effect) -> float | None:
+    """None for all units, or for a subgroup so nearly all that the privacy floor withholds its size."""
+    within = {it.treatment: it.units for it in effect.levels or [] if isinstance(it, Descriptive)}
+    whole = [it for it in effects.arms if it.metric == effect.main.metric and it.treatment in within]
+    total = sum(it.units for it in whole if isinstance(it, Descriptive))
+    return sum(within.values()) / total if total else None
 
 
 def _in_money(plan: Plan, effect: Estimate, cost: float) -> dict[str, object]:
@@ -149,16 +169,20 @@ def _in_money(plan: Plan, effect: Estimate, cost: float) -> dict[str, object]:
 
 def _ranked(plan: Plan, options: list[Option]) -> list[Option]:
     worth = plan.decision.worth
-    return sorted(options, key=lambda it: rules.merit(it.verdict, _gain_if_any(plan, it.effect), worth, it.cost))
+    return sorted(
+        options, key=lambda it: rules.merit(it.verdict, _gain_if_any(plan, it.effect), worth, it.cost, it.share)
+    )
 
 
-def _best(plan: Plan, options: list[Option]) -> Recommendation:
+def _best(plan: Plan, options: list[Option], effects: Effects) -> Recommendation:
     best, *others = _ranked(plan, options)
     chosen = [best] if rules.names_an_arm(best.verdict) else []
     for option in others:
         if option.verdict in ACCEPTED and all(separate_factors(plan, option, it) for it in chosen):
             chosen.append(option)
     among = plan.subgroup(plan.hypotheses[best.hypothesis]) if best.hypothesis else ""
+    if best.hypothesis and isinstance(higher := effects[best.hypothesis].higher, Estimate):
+        among = higher.estimand.population
     given = {it.treatment: it.verdict for it in chosen}
     return Recommendation(verdict=best.verdict, treatments=given, among=among or None, targeted=False)
 
@@ -179,7 +203,7 @@ def _with_policy(
     go, doubt, stop = WITHOUT_COST if plan.decision.cost is None else WITH_COST
     on_all_rows = {option.treatment: option.verdict for option in options}
     if not winner.sends:
-        rest = _best(plan, options)
+        rest = _best(plan, options, effects)
         # Where the holdout prefers sending nothing to an accepted treatment, the holdout stands.
         kept = rest.verdict not in ACCEPTED and winner.rule == "simultaneous"
         chosen = rest if kept else Recommendation(verdict=stop, treatments={}, targeted=False)

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
+import narwhals as nw
 import numpy as np
 
 from readout.analysis import rules
@@ -18,6 +19,7 @@ from readout.analysis.questions import Question, finite
 from readout.analysis.samples import Sample
 from readout.analysis.survival import hazard_ratio
 from readout.analysis.timing import Timing
+from readout.data.units import Units
 from readout.results import effects as results
 from readout.results.effects import Agreement, Effect
 from readout.results.estimates import Descriptive, Estimate, MaybeEstimate, NotEstimable
@@ -54,11 +56,32 @@ class FittedHypothesis:
         }
 
     def _may_count(self) -> bool:
-        """A subgroup's counts and levels, taken from the arms' own, would give away the rest if it is small."""
+        """A subgroup's counts, levels and lift, taken from the arms' own, would give away the rest if it is small."""
         if not self.it.where:
             return True
-        whole, within = (it.counts(it.arm) for it in (self.planned.whole, self.units))
-        return not under([whole[arm,] - within[arm,] for arm in self.it.arms], self.plan.privacy_floor).any()
+        whole, within = (self._with_an_outcome(it) for it in (self.planned.whole, self.units))
+        return not under(whole - within, self.plan.privacy_floor).any()
+
+    def _with_an_outcome(self, units: Units) -> Array:
+        """By arm, of its own."""
+        metric = self.plan.metrics[self.it.metric]
+        present = [~units.columns[it].is_null() for it in metric.needed if metric.missing == "drop"]
+        counts = (
+            units.where(nw.all_horizontal(*present, ignore_nulls=False)).counts(units.arm)
+            if present
+            else units.counts(units.arm)
+        )
+        return np.array([counts.get((arm,), 0) for arm in self.it.arms])
+
+    def _too_revealing(self, found: Estimation) -> str | None:
+        floor, it = self.plan.privacy_floor, self.it
+        if (it.where or self.contrast.across) and under(
+            [part.model.cells.n.sum(0) for part in found.parts], floor
+        ).any():
+            return f"a group that it compares has under {floor:,} outcomes, the privacy floor"
+        if it.relative and not self.counted:
+            return f"its lift would give away the few units that it leaves out, under the privacy floor of {floor:,}"
+        return None
 
     def _question(self, alpha: float) -> Question:
         it, question = self.it, Question.of(self.plan, self.name, alpha, self.timing)
@@ -100,6 +123,8 @@ class FittedHypothesis:
 
     def effect(self) -> Effect:
         it, found = self.it, self._main()
+        if reason := self._too_revealing(found):
+            return Effect(hypothesis=self.name, main=self.question.impossible(reason), rejected=False)
         main, kind = self.question.answer(found), found.model.metric.kind
         parts: dict[str, Any] = {
             part: self._sensitivity(part) for part in ("unadjusted", "adjusted") if part in self.analyses
@@ -115,7 +140,7 @@ class FittedHypothesis:
             parts["widened_by"] = self.widened_by
         if it.relative:
             parts["absolute"] = self._absolute.sensitivity("absolute").answer(found)
-        elif not (kind.order_statistic or kind.standardized or self.plan.is_interaction(it)):
+        elif self.counted and not (kind.order_statistic or kind.standardized or self.plan.is_interaction(it)):
             parts["lift"] = self.question.sensitivity("lift").lift(found)
         if it.where and self.counted:
             parts["levels"] = self._levels()

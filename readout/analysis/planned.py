@@ -103,7 +103,7 @@ class Planned:
         design, by = self.plan.design, None if self._pooled else by
         if (name, by) not in self._pseudo_values:
             strata = [self._own.level(by) if by else nw.lit("")]
-            strata += [self._own.columns[design.block]] if design.block and design.block_allocation else []
+            strata += [self._own.columns[design.block]] if design.block and design.blocks_may_differ else []
             found = self._pseudo_values[name, by] = PseudoValues.of(self.units, name, strata, by_arm=not self._pooled)
             self.units = found.units
         return self._pseudo_values[name, by]

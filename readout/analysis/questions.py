@@ -14,7 +14,7 @@ from readout.results.estimates import Estimate, MaybeEstimate, NotEstimable, Rol
 from readout.stats.fits import Fit, Proportions, Studentized, p_value, widened_alpha
 from readout.stats.lifts import Fieller
 
-SHORT = "follow-up ends before the horizon in an arm, so it needs a shorter `horizon`"
+SHORT = "follow-up ends before the horizon in an arm, or in its part of a block, so it needs a shorter `horizon`"
 SIDES = {"two-sided": 0, "better": 1, "worse": -1}
 PROPER_NAMES = {
     **{

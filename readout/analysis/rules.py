@@ -103,9 +103,11 @@ def guarded(found: Verdict, guardrails: Collection[Safety], *, interim: bool = F
     return found
 
 
-def merit(found: Verdict, gain: Gain | None, worth: float, cost: float | None) -> tuple[int, float]:
-    """A sort key that puts the best arm first: by its verdict, and then by its net gain per unit."""
-    return PREFERENCE.index(found), (cost or 0) - gain[0] * worth if gain else 0
+def merit(
+    found: Verdict, gain: Gain | None, worth: float, cost: float | None, share: float | None = None
+) -> tuple[int, float]:
+    """A sort key that puts the best arm first: by its verdict, and then by its net gain on its `share` of units."""
+    return PREFERENCE.index(found), ((cost or 0) - gain[0] * worth) * (share or 1) if gain else 0
 
 
 def names_an_arm(found: Verdict) -> bool:

@@ -41,14 +41,14 @@ def hazard_ratio(units: Units, contrast: Contrast, question: Question) -> tuple[
 
 def survival_curves(units: Units, name: str) -> Iterator[SurvivalCurve]:
     plan, design = units.plan, units.plan.design
-    counts = TimeCounts.of(units, plan.metrics[name], *units.design_keys[: bool(design.block_allocation)])
+    counts = TimeCounts.of(units, plan.metrics[name], *units.design_keys[: design.blocks_may_differ])
     if not len(counts.time):
         return
     counted, curves = counts.curves()[0], _standardized(counts).curves()[0]
     # Rounded as the record is, so that a step falls on the time that it names.
     times = np.array([float(f"{it:.10g}") for it in np.linspace(0, counts.horizon, STEPS + 1)])
     figures = {"at_risk": np.pad(counted.at_risk, ((0, 0), (0, 1)))[:, np.searchsorted(curves.times, times)]}
-    limits = () if design.error_groups or design.block_allocation else curves.limits(plan.alpha)
+    limits = () if design.error_groups or design.blocks_may_differ else curves.limits(plan.alpha)
     for key, values in zip(("survival", "lower", "upper"), (curves.survival, *limits), strict=False):
         figures[key] = np.pad(values, ((0, 0), (1, 0)), constant_values=1)[
             :, np.searchsorted(curves.times, times, "right")

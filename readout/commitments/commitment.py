@@ -82,6 +82,7 @@ def held_to(runner: Runner, made: list[Commitment]) -> list[Commitment]:
     always = {"locked", "ledger", "history", "first", "unamended", *(f"recomputes:{stage}" for stage in runner.order)}
     # Every study is told where its method cannot hold, or its plan does not mean what it seems to.
     always |= {"segments-calibrated", "promotion-calibrated", "droppable", "operands"}
+    always.add("drawn")  # a draw comes after the lock, and binds the study all the same
     unknown = Finding("broken", f"This release does not have that commitment. {UPGRADE}")
     known = {commitment.key for commitment in made}
     lacking = [Commitment(key, "plan", it, lambda: unknown) for key, it in lock.commitments.items() if key not in known]

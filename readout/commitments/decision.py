@@ -7,7 +7,7 @@ from functools import partial
 from readout.analysis import rules
 from readout.commitments.commitment import Commitment, Finding, flagged_if, percent, recomputes
 from readout.errors import listed
-from readout.results.decision import Decision
+from readout.results.decision import ACCEPTED, Decision, Option
 from readout.workflow.runner import Runner
 
 
@@ -15,7 +15,9 @@ def commitments(runner: Runner) -> Iterator[Commitment]:
     plan, rule = runner.plan, runner.plan.decision
     for arm, name in plan.deciding.items():
         to = f" to {subgroup}" if (subgroup := plan.subgroup(plan.hypotheses[name])) else ""
-        if rule.cost is None:
+        if rule.rule == "interaction":
+            sentence = f"{arm} ships to {name}'s higher level only if it gains there, and more than at the lower"
+        elif rule.cost is None:
             sentence = f"{arm} ships{to} only if all of {name}'s interval is a gain"
         else:
             gain = "profit" if rule.margin else "gain"
@@ -42,11 +44,32 @@ def _decides(runner: Runner, arm: str) -> Finding:
     elif option.by_default:
         ruled = f'"{option.verdict}" by the plan\'s rule'
         notes.append(f'{ruled}, but "{option.by_default}" on limits that hold for the whole family')
+    notes += _only_on_average(runner, option)
     guards = {name: it.metric for name, it in runner.plan.hypotheses.items() if it.role == "guardrail"}
     guarded = {metric for name, metric in guards.items() if rules.guards(runner.plan, name, arm)}
     if lacking := sorted(set(guards.values()) - guarded):
         notes.append(f"{arm} has no guardrail on {listed(lacking)}, which guards another arm")
     return flagged_if(notes, "\n".join(notes))
+
+
+def _only_on_average(runner: Runner, option: Option) -> Iterator[str]:
+    """Why a factor's main effect, which averages over the other factor, may not be what it does alone."""
+    plan, name = runner.plan, option.hypothesis or ""
+    it, effects = plan.hypotheses[name], runner.result("effects")
+    if not (it.contrast and option.verdict in ACCEPTED):
+        return
+    for key, other in plan.hypotheses.items():
+        crossed = other.contrast and plan.is_interaction(other) and not other.interaction
+        if crossed and other.metric == it.metric and set(other.arms) <= set(it.arms) and effects[key].rejected:
+            yield f"{name} is an average over the other factor, and {key} shows that the factors interact"
+    levels = {level.treatment: level for level in effects[name].levels or effects.arms if level.metric == it.metric}
+    ends = [
+        (getattr(levels.get(arm), "lower", None), getattr(levels.get(arm), "upper", None))
+        for arm in (it.treatment, plan.design.control)
+    ]
+    worse, better = ends[:: plan.metrics[it.metric].direction]
+    if worse[1] is not None and better[0] is not None and worse[1] < better[0]:
+        yield f"{name} is an average over the other factor, and {it.treatment} alone did worse than the control"
 
 
 def _guardrail(runner: Runner, name: str) -> Finding:

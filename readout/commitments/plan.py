@@ -80,7 +80,7 @@ def _recomputed(runner: Runner, stage: str) -> Result:
 
 def _unamended(runner: Runner, record: Record) -> Finding:
     plan = runner.plan
-    notes = ["the study is retrospective: its results were known before the lock"] if plan.retrospective else []
+    notes = ["the study is retrospective: its results were known before the lock"] if runner.retrospective else []
     late = [it for it in plan.deviations if it.sections and it.seen in ("effects", "holdout")]
     notes += [f"with results seen, {it.date}: {it.change}" for it in late]
     changed, pending = deviations(record, runner.concluding)

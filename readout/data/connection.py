@@ -4,7 +4,7 @@ import os
 import tempfile
 import weakref
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import duckdb
@@ -20,9 +20,12 @@ def connect() -> tuple[duckdb.DuckDBPyConnection, Path]:
     folder = tempfile.TemporaryDirectory(prefix="readout-")
     connection = duckdb.connect(config={"temp_directory": folder.name, "autoinstall_known_extensions": False})
     weakref.finalize(connection, folder.cleanup)
+    # In a notebook without ipywidgets the bar is off already, and DuckDB refuses any setting of it.
+    with suppress(duckdb.InvalidInputException):
+        connection.execute("SET enable_progress_bar = false")
     # The file cache would hold all of a Parquet file in memory, which the operating system does already.
     connection.execute(
-        "SET enable_progress_bar = false; SET max_expression_depth = 10000; SET enable_external_file_cache = false;"
+        "SET max_expression_depth = 10000; SET enable_external_file_cache = false;"
         "SET streaming_buffer_size = '32MB'; SET TimeZone = 'UTC'"
     )
     (threads,) = connection.execute("SELECT current_setting('threads')").fetchall()[0]

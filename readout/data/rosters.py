@@ -83,7 +83,10 @@ class Store:
         roles = {name: role for name, role in names.items() if name}
         sized = roster.append_column("size", pc.utf8_length(roster["id"]))
         rows = sized.sort_by([("size", "ascending"), ("id", "ascending")]).select(list(roles.values()))
-        draft = id_lists.write(self.folder / f".new-draw-{number}", list(roles), lambda: [rows.columns])
+        # A block or an arm must come back as it was drawn, just as an id must.
+        unsafe = any(map(id_lists.would_run, rows.columns))
+        draft = self.folder / f".new-draw-{number}.{'jsonl' if unsafe else 'csv'}"
+        id_lists.write(draft, pa.schema(dict.fromkeys(roles, pa.string())), [rows.columns], escape_labels=False)
         file = draft.with_stem(f"draw-{number}")
         if file.exists() and file.read_bytes() != draft.read_bytes():  # outcomes may have been typed into it
             draft.unlink()

@@ -54,7 +54,9 @@ SIGNS = {"sum": " + ", "product": " × ", "difference": " − ", "quotient": " /
 def document(runner: Runner) -> str:
     """Of the plan as it stands beside its record."""
     sentences = [(it.section, it.sentence) for it in commitments.of_plan(runner)]
-    sentences += [(section_of(it.file), f"{sentence_of(it.name)} ({it.file})") for it in own_tests(runner.folder)]
+    sentences += [
+        (section_of(it.file), f"{sentence_of(it.name, it.docstring)} ({it.file})") for it in own_tests(runner.folder)
+    ]
     blocks = [*_described(runner.plan, _standing(runner)), "## Commitments"]
     for section, heading in outline(runner.folder).items():
         blocks.append(_section(f"### {_plain(heading)}", [sentence for it, sentence in sentences if it == section]))
@@ -241,7 +243,7 @@ def _decision(plan: Plan) -> Iterator[str]:
     yield f"The metric that decides: {it.metric}"
     for treatment, name in plan.deciding.items():
         if it.rule == "interaction":
-            yield f"The interaction {name} decides on {treatment}."
+            yield f"{name} decides on {treatment}, for the higher level: it must gain, and more than the lower."
         elif subgroup := plan.subgroup(plan.hypotheses[name]):
             yield f"{name} decides on {treatment}, for {subgroup} alone."
     if it.cost is not None:

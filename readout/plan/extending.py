@@ -19,7 +19,18 @@ from readout.plan.methods import MethodName, obstacle
 from readout.plan.schema import Plan
 
 Tables = dict[str, Any]
-OWN_KEYS = ("title", "seed", "question", "retrospective", "record", "abandoned", "deviations", "targeting", "rehearsal")
+OWN_KEYS = (
+    "title",
+    "seed",
+    "question",
+    "retrospective",
+    "record",
+    "abandoned",
+    "deviations",
+    "targeting",
+    "rehearsal",
+    "looked_at",
+)
 # Their entries come in only where the study has a use for them.
 ON_DEMAND = ("metrics", "events", "derived", "columns", "families")
 # An entry with its key is a new definition, and inherits nothing from a shared one of the same name.

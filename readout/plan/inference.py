@@ -51,6 +51,11 @@ class Design(Table):
     def allocation_may_vary(self) -> bool:
         return bool(self.block_allocation) or self.allocation == "unknown"
 
+    @property
+    def blocks_may_differ(self) -> bool:
+        """Whether some blocks may favour an arm more than others do, as a ramp's stages do."""
+        return bool(self.block) and self.allocation_may_vary
+
     def shares(self, block: str | None = None) -> dict[str, float] | None:
         """The chance of each arm, in the arms' order. None where the plan does not know it."""
         weights = self.block_allocation.get(block or "", self.allocation)

@@ -22,6 +22,7 @@ class OwnTest:
     file: str
     name: str
     clauses: tuple[str, ...]
+    docstring: str | None
 
 
 def text_of(file: Path) -> str:
@@ -94,7 +95,9 @@ def own_tests(folder: Path) -> list[OwnTest]:
         for prefix, nodes, shared in [("", body, ()), *((f"{it.name}::", it.body, _claims(it)) for it in groups)]:
             for node in nodes:
                 if isinstance(node, ast.FunctionDef) and node.name.startswith("test"):
-                    tests.append(OwnTest(file.name, prefix + node.name, shared + _claims(node)))
+                    tests.append(
+                        OwnTest(file.name, prefix + node.name, shared + _claims(node), ast.get_docstring(node))
+                    )
     return tests
 
 

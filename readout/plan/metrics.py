@@ -68,7 +68,7 @@ KINDS: dict[Kind, MetricKind] = {
         composite=True,
         censored=True,
         unit="in mean {time} without the event, up to {horizon:g}",
-        note="The restricted mean survival time: the mean of {time} without {event}, up to {horizon:g}.",
+        note="That is the restricted mean survival time.",
     ),
     "index": MetricKind(
         ("parts",),

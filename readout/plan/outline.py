@@ -37,9 +37,14 @@ def _title(section: str) -> str:
     return section.replace("_", " ").capitalize()
 
 
-def sentence_of(test_name: str) -> str:
-    """test_an_smd_above_0_1_is_flagged reads "an smd above 0.1 is flagged"."""
+def sentence_of(test_name: str, docstring: str | None = None) -> str:
+    """test_an_smd_above_0_1_is_flagged reads "an smd above 0.1 is flagged".
+
+    A docstring may put in the capitals and apostrophes that a name cannot hold, but change no word.
+    """
     name, bracket, case = test_name.rpartition("::")[2].partition("[")
     words = re.sub(r"(?<![a-z\d])(\d+)((?:_000)+)(?![a-z\d])", lambda it: it[1] + it[2].replace("_", ","), name)
     words = re.sub(r"(?<![a-z\d])(\d+)_(\d+)(?![a-z\d])", r"\1.\2", words)
-    return words.removeprefix("test").replace("_", " ").strip() + (f" [{case}" if bracket else "")
+    words, spelled = words.removeprefix("test").replace("_", " ").strip(), (docstring or "").strip().removesuffix(".")
+    words = spelled if re.sub("['’]", "", spelled.lower()) == words.lower() else words
+    return words + (f" [{case}" if bracket else "")

@@ -243,7 +243,7 @@ class Plan(Table):
         rule, chosen = self.decision.rule, dict[str, str]()
         for name, it in sorted(self.hypotheses.items(), key=lambda by: (by[1].role != "primary", bool(by[1].where))):
             gain = it.weights.get(self.design.control, 0) < 0 and not it.interaction
-            ruled = {"gain": gain, "interaction": self.is_interaction(it), "none": False}[rule]
+            ruled = {"gain": gain, "interaction": bool(it.interaction), "none": False}[rule]
             if it.metric == self.decision.metric and ruled and it.role != "guardrail":
                 chosen.setdefault(it.treatment, name)
         return {arm: chosen[arm] for arm in self.design.arms if arm in chosen} | chosen

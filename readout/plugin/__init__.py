@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 SESSION = "readout-session"
 # Other tools have files of this name too, and may share a word or two with a plan.
 PLAN_KEY = re.compile(
-    rb"(?:^|[\[{,.])[ \t]*(design|hypotheses|metrics|arm|control|allocation|treatment)[ \t]*[=.\]]", re.M
+    rb"(?:^|[\[{,.])[ \t]*(design|hypotheses|metrics|arm|control|allocation|treatment|extends)[ \t]*[=.\]]", re.M
 )
 FEWEST_PLAN_KEYS = 3
 FLAGS = {

@@ -6,13 +6,12 @@ import pytest
 
 from readout import progress
 from readout.errors import ReadoutError
-from readout.plan import load
 from readout.plan.settings import data_folders
 from readout.plugin.session import Session
 from readout.power import Rehearsing
 from readout.report.run import Run
 from readout.results.audit import Outcome
-from readout.workflow.runner import Runner
+from readout.workflow.runner import Runner, open_study
 
 
 class RehearsalSession(Session):
@@ -24,7 +23,7 @@ class RehearsalSession(Session):
         if folder not in self._runner:
             folders = self._config.getini("readout_data_folders") or data_folders(folder)
             with progress.on_terminal():
-                self._rehearsals[folder] = Rehearsing(load.load(load.plan_file(folder)), folder, folders)
+                self._rehearsals[folder] = Rehearsing(open_study(folder).plan, folder, folders)
             self._runner[folder] = self._rehearsals[folder].runner
         return self._runner[folder]
 

@@ -120,7 +120,8 @@ class Session:
             finding = self._finding(item, call, report)
             excused |= finding is None
             finding = finding or Finding("not checked", "it was skipped")
-            key, sentence = f"{item.path.name}::{_name(item)}", sentence_of(_name(item))
+            docstring = getattr(item, "function", None).__doc__
+            key, sentence = f"{item.path.name}::{_name(item)}", sentence_of(_name(item), docstring)
             if isinstance(item, CommitmentItem):
                 key, sentence = item.commitment.key, item.commitment.sentence
             outcome = Outcome(key=key, section=_section(item), sentence=sentence, own=not standard, **vars(finding))

@@ -47,7 +47,8 @@ def comes_from_simulation(error: BaseException, real: Runner, *, on_study: bool 
     if isinstance(error, ReadoutError):
         if absent := NO_ESTIMATE.match(message):
             return _may_be_an_id(absent[1], plan)
-        return _raised_in(error, "readout.release")  # an audience is made of the data's own segments
+        # An audience is made of the data's own segments, and scores of its own levels.
+        return _raised_in(error, "readout.release") or _raised_in(error, "readout.workflow.scoring")
     if isinstance(error, KeyError):
         return _may_be_a_label(error, plan)
     if not isinstance(error, AttributeError | TypeError | ValueError):

@@ -40,6 +40,11 @@ def figures(simulation: Simulation, notes: list[str]) -> Rehearsal:
                         kept[name] = simulation.gains(name, inferences) * (np.nan if power.withheld else 1)
                 task.advance()
     endings = [decisions.endings(simulation, it) for it in gains]
+    followed = plan.decision.rule != "interaction" and len({plan.hypotheses[it].subgroup for it in deciding_ones}) < 2
+    if not followed:
+        notes.append(
+            "The decision's chances are not given, since it weighs different groups of units against each other."
+        )
     return Rehearsal(
         source="earlier data" if stated.earlier else "assumptions",
         units=units,
@@ -55,8 +60,8 @@ def figures(simulation: Simulation, notes: list[str]) -> Rehearsal:
             for family in plan.families
             if (members := plan.family(family)) and powers.keys() >= set(members)
         ],
-        decisions=decisions.decision_chances(*endings),
-        stops=decisions.stops(simulation, *endings) if plan.looks else None,
+        decisions=decisions.decision_chances(*endings) if followed else [],
+        stops=decisions.stops(simulation, *endings) if plan.looks and followed else None,
         holdout=list(_holdout(simulation)) or None,
         notes=[*wording.notes(simulation), *notes],
     )

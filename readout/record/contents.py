@@ -11,7 +11,7 @@ from readout.record.layout import AUDIT, CERTIFICATE, Earlier, earlier_of, relea
 from readout.record.ledger import Entry
 from readout.record.lock import in_full
 from readout.record.manifest import Manifest
-from readout.record.registration import post_hoc
+from readout.record.registration import looked_at, post_hoc
 from readout.record.store import Record
 from readout.results.audience import Certificate, Release
 from readout.results.audit import Audit
@@ -44,7 +44,7 @@ class Contents:
             return None
         certificate, sections = maintenance.in_force(record).get(CERTIFICATE), sections_of(record)
         return cls(
-            plan=lock.locked_plan,
+            plan=lock.locked_plan.model_copy(update={"retrospective": True} if looked_at(record) else {}),
             sections=sections,
             post_hoc=post_hoc(record, sections),
             audit=record.typed(AUDIT, Audit) if AUDIT in record.hashes else None,

@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import permutations
 from pathlib import Path
 
@@ -38,6 +38,11 @@ class Version:
     commit: str | None
     path: str
     content: bytes
+
+
+@lru_cache(maxsize=4096)
+def _committed(repository: Repository, commit: str, path: str) -> bytes | None:
+    return repository.files([(commit, path)])[0]
 
 
 @dataclass(frozen=True)
@@ -82,7 +87,7 @@ class History:
         """Another file of that version's record."""
         path = version.path.removesuffix(LEDGER) + name
         if version.commit:
-            return self.repository.files([(version.commit, path)])[0]
+            return _committed(self.repository, version.commit, path)
         return file.read_bytes() if (file := self.repository.root / path).is_file() else None
 
     def had(self, commit: str | None, entry: str) -> bool:

@@ -93,7 +93,7 @@ def _flight_faults(
     elif assigned.repeats(_assignment(runner)):
         yield "The flight repeats the study's own assignment, so it is not a second one."
     changed, _ = deviations(record_of(flight), None)
-    if flight.plan.retrospective or any(it.seen in ("effects", "holdout") for it in changed):
+    if flight.retrospective or any(it.seen in ("effects", "holdout") for it in changed):
         yield "The flight's plan was fixed or changed with its effects seen."
     metric = runner.plan.decision.metric
     if effect is None:

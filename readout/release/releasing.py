@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from readout import progress
+from readout.data import id_lists
 from readout.data.files import file_sha256
 from readout.errors import ReadoutError
 from readout.lifecycle import concluding, verifying
@@ -23,7 +24,6 @@ from readout.release.request import Request
 from readout.release.stops import stops
 from readout.results.audience import Card, Release, ReleasedSegment
 from readout.stats.floors import under
-from readout.targeting import lists
 from readout.targeting.setting import Setting
 from readout.workflow.runner import Runner
 from readout.workflow.workspace import record_of
@@ -103,9 +103,9 @@ def _write_list(folder: Path, audience: Audience, unit: str | None, control: str
                 batch["treatment"] if control is None else pa.repeat(control, len(batch)),
             ]
 
-    unsafe, labels = any(lists.would_run(ids) for ids, _, _ in batches()), ["segment", "treatment"]
+    unsafe, labels = any(id_lists.would_run(ids) for ids, _, _ in batches()), ["segment", "treatment"]
     path = folder / f"{'audience' if control is None else 'control'}.{'jsonl' if unsafe else 'csv'}"
-    lists.write(path, pa.schema(dict.fromkeys([lists.id_column(unit, labels), *labels], pa.string())), batches())
+    id_lists.write(path, pa.schema(dict.fromkeys([id_lists.id_column(unit, labels), *labels], pa.string())), batches())
     return path
 
 

@@ -75,7 +75,7 @@ def why(fmt: Formatter, decision: Decision) -> Text:
                 say(
                     "{} would {} too, but seems to gain less.",
                     capital(listed(passing, 3)),
-                    "pay" if best.net else "help",
+                    "cover its cost" if best.net else "help",
                 )
             )
     if chosen.verdict == "promising":

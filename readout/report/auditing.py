@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import get_args
 
-from readout.report import changes
+from readout.report import audiences, changes
 from readout.report.answers import Answer
 from readout.report.formatting import Formatter
 from readout.report.phrases import Phrase, Text, capital, counted, joined, listed, say
@@ -22,11 +22,15 @@ def answer(fmt: Formatter) -> Answer:
     reasons = [say("{}{}.", reason(fmt, it), others) for it, others in alike([*broken, *flagged])]
     if fmt.plan.retrospective and not any(it.key == "unamended" for it in flagged):
         reasons.append(say("{}.", changes.RETROSPECTIVE))
+    if audiences.simulated(fmt):
+        reasons.insert(len(broken), say("The {} are simulated, so it says nothing of real ones.", fmt.units))
     if reasons[MOST_REASONS:]:
         reasons[MOST_REASONS:] = [say("{} more under Checks.", counted(len(reasons) - MOST_REASONS))]
     kept, pending = len(run.audit.having("kept")), run.audit.having("blocked", "not yet due", "not checked")
     passed = say("{} of {} passed.", counted(kept), counted(len(run.audit.outcomes), "check"))
-    rest = joined([passed, say("The rest: {}.", tally([*broken, *flagged, *pending])) if pending else ""])
+    rest = joined(
+        [passed, say("The rest: {}.", tally([*broken, *flagged, *pending])) if broken or flagged or pending else ""]
+    )
     if broken or run.state == "halted":
         return Answer("audit", question, "Yes. Do not act on this study.", [joined(reasons), rest], "harm")
     if reasons:

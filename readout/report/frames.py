@@ -10,7 +10,19 @@ from readout.record import export
 from readout.results.gates import Gates
 from readout.results.sections import Sections
 
-NUMBERS = ("estimate", "lower", "upper", "level", "p_value", "p_adjusted", "se", "df", "truth")
+NUMBERS = (
+    "estimate",
+    "lower",
+    "upper",
+    "level",
+    "p_value",
+    "p_adjusted",
+    "se",
+    "df",
+    "truth",
+    "n_treatment",
+    "n_versus",
+)
 
 
 def estimates(plan: Plan, sections: Sections, post_hoc: Mapping[str, str]) -> pd.DataFrame:

@@ -20,7 +20,7 @@ OPENER = re.compile(r"^(\d*)((?<!\d)[-+=]|(?<=\d)[.)](?=\s|$))")
 
 def render(run: Run) -> str:
     fmt = Formatter(run)
-    head = [f"# {_line(fmt.plan.title)}", f"**{_line(say('{}: {}', *story.opening(fmt)))}**"]
+    head = [f"# {as_line(fmt.plan.title)}", f"**{as_line(say('{}: {}', *story.opening(fmt)))}**"]
     return "\n\n".join([*head, *map(_block, _blocks(fmt))]) + "\n"
 
 
@@ -112,10 +112,10 @@ def _note(note: str) -> Text:
     return joined(note.splitlines()[:3], " / ")
 
 
-def _inline(text: Text) -> str:
+def inline(text: Text) -> str:
     if isinstance(text, Phrase):
         # Adjacent words are escaped together, so that no markup forms across a join.
-        return "".join(map(_inline, text.parts)) if _marked(text) else _inline(str(text))
+        return "".join(map(inline, text.parts)) if _marked(text) else inline(str(text))
     if isinstance(text, Tag):
         return f"*({text.text})*"
     if isinstance(text, Code) and not re.search(r"[`|]", text.text):
@@ -127,8 +127,8 @@ def _marked(text: Text) -> bool:
     return any(map(_marked, text.parts)) if isinstance(text, Phrase) else not isinstance(text, str | Number)
 
 
-def _line(text: Text) -> str:
-    return OPENER.sub(r"\1\\\2", _inline(text).strip())
+def as_line(text: Text) -> str:
+    return OPENER.sub(r"\1\\\2", inline(text).strip())
 
 
 def _more(items: Sequence[object], most: int) -> list[str]:
@@ -138,15 +138,15 @@ def _more(items: Sequence[object], most: int) -> list[str]:
 def _block(block: Block) -> str:
     match block:
         case Heading(text):
-            return f"## {_line(text)}"
+            return f"## {as_line(text)}"
         case Bullets(items):
-            return "\n".join([*(f"- {_line(item)}" for item in items[:MOST_ITEMS]), *_more(items, MOST_ITEMS)])
+            return "\n".join([*(f"- {as_line(item)}" for item in items[:MOST_ITEMS]), *_more(items, MOST_ITEMS)])
         case Facts(pairs):
-            return "\n".join(f"- **{_line(name)}** {_inline(value)}" for name, value in pairs)
+            return "\n".join(f"- **{as_line(name)}** {inline(value)}" for name, value in pairs)
         case Table(title, head, rows):
-            cells = [map(_inline, head), ["---"] * len(head), *(map(_inline, row) for row in rows[:MOST_ROWS])]
+            cells = [map(inline, head), ["---"] * len(head), *(map(inline, row) for row in rows[:MOST_ROWS])]
             lines = [f"| {' | '.join(row)} |" for row in cells]
-            return "\n".join([f"## {_line(title)}\n", *lines, *_more(rows, MOST_ROWS)])
+            return "\n".join([f"## {as_line(title)}\n", *lines, *_more(rows, MOST_ROWS)])
         case Paragraph(text):
-            return _line(text)
+            return as_line(text)
     raise TypeError(f"Markdown has no form for a {block.shape}")

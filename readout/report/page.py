@@ -67,9 +67,9 @@ def render(run: Run) -> str:
     order = sorted(
         REPORT, key=lambda it: not (it is targeting.section and audiences.recommended(fmt) and not run.rehearsal)
     )
-    script = _joined_files(SCRIPTS)
+    script = joined_files(SCRIPTS)
     return (
-        _environment()
+        environment()
         .get_template("page.html")
         .render(
             plan=fmt.plan,
@@ -77,7 +77,7 @@ def render(run: Run) -> str:
             report=list(_sections(fmt, order)),
             appendix=list(_sections(fmt, APPENDIX)),
             watermark=story.WATERMARK if run.rehearsal else "",
-            style=_joined_files(STYLES),
+            style=joined_files(STYLES),
             script=script,
             script_hash=b64encode(sha256(script.encode()).digest()).decode(),
         )
@@ -104,12 +104,12 @@ def _sections(fmt: Formatter, builders: Iterable[Builder]) -> Iterator[Section]:
 
 
 @cache
-def _joined_files(names: tuple[str, ...]) -> Markup:
+def joined_files(names: tuple[str, ...]) -> Markup:
     return Markup("".join((files(__package__) / "templates" / name).read_text(encoding="utf-8") for name in names))
 
 
 @cache
-def _environment() -> Environment:
+def environment() -> Environment:
     return Environment(
         loader=PackageLoader("readout.report"),
         autoescape=True,

@@ -55,7 +55,7 @@ def _power(fmt: Formatter, rehearsal: Rehearsal) -> Table:
     rows: list[list[Text]] = []
     deciding = set(fmt.plan.deciding.values())
     for it in sorted(rehearsal.hypotheses, key=lambda it: it.hypothesis not in deciding):
-        form = fmt.metric_format(it.metric)
+        form = PERCENT if it.relative else fmt.metric_format(it.metric)
         marks = [Tag("guardrail") if it.role == "guardrail" else "", Tag("withheld") if it.withheld else ""]
         rows.append(
             [

@@ -65,7 +65,7 @@ def ranked(fmt: Formatter, decision: Decision) -> list[Option]:
 
     def merit(it: Option) -> tuple[bool, tuple[int, float]]:
         own = rules.merit(
-            it.verdict, findings.gain(fmt, it.effect) if it.effect else None, fmt.plan.decision.worth, it.cost
+            it.verdict, findings.gain(fmt, it.effect) if it.effect else None, fmt.plan.decision.worth, it.cost, it.share
         )
         return it.treatment not in decision.recommendation.treatments, own
 

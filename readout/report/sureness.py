@@ -10,7 +10,11 @@ from readout.stats.posterior import odds
 QUESTION, SUPPLEMENTARY = "How sure that is", Tag("supplementary")
 # By what the figure is, for an interval that is a gain, unclear, or a harm.
 SURENESS = {
-    "net": ("Confident that it pays.", "Not sure that it pays.", "Confident that it does not pay."),
+    "net": (
+        "Confident that it covers its cost.",
+        "Not sure that it covers its cost.",
+        "Confident that it costs more than it brings.",
+    ),
     "effect": ("Confident that it helps.", "Not sure whether it helps or harms.", "Confident that it does harm."),
     "finding": ("Confident that it is real.", "It could be chance.", "Confident that it is real."),
 }
@@ -70,5 +74,10 @@ def _chances(fmt: Formatter, it: Subject) -> Text:
     chance = fmt.derived(numbers.chance(found.chance_of_gain), f"the chance of a gain, by {how}")
     loss = fmt.derived(lost, f"the mean loss, counting a gain as none, by {how}")
     return say(
-        sentence, "pays" if it.kind == "net" else "helps", chance, loss, findings.unit(fmt, estimate), SUPPLEMENTARY
+        sentence,
+        "covers its cost" if it.kind == "net" else "helps",
+        chance,
+        loss,
+        findings.unit(fmt, estimate),
+        SUPPLEMENTARY,
     )

@@ -17,6 +17,7 @@ from readout.results.gates import Gates
 def worth(fmt: Formatter, decision: Decision) -> Answer:
     acting = decision.recommendation.verdict in ACCEPTED
     question = "What it is worth" if acting else "What it would be worth" if decision.options else "How large it is"
+    question = "How large it is" if fmt.plan.decision.rule == "interaction" else question
     if not (it := subject_of(fmt, decision)):
         measured = not decision.options or any(option.hypothesis for option in decision.options)
         reason = "No estimate can be relied on." if measured else "The plan asks only whether it does harm."

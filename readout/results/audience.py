@@ -93,9 +93,9 @@ class Release(Result):
     """The card's, where the plan has one for this ranking."""
     labels: list[str]
     approver: str | None = None
-    data_sha256: Annotated[str | None, Since("0.2.0.dev0")] = None
+    data_sha256: Annotated[str | None, Since("0.2.0.dev1")] = None
     """Of the file of new units, where the audience is not drawn from the study's own."""
-    opt_outs: Annotated[bool | None, Since("0.2.0.dev0")] = None
+    opt_outs: Annotated[bool | None, Since("0.2.0.dev1")] = None
     """True where it honoured a column or a list of opt-outs."""
 
 

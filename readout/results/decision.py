@@ -39,6 +39,8 @@ class Option(Result):
     """Why the estimate is withheld, or which guardrail stands in the way."""
     effect: Estimate | None = None
     """With the limits that decide."""
+    share: Annotated[float | None, Since("0.2.0.dev1")] = None
+    """Of all units, those in its subgroup."""
     cost: float | None = None
     net: Estimate | None = None
     break_even_cost: BreakEven | None = None
@@ -54,8 +56,8 @@ class Recommendation(Result):
     verdict: Verdict
     treatments: dict[str, Verdict]
     """Those that it would give to anyone."""
-    among: Annotated[str | None, Since("0.2.0.dev0")] = None
-    """The subgroup that it is about, in words, where a hypothesis with `where` decides."""
+    among: Annotated[str | None, WORDING, Since("0.2.0.dev1")] = None
+    """The subgroup that it is about, in words, where a `where` or an interaction decides."""
     policy: str | None = None
     targeted: bool
 

@@ -67,16 +67,16 @@ class Effect(Result):
     simultaneous: MaybeEstimate | None = None
     """The main estimate with limits that hold for its whole family at once."""
     lift: MaybeEstimate | None = None
-    absolute: Annotated[MaybeEstimate | None, Since("0.2.0.dev0")] = None
+    absolute: Annotated[MaybeEstimate | None, Since("0.2.0.dev1")] = None
     """The difference, where the lift is the main estimate."""
-    levels: Annotated[list[Descriptive | NotEstimable] | None, Since("0.2.0.dev0")] = None
+    levels: Annotated[list[Descriptive | NotEstimable] | None, Since("0.2.0.dev1")] = None
     """The metric in each of its arms within its subgroup, where it has one."""
-    higher: Annotated[MaybeEstimate | None, Since("0.2.0.dev0")] = None
-    lower: Annotated[MaybeEstimate | None, Since("0.2.0.dev0")] = None
+    higher: Annotated[MaybeEstimate | None, Since("0.2.0.dev1")] = None
+    lower: Annotated[MaybeEstimate | None, Since("0.2.0.dev1")] = None
     """Of an interaction with a column of two levels, the effect at each."""
-    hazard_ratio: Annotated[MaybeEstimate | None, Since("0.2.0.dev0")] = None
-    log_rank: Annotated[LogRank | None, Since("0.2.0.dev0")] = None
-    survival: Annotated[MaybeEstimate | None, Since("0.2.0.dev0")] = None
+    hazard_ratio: Annotated[MaybeEstimate | None, Since("0.2.0.dev1")] = None
+    log_rank: Annotated[LogRank | None, Since("0.2.0.dev1")] = None
+    survival: Annotated[MaybeEstimate | None, Since("0.2.0.dev1")] = None
     """The effect on the share of units that reach the horizon without the event."""
     bootstrap: MaybeEstimate | None = None
     agreement: Agreement | None = None
@@ -130,7 +130,7 @@ class Effects(Result):
     dropped: Annotated[list[Removal] | None, Since("0.2.0.dev0")] = None
     """For each metric, the units that have no value of it."""
     trends: Annotated[list[Trend] | None, Since("0.2.0.dev0")] = None
-    curves: Annotated[list[SurvivalCurve] | None, Since("0.2.0.dev0")] = None
+    curves: Annotated[list[SurvivalCurve] | None, Since("0.2.0.dev1")] = None
 
     @property
     def interim(self) -> bool:

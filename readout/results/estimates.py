@@ -111,8 +111,8 @@ class Estimate(Figure):
     p_value: float | None = None
     p_adjusted: float | None = None
     truth: float | None = None
-    n_treatment: Annotated[int | None, Since("0.2.0.dev0")] = None
-    n_versus: Annotated[int | None, Since("0.2.0.dev0")] = None
+    n_treatment: Annotated[int | None, Since("0.2.0.dev1")] = None
+    n_versus: Annotated[int | None, Since("0.2.0.dev1")] = None
     """The units behind it on each side. A segment has its own, which the privacy floor may withhold."""
 
     @model_validator(mode="after")

@@ -147,7 +147,7 @@ class Gates(Result):
     crossovers: Annotated[Crossovers | None, Since("0.2.0.dev0")] = None
     events: Annotated[list[EventCounts] | None, Since("0.2.0.dev0")] = None
     enrolment: Annotated[Enrolment | None, Since("0.2.0.dev0")] = None
-    baseline: Annotated[Baseline | None, Since("0.2.0.dev0")] = None
+    baseline: Annotated[Baseline | None, Since("0.2.0.dev1")] = None
 
     @property
     def units(self) -> int:
@@ -187,7 +187,7 @@ class Calibration(Result):
     further: Annotated[list[Calibrated] | None, Since("0.2.0.dev0")] = None
     """Of hypotheses, under the other checks."""
     segments: Annotated[list[Calibrated] | None, Since("0.2.0.dev0")] = None
-    hazard_ratios: Annotated[list[Calibrated] | None, Since("0.2.0.dev0")] = None
+    hazard_ratios: Annotated[list[Calibrated] | None, Since("0.2.0.dev1")] = None
     promotion: Annotated[list[Calibrated] | None, Since("0.2.0.dev0")] = None
     leverages: Annotated[dict[str, float] | None, Since("0.2.0.dev0")] = None
     """By hypothesis, in its smaller arm, where it is not negligible."""

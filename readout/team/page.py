@@ -16,13 +16,13 @@ from readout.team.pooling import Forest, Mean, forests
 
 def render(listings: Sequence[Listing], start: Path) -> bytes:
     """Its links lead from the folder `start`."""
-    template = page._environment().from_string((files(__package__) / "index.html").read_text(encoding="utf-8"))
+    template = page.environment().from_string((files(__package__) / "index.html").read_text(encoding="utf-8"))
     newest_first = sorted(listings, key=lambda it: (it.red, it.updated), reverse=True)
     text = template.render(
         tally=tables.tally(listings),
         studies=[(it, tables.url(it, start), tables.note_lines(it)) for it in newest_first],
         plots=[block for it in forests(listings) for block in _plot(it)],
-        style=page._joined_files(page.STYLES),
+        style=page.joined_files(page.STYLES),
     )
     return text.encode(errors="replace")
 

@@ -112,8 +112,8 @@ def as_markdown(found: Sequence[Verified]) -> bytes:
         it = verified.listing
         rows.append([it.place.name, verified.verdict, it.state, it.decision, it.effect, str(len(it.flags) or "")])
         remarks += [say("{}: {}", it.place.name, line) for line in [*tables.note_lines(it), *it.flags]]
-    table = [f"| {' | '.join(map(markdown._inline, row))} |" for row in rows]
+    table = [f"| {' | '.join(map(markdown.inline, row))} |" for row in rows]
     table.insert(1, "|" + " --- |" * len(rows[0]))
-    bullets = [f"- {markdown._line(it)}" for it in remarks]
+    bullets = [f"- {markdown.as_line(it)}" for it in remarks]
     blocks = [f"## readout verify: {_summary(found)}", "\n".join(table), "\n".join(bullets)]
     return ("\n\n".join(filter(None, blocks)) + "\n").encode()

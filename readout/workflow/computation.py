@@ -17,7 +17,6 @@ from readout.analysis.segments import segments
 from readout.analysis.timing import ONE_LOOK, Timing
 from readout.analysis.trends import trends
 from readout.data.assembly import Tables
-from readout.data.engines import Frame
 from readout.data.split import Split
 from readout.data.units import Units
 from readout.errors import ReadoutError
@@ -39,7 +38,6 @@ class Computation:
         self.earlier_looks: list[int] = []
         """The number of units at each look before this one."""
         self.frozen: targeting.Frozen | None = None
-        self._assignments: dict[str, Frame] = {}
 
     @cached_property
     def tables(self) -> Tables:
@@ -61,13 +59,6 @@ class Computation:
         from readout.analysis.crosscheck.comparison import Crosscheck
 
         return Crosscheck(self.tables, self.units, self.timing)
-
-    def assignment(self, frozen: "targeting.Frozen", policy: str) -> Frame:
-        """Whom a policy treats among all the units, as `Frozen.treated` gives it."""
-        if policy not in self._assignments:
-            with progress.task("Scoring every unit"):
-                self._assignments[policy] = frozen.treated(policy, self.split.everyone())
-        return self._assignments[policy]
 
     @property
     def timing(self) -> Timing:

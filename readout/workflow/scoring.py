@@ -15,7 +15,7 @@ import pyarrow as pa
 
 from readout import progress
 from readout.analysis.decision import decide
-from readout.data import files
+from readout.data import files, id_lists
 from readout.data.new_units import NewTable, new_units, refuse_gaps
 from readout.data.reading import column_names
 from readout.data.streamed_rows import id_of
@@ -25,7 +25,7 @@ from readout.plan import roles
 from readout.plan.source import ColumnType
 from readout.record.writing import plain_write_errors
 from readout.results.targeting import Evaluation
-from readout.targeting import drift, lists
+from readout.targeting import drift
 from readout.targeting.frozen import Frozen
 from readout.targeting.scoring import Scoring
 from readout.targeting.setting import Setting
@@ -144,7 +144,7 @@ def _listing(
 ) -> tuple[NewScores, pa.Schema, Iterator[list[pa.Array]]]:
     scores = NewScores(runner, new, policy, {}, always_scored=True)
     refuse_gaps(scores.units, scores.complete, new.name)
-    schema = pa.schema({lists.id_column(runner.plan.data.unit, list(COLUMNS)): pa.string()} | COLUMNS)
+    schema = pa.schema({id_lists.id_column(runner.plan.data.unit, list(COLUMNS)): pa.string()} | COLUMNS)
     return scores, schema, (it.select(["id", *COLUMNS]).columns for it in scores.scoring.batches(scores.units, {}))
 
 
@@ -168,21 +168,21 @@ def score_file(runner: Runner, new: NewTable, policy: str | None, out: Path) -> 
     units, notes = scores.units, []
     if out.suffix.lower() == ".csv":
         ids = units.frame.select(id=id_of(units))
-        if any(lists.would_run(it["id"]) for it in units.engine.batches(ids)):
+        if any(id_lists.would_run(it["id"]) for it in units.engine.batches(ids)):
             expected, remedy = "ids that stay text in a spreadsheet", "Name a .parquet or a .jsonl file with --out."
             raise ReadoutError.at(new.name, expected=expected, found="one that it would run", remedy=remedy)
         if units.engine.any(ids.filter(nw.col("id").str.contains(RESPELLED))):
             notes.append("The ids are exact, but a spreadsheet would alter some. Import that column as text.")
     with plain_write_errors(out.absolute().parent), progress.task("Scoring the new units"):
-        lists.write(out, schema, batches)
+        id_lists.write(out, schema, batches)
     written = f"Scored {units.size:,} {runner.plan.display.units}: {relative(out)}"
     unchecked = "No opt-out or privacy floor was applied. `readout release --data` applies them."
     return [written, *scores.notes(), *notes, unchecked], list(scores.cautions())
 
 
 def _refuse_as_output(runner: Runner, new: NewTable, out: Path) -> None:
-    if out.suffix.lower() not in lists.SUFFIXES:
-        expected, found = f"a name that ends in one of {listed(lists.SUFFIXES)}", f'"{out.name}"'
+    if out.suffix.lower() not in id_lists.SUFFIXES:
+        expected, found = f"a name that ends in one of {listed(id_lists.SUFFIXES)}", f'"{out.name}"'
         raise ReadoutError.at("--out", expected=expected, found=found, remedy="Change it.")
     sources = [source for _, source in files.sources(runner.plan)]
     places = [files.locate(source, runner.folder, runner.data_folders) for source in sources]

@@ -95,6 +95,8 @@ def test_a_recording_on_the_same_units_is_marked_though_the_marks_were_amended_a
     project.readout("amend", "--why", "tidy").passed()
     project.pytest("--record").passed()
     assert project.estimates().post_hoc.H1.startswith("retrospective")
+    outcomes = {it["key"]: it for it in project.section("commitments")["outcomes"]}
+    assert "the study is retrospective" in outcomes["unamended"]["note"]
     assert "retrospective" in (project.record / "readout.md").read_text(encoding="utf-8")
     (tmp_path / "data.csv").unlink()
     assert open_study(tmp_path).retrospective

@@ -216,7 +216,10 @@ def test_the_plot_draws_each_interval_to_scale_about_zero(quick):
 
 def test_cells_stay_text_and_levels_without_an_estimate_share_a_row():
     arm = "<b>\x1b[2J"
-    found = look(ROWS.assign(group=ROWS.group.replace("offer", arm), n=ROWS.groupby("group").cumcount().clip(upper=3)), segments="n")
+    found = look(
+        ROWS.assign(group=ROWS.group.replace("offer", arm), n=ROWS.groupby("group").cumcount().clip(upper=3)),
+        segments="n",
+    )
     assert "<b>" not in found._repr_html_()
     assert "\x1b" not in repr(found)
     assert re.search(r"\(4 levels\) +not estimable", repr(found))
@@ -243,7 +246,10 @@ def test_a_recorded_study_gives_another_metric_and_a_cut_and_writes_nothing(reco
 def test_exploring_keeps_the_studys_exclusions_and_derived_columns(recorded):
     rules = {"exclusions": [{"name": "west", "when": {"column": "region", "is": "west"}}]}
     rules["derived"] = {"big": {"when": {"column": "spend", "above": 30}}}
-    found, kept = Study(recorded.folder).variant(plan=rules | {"segments": None}).explore("big"), ROWS[ROWS.region != "west"]
+    found, kept = (
+        Study(recorded.folder).variant(plan=rules | {"segments": None}).explore("big"),
+        ROWS[ROWS.region != "west"],
+    )
     assert found.plan.metrics["big"].kind == "proportion"
     assert found["E1"].estimate == pytest.approx(difference(kept.spend > 30, kept))
 

@@ -6,7 +6,7 @@ import statsmodels.formula.api as smf
 from statsmodels.stats.proportion import confint_proportions_2indep
 
 from fixtures import designs, offers
-from readout import ReadoutError
+from readout import ReadoutError, commitments
 
 ROWS = designs.trial(1_200)
 FOUR = designs.factorial(ROWS, np.random.default_rng(1))
@@ -110,17 +110,57 @@ def test_a_subgroup_under_the_privacy_floor_gives_nothing(run, test):
     assert study.decision.recommendation.verdict == "withheld"
 
 
-def test_a_subgroup_that_leaves_out_a_few_units_gives_no_counts_or_levels(run):
-    effect = run(ROWS, h1(f'where = {{ column = "history", below = {ROWS.history.max()} }}')).effects["H1"]
-    assert (effect.main.n_treatment, effect.levels) == (None, None)
+def test_a_subgroup_that_leaves_out_a_few_units_gives_nothing_that_would_tell_their_outcomes(run):
+    where = f'where = {{ column = "history", below = {ROWS.history.max()} }}'
+    effect = run(ROWS, h1(where)).effects["H1"]
+    assert (effect.main.n_treatment, effect.levels, effect.lift) == (None, None, None)
+    assert "privacy floor" in run(ROWS, h1(where, 'scale = "relative"'))["H1"].reason
 
 
-def test_an_interaction_decides_only_where_the_plan_says_so(run):
-    """The offer harms both groups, and members less."""
-    rows = ROWS.assign(spend=ROWS.spend + (ROWS.group == "offer") * (4 * ROWS.member - 12))
+@pytest.mark.parametrize("key", ['where = { column = "member", is = 1 }', 'interaction = "member"'])
+def test_the_floor_counts_the_units_that_have_an_outcome(run, key):
+    kept = (ROWS.member == 0) | (ROWS.groupby(["member", "group"]).cumcount() < 3)
+    effect = run(ROWS.assign(spend=ROWS.spend.where(kept)), h1(key) + 'metrics.revenue.missing = "drop"').effects["H1"]
+    assert ("privacy floor" in effect.main.reason, effect.levels, effect.higher) == (True, None, None)
+
+
+@pytest.mark.parametrize(("harm", "verdict"), [(0, "ship"), (12, "do not ship")])
+def test_an_interaction_decides_where_the_plan_says_so_and_only_for_a_level_that_gains(run, harm, verdict):
+    rows = ROWS.assign(spend=ROWS.spend + (ROWS.group == "offer") * (4 * ROWS.member - harm))
     tables = h1('interaction = "member"')
     assert run(rows, tables).decision.recommendation.verdict == "no recommendation"
-    assert run(rows, tables + 'decision.rule = "interaction"').decision["offer"].verdict == "ship"
+    found = run(rows, tables + 'decision.rule = "interaction"').decision.recommendation
+    assert (found.verdict, found.among) == (verdict, "units whose member is 1")
+
+
+def test_a_slope_names_nobody_to_ship_to(run):
+    assert (
+        run(ROWS, h1('interaction = "history"') + 'decision.rule = "interaction"').decision["offer"].verdict
+        == "withheld"
+    )
+
+
+def test_a_subgroups_gain_counts_by_its_share_against_another_arms(run):
+    """The offer adds 3 for everyone, and the reminder 6 for the third who are in the north."""
+    rows = FOUR.assign(spend=FOUR.spend + 5 * (FOUR.group == "reminder"))
+    study = run(rows, ARMS + f'hypotheses.H2 = {{ metric = "revenue", treatment = "reminder", {NORTH} }}')
+    assert study.decision["reminder"].verdict == "ship"
+    assert list(study.decision.recommendation.treatments) == ["offer"]
+
+
+@pytest.mark.parametrize(
+    ("alone", "more", "words"),
+    [
+        (0, "", None),
+        (-6, "", "did worse"),
+        (0, "H3 = { metric = 'revenue', contrast = { both = 1, offer = -1, reminder = -1, control = 1 } }", "interact"),
+    ],
+)
+def test_a_main_effect_that_holds_only_on_average_is_flagged(run, alone, more, words):
+    rows = FOUR.assign(spend=FOUR.spend + alone * (FOUR.group == "offer") + 9 * (FOUR.group == "both"))
+    runner = run(rows, ARMS + FACTORS + more)._runner
+    (outcome,) = (it.run(runner) for it in commitments.of_study(runner) if it.key == "decides:offer")
+    assert words in outcome.note if words else outcome.status == "kept"
 
 
 def test_a_study_with_no_decision_goes_on_to_its_last_look(project):

@@ -97,12 +97,24 @@ def test_each_segment_and_each_level_has_curves_of_its_own(run):
     )
 
 
-def test_a_ramps_curves_are_of_the_same_population_in_each_arm(run):
+@pytest.mark.parametrize(
+    "allocation",
+    ["block_allocation = { 1 = { control = 9, offer = 1 } }", 'allocation = "unknown", arms = ["control", "offer"]'],
+)
+def test_a_ramps_curves_are_of_the_same_population_in_each_arm(run, allocation):
     """Nobody leaves in the first week, where few get the offer, and everyone leaves on day 10 in the second."""
     rows = designs.trial(800, assign=designs.ramped)
     rows = rows.assign(days=np.where(rows.week == 1, 180, 10), left=rows.week - 1)
-    study = run(rows, churn() + 'design = { block = "week", block_allocation = { 1 = { control = 9, offer = 1 } } }')
+    study = run(rows, churn() + f'design = {{ block = "week", {allocation} }}')
     assert [it.survival[-1] for it in study.effects.curves] == pytest.approx([0.5, 0.5])
+
+
+@pytest.mark.parametrize(("window", "words"), [("", "Give it days = 180"), (", days = 90", "at most 90")])
+def test_a_log_must_follow_every_unit_to_the_horizon(run, window, words):
+    columns = f'days = {{ take = "days-to-first"{window} }}, left = {{ take = "any"{window} }}'
+    log = f'events.visits = {{ path = "visits.csv", time = "at", columns = {{ {columns} }} }}'
+    with pytest.raises(ReadoutError, match=words):
+        run(ROWS, churn() + 'data.assigned_at = "start"\n' + log)
 
 
 def test_an_empty_time_without_an_event_is_censored_at_the_horizon(run):

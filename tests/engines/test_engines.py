@@ -126,7 +126,7 @@ def test_targeting_in_buckets_with_a_learner_that_only_this_process_can_import(e
     ours, embedded = (study_on(it, plan, streaming.customers()) for it in (engine, "duckdb"))
     assert_same(ours, embedded, "seal", "selection", "holdout")
     found, expected = (
-        it.units.engine.in_order(it.assignment(it.frozen, "best"), ["_key"]).to_pydict()
+        it.units.engine.in_order(it.frozen.treated("best", it.split.everyone()), ["_key"]).to_pydict()
         for it in (ours.computation, embedded.computation)
     )
     assert found == expected

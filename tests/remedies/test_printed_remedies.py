@@ -40,7 +40,6 @@ ELSEWHERE = {
     ("data/engines/warehouse.py", "it unset"): ON_A_SERVER,
     ("data/files.py", "is unset"): ON_A_SERVER,
     ("data/engines/spark.py", "refusal"): "it passes on another error from an executor",
-    ("cli/life.py", "was not read"): "it marks a command that reads no data, and is no fault",
     ("team/verifying.py", "was not read"): "it marks a command that reads no data, and is no fault",
     ("data/reading/csv_files.py", "unreadable"): "no file is known that Arrow refuses though every row has its width",
     ("data/stored_sample.py", "too large to sum"): "such an outcome or prediction is refused first",

@@ -96,11 +96,11 @@ def test_the_page_loads_offline_and_fits_a_phone_and_a_desk_in_light_and_dark(ru
 @pytest.mark.parametrize(
     ("study", "answers"),
     [
-        ("email", ["Send Mens E-Mail to every", "+$0.67 per customer, net of cost", "that it pays", "Yes, some"]),
-        ("audience", ["Send ads to the top 20%", "+$0.139 per user, net of cost", "that it pays", "Yes, some"]),
+        ("email", ["Send Mens E-Mail to every", "+$0.67 per customer, net of cost", "covers its cost", "Yes, some"]),
+        ("audience", ["Send ads to the top 20%", "+$0.139 per user, net of cost", "covers its cost", "Yes, some"]),
         ("minimal", ["Ship offer.", "In total about +3,220", "Confident that it helps", "None in the checks"]),
         ("amended", ["Do not ship offer.", "would be worth", "Confident that it does harm", "after results had"]),
-        ("interim", ["Continue to the next look", "a rollout to 100,000", "Not sure that it pays", "no check has"]),
+        ("interim", ["Continue to the next look", "a rollout to 100,000", "Not sure that it covers", "no check has"]),
         ("trial", ["recommends nothing", "in mean days without the event", "that it is real", "no check has"]),
     ],
 )

@@ -22,7 +22,6 @@ from readout.data.engines import embedded
 from readout.plan.load import from_tables
 from readout.targeting import drift
 from readout.workflow.runner import Runner
-from readout.workflow.scoring import score_table
 from tests.targeting.commands import Recorded
 
 PLAN = (
@@ -111,10 +110,6 @@ def study(project):
     return Study(project.folder)
 
 
-def score(study, table, policy=None, **reading):
-    return score_table(study._runner, table, policy, reading)
-
-
 def scored(project, *options, new="new.csv"):
     ran = project.readout("score", new, "--out", "scores.csv", *options).passed()
     return ran, pd.read_csv(project.folder / "scores.csv", dtype={"customer_id": str})
@@ -141,7 +136,7 @@ def test_a_file_gets_the_models_scores_and_the_holdouts_threshold_in_its_own_ord
 @pytest.mark.parametrize("policy", ["top", "graded", "paying", "regional", "everyone"])
 def test_the_holdout_scored_as_new_gets_the_arms_that_were_evaluated(study, policy):
     held = OLD[OLD.held == 1]
-    treated = (score(study, held, policy).arm == "offer").astype(int)
+    treated = (study.score(held, policy).arm == "offer").astype(int)
     nominal = (treated * held.spend * np.where(held.group == "offer", 2, -2) - 5 * treated).mean()
     assert study[f"policy.{policy}.net.nominal"].estimate == pytest.approx(nominal, rel=1e-8)
 
@@ -151,8 +146,8 @@ def test_the_holdout_scored_as_new_gets_the_arms_that_were_evaluated(study, poli
 @given(st.integers(0, 99), st.integers(1, 300), st.sampled_from([pa.Table.from_pandas, pl.from_pandas]))
 def test_a_units_score_and_arm_do_not_depend_on_the_others(study, seed, size, kind):
     some = NEW.sample(size, random_state=seed)
-    whole = score(study, NEW, "graded").loc[some.index]
-    assert score(study, kind(some), "graded").to_numpy().tolist() == whole.to_numpy().tolist()
+    whole = study.score(NEW, "graded").loc[some.index]
+    assert study.score(kind(some), "graded").to_numpy().tolist() == whole.to_numpy().tolist()
 
 
 def test_a_budget_keeps_its_evaluated_cut_among_three_arms_and_an_overrun_is_reported():
@@ -160,17 +155,17 @@ def test_a_budget_keeps_its_evaluated_cut_among_three_arms_and_an_overrun_is_rep
     plan = from_tables(streaming.tables(holdout={"column": "held"}))
     scratch = Study._over(Runner(plan, Path(), None, frames={"data": rows}))
     (evaluated,) = (it.sends for it in scratch.holdout.policies if it.policy == "best")
-    shares = score(scratch, rows[rows.held == 1], "best").arm.value_counts(normalize=True).drop("control")
+    shares = scratch.score(rows[rows.held == 1], "best").arm.value_counts(normalize=True).drop("control")
     assert shares.to_dict() == pytest.approx(evaluated)
     with pytest.warns(UserWarning, match=r"Drift|Over budget") as caught:
-        score(scratch, rows[(rows.x - 0.5).abs() > 0.4], "best")
+        scratch.score(rows[(rows.x - 0.5).abs() > 0.4], "best")
     assert str(caught[-1].message).startswith("Over budget")
 
 
 def test_unseen_levels_and_drift_are_reported(study):
     moved = NEW.assign(region=NEW.region.mask(NEW.index < 3, "east").mask(NEW.index == 3), history=NEW.history * 100)
     with pytest.warns(UserWarning, match=r"Drift|Unseen") as caught:
-        scores = score(study, moved)
+        scores = study.score(moved)
     unseen, history, keen = sorted((str(it.message) for it in caught), key=lambda it: (it[0] != "U", it))
     assert unseen.startswith('Unseen in "region"')
     assert unseen.endswith('"east", "(missing)", in 4 of the units.')
@@ -179,7 +174,7 @@ def test_unseen_levels_and_drift_are_reported(study):
     assert scores.score.tolist() == pytest.approx(uplift(moved), abs=1e-6)
     assert (scores.arm == "offer").mean() > 0.99
     with pytest.warns(UserWarning, match="Unseen"):
-        assert score(study, NEW.assign(region=moved.region), "regional").arm[:4].tolist() == ["control"] * 4
+        assert study.score(NEW.assign(region=moved.region), "regional").arm[:4].tolist() == ["control"] * 4
 
 
 def test_the_stability_index_is_the_symmetric_divergence_and_chance_seldom_reports_it():
@@ -270,7 +265,7 @@ def test_a_model_that_is_not_the_recorded_one_scores_nothing(project, tmp_path, 
         fit = LinearRegression.fit
         patch.setattr(LinearRegression, "fit", lambda it, x, y: fit(it, x[1:], y[1:]))
         with pytest.raises(ReadoutError, match=r"selection\.json does not recompute"):
-            score(Study(copy.folder), NEW)
+            Study(copy.folder).score(NEW)
     copy.save(OLD.assign(history=OLD.history + (OLD.index == 2)))
     copy.save(NEW, "new.csv")
     assert "data stage" in copy.readout("score", "new.csv", "--out", "other.csv").failed()
@@ -279,7 +274,7 @@ def test_a_model_that_is_not_the_recorded_one_scores_nothing(project, tmp_path, 
 
 def test_a_study_scores_nothing_before_its_holdout_is_recorded(tmp_path):
     with pytest.raises(ReadoutError, match=r"lock|not recorded"):
-        score(Study(Project(tmp_path, PLAN, OLD).folder), NEW)
+        Study(Project(tmp_path, PLAN, OLD).folder).score(NEW)
 
 
 def test_a_feature_from_events_comes_ready_made(tmp_path):
@@ -294,8 +289,8 @@ def test_a_feature_from_events_comes_ready_made(tmp_path):
     }
     scratch = Study(Project(tmp_path, plan).folder).variant(frames)
     with pytest.raises(ReadoutError, match=r"made it from events(.|\n)*\[events.orders.columns\]"):
-        score(scratch, NEW.drop(columns="history"))
-    scores = score(scratch, NEW, "top")
+        scratch.score(NEW.drop(columns="history"))
+    scores = scratch.score(NEW, "top")
     assert 'made "history" from events' in "".join(scores.attrs["notes"])
     assert scores.score.corr(NEW.history) > 0.5
 

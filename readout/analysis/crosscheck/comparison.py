@@ -70,7 +70,7 @@ class Crosscheck:
         curves = [it for it in first.curves or [] if it.metric == stated.metric and it.arm in stated.arms]
         # A ramp's curves are weighted, which statsmodels' are not.
         return found + [
-            it for curve in curves if not self._plan.design.block_allocation for it in self._of_curve(curve)
+            it for curve in curves if not self._plan.design.blocks_may_differ for it in self._of_curve(curve)
         ]
 
     def _of_curve(self, first: SurvivalCurve) -> Iterator[Comparison]:

@@ -65,7 +65,7 @@ class Population:
         (time, event), design, horizon = self.outcomes(name), self._plan.design, self._plan.metrics[name].horizon
         found = np.full((2, len(time)), np.nan)
         for among in levels:
-            curve = self.arm[among] + len(design.arms) * (self._block[among] if design.block_allocation else 0)
+            curve = self.arm[among] + len(design.arms) * (self._block[among] if design.blocks_may_differ else 0)
             found[:, among] = survival.pseudo_values(time[among], event[among], curve, horizon or 0)
         return found
 

@@ -128,10 +128,14 @@ def _events(plan: Plan) -> Iterator[Mistake]:
                 yield place, f"the {rule.take} event is found by its time. Add `time` under [events.{name}]."
     rules = roles.event_rules(plan)
     for name, metric in plan.metrics.items():
-        ends = [rules[it].end for it in metric.columns if it in rules and rules[it].days]
-        if metric.horizon and metric.horizon > min(ends, default=metric.horizon):
-            found = f"found {metric.horizon:g}. No later event is seen, so shorten it or lengthen the window."
-            yield ("metrics", name, "horizon"), f"expected at most {min(ends):g}, where its window ends, {found}"
+        for column in (it for it in roles.inputs(plan, metric.columns) if metric.horizon and it in rules):
+            key, rule = ("metrics", name, "horizon"), rules[column]
+            if not rule.days:
+                why = "Without one, a unit that the log has not followed so far would pass for one with no event."
+                yield key, f'expected a window on "{column}", found none. {why} Give it days = {metric.horizon:g}.'
+            elif not rule.pre_period and rule.end < (metric.horizon or 0):
+                found = f"found {metric.horizon:g}. No later event is seen, so shorten it or lengthen the window."
+                yield key, f'expected at most {rule.end:g}, where the window of "{column}" ends, {found}'
     if plan.looks and plan.looks.ends and not plan.data.assigned_at:
         yield ("looks", "ends"), "expected `assigned_at` under [data], by which units are enrolled in time. Add it."
 

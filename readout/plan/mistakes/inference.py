@@ -173,10 +173,13 @@ def _segments(plan: Plan) -> Iterator[Mistake]:
 def _deciding(plan: Plan) -> Iterator[Mistake]:
     tests = {name: it for name, it in plan.hypotheses.items() if it.role != "guardrail"}
     if not plan.deciding and (tests or plan.decision.cost is not None):
-        needed = "an interaction" if plan.decision.rule == "interaction" else "a hypothesis"
+        needed = "an `interaction`" if plan.decision.rule == "interaction" else "a hypothesis"
         expected = f'expected {needed} on "{plan.decision.metric}" against the control, to decide on'
         yield ("hypotheses",), f'{expected}. Add one, or set rule = "none" under [decision].'
     for name in plan.deciding.values():
+        if plan.hypotheses[name].interaction and plan.hypotheses[name].adjustment == "additive":
+            why = "The rule needs the effect at the higher level, which that model does not give. Remove `adjustment`."
+            yield ("hypotheses", name, "adjustment"), f'expected no "additive" on an interaction that decides. {why}'
         gains = fsum(weight for weight in plan.hypotheses[name].weights.values() if weight > 0)
         if plan.decision.cost is not None and plan.decision.rule == "gain" and not isclose(gains, 1):
             found = f"found {gains:g}. A cost is set against one unit's gain, so divide all of them by that."

@@ -35,7 +35,7 @@ def contents(run: Run) -> dict[str, str]:
     inputs = "".join(f"\\input{{{name}}}\n" for name in tables)
     shown = [_markdown(block) for blocks in tables.values() for block in blocks]
     found = {
-        "tables.md": "\n\n".join([f"# {markdown._line(fmt.plan.title)}", *shown, "![Flow diagram](flow.svg)\n"]),
+        "tables.md": "\n\n".join([f"# {markdown.as_line(fmt.plan.title)}", *shown, "![Flow diagram](flow.svg)\n"]),
         "tables.tex": f"{PREAMBLE}\\section*{{{latex.text(fmt.plan.title)}}}\n{inputs}\\end{{document}}\n",
         **{f"{name}.tex": latex.fragment(blocks) for name, blocks in tables.items()},
         "readout.sty": files(__package__).joinpath("readout.sty").read_text(encoding="utf-8"),
@@ -79,11 +79,11 @@ def _markdown(block: Block) -> str:
     match block:
         case Table(title, head, rows):
             lines = [_row(head), "| --- |" + " ---: |" * (len(head) - 1), *map(_row, rows)]
-            return "\n".join([f"## {markdown._line(title)}\n", *lines])
+            return "\n".join([f"## {markdown.as_line(title)}\n", *lines])
         case Paragraph(text):
-            return markdown._line(text)
+            return markdown.as_line(text)
     raise TypeError(f"Markdown has no form for a {block.shape}")
 
 
 def _row(cells: Sequence[Text]) -> str:
-    return f"| {' | '.join('&emsp;' * isinstance(it, Small) + markdown._inline(str(it)) for it in cells)} |"
+    return f"| {' | '.join('&emsp;' * isinstance(it, Small) + markdown.inline(str(it)) for it in cells)} |"
