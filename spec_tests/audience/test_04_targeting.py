@@ -34,6 +34,7 @@ def test_ads_add_24_8_conversions_per_1_000_in_the_top_fifth_by_uplift(study):
 
 @pytest.mark.clause("4.3")
 def test_a_random_fifth_truly_gains_5_per_1_000_and_the_oracles_fifth_30(study):
+    """A random fifth truly gains 5 per 1,000 and the oracle's fifth 30."""
     # Which users these two pick depends on how ties and lots are drawn, so only their truth is the source's.
     assert study["ranking.random.top20"].truth == pytest.approx(5, abs=0.3)
     assert study["ranking.oracle.top20"].truth == pytest.approx(30, abs=0.3)

@@ -5,6 +5,7 @@ from readout import ReadoutError
 
 @pytest.mark.clause("2.1")
 def test_64_000_customers_had_equal_chances_of_no_email_the_mens_or_the_womens(study):
+    """64,000 customers had equal chances of no email the men's or the women's."""
     assert study.gates.units == 64_000
     expected = dict.fromkeys(["No E-Mail", "Mens E-Mail", "Womens E-Mail"], pytest.approx(64_000 / 3))
     assert study.gates.sample_ratio.expected == expected

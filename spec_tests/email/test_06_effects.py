@@ -6,6 +6,7 @@ from statsmodels.stats.proportion import confint_proportions_2indep, proportions
 @pytest.mark.clause("6.1")
 @pytest.mark.parametrize("name", ["H1", "H2", "H3"])
 def test_a_revenue_effect_is_a_difference_in_means_with_welchs_95_percent_interval(study, rows, name):
+    """A revenue effect is a difference in means with Welch's 95 percent interval."""
     effect, spend = study[name], rows.groupby("segment").spend
     welch = stats.ttest_ind(spend.get_group(effect.treatment), spend.get_group(effect.versus), equal_var=False)
     assert [effect.lower, effect.upper, effect.p_value] == pytest.approx([*welch.confidence_interval(), welch.pvalue])
@@ -41,6 +42,7 @@ def test_holm_covers_H1_and_H2_at_5_percent_and_leaves_H3_out(study):
 
 @pytest.mark.clause("6.5")
 def test_lift_has_a_delta_method_interval_and_H3s_baseline_is_the_womens_email(study, rows):
+    """Lift has a delta method interval and H3's baseline is the women's email."""
     mens, womens = (rows.spend[rows.segment == arm] for arm in ("Mens E-Mail", "Womens E-Mail"))
     ratio = mens.mean() / womens.mean()
     se = ratio * ((mens.sem() / mens.mean()) ** 2 + (womens.sem() / womens.mean()) ** 2) ** 0.5
@@ -51,6 +53,7 @@ def test_lift_has_a_delta_method_interval_and_H3s_baseline_is_the_womens_email(s
 @pytest.mark.clause("6.6")
 @pytest.mark.parametrize(("metric", "column"), [("visits", "visit"), ("conversions", "conversion")])
 def test_a_rate_gets_the_pooled_z_test_newcombes_interval_and_holm_over_two_emails(study, rows, metric, column):
+    """A rate gets the pooled z test Newcombe's interval and Holm over two emails."""
     mens, none = (rows[column][rows.segment == arm] for arm in ("Mens E-Mail", "No E-Mail"))
     effect = study[f"H1-{metric}"]
     newcombe = confint_proportions_2indep(mens.sum(), len(mens), none.sum(), len(none), method="newcomb")

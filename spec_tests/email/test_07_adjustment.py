@@ -3,6 +3,7 @@ import pytest
 
 @pytest.mark.clause("7.1")
 def test_cuped_takes_one_slope_on_history_from_all_arms_and_reports_each_arms_reduction(study, rows):
+    """CUPED takes one slope on history from all arms and reports each arm's reduction."""
     theta = rows.spend.cov(rows.history) / rows.history.var()
     adjusted = (rows.spend - theta * rows.history).groupby(rows.segment)
     reduction = 1 - adjusted.var() / rows.groupby("segment").spend.var()

@@ -26,6 +26,7 @@ def test_30_percent_of_each_arm_is_held_out_by_a_seeded_permutation_and_sealed(s
 
 @pytest.mark.clause("9.2")
 def test_each_arms_boosted_model_takes_the_best_of_16_settings_by_5_fold_error(study):
+    """Each arm's boosted model takes the best of 16 settings by 5 fold error."""
     targeting = study.plan.targeting
     assert (targeting.folds, len(targeting.features), "history_segment" in targeting.features) == (5, 7, False)
     assert sorted(model.arm for model in study.selection.tuning) == sorted(ARMS)
@@ -77,6 +78,7 @@ def test_qini_has_an_interval_out_of_fold_where_it_is_labelled_optimistic_and_on
 
 @pytest.mark.clause("9.6")
 def test_a_policys_value_weights_matching_customers_by_three_less_10_cents_a_send(study, rows):
+    """A policy's value weights matching customers by three less 10 cents a send."""
     holdout = rows.loc[held_out(rows)]
     mens, none = ((3 * holdout.spend * (holdout.segment == arm)).mean() for arm in ("Mens E-Mail", "No E-Mail"))
     assert study["policy.P1.net"].estimate == pytest.approx(mens - 0.10 - none)
