@@ -54,8 +54,12 @@ def release(
     merge: Annotated[
         list[str] | None, typer.Option(metavar="NAME=LEVEL", help="Put this level in the segment NAME. Repeat it.")
     ] = None,
-    suppress: Annotated[str | None, typer.Option(metavar="COLUMN", help="A 0/1 column of units to leave out.")] = None,
-    opt_outs: Annotated[Path | None, typer.Option(metavar="FILE", help="A file of ids to leave out.")] = None,
+    suppress: Annotated[
+        list[str] | None, typer.Option(metavar="COLUMN", help="A 0/1 column of units to leave out. Repeat it.")
+    ] = None,
+    opt_outs: Annotated[
+        list[Path] | None, typer.Option(metavar="FILE", help="A file of ids to leave out. Repeat it.")
+    ] = None,
     hold_back: Annotated[float | None, typer.Option(metavar="SHARE", help="The share to keep as a control.")] = None,
     approver: Annotated[str | None, typer.Option(metavar="NAME", help="Who answers for a sandbox model.")] = None,
 ) -> None:
@@ -64,7 +68,7 @@ def release(
     from readout.workflow.runner import open_study
 
     request = Request(
-        to, policy, by, suppress, hold_back, _merges(merge or []), approver, data, opt_outs, _reading(read)
+        to, policy, by, suppress or [], hold_back, _merges(merge or []), approver, data, opt_outs or [], _reading(read)
     )
     made, files, notes = releasing.release(open_study(plan), request)
     typer.echo(f"Release {made.number}, to {made.destination}: {made.aggregate}.")
@@ -72,7 +76,8 @@ def release(
         size = "size withheld" if segment.size is None else f"{segment.size:,}"
         typer.echo(f"  {segment.name} ({segment.treatment}): {size}")
     for what, count in (("Suppressed", made.suppressed), ("Held back", made.held_back)):
-        typer.echo(f"{what}: {'withheld, under the privacy floor' if count is None else f'{count:,}'}.")
+        hidden = "withheld, since it could give away a group under the privacy floor"
+        typer.echo(f"{what}: {hidden if count is None else f'{count:,}'}.")
     if standing := [*([made.status] if made.status else []), *made.labels]:
         typer.echo(f"The model's standing: {', '.join(standing)}.")
     show((note, "") for note in notes)

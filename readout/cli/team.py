@@ -11,14 +11,20 @@ from readout.errors import ReadoutError
 from readout.paths import relative
 
 
-def _checked(file: Path | None) -> None:
-    """A stray file in a record would break it."""
+def _checked(file: Path | None, mark: bytes) -> None:
+    """A stray file in a record would break it. A file that exists is replaced only if it is empty or has the `mark`."""
     from readout.record.ledger import LEDGER
 
     if file and any((folder / LEDGER).exists() for folder in file.resolve().parents):
         raise ReadoutError.at(
             str(file), expected="a path outside any record", found="one inside", remedy="Name another."
         )
+    if file and file.is_file():
+        with file.open("rb") as stream:
+            start = stream.read(1_000)
+        if start and mark not in start:
+            expected = "a new file, or one that this command wrote"
+            raise ReadoutError.at(str(file), expected=expected, found="another", remedy="Name another, or delete it.")
 
 
 def _write(file: Path, content: bytes) -> None:
@@ -35,8 +41,8 @@ def index(
     """List every study under a folder, from the records alone."""
     from readout.team import discovery, listing, page, tables
 
-    _checked(csv)
-    _checked(html)
+    _checked(csv, ",".join(tables.COLUMNS[:4]).encode())
+    _checked(html, b"<title>Studies</title>")
     if not (listings := [listing.of_record(it) for it in discovery.studies_under(folder)]):
         remedy = "Name a folder that has a plan.toml somewhere under it."
         raise ReadoutError.at(str(folder), expected="studies", found="none", remedy=remedy)
@@ -64,7 +70,7 @@ def verify(
     from readout.report import terminal
     from readout.team import verifying
 
-    _checked(markdown)
+    _checked(markdown, b"## readout verify:")
     plans = plans or [Path()]
     targets = verifying.targets(plans, search=search)
     found = [verifying.verify(path, recompute=recompute, named=named) for path, named in targets.items()]

@@ -7,6 +7,7 @@ from functools import partial
 from readout.analysis import rules
 from readout.commitments.commitment import Commitment, Finding, flagged_if, percent, recomputes
 from readout.errors import listed
+from readout.plan.extending import UNFIT
 from readout.results.decision import ACCEPTED, Decision, Option
 from readout.workflow.runner import Runner
 
@@ -44,6 +45,8 @@ def _decides(runner: Runner, arm: str) -> Finding:
     elif option.by_default:
         ruled = f'"{option.verdict}" by the plan\'s rule'
         notes.append(f'{ruled}, but "{option.by_default}" on limits that hold for the whole family')
+    unfit = {name: why for name, why in runner.plan.without.items() if why.startswith(UNFIT)}
+    notes += [f"it goes without the shared {name}: {why}" for name, why in unfit.items()]
     notes += _only_on_average(runner, option)
     guards = {name: it.metric for name, it in runner.plan.hypotheses.items() if it.role == "guardrail"}
     guarded = {metric for name, metric in guards.items() if rules.guards(runner.plan, name, arm)}

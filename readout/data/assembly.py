@@ -13,12 +13,14 @@ from readout.data.columns import Columns
 from readout.data.engines import Frame, open_engine
 from readout.data.engines.embedded import Embedded
 from readout.data.events import EventLog
+from readout.data.reading.sources import column_names
 from readout.data.table import Table, refuse_near_misses
 from readout.data.timeline import Timeline
-from readout.errors import DataError
+from readout.errors import DataError, PlanError
 from readout.plan import roles
 from readout.plan.columns import Condition, Events
 from readout.plan.schema import Plan
+from readout.plan.spellings import toml_key
 from readout.results.gates import DataIdentity
 
 
@@ -52,6 +54,8 @@ class Tables:
             else:
                 file = files.locate(source, folder, data_folders)
                 self.files |= {section: file} if file else {}
+                if section == "data" and plan.inherited and isinstance(self.engine, Embedded):
+                    _refuse_hidden_columns(plan, file, folder)
                 loaded = self.engine.load(source, file, [folder, *data_folders], wanted, section=section, unit=unit)
             columns = Columns()
             for name, kind in zip(wanted, loaded.types, strict=True):
@@ -137,6 +141,20 @@ class Tables:
         if looks and looks.ends and time:
             frame = exclusions.marked(frame, columns.holds([Condition(column=time, above=looks.ends)]), exclusions.LATE)
         return exclusions.marked(frame, nw.col("_unfinished"), exclusions.IMMATURE) if looks else frame
+
+
+def _refuse_hidden_columns(plan: Plan, file: Path | None, folder: Path) -> None:
+    """A shared column would take the place of the file's own, and nothing in the plan would show it."""
+    made = [*plan.inherited.get("derived", ())]
+    made += [name for it in plan.inherited.get("events", {}).values() for name in it.get("columns", ())]
+    for name in sorted(set(made).intersection(column_names(plan.data, file, folder))) if made and file else ():
+        raise PlanError.at(
+            f'column "{name}"',
+            expected="it in the data or in the shared tables",
+            found="it in both",
+            remedy=f'For the data\'s, add without = {{ {toml_key(name)} = "REASON" }} to the plan. '
+            "For the shared one, rename that in the file.",
+        )
 
 
 def derived(plan: Plan, frame: Frame, columns: Columns, names: Collection[str]) -> Frame:

@@ -37,6 +37,8 @@ ON_DEMAND = ("metrics", "events", "derived", "columns", "families")
 DEFINING = {"metrics": "kind", "hypotheses": "metric", "columns": "take"}
 # Inline tables that are one value.
 WHOLE = ("allocation", "contrast", "cost", "where", "among", "cap", "cap_quantile")
+# Begins the reason for going without a shared hypothesis, where nobody chose to.
+UNFIT = "it cannot be tested here, since"
 ORIGINS = ("path", "function", "table", "query")
 # By table, keys that outdate shared ones: a plan that names any on the left inherits none on the right.
 OUTDATING: dict[str, list[tuple[Sequence[str], Sequence[str]]]] = {
@@ -147,7 +149,7 @@ def inherited_by(own: Tables, shared: Tables) -> Tables:
     for name in _table(shared, "hypotheses").keys() - _table(own, "hypotheses").keys() - waived.keys():
         alone = shared | {"hypotheses": {name: shared["hypotheses"][name]}}
         if why := _why_unfit(name, own, _used(own, alone, waived)):
-            unfit[name] = why
+            unfit[name] = f"{UNFIT} {why}"
     inherited = _used(own, shared, waived | unfit)
     return overlaid(inherited, {"without": dict(sorted(unfit.items()))}) if unfit else inherited
 

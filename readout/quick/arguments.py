@@ -8,7 +8,7 @@ from numbers import Real
 from typing import Any, Literal, get_args
 
 from readout.data.reading.frames import spelled
-from readout.drafting.names import likely_control
+from readout.drafting.names import likely_better, likely_control
 from readout.errors import ReadoutError, listed, nearest
 from readout.plan.metrics import KINDS
 from readout.plan.spellings import spellings_of_arms
@@ -55,12 +55,24 @@ def metric_tables(
     rules = missing if isinstance(missing, Mapping) else dict.fromkeys(tables, missing) if missing else {}
     for name, rule in rules.items():
         tables[_among("missing", name, tables)]["missing"] = _among("missing", rule, get_args(Missing))
+    planned = {_measured(it): it.get("better", "higher") for it in known.values()}
+    for name, it in tables.items():
+        # As `readout init` guesses it, unless the study has said which way is better for that column.
+        column = _measured(it)
+        better = planned.get(column) or (likely_better(column) if column else "higher")
+        it |= {"better": better} if name not in known and "better" not in it and better == "lower" else {}
     for name in names("lower_is_better", lower):
-        # A column stands for its quantiles too.
-        alike = [key for key, it in tables.items() if name in (key, it.get("column"))]
+        # A column stands for its quantiles and its ratios too.
+        alike = [key for key, it in tables.items() if name in (key, _measured(it))]
         for key in alike or [_among("lower_is_better", name, tables)]:
             tables[key]["better"] = "lower"
     return tables
+
+
+def _measured(metric: Table) -> str:
+    """The column that a metric rises with."""
+    found = metric.get("column") or metric.get("numerator")
+    return found if isinstance(found, str) else ""
 
 
 def _among(argument: str, name: Any, valid: Collection[str]) -> str:

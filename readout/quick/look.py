@@ -41,7 +41,10 @@ class QuickLook(Exploration):
         from readout.quick.next_plan import write
 
         def written() -> Path:
-            runner, _ = self._again()
+            runner, misfit = self._again()
+            if misfit:
+                remedy = "Call `analyze` with the planned weights as allocation=, or find the fault in assignment."
+                raise ReadoutError(f"The arms do not fit an equal split, and a plan must not pass over that. {remedy}")
             if scratch.results(runner) != self._sections:
                 raise ReadoutError("The data has changed since this look. Call `analyze` again, and then `to_plan`.")
             return write(runner, Path(folder).expanduser(), title)
@@ -83,7 +86,7 @@ def analyze(
         cluster: The column of groups that were assigned whole.
         block: The column of strata within which units were assigned.
         segments: Columns from before assignment, within whose levels to estimate the effects.
-        lower_is_better: Metrics, or their columns.
+        lower_is_better: Metrics, or their columns, beside those whose names say so, such as "churned" or "wait".
         missing: "drop" or "zero" for empty outcomes, or a dict of those by metric. By default one is an error.
         alpha: The error rate that all the comparisons share, by Holm's correction.
         **reading: `missing_values`, `decimal`, `sheet` and `header_rows`, as under a plan's [data].

@@ -77,6 +77,8 @@ def _adjustments(plan: Plan) -> Iterator[str]:
     by_covariates: dict[tuple[str, ...], dict[str, None]] = {}
     for it in plan.hypotheses.values():
         by_covariates.setdefault(tuple(it.covariates), {})[it.metric] = None
+    if plan.design.block:
+        yield f"Effects are taken within each {plan.design.block}, and the arms' own values are raw."
     for covariates, metrics in by_covariates.items():
         if covariates:
             which = f" on {listed(metrics)}" if len(by_covariates) > 1 else ""

@@ -59,10 +59,10 @@ def drawn(runner: Runner, request: Request, earlier: Sequence[Kept], stated: Sta
     stated = stated or targeting.audience or Stated()
     by, share = request.by or stated.by, (stated.hold_back if request.hold_back is None else request.hold_back) or 0
     _refuse_options(plan, request, by, share)
-    asked = {name for name in (stated.suppress, request.suppress) if name}
+    asked = {name for name in (stated.suppress, *request.suppress) if name}
     marks = sorted(asked.union(*(release.suppress_by for release in earlier)))
-    file = opt_outs.listed_in(plan, request.opt_outs) if request.opt_outs else None
-    suppressed = chain(opt_outs.ids_of(file), *(release.opt_outs() for release in earlier))
+    files = {file: opt_outs.listed_in(plan, file) for file in request.opt_outs}
+    suppressed = chain(*map(opt_outs.ids_of, files.values()), *(release.opt_outs() for release in earlier))
     if request.data:
         roster, rule, aggregate, notes = _of_new_units(runner, request, by, share, marks, suppressed)
     else:
@@ -76,10 +76,8 @@ def drawn(runner: Runner, request: Request, earlier: Sequence[Kept], stated: Sta
         described = _described(Scoring(frozen, applied, applied.rule.ranking), units, by, share)
         roster, rule = AudienceTable(described, chain(suppressed, opt_outs.marked(units, marks))), applied.rule
         aggregate, notes = _in_words(rule, f"the study's {units.size:,} {plan.display.units}"), []
-    if request.opt_outs and not roster.all_among("units", opt_outs.ids_of(file)):
-        notes.append(
-            f"Some ids in {request.opt_outs.name} are of none of these units. Check that they are spelled alike."
-        )
+    for file in (file for file, ids in files.items() if not roster.all_among("units", opt_outs.ids_of(ids))):
+        notes.append(f"Some ids in {file.name} are of none of these units. Check that they are spelled alike.")
     if roster.suppress_respelled():
         notes.append("Some ids differ from an opt-out's only in case or in zeros. They are suppressed too.")
     segments = _segments(roster.levels(MOST_SEGMENTS + 1), request.merge)

@@ -52,6 +52,5 @@ def listed_in(plan: Plan, file: Path) -> Table:
     return NewTable(file).read(plan, {plan.data.unit or "": "text"})
 
 
-def ids_of(table: Table | None) -> Iterator[pa.RecordBatch]:
-    if table:
-        yield from table.engine.batches(table.frame.select(id=table.columns[table.unit or ""]))
+def ids_of(table: Table) -> Iterator[pa.RecordBatch]:
+    yield from table.engine.batches(table.frame.select(id=table.columns[table.unit or ""]))

@@ -12,7 +12,7 @@ class Request:
     destination: str | None = None
     policy: str | None = None
     by: str | None = None
-    suppress: str | None = None
+    suppress: Sequence[str] = ()
     """Honoured beside the plan's and those of earlier releases, and never in place of them."""
     hold_back: float | None = None
     merge: Mapping[str, Sequence[str]] = field(default_factory=dict)
@@ -20,7 +20,7 @@ class Request:
     approver: str | None = None
     data: Path | None = None
     """New units to draw the audience from, in place of the study's own."""
-    opt_outs: Path | None = None
-    """A file of ids to suppress."""
+    opt_outs: Sequence[Path] = ()
+    """Files of ids to suppress."""
     reading: Mapping[str, object] = field(default_factory=dict)
     """Keys of [data] that differ for `data`."""

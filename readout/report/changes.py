@@ -61,7 +61,7 @@ class Change:
             return say("{}.", self.what)
         details = listed(map(Code, self.details), most) if self.kind != "Deviation" else joined(self.details)
         stop = "." * (bool(details) and self.kind != "Deviation")
-        return say("{}: {}", self.what, joined([details and say("{}{}", details, stop), say("Why: {}", self.why)]))
+        return say("{}{} Why: {}", self.what, say(": {}{}", details, stop) if self.details else ".", self.why)
 
 
 def seen_before(fmt: Formatter, entry: Entry) -> str:

@@ -89,6 +89,7 @@ def of_run(place: Place, run: Run) -> Listing:
         state = "amended" if contents.revised else "incomplete"
     if plan.abandoned and run.state != "halted":
         state, notes = "abandoned", [plan.abandoned]
+        flags += ["It was abandoned after its results were seen"] * bool(seen and not flags)
         # The amendment that gave it up set its results aside, and they are what a team would forget.
         if run.state != "complete" and seen and seen[-1].sections.decision:
             before = replace(contents, plan=seen[-1].plan, sections=seen[-1].sections)

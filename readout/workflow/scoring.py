@@ -3,8 +3,10 @@
 No model is stored. It is fitted again from the locked plan and the training rows, and checked against the record.
 """
 
+import json
 import warnings
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
@@ -22,7 +24,7 @@ from readout.data.streamed_rows import id_of
 from readout.errors import ReadoutError, listed
 from readout.paths import relative
 from readout.plan import roles
-from readout.plan.source import ColumnType
+from readout.plan.source import ColumnType, Source
 from readout.record.writing import plain_write_errors
 from readout.results.targeting import Evaluation
 from readout.targeting import drift
@@ -188,12 +190,21 @@ def _refuse_as_output(runner: Runner, new: NewTable, out: Path) -> None:
     places = [files.locate(source, runner.folder, runner.data_folders) for source in sources]
     places += [new.table if isinstance(new.table, Path) else None, runner.record.folder if runner.record else None]
     taken = any(_within(out, place.absolute()) for place in places if place)
-    # A function or a query may read any file.
-    if not taken and out.is_file() and not all(source.path for source in sources):
-        taken = out.suffix.lower() != ".jsonl" and column_names(sources[0], out, runner.folder)[1:] != list(COLUMNS)
+    # Any other file may be an input too: a list of opt-outs, or one that a function or a query reads.
+    if not taken and out.is_file() and out.stat().st_size:
+        taken = _columns_in(runner, out)[1:] != list(COLUMNS)
     if taken:
         expected, found = "a file of its own", f'"{relative(out)}", which is or may be an input'
         raise ReadoutError.at("--out", expected=expected, found=found, remedy="Name another.")
+
+
+def _columns_in(runner: Runner, file: Path) -> list[str]:
+    with suppress(ReadoutError, ValueError, TypeError):
+        if file.suffix.lower() != ".jsonl":
+            return column_names(Source(path=file.name), file, runner.folder)
+        with file.open("rb") as stream:
+            return list(json.loads(stream.readline()))
+    return []
 
 
 def _within(out: Path, place: Path) -> bool:

@@ -30,6 +30,13 @@ def with_ids(tmp_path_factory):
     return planned(tmp_path_factory.mktemp("with_ids"), unit="customer_id")
 
 
+def test_a_sample_ratio_mismatch_is_not_passed_on_as_an_unknown_allocation(tmp_path):
+    uneven = ROWS[(ROWS.group == "offer") | (ROWS.index % 3 == 0)]
+    with pytest.warns(UserWarning, match="SRM"), pytest.raises(ReadoutError, match="allocation="):
+        planned(tmp_path, uneven)
+    assert not (tmp_path / "plan.toml").exists()
+
+
 def test_the_plan_asks_what_the_look_asked(tmp_path):
     rows = ROWS.assign(group=ROWS.group.replace("offer", 'say "hi"\n[x]'))
     metrics = {"a.b / c": "bought", "slow": "p90(spend)"}

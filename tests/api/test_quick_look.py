@@ -97,6 +97,19 @@ def test_a_metrics_kind_comes_from_its_formula_or_from_all_of_its_values():
     assert effects["median(spend)"] == pytest.approx(arms.spend.median().diff().offer)
 
 
+def test_a_columns_direction_serves_its_ratios_and_quantiles_and_a_plain_name_says_it(recorded):
+    rows = ROWS.assign(churned=ROWS.bought)
+    found = look(rows, metrics=["spend / orders", "median(spend)", "churned", "bought"], lower_is_better="spend")
+    assert [it.better for it in map(found.plan.metrics.get, found.plan.metrics)] == [
+        "higher",
+        "lower",
+        "lower",
+        "lower",
+    ]
+    study = Study(recorded.folder).variant(plan={"metrics": {"spend": {"better": "lower"}}})
+    assert study.explore("p90(spend)").plan.metrics["p90(spend)"].better == "lower"
+
+
 def test_a_dict_names_metrics_and_lower_can_be_better():
     capped = {"kind": "mean", "column": "spend", "cap": 30}
     found = look(metrics={"cost": "spend", "capped": capped}, lower_is_better="cost")

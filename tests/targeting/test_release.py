@@ -130,7 +130,8 @@ def test_late_opt_outs_are_honoured_for_good_block_nothing_and_cannot_be_counted
     first, held = ids(project, "1/audience.csv"), ids(project, "1/control.csv")
     marked = set(rows.customer_id[rows.opted_out == 1])
     assert 0 < len(first & marked) < 50
-    project.readout(*options, "--suppress", "opted_out").passed()
+    project.save(rows.assign(nobody=0))
+    project.readout(*options, "--suppress", "opted_out", "--suppress", "nobody").passed()
     assert (ids(project, "2/audience.csv"), ids(project, "2/control.csv")) == (first - marked, held - marked)
     logged = project.section("release/2")
     assert not logged.keys() & {"units", "suppressed", "held_back"}
@@ -139,8 +140,9 @@ def test_late_opt_outs_are_honoured_for_good_block_nothing_and_cannot_be_counted
     # So many leave golf that the rest are under the floor, and so many leave the slice that it is too.
     golf = first & set(rows.customer_id[rows.club.str.startswith("golf")])
     leaving = {*sorted(golf - marked)[10:], *sorted(held - marked)[10:]}
-    project.save(pd.DataFrame({"Customer ID": [f"{it:04}" for it in leaving]}), "gone.csv")
-    ran = project.readout(*options, "--opt-outs", "gone.csv").passed()
+    for start, name in enumerate(("gone.csv", "also.csv")):
+        project.save(pd.DataFrame({"Customer ID": [f"{it:04}" for it in sorted(leaving)[start::2]]}), name)
+    ran = project.readout(*options, "--opt-outs", "gone.csv", "--opt-outs", "also.csv").passed()
     assert 'under the privacy floor: "golf"' in ran
     assert "Some ids in gone.csv" in ran
     assert "only in case or in zeros" in ran
@@ -148,7 +150,7 @@ def test_late_opt_outs_are_honoured_for_good_block_nothing_and_cannot_be_counted
     assert not (project.record / ".released/3/control.csv").exists()
 
     # The file is not named again, and the column has lost its marks.
-    project.save(rows.assign(opted_out=0))
+    project.save(rows.assign(opted_out=0, nobody=0))
     project.readout(*TO).passed()
     assert ids(project, "4/audience.csv") == first - marked - leaving
 

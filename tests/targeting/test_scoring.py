@@ -319,9 +319,10 @@ def test_a_model_chosen_on_starbucks_training_file_scores_its_test_file_as_sciki
     assert (scores.arm == "Yes").mean() == pytest.approx(k / 100, abs=0.02)
 
 
-def test_where_a_function_may_read_any_file_only_earlier_scores_are_replaced(tmp_path):
+def test_only_earlier_scores_are_replaced(tmp_path):
     project = Recorded(tmp_path, data=OLD)
-    project.write("plan.toml", PLAN.replace('path = "customers.csv"', 'function = "source:rows"'))
+    project.write("plan.toml", PLAN)
+    project.write("opted_out.csv", "customer_id\n1\n")
     project.write("scores.csv", "customer_id,score,arm\n1,0.5,offer\n")
-    assert "may be an input" in project.readout("score", "new.csv", "--out", "customers.csv").failed()
-    assert "lock" in project.readout("score", "new.csv", "--out", "scores.csv").failed()
+    assert "may be an input" in project.readout("score", "new.csv", "--out", "opted_out.csv").failed()
+    assert "not recorded yet" in project.readout("score", "new.csv", "--out", "scores.csv").failed()

@@ -192,3 +192,8 @@ def test_mistaken_arguments_are_refused(index):
     assert "expected a folder, found none" in index.root.readout("index", "nowhere").failed()
     assert "expected studies, found none" in index.root.readout("index", "out").failed()
     assert "outside any record" in index.root.readout("index", "--csv", "team/won/snapshots/all.csv").failed()
+    data = index.root.folder / "team/won/plan.toml"
+    before = data.read_bytes()
+    for command in (("index", "--csv"), ("index", "--html"), ("verify", "--markdown")):
+        assert "one that this command wrote" in index.root.readout(*command, data).failed()
+    assert data.read_bytes() == before

@@ -25,7 +25,7 @@ def recorded(tmp_path_factory):
     root.write(
         "logs/orders.csv", pd.DataFrame(orders).assign(kind=rng.choice(["sale", "refund"], 900)).to_csv(index=False)
     )
-    study = Project(root.folder / "offer", PLAN, offers.customers(300))
+    study = Project(root.folder / "offer", PLAN, offers.customers(300).drop(columns="spend"))
     locking.lock(open_study(study.folder))
     study.pytest("--record").passed()
     return root.folder
@@ -42,6 +42,20 @@ def test_the_estimates_are_those_of_the_log_beside_the_shared_file(study):
         means = units.customer_id.map(values.groupby(orders.customer_id).sum()).fillna(0).groupby(units.group).mean()
         assert study.estimates().estimate[name] == pytest.approx(means["offer"] - means["control"])
     assert study.section("lock")["plan"]["hypotheses"]["G1"]["treatment"] == "offer"
+
+
+def test_a_shared_column_does_not_take_the_place_of_the_files_own(study):
+    shutil.rmtree(study.record)
+    study.save(offers.customers(300))
+    assert "without = { spend" in study.pytest().failed()
+    study.edit("plan.toml", "[data]", 'without = { spend = "The export has its own" }\n[data]')
+    study.pytest().passed()
+
+
+def test_a_shared_guardrail_that_cannot_be_tested_flags_the_verdict(study):
+    shutil.rmtree(study.record)
+    study.write("../team.toml", TEAM + 'treatment = "coupon"\n')
+    assert "goes without the shared G1" in study.recorded().pytest()
 
 
 def test_a_locked_study_is_the_same_whatever_becomes_of_the_shared_file(study):
