@@ -14,7 +14,7 @@ readout: .venv/.ready
 
 test: lint
 	$(BIN)/pytest spec_tests
-	$(BIN)/pytest tests simulations -n 2 --dist loadgroup
+	$(BIN)/pytest simulations tests -n 2 --dist loadgroup
 
 lint: .venv/.ready-for-tests
 	$(BIN)/ruff check .

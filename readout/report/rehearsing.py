@@ -118,9 +118,10 @@ def _folded(block: Block) -> list[Block]:
 def section(fmt: Formatter) -> Section | None:
     if not (rehearsal := fmt.run.rehearsal):
         return None
-    likeliest = rehearsal.decisions[0]
-    decision = joined([likeliest.verdict, likeliest.treatment and fmt.arm(likeliest.treatment)])
-    finding = say("As assumed, the likeliest decision is “{}”, at {}", decision, chance(fmt, likeliest.assumed))
+    finding: Text = "The power of each hypothesis, as assumed"
+    for likeliest in rehearsal.decisions[:1]:
+        decision = joined([likeliest.verdict, likeliest.treatment and fmt.arm(likeliest.treatment)])
+        finding = say("As assumed, the likeliest decision is “{}”, at {}", decision, chance(fmt, likeliest.assumed))
     example = Paragraph(
         "The sections below show one simulated study, as an example of what the readout will hold.", "flag"
     )

@@ -28,6 +28,7 @@ COVERED = {case.kind for case in CASES}
 WORDINGS = [
     "decision = { cost = 1, margin = 0.5 }",
     "columns.spend.max = 9",
+    'hypotheses.H1.interaction = "region"\ndecision.rule = "interaction"',
     'hypotheses.H2 = { metric = "revenue", contrast = { offer = 1, control = -1 }, scale = "relative" }',
 ]
 # A lock from a later release may list commitments that this one lacks. They keep that release's kinds.

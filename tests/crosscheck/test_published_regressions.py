@@ -16,7 +16,7 @@ def plan(design, metric, *exclusions, **hypothesis):
     return {
         "data": {"unit": None},
         "exclusions": [{"name": f"rule {at}", "when": it} for at, it in enumerate(exclusions)],
-        "design": design | {"control": control, "allocation": "unknown"},
+        "design": {"allocation": "unknown"} | design | {"control": control},
         "metrics": {"revenue": None, "m": {"missing": "drop"} | metric},
         "hypotheses": {"H1": {"metric": "m", "treatment": treatment, "method": method} | hypothesis},
         "decision": {"rule": "none"},
@@ -52,7 +52,7 @@ PLANS = {
         WASHB_BLOCKS | {"arms": list(FACTORIAL)}, "laz", treatment="synergy", contrast=FACTORIAL, adjustment="additive"
     ),
     "actg.cox": plan(ACTG, until(ACTG_END)),
-    "actg.cox_stratified": plan(ACTG | {"block": "strat"}, until(ACTG_END)),
+    "actg.cox_stratified": plan(ACTG | {"block": "strat", "allocation": {"0": 1, "1": 1}}, until(ACTG_END)),
     "actg.rmst": plan(ACTG, until(1_000)),
     "actg.km730": plan(ACTG, until(730)),
     "actg.cd20_ancova": plan(ACTG | {"block": "strat"}, "cd420", adjust=["cd40"], adjustment="additive"),

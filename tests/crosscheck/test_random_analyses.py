@@ -199,6 +199,7 @@ def test_a_random_question_matches_the_second_computation(base, seed):
         "metrics": {"revenue": None, "m": metric},
         "hypotheses": {"H1": {"metric": "m"} | keys | options},
         "decision": {"rule": "none"},
+        "floor": 1,
     }
     study = base.variant(rows, tables)
     study._runner.order.remove("calibration")

@@ -221,7 +221,7 @@ def test_an_adjusted_lifts_error_and_limits_allow_for_its_fitted_slopes(run, met
 
 
 def test_a_slope_whose_covariates_use_up_the_sample_is_not_estimable(run):
-    rows = ROWS[:120].assign(town=lambda it: "t" + (it.customer_id % 70).astype(str))
+    rows = ROWS[:36].assign(town=lambda it: "t" + (it.customer_id % 20).astype(str))
     study = run(rows, h1('interaction = "history"', 'adjust = "town"'))
     assert "fewer columns" in study["H1"].reason
     assert (study["H1.unadjusted"].estimate, study["H1.unadjusted"].se) == coefficient(

@@ -84,7 +84,10 @@ def test_a_time_to_an_event_and_an_index_under_contrasts(engine, study_on):
         "H1": {"metric": "churn", "treatment": "offer", "where": {"column": "region", "is": "north"}},
         "H2": {"metric": "index", "treatment": "offer", "interaction": "member"},
     }
-    assert_same(*(study_on(it, plan, designs.trial()) for it in (engine, "duckdb")), "effects")
+    studies = [study_on(it, plan, designs.trial()) for it in (engine, "duckdb")]
+    for study in studies:
+        study.order.remove("calibration")
+    assert_same(*studies, "effects")
 
 
 def test_events_exclusions_adjustment_and_ids_of_text(engine, study_on, monkeypatch):

@@ -34,6 +34,11 @@ from importlib import metadata
 
 installed = metadata.version
 metadata.version = lambda name: "99.0" if name == "scipy" else installed(name)
+
+from readout.record import manifest
+
+manifest.versions.cache_clear()
+manifest.this_environment.cache_clear()
 """
 
 

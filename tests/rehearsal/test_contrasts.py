@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy import integrate, stats
 
+from fixtures import offers
 from fixtures.rehearsals import outcomes, rehearsing
 from readout.errors import PlanError
 
@@ -183,6 +184,20 @@ def test_a_test_of_an_interaction_that_nobody_stated_finds_none_and_recommends_n
     assert rehearsal.hypotheses[0].effect == 0
     near(rehearsal.hypotheses[0].power, 0.05)
     assert [(it.verdict, it.assumed.value) for it in rehearsal.decisions] == [("no recommendation", 1)]
+
+
+def test_an_interaction_that_decides_gets_its_power_and_no_chances_of_a_decision(project):
+    stated = """interaction = "member"
+[decision]
+rule = "interaction"
+[rehearsal]
+units = 400
+replications = 200
+columns.spend = { mean = 20, sd = 5, effect = 1, interaction = { member = 1 } }
+columns.member.rate = 0.4
+"""
+    project.write("plan.toml", offers.PLAN + stated)
+    assert "The decision's chances are not given" in project.pytest("--rehearse").passed()
 
 
 def test_what_has_no_true_figure_is_left_out_or_refused_if_it_decides():

@@ -8,6 +8,7 @@ import pytest
 
 from fixtures import studies
 from fixtures.trials import Design, predictable
+from readout.analysis import calibration
 from readout.analysis.adjustments import Cuped, Lin
 from readout.plan.estimators import ESTIMATORS, registered
 from readout.results.estimates import Estimate
@@ -43,7 +44,10 @@ def targeting(value, qini, **more):
     return {"targeting": {"metric": "y", "resamples": 200, "value": value, "qini": qini, "rankings": rankings} | more}
 
 
-def test_studies_record_every_registered_estimator_and_no_other():
+def test_studies_record_every_registered_estimator_and_no_other(monkeypatch):
+    # Calibration names no estimator, and would take most of the time.
+    monkeypatch.setattr(calibration.hypotheses, "of_moments", lambda *_: [])
+    monkeypatch.setattr(calibration.refits, "BUDGET", 0)
     rng, offered = np.random.default_rng(0), np.arange(400) % 2
     frame = pd.DataFrame({"arm": np.where(offered, "offer", "control"), "store": np.arange(400) % 40})
     frame = frame.assign(x=rng.normal(size=400), y=rng.normal(9, 1, 400), took=offered * rng.integers(0, 2, 400))

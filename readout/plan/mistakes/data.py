@@ -35,6 +35,7 @@ def _columns(plan: Plan) -> Iterator[Mistake]:
         if getattr(plan.design, key) in outcomes:
             yield ("design", key), "expected a column fixed at assignment, found an outcome. Name another column."
     yield from _selection_on_outcomes(plan, outcomes)
+    yield from _horizons(plan)
     made = {name: rule.makes for name, rule in plan.derived.items()}
     made |= dict.fromkeys(roles.event_columns(plan), "number")
     for key in (key for key in ("unit", "assigned_at") if getattr(plan.data, key) in made):
@@ -126,6 +127,11 @@ def _events(plan: Plan) -> Iterator[Mistake]:
                 yield place, f"a window needs `assigned_at` under [data] and `time` under [events.{name}]. Add them."
             elif rule.take in ("first", "last") and not events.time:
                 yield place, f"the {rule.take} event is found by its time. Add `time` under [events.{name}]."
+    if plan.looks and plan.looks.ends and not plan.data.assigned_at:
+        yield ("looks", "ends"), "expected `assigned_at` under [data], by which units are enrolled in time. Add it."
+
+
+def _horizons(plan: Plan) -> Iterator[Mistake]:
     rules = roles.event_rules(plan)
     for name, metric in plan.metrics.items():
         for column in (it for it in roles.inputs(plan, metric.columns) if metric.horizon and it in rules):
@@ -136,8 +142,6 @@ def _events(plan: Plan) -> Iterator[Mistake]:
             elif not rule.pre_period and rule.end < (metric.horizon or 0):
                 found = f"found {metric.horizon:g}. No later event is seen, so shorten it or lengthen the window."
                 yield key, f'expected at most {rule.end:g}, where the window of "{column}" ends, {found}'
-    if plan.looks and plan.looks.ends and not plan.data.assigned_at:
-        yield ("looks", "ends"), "expected `assigned_at` under [data], by which units are enrolled in time. Add it."
 
 
 def _engine(plan: Plan) -> Iterator[Mistake]:
