@@ -45,10 +45,9 @@ def cut_at_horizon(units: Units, metric: Metric) -> tuple[nw.Expr, nw.Expr]:
     horizon, event = nw.lit(metric.horizon, nw.Float64()), units.columns[metric.event or ""]
     time = units.columns[metric.time or ""]
     event = event.fill_null(0.0) if metric.missing == "zero" else event
-    # Adding zero turns −0 into 0, so that the two are one time.
-    return nw.when(time < horizon).then(time + 0.0).otherwise(horizon), event * nw.when(time > horizon).then(
-        0.0
-    ).otherwise(1.0) + 0.0
+    in_time = nw.when(time > horizon).then(0.0).otherwise(1.0)
+    # Adding zero turns −0 into 0, so that the two are one key.
+    return nw.when(time < horizon).then(time + 0.0).otherwise(horizon), event * in_time + 0.0
 
 
 @dataclass(frozen=True)

@@ -205,10 +205,11 @@ def test_the_stability_index_is_the_symmetric_divergence_and_chance_seldom_repor
 )
 def test_a_bad_file_is_refused_and_the_last_scores_stay(project, rows, message):
     project.save(rows, "new.csv")
-    project.write("scores.csv", "the last run's")
+    last = "customer_id,score,arm\n1,0.5,offer\n"
+    project.write("scores.csv", last)
     before = set(project.folder.iterdir())
     assert message in project.readout("score", "new.csv", "--out", "scores.csv").failed()
-    assert (project.folder / "scores.csv").read_text() == "the last run's"
+    assert (project.folder / "scores.csv").read_text() == last
     assert set(project.folder.iterdir()) == before
 
 
