@@ -2,10 +2,11 @@
 
 import shutil
 
+import numpy as np
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from fixtures import designs, pages
+from fixtures import designs, offers, pages
 from readout.report import page
 
 OFFLINE = "--disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update"
@@ -169,6 +170,81 @@ def test_the_control_agrees_with_the_recorded_cost_grid(study, verdicts, run_of,
     shown = opened(run).evaluate(SET_COST, decision.costs)
     assert all(list(row.values()).count("send") <= 1 for row in shown)
     assert [{arm: it.replace("passes, but not chosen", "send") for arm, it in row.items()} for row in shown] == recorded
+
+
+FOUR = designs.factorial(designs.trial(), np.random.default_rng(1))
+FOUR_ARMS = "design.allocation = { control = 1, offer = 1, reminder = 1, both = 1 }\n"
+IN_REGION = 'hypotheses.H2 = { metric = "revenue", treatment = "reminder", where = { column = "region", is = "%s" } }'
+FACTORS = """
+hypotheses.H1.contrast = { offer = 0.5, both = 0.5, reminder = -0.5, control = -0.5 }
+hypotheses.H2.metric = "revenue"
+hypotheses.H2.treatment = "reminder"
+hypotheses.H2.contrast = { reminder = 0.5, both = 0.5, offer = -0.5, control = -0.5 }
+"""
+REMINDED = FOUR.assign(spend=FOUR.spend + 5 * FOUR.group.isin(["reminder", "both"]))
+
+
+def advice_at(tab, cost):
+    tab.fill("[name=cost]", str(cost))
+    return tab.inner_text("[name=advice]").removeprefix("At these values: ")
+
+
+@pytest.mark.parametrize(
+    ("rows", "tables", "advice"),
+    [
+        # The offer adds 3 for everyone, and the reminder 6 for the third who are in the north.
+        (REMINDED, IN_REGION % "north", {0.5: "send offer to every unit.", 3.5: "send reminder to units whose"}),
+        (REMINDED, FACTORS, {0.5: "send reminder to every unit and offer to", 4: "send reminder to every unit."}),
+        (FOUR, IN_REGION % "nowhere", {0.5: "send offer to every unit.", 9: "withheld, as the estimate"}),
+    ],
+    ids=["a subgroup counts by its share", "factors go together", "an estimate is withheld"],
+)
+def test_the_control_recommends_what_a_plan_with_that_cost_would(rows, tables, advice, opened):
+    def at(cost):
+        return pages.computed(rows, f"{FOUR_ARMS}decision.cost = {cost}\n{tables}")
+
+    tab = opened(at(1))
+    for cost, words in advice.items():
+        chosen = at(cost).shown.decision.recommendation
+        assert advice_at(tab, cost).startswith(words)
+        assert words.startswith(chosen.verdict)
+        assert {arm for arm in ("offer", "reminder") if arm in words} == set(chosen.treatments)
+
+
+def test_the_control_judges_the_treatments_that_it_has_no_row_for(opened, monkeypatch):
+    monkeypatch.setattr("readout.report.sections.costs.MOST_OPTIONS", 1)
+    tables = "decision.cost = { offer = 1, reminder = 9, both = 1 }\n"
+    tables += 'hypotheses.H2 = { metric = "revenue", treatment = "reminder" }'
+    tab = opened(pages.computed(REMINDED, FOUR_ARMS + tables))
+    assert tab.locator("#control tbody th").all_inner_texts() == ["Offer to every unit"]
+    assert advice_at(tab, 1) == "send reminder to every unit."
+
+
+@pytest.mark.parametrize(
+    ("lost_in_the_holdout", "advice"),
+    [({"offer": 4}, "send reminder"), ({"offer": 7, "reminder": 5}, "send nothing")],
+)
+def test_next_to_the_recorded_cost_the_control_keeps_the_holdouts_choice(lost_in_the_holdout, advice, opened):
+    """The offer adds 9 and the reminder 7, less what each loses in the holdout. On all units the offer passes."""
+    tables = """
+    hypotheses.H2 = { metric = "revenue", treatment = "reminder" }
+    design.allocation = { control = 1, offer = 1, reminder = 1 }
+    decision.cost = 4
+    [targeting]
+    metric = "revenue"
+    holdout = { column = "held" }
+    winner = "highest-value"
+    policies.all = { rule = "everyone", arm = "offer" }
+    """
+    rows = FOUR[FOUR.group != "both"].assign(held=lambda it: (it.customer_id % 4 == 0).astype(int))
+    lost = rows.held * rows.group.map(lost_in_the_holdout).fillna(0)
+    rows = rows.assign(spend=rows.spend + 6 * (rows.group != "control") - lost)
+    run = pages.computed(rows, tables, offers.PLAN + offers.TARGETING)
+    assert run.shown.decision["offer"].verdict == "send"
+    assert list(run.shown.decision.recommendation.treatments) == (["reminder"] if "reminder" in advice else [])
+    tab = opened(run)
+    assert advice_at(tab, 4.0001).startswith(advice)
+    assert advice_at(tab, 0) != "send nothing."
 
 
 def test_the_margin_turns_the_status_at_the_recorded_break_evens_and_leaves_the_decision_in_view(run_of, opened):

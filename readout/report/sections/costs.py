@@ -1,16 +1,14 @@
 """How far the decision depends on the cost and the margin."""
 
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
 from itertools import groupby
-from typing import Any
 
 from readout.analysis import rules
-from readout.report import audiences, findings, numbers, story
+from readout.report import numbers, story
 from readout.report.blocks import Block, Fold, Paragraph, Section, Table
 from readout.report.formatting import Formatter
-from readout.report.phrases import Text, capital, joined, say
-from readout.report.sections import drawing
+from readout.report.phrases import Text, joined, say
+from readout.report.sections import drawing, what_if
 from readout.results.decision import ACCEPTED, BreakEven, Decision, Option
 
 MOST_OPTIONS = 20
@@ -20,24 +18,14 @@ VERDICTS = (
 )
 
 
-@dataclass(frozen=True)
-class Control(Block):
-    """Lets a reader try another cost and margin. No record can hold every pair, so control.js repeats the rule."""
-
-    registered: Text
-    unit: str
-    names: list[Text]
-    rule: dict[str, Any]
-
-
 def section(fmt: Formatter) -> Section | None:
     decision = fmt.shown.decision
     if not (decision and (costed := [it for it in story.ranked(fmt, decision) if it.net])):
         return None
     options = costed[:MOST_OPTIONS]
     blocks = [
-        _control(fmt, decision, options),
-        Paragraph(VERDICTS, "note"),
+        what_if.control(fmt, decision, options),
+        Paragraph(joined([VERDICTS, *what_if.notes(fmt, options)]), "note"),
         Fold("Break-even costs and margins", [*_break_evens(fmt, options), *_grid(fmt, decision, options)]),
         *drawing.left_out(len(costed) - MOST_OPTIONS, "treatments", "decision.json"),
     ]
@@ -49,18 +37,13 @@ def section(fmt: Formatter) -> Section | None:
     return Section("decision", "What if", finding, blocks, [drawing.SENSITIVITY])
 
 
-def _sent(fmt: Formatter, option: Option) -> Text:
-    subgroup = fmt.plan.subgroup(fmt.plan.hypotheses[option.hypothesis or ""])
-    return say("{} to {}", fmt.arm(option.treatment), subgroup or f"every {fmt.unit}")
-
-
 def _fine(fmt: Formatter) -> Callable[[float], str]:
     """A break-even of $0.485 must not read as $0.49, at which the verdict differs."""
     return lambda value: fmt.money(value, fmt.money.interval_decimals(0, value / 5))
 
 
 def _finding(fmt: Formatter, option: Option) -> Text:
-    even, arm = option.break_even_cost or BreakEven(), say("Sending {}", _sent(fmt, option))
+    even, arm = option.break_even_cost or BreakEven(), say("Sending {}", what_if.sent(fmt, option))
     if even.at_bound is not None:
         cost = fmt.number(even, "at_bound", form=_fine(fmt))
         return say("{} is shown to cover a cost of up to {} per {}", arm, cost, fmt.unit)
@@ -77,7 +60,7 @@ def _break_evens(fmt: Formatter, options: list[Option]) -> Iterator[Block]:
 
     rows = [
         [
-            _sent(fmt, it),
+            what_if.sent(fmt, it),
             fmt.number(it, "cost", form=fmt.money.exact),
             fmt.with_truth(it.net) if it.net else "",
             *pair(it.break_even_cost, _fine(fmt)),
@@ -87,61 +70,9 @@ def _break_evens(fmt: Formatter, options: list[Option]) -> Iterator[Block]:
     net = "Profit less cost" if fmt.plan.decision.margin else "Revenue less cost"
     head = ["Send", "Cost", net, "Break-even cost at the estimate", "At the low end"]
     yield Table(say("Net value and break-even cost, per {}", fmt.unit), head, rows)
-    rows = [[_sent(fmt, it), *pair(it.break_even_margin, numbers.share)] for it in options]
+    rows = [[what_if.sent(fmt, it), *pair(it.break_even_margin, numbers.share)] for it in options]
     title = joined(["The share of revenue that must be profit, to cover the cost", drawing.SUPPLEMENTARY])
     yield Table(title, ["Send", "At the estimate", "At the low end"], rows)
-
-
-def _control(fmt: Formatter, decision: Decision, options: list[Option]) -> Control:
-    rule, effects, chosen = fmt.plan.decision, fmt.shown.effects, decision.recommendation
-    names, choices = list[Text](), list[dict[str, Any]]()
-
-    def offer(
-        name: Text, gain: Iterable[float], share: float, spent: float, guardrails: Iterable[str], *, given: bool
-    ) -> None:
-        names.append(capital(name))
-        choices.append(
-            {
-                "name": str(name),
-                "gain": list(gain),
-                "share": share,
-                "spent": spent,
-                "guardrails": sorted(guardrails),
-                "chosen": given,
-            }
-        )
-
-    if (policy := audiences.recommended(fmt)) and policy.sends:
-        spent = sum(share * rule.cost_of(arm) for arm, share in policy.sends.items())
-        gain = ((net + spent) / rule.worth for net in findings.gain(fmt, policy.net))
-        statuses = {rules.deciding_status(fmt.plan, it) for it in decision.guardrails if it.treatment in policy.sends}
-        # A policy that the holdout did not prove is not proven by another cost.
-        statuses |= set() if chosen.verdict in ACCEPTED else {"not shown safe"}
-        offer(audiences.described(fmt, policy.policy), gain, sum(policy.sends.values()), spent, statuses, given=True)
-    for option in options:
-        assert option.effect
-        statuses = {it.status for it in decision.guardrails if rules.guards(fmt.plan, it.hypothesis, option.treatment)}
-        offer(
-            _sent(fmt, option),
-            findings.gain(fmt, option.effect),
-            1,
-            option.cost or 0,
-            statuses,
-            given=option.treatment in chosen.treatments and not policy,
-        )
-    evens = [it["gain"][0] * rule.worth / it["share"] for it in choices]
-    costs, budget = {it.cost or 0 for it in options}, fmt.plan.targeting and fmt.plan.targeting.budget
-    settings = {
-        "choices": choices,
-        "cost": fmt.money.exact(min(costs)).removeprefix(fmt.money.prefix).replace(",", "") if len(costs) == 1 else "",
-        "value": rule.value,
-        "margin": f"{(rule.margin or 1) * 100:.12g}",
-        "budget": budget.per_unit if budget else None,
-        "interim": bool(effects and effects.look and not effects.look.final),
-        "currency": fmt.money.prefix,
-        "reach": 1.25 * max(*evens, *costs, *(decision.costs or [0])) or 1,
-    }
-    return Control(story.recommendation(fmt, decision), fmt.unit, names, settings)
 
 
 def _grid(fmt: Formatter, decision: Decision, options: list[Option]) -> Iterator[Block]:
@@ -155,6 +86,6 @@ def _grid(fmt: Formatter, decision: Decision, options: list[Option]) -> Iterator
             places = [at for at, _ in run]
             ends = (fmt.number(decision, "costs", at, form=fmt.money.exact) for at in sorted({places[0], places[-1]}))
             spans[verdict] = joined(ends, " to ")
-        rows.append([_sent(fmt, option), *(spans.get(it, "at none") for it in verdicts)])
+        rows.append([what_if.sent(fmt, option), *(spans.get(it, "at none") for it in verdicts)])
     title = joined(["The status at each cost of the plan’s grid", drawing.SENSITIVITY])
     yield Table(title, ["Send", *("Passes" if it in ACCEPTED else it.capitalize() for it in verdicts)], rows)

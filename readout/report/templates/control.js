@@ -1,15 +1,17 @@
-// The plan's decision rule at the reader's own cost and margin. It repeats `verdict` of analysis/rules.py,
-// and tests/report/test_browser.py holds the two together on every branch.
+// The plan's decision rule at the reader's own cost and margin. It repeats `verdict` and `merit` of analysis/rules.py
+// and the choice in analysis/decision.py, and tests/report/test_browser.py holds them together on every branch.
 (() => {
   const form = document.getElementById("control");
   if (!form) return;
   const rule = JSON.parse(form.dataset.rule);
   const { cost, costDial, margin, marginDial, advice, back } = form.elements;
   const [statuses, nets] = ["status", "net"].map((name) => form.querySelectorAll(`output.${name}`));
-  const PREFERENCE = ["send", "continue", "promising", "do not send"];
+  const PREFERENCE = ["send", "continue", "promising", "withheld", "do not send"];
 
-  function verdict([estimate, low, high], guardrails) {
+  function verdict(net, guardrails) {
     if (guardrails.includes("harmful")) return "do not send";
+    if (!net) return rule.interim ? "continue" : "withheld";
+    const [estimate, low, high] = net;
     if (low > 0) {
       if (!guardrails.includes("not shown safe")) return "send";
       return rule.interim ? "continue" : "promising";
@@ -27,16 +29,36 @@
 
   function judged(choice, price, worth) {
     // An empty cost leaves each arm its own.
-    const spent = price === null ? choice.spent : price * choice.share;
-    const net = choice.gain.map((gain) => gain * worth - spent);
-    const affordable = rule.budget === null || spent <= rule.budget * (1 + 1e-9);
-    return { ...choice, net, affordable, verdict: verdict(net, choice.guardrails) };
+    const spent = price === null ? choice.spent : price * choice.treated;
+    const net = choice.gain?.map((gain) => gain * worth - spent);
+    const affordable = choice.budget === null || spent <= choice.budget * (1 + 1e-9);
+    const [merit, heldOutNet] = [net ? net[0] * choice.share : 0, choice.held_out * worth - spent];
+    return { ...choice, net, merit, heldOutNet, affordable, verdict: verdict(net, choice.guardrails) };
   }
 
-  function sentence(best) {
-    if (best?.verdict === "send") return `send ${best.name}.`;
-    if (best?.verdict === "promising") return `promising, but not proven: test ${best.name} again before sending it.`;
-    return best?.verdict === "continue" ? "continue to the next look." : "send nothing.";
+  // The best choice, and any that pass and can be taken together with it.
+  function chosenOf(choices) {
+    const rank = (it) => PREFERENCE.indexOf(it.verdict);
+    const toBeat = Math.max(0, ...choices.filter((it) => it.winner).map((it) => it.heldOutNet));
+    const [best, ...others] = choices
+      .filter((it) => (!it.overruled || it.heldOutNet > toBeat) && (it.affordable || it.verdict !== "send"))
+      .sort((a, b) => rank(a) - rank(b) || b.winner - a.winner || b.merit - a.merit);
+    const chosen = best ? [best] : [];
+    for (const it of others) {
+      if (it.verdict === "send" && chosen.every((other) => other.combines.includes(choices.indexOf(it)))) chosen.push(it);
+    }
+    return chosen;
+  }
+
+  function sentence(chosen) {
+    const names = chosen.map((it) => it.name).join(" and ");
+    const sentences = {
+      send: `send ${names}.`,
+      continue: "continue to the next look.",
+      promising: `promising, but not proven: test ${names} again before sending it.`,
+      withheld: "withheld, as the estimate that would decide cannot be relied on.",
+    };
+    return sentences[chosen[0]?.verdict] ?? "send nothing.";
   }
 
   function update() {
@@ -48,13 +70,13 @@
     }
     [costDial.value, marginDial.value] = [price ?? 0, percent];
     const choices = rule.choices.map((it) => judged(it, price, rule.value * (percent / 100)));
-    const rank = (it) => PREFERENCE.indexOf(it.verdict);
-    const [best] = choices.filter((it) => it.affordable).sort((a, b) => rank(a) - rank(b) || b.net[0] - a.net[0]);
+    const chosen = chosenOf(choices);
     const asPlanned = price === (rule.cost ? Number(rule.cost) : null) && percent === Number(rule.margin);
-    advice.value = `At these values: ${asPlanned ? document.getElementById("registered").textContent : sentence(best)}`;
-    choices.forEach((it, at) => {
+    advice.value = `At these values: ${asPlanned ? document.getElementById("registered").textContent : sentence(chosen)}`;
+    choices.slice(0, statuses.length).forEach((it, at) => {
       const [estimate, low, high] = it.net.map(money);
-      statuses[at].value = statuses[at].dataset.is = it.verdict === "send" && !(asPlanned ? it.chosen : it === best) ? "passes, but not chosen" : it.verdict;
+      const standing = it.verdict === "send" && !chosen.includes(it) ? "passes, but not chosen" : it.verdict;
+      statuses[at].value = statuses[at].dataset.is = asPlanned ? it.recorded : standing;
       nets[at].value = `${estimate} (${low} to ${high})${it.affordable ? "" : ", over budget"}`;
     });
   }
