@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from readout.drafting import metrics
 from readout.drafting.metrics import EventColumn, Metric
-from readout.drafting.names import ARM, has_word, likely_control
+from readout.drafting.names import likely_control
 from readout.drafting.questions import Ask, Flags, answer
 from readout.errors import ReadoutError, listed, nearest
 from readout.plan.source import Source
@@ -60,10 +60,7 @@ def _surveyed(flags: Flags, ask: Ask | None) -> Choices:
     from readout.drafting.logs import read_logs
 
     survey, *events = _units_first(flags)
-    among = listed(survey.could_be_arm() or survey.columns)
-    arm = survey.named(
-        flags.arm or survey.likely_arm() or answer(ask, f"Which column holds the arm ({among})?", "--arm COLUMN")
-    )
+    arm = survey.named(flags.arm or survey.likely_arm() or _asked_arm(survey, ask))
     arms = survey.arms(arm)
     control = flags.control or likely_control(arms)
     control = _arm(control or answer(ask, f"Which arm is the control ({listed(arms)})?", "--control ARM"), arms)
@@ -89,6 +86,11 @@ def _surveyed(flags: Flags, ask: Ask | None) -> Choices:
     )
 
 
+def _asked_arm(survey: "Survey", ask: Ask | None) -> str:
+    among = listed(survey.could_be_arm() or survey.columns)
+    return answer(ask, f"Which column holds the arm ({among})?", "--arm COLUMN")
+
+
 def _units_first(flags: Flags) -> list["Survey"]:
     """The units are in the first file that has an arm."""
     from readout.drafting.survey import Survey
@@ -103,7 +105,7 @@ def _units_first(flags: Flags) -> list["Survey"]:
     def evidence(survey: Survey) -> int:
         if flags.arm:
             return int(survey.find(flags.arm) is not None)
-        named = [survey.columns[name].levels for name in survey.could_be_arm() if has_word(name, ARM)]
+        named = [survey.columns[name].levels for name in survey.named_like_arm()]
         # A product's "variant" has no control.
         return 2 if any(map(likely_control, named)) else int(bool(named))
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from readout.drafting.choices import Choices
 from readout.drafting.metrics import EventColumn, Metric
+from readout.drafting.names import stem_of
 from readout.plan.spellings import toml_key, toml_text
 
 if TYPE_CHECKING:
@@ -47,8 +48,7 @@ def plan_text(choices: Choices, paths: Mapping[Path, str], sheet: str | None, ti
 
 
 def _title(path: str) -> str:
-    name = next((it for it in reversed(PurePosixPath(path).parts) if "*" not in it), "")
-    return re.sub(r"[_\s-]+", " ", name.partition(".")[0]).strip().capitalize() or "Experiment"
+    return re.sub(r"[_\s-]+", " ", stem_of(PurePosixPath(path))).strip().capitalize() or "Experiment"
 
 
 def _data(choices: Choices) -> Iterator[str]:

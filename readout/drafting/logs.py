@@ -6,7 +6,7 @@ from pathlib import Path
 
 from readout.data.profile import TimeProfile
 from readout.drafting.ids import matching_ids
-from readout.drafting.names import ASSIGNMENT_TIME, EVENT_TIME, has_word
+from readout.drafting.names import ASSIGNMENT_TIME, EVENT_TIME, has_word, stem_of
 from readout.drafting.questions import Ask, Flags, one_of
 from readout.drafting.survey import Survey
 from readout.errors import DataError, ReadoutError, nearest
@@ -99,8 +99,7 @@ def _refuse_parts(units: Survey, events: list[Survey]) -> None:
 
 
 def _table_name(file: Path, taken: list[str]) -> str:
-    stem = next((it for it in reversed(file.parts) if "*" not in it), "").partition(".")[0]
-    name = re.sub(r"\W+", "_", stem).strip("_").lower() or "events"
+    name = re.sub(r"\W+", "_", stem_of(file)).strip("_").lower() or "events"
     # The name is also that of the count of events, and "revenue" is their sum's.
     return f"{name}_{len(taken) + 1}" if name in (*taken, "revenue") else name
 

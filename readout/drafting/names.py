@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from pathlib import PurePath
 from typing import Literal
 
 Better = Literal["higher", "lower"]
@@ -46,6 +47,11 @@ _COMPARISON = r"change\w*|diff\w*|delta|gain|ratio|minus|from|since|vs|over|than
 
 def words(name: str) -> list[str]:
     return [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+", name)]
+
+
+def stem_of(path: PurePath) -> str:
+    """A file's name up to its first dot. Of a glob, that of its folder."""
+    return next((it for it in reversed(path.parts) if "*" not in it), "").partition(".")[0]
 
 
 def has_word(name: str, pattern: str) -> bool:

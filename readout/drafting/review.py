@@ -57,7 +57,7 @@ def document(runner: Runner) -> str:
     sentences += [
         (section_of(it.file), f"{sentence_of(it.name, it.docstring)} ({it.file})") for it in own_tests(runner.folder)
     ]
-    blocks = [*_described(runner.plan, _standing(runner)), "## Commitments"]
+    blocks = [*_described(runner.plan, _lock_status(runner)), "## Commitments"]
     for section, heading in outline(runner.folder).items():
         blocks.append(_section(f"### {_plain(heading)}", [sentence for it, sentence in sentences if it == section]))
     return "\n\n".join(filter(None, blocks))
@@ -77,8 +77,8 @@ def registered(record: Record, revision: int) -> str:
     registration = [when, f"SHA-256 of its lock.json: {entry.files[LOCK]}", f"Its entry in the ledger: {entry.hash}"]
     registration += [f"Locked with it: {name}, SHA-256 {digest}" for name, digest in lock.files.items()]
     changes = [*contents.changes(entry), *([f"Why: {entry.why}"] if entry.why else [])]
-    standing = f"This is revision {revision} of {record.revision}."
-    head, described = [_section("## Registration", registration)], _described(lock.locked_plan, standing)
+    status = f"This is revision {revision} of {record.revision}."
+    head, described = [_section("## Registration", registration)], _described(lock.locked_plan, status)
     tail = [
         _section("## Changes from the one before", changes),
         _section("## Commitments", [*lock.commitments.values()]),
@@ -86,7 +86,7 @@ def registered(record: Record, revision: int) -> str:
     return "\n\n".join(filter(None, [*described[:3], *head, *described[3:], *tail]))
 
 
-def _described(plan: Plan, standing: str) -> list[str]:
+def _described(plan: Plan, status: str) -> list[str]:
     parts = {
         "Design": list(_design(plan)),
         "Columns that the plan makes": list(_made_columns(plan)),
@@ -99,7 +99,7 @@ def _described(plan: Plan, standing: str) -> list[str]:
         "Decision": list(_decision(plan)),
         "If a gate flags": list(_contingencies(plan)),
     }
-    head = [f"# {_plain(plan.title)}", _plain(plan.question), standing]
+    head = [f"# {_plain(plan.title)}", _plain(plan.question), status]
     return head + [_section(f"## {heading}", lines) for heading, lines in parts.items()]
 
 
@@ -113,7 +113,7 @@ def _section(heading: str, lines: list[str]) -> str:
     return "\n".join([heading, "", *(f"- {_plain(line)}" for line in lines)]) if lines else ""
 
 
-def _standing(runner: Runner) -> str:
+def _lock_status(runner: Runner) -> str:
     if not runner.lock:
         return "This plan is not locked."
     changed = runner.lock.changes_to(runner.plan, runner.folder)
@@ -247,9 +247,7 @@ def _decision(plan: Plan) -> Iterator[str]:
         elif subgroup := plan.subgroup(plan.hypotheses[name]):
             yield f"{name} decides on {treatment}, for {subgroup} alone."
     if it.cost is not None:
-        factors = any(plan.hypotheses[name].contrast for name in plan.deciding.values())
-        costed = plan.deciding if factors else plan.design.treatments
-        costs = ", ".join(f"{spelled(it.cost_of(arm))} for {arm}" for arm in costed)
+        costs = ", ".join(f"{spelled(it.cost_of(arm))} for {arm}" for arm in plan.costed)
         yield f"Cost per {plan.display.unit}: {costs}. One unit of the metric is worth {spelled(float(it.worth))}."
 
 

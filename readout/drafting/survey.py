@@ -45,12 +45,15 @@ class Survey(FileProfile):
             )
         return sorted(profile.levels, key=natural_order)
 
+    def named_like_arm(self) -> list[str]:
+        return [name for name, it in self.columns.items() if has_word(name, ARM) and len(it.levels) >= 2]
+
     def could_be_arm(self) -> list[str]:
-        few = [name for name, it in self.columns.items() if len(it.levels) >= 2]
-        return [name for name in few if has_word(name, ARM)] or few
+        """Failing a telling name, this scans every column."""
+        return self.named_like_arm() or [name for name, it in self.columns.items() if len(it.levels) >= 2]
 
     def likely_arm(self) -> str | None:
-        named = [name for name in self.could_be_arm() if has_word(name, ARM)]
+        named = self.named_like_arm()
         # Of "segment" and "spend_segment", the arm is the one with a control, as long as neither is a mere 0 and 1.
         if len(named) > 1 and not any(self.columns[name].binary for name in named):
             named = [name for name in named if likely_control(self.columns[name].levels)]

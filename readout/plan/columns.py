@@ -234,6 +234,11 @@ class EventColumn(Table):
         return self.end <= 0
 
     @property
+    def timed(self) -> bool:
+        """Whether it counts days from assignment."""
+        return bool(self.days) or self.take == "days-to-first"
+
+    @property
     def amount(self) -> str | None:
         """The events' column of numbers that it reads."""
         return None if self.take == "distinct" else self.of

@@ -11,11 +11,13 @@ _NARROW, _WIDE = ["utf_8", "cp1252"], ["utf_16", "utf_16_le", "utf_16_be"]
 
 def encoding_of(sample: bytes, origin: str, fault: type[ReadoutError], remedy: str) -> str:
     """The codec for text that begins with `sample`: UTF-8, UTF-16 or Windows-1252."""
+    if _is_mostly_utf8(sample):
+        return "utf_8_sig"
     from charset_normalizer import from_bytes
 
     # The library scores symbols such as £ as noise, so its scores may neither refuse a file nor overrule valid UTF-8.
     candidates = from_bytes(sample, cp_isolation=_WIDE if b"\0" in sample else _NARROW, threshold=inf)
-    if any("utf_8" in it.could_be_from_charset for it in candidates) or _is_damaged_utf8(sample):
+    if any("utf_8" in it.could_be_from_charset for it in candidates):
         return "utf_8_sig"
     best = candidates.best()
     if best is None or re.search(r"[\0-\x08\ue000-\uf8ff]", str(best)[:4096]) or not re.search(r"[\r\n]", str(best)):
@@ -24,8 +26,8 @@ def encoding_of(sample: bytes, origin: str, fault: type[ReadoutError], remedy: s
     return best.encoding
 
 
-def _is_damaged_utf8(sample: bytes) -> bool:
-    """Windows-1252 accepts nearly any bytes, and would turn each sound "é" of such a file into "Ã©"."""
+def _is_mostly_utf8(sample: bytes) -> bool:
+    """Windows-1252 accepts nearly any bytes, and would turn each sound "é" of a damaged file into "Ã©"."""
     text = sample.decode(errors="replace")
     damaged = text.count("\ufffd")
     sound = len(text) - len(text.encode("ascii", errors="ignore")) - damaged

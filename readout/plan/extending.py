@@ -127,9 +127,11 @@ def merged(own: Tables, inherited: Tables) -> Tables:
     tables: Tables = overlaid(inherited, own)
     if shared := _table(inherited, "hypotheses").keys() & _table(tables, "hypotheses").keys():
         found = {name: it for name, it in tables["hypotheses"].items() if name not in shared}
+        treatments = _treatments(tables)
         for name in sorted(shared):
             if isinstance(it := tables["hypotheses"][name], dict):
-                found = overlaid(_copies(name, it, _treatments(tables)), found, ("hypotheses",))
+                for key, copy in _copies(name, it, treatments).items():
+                    found[key] = overlaid(copy, found[key], ("hypotheses", key)) if key in found else copy
             else:
                 found[name] = it
         tables["hypotheses"] = found
@@ -145,13 +147,14 @@ def merged(own: Tables, inherited: Tables) -> Tables:
 def inherited_by(own: Tables, shared: Tables) -> Tables:
     """The part of the shared tables that this plan uses and can apply."""
     waived = _table(shared, "without") | _table(own, "without")
-    unfit = {}
-    for name in _table(shared, "hypotheses").keys() - _table(own, "hypotheses").keys() - waived.keys():
-        alone = shared | {"hypotheses": {name: shared["hypotheses"][name]}}
-        if why := _why_unfit(name, own, _used(own, alone, waived)):
-            unfit[name] = f"{UNFIT} {why}"
-    inherited = _used(own, shared, waived | unfit)
-    return overlaid(inherited, {"without": dict(sorted(unfit.items()))}) if unfit else inherited
+    inherited = _used(own, shared, waived)
+    try:
+        plan = Plan.of(merged(own, inherited))
+    except ValidationError:  # a mistake is no reason to go without: it is reported
+        return inherited
+    names = sorted(_table(inherited, "hypotheses").keys() - _table(own, "hypotheses").keys())
+    unfit = {name: f"{UNFIT} {why}" for name in names if (why := _why_unfit(plan, name, inherited))}
+    return overlaid(_used(own, shared, waived | unfit), {"without": unfit}) if unfit else inherited
 
 
 def _shape(own: Tables, inherited: Tables) -> Plan | None:
@@ -201,12 +204,8 @@ def _used(own: Tables, shared: Tables, waived: Tables) -> Tables:
     return taken
 
 
-def _why_unfit(name: str, own: Tables, inherited: Tables) -> str | None:
-    """Why this study's design rules out a shared hypothesis. A mistake in it is no reason: that is reported."""
-    try:
-        plan = Plan.of(merged(own, inherited))
-    except ValidationError:
-        return None
+def _why_unfit(plan: Plan, name: str, inherited: Tables) -> str | None:
+    """Why this study's design rules out a shared hypothesis."""
     copies = _copies(name, _table(inherited, "hypotheses", name), plan.design.treatments)
     it = plan.hypotheses[next(iter(copies))]
     if not (metric := plan.metrics.get(it.metric)) or not it.treatment:
@@ -216,12 +215,11 @@ def _why_unfit(name: str, own: Tables, inherited: Tables) -> str | None:
     situation = plan.situation(it.metric, adjusted=it.adjusted)
     if all(obstacle(method, situation) for method in get_args(MethodName)):
         return f"its design allows no test of {metric.a_kind}"
-    with suppress(RecursionError):  # a circle of derived columns
-        rules = [rule for column in roles.inputs(plan, metric.columns) if (rule := roles.event_rules(plan).get(column))]
-        if rules and not plan.data.unit:
-            return "it has no ids by which to find a unit's events"
-        if any(rule.days or rule.take == "days-to-first" for rule in rules) and not plan.data.assigned_at:
-            return "it has no times of assignment for a window to start from"
+    rules = [rule for column in roles.inputs(plan, metric.columns) if (rule := roles.event_rules(plan).get(column))]
+    if rules and not plan.data.unit:
+        return "it has no ids by which to find a unit's events"
+    if any(rule.timed for rule in rules) and not plan.data.assigned_at:
+        return "it has no times of assignment for a window to start from"
     return None
 
 

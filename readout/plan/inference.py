@@ -5,12 +5,13 @@ from typing import Annotated, Literal, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from readout.plan.base import MOST_ARMS, Label, Name, Named, Resamples, Table, as_list
-from readout.plan.columns import Conditions, Time
+from readout.plan.columns import Conditions, Time, in_words
 from readout.plan.methods import MethodName, SegmentMethodName
 
 Weight = Annotated[float, Field(gt=0)]
 Money = Annotated[float, Field(ge=0)]
 Names = Annotated[list[Name], BeforeValidator(as_list, json_schema_input_type=str | list[str])]
+MOST_LOOKS = 50
 MOST_COSTS = 1_000
 MOST_SEGMENT_METRICS = 100
 
@@ -136,7 +137,7 @@ class Hypothesis(Adjustable):
     @property
     def subgroup(self) -> str:
         """Such as "region is north". Empty where the hypothesis is about all units."""
-        return " and ".join(map(str, self.where or []))
+        return in_words(self.where or [])
 
     @property
     def relative(self) -> bool:
@@ -201,7 +202,7 @@ class Looks(Table):
     method: Literal["obrien-fleming", "pocock", "anytime"] = "obrien-fleming"
     units: Annotated[int, Field(gt=0)]
     """The planned final sample."""
-    at: Annotated[list[Annotated[float, Field(gt=0, le=1)]], Field(max_length=50)] = Field(default_factory=list)
+    at: Annotated[list[Annotated[float, Field(gt=0, le=1)]], Field(max_length=MOST_LOOKS)] = Field(default_factory=list)
     """The information fractions, or shares of that sample, at which to look, ending in 1. "anytime" needs none."""
     ends: Time | None = None
     """The last day or time of enrolment. The look after it is final at any size."""

@@ -7,7 +7,7 @@ from collections import Counter
 
 from readout.plan.base import Place
 
-KEY = r"""(?:[\w-]+|"(?:[^"\\]|\\.)*"|'[^']*')"""
+KEY = r"""(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')"""
 DOTTED = rf"{KEY}(?:\s*\.\s*{KEY})*"
 STATEMENT = re.compile(rf"\s*(?:(?P<brackets>\[\[?)\s*(?P<table>{DOTTED})\s*\]\]?\s*(?:#.*)?$|(?P<key>{DOTTED})\s*=)")
 

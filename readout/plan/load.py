@@ -7,6 +7,7 @@ import re
 import tomllib
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -16,11 +17,11 @@ from pydantic_core import ErrorDetails
 from readout.errors import PlanError, ReadoutError, closest, nearest
 from readout.paths import relative
 from readout.plan import extending
-from readout.plan.base import MOST_PLAN_BYTES, MOST_SHARED_FILES, Mistake, Place
+from readout.plan.base import MOST_NESTING, MOST_PLAN_BYTES, MOST_SHARED_FILES, Mistake, Place
 from readout.plan.encoding import encoding_of, refuse_stray_bytes
 from readout.plan.extending import Layer, Tables
 from readout.plan.json_schema import keys_at
-from readout.plan.lines import Lines
+from readout.plan.lines import KEY, Lines
 from readout.plan.mistakes import mistakes
 from readout.plan.schema import Plan
 
@@ -43,6 +44,8 @@ SLIPS = {
     r"\\": 'Write a path with forward slashes, as in "data/customers.csv".',
     r"=\s*(True|False|TRUE|FALSE)\b": "Write true and false in lower case.",
 }
+# tomllib's time and memory grow with the square of a dotted key's parts, so it must not be given one of these.
+DEEP_KEY = re.compile(rf"(?<![^\n\[{{,])[ \t]*+(?:{KEY}[ \t]*+\.[ \t]*+){{{MOST_NESTING}}}")
 Fault = tuple[Place, ErrorDetails]
 
 
@@ -66,7 +69,21 @@ def plan_text(file: Path) -> str:
     encoding = encoding_of(raw, where, PlanError, "Save it as UTF-8.")
     text = raw.decode(encoding, errors="surrogateescape")
     refuse_stray_bytes(text, encoding, where, PlanError)
-    return re.sub(r"\r+\n?", "\n", text)
+    text = re.sub(r"\r+\n?", "\n", text)
+    if DEEP_KEY.search(text):
+        raise _too_deep(where)
+    return text
+
+
+def _too_deep(where: str) -> ReadoutError:
+    expected = f"tables and lists nested at most {MOST_NESTING} deep"
+    return PlanError.at(where, expected=expected, found="deeper", remedy="Flatten them.")
+
+
+def _nesting(node: object) -> int:
+    if not isinstance(node, dict | list):
+        return 0
+    return 1 + max(map(_nesting, node.values() if isinstance(node, dict) else node), default=0)
 
 
 def load(file: Path, defaults: str | None = None, inherited: Tables | None = None) -> Plan:
@@ -84,7 +101,7 @@ def load(file: Path, defaults: str | None = None, inherited: Tables | None = Non
     inherited = extending.inherited_by(own.tables, shared)
     tables = locked | extending.merged(own.tables, inherited)
     plan, found = _salvaged(tables)
-    found += extending.mistakes(layers, shared, tables)
+    found += _first(extending.mistakes(layers, shared, tables))
     if plan and not found:
         return plan.inheriting(inherited)
     raise _listed([(*extending.origin(layers, tables, place), why) for place, why in found])
@@ -94,11 +111,13 @@ def read(file: Path) -> Layer:
     """A file's tables, unchecked."""
     where, text = relative(file), plan_text(file)
     try:
-        return Layer(file, text, tomllib.loads(text))
+        if _nesting(tables := tomllib.loads(text)) > MOST_NESTING:
+            raise _too_deep(where)
     except RecursionError:
-        raise PlanError.at(where, expected="a plan", found="brackets nested too deep", remedy="Flatten them.") from None
+        raise _too_deep(where) from None
     except ValueError as error:
         raise _not_toml(where, text, str(error)) from None
+    return Layer(file, text, tables)
 
 
 def _chain(own: Layer) -> tuple[list[Layer], Tables]:
@@ -115,10 +134,7 @@ def _chain(own: Layer) -> tuple[list[Layer], Tables]:
         if found := [(layer, place, why) for place, why in extending.misplaced(layer.tables)]:
             raise _listed(found)
         layers.append(layer)
-        try:
-            above.append(extending.rebased(layer.tables, folder, home))
-        except RecursionError:
-            raise _listed([(layer, (), "expected a plan, found tables nested too deep. Flatten them.")]) from None
+        above.append(extending.rebased(layer.tables, folder, home))
     for tables in reversed(above):
         shared = extending.overlaid(shared, tables)
     return layers, {key: it for key, it in shared.items() if key not in ("format", "extends")}
@@ -169,8 +185,13 @@ def _listed(found: list[tuple[Layer, Place, str]]) -> PlanError:
         for layer, place, why in found
     }
     shown = [f"{where}{f', line {line}' if line else ''}, {key}: {why}" for where, line, key, why in sorted(located)]
-    more = [f"And {len(shown) - MOST_MISTAKES_SHOWN:,} more."] if len(shown) > MOST_MISTAKES_SHOWN else []
+    more = ["And more."] if len(found) > MOST_MISTAKES_SHOWN else []
     return PlanError("\n".join(shown[:MOST_MISTAKES_SHOWN] + more))
+
+
+def _first(found: Iterator[Mistake]) -> list[Mistake]:
+    """One more than are shown. Each takes a search for the nearest name, so the rest are not worked out."""
+    return list(islice(found, MOST_MISTAKES_SHOWN + 1))
 
 
 def _validated(given: dict[str, Any]) -> tuple[Plan | None, list[Fault]]:
@@ -188,7 +209,9 @@ def _salvaged(given: dict[str, Any]) -> tuple[Plan | None, list[Mistake]]:
     guessed: set[Place] = set()
     # A misspelled key is one mistake, and not also a missing key.
     while slips := [it for it in faults if it[1]["type"] == "extra_forbidden"]:
-        found += _explained(slips)
+        found += _first(_explained(slips))
+        if len(found) > MOST_MISTAKES_SHOWN:
+            return None, found
         for place, _ in sorted(slips, key=lambda fault: -len(fault[0])):
             table = _walk(given, place[:-1])
             value = table.pop(place[-1])
@@ -196,7 +219,7 @@ def _salvaged(given: dict[str, Any]) -> tuple[Plan | None, list[Mistake]]:
                 table[meant] = value
                 guessed.add((*place[:-1], meant))
         plan, faults = _validated(given)
-    found += _explained([fault for fault in faults if fault[0] not in guessed])
+    found += _first(_explained([fault for fault in faults if fault[0] not in guessed]))
     dropped: set[Place] = set()
     while not plan:
         # Without its margin, a guardrail would pass for a primary hypothesis.
@@ -205,7 +228,7 @@ def _salvaged(given: dict[str, Any]) -> tuple[Plan | None, list[Mistake]]:
         }
         # Dropping an item of a list would renumber the rest.
         culprits = {tuple(_before_index(place)) for place in culprits}
-        if () in culprits:
+        if () in culprits or len(found) > MOST_MISTAKES_SHOWN:
             return None, found
         for place in sorted(culprits, key=len, reverse=True):
             _walk(given, place[:-1]).pop(place[-1])
@@ -213,8 +236,8 @@ def _salvaged(given: dict[str, Any]) -> tuple[Plan | None, list[Mistake]]:
         plan, faults = _validated(given)
     echoes = [f'"{place[-1]}"' for place in dropped]
     around = {gone[:depth] for gone in dropped for depth in range(len(gone) + 1)}
-    between = [(place, why) for place, why in mistakes(plan) if place not in around]
-    return plan, found + [(place, why) for place, why in between if not any(echo in why for echo in echoes)]
+    between = ((place, why) for place, why in mistakes(plan) if place not in around)
+    return plan, found + _first((place, why) for place, why in between if not any(echo in why for echo in echoes))
 
 
 def _before_index(place: Place) -> Iterator[str]:

@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, model_validator
 
 from readout.plan.base import Name, Named, Table
-from readout.plan.inference import Weight
+from readout.plan.inference import MOST_LOOKS, Weight
 
 MOST_UNITS = 10**10
 MOST_BLOCKS = 1_000_000
@@ -104,5 +104,5 @@ class Rehearsal(Table):
     """The units or clusters in each block, such as 2 for pairs. A larger sample then has more blocks."""
     between_blocks: Part = 0
     """The share of each column's variance, among the units or clusters assigned, that lies between blocks."""
-    looks: Annotated[int, Field(ge=1, le=50)] = 10
+    looks: Annotated[int, Field(ge=1, le=MOST_LOOKS)] = 10
     """How many evenly spaced looks to rehearse, where the plan may look at any time."""

@@ -62,11 +62,14 @@ def made_from(plan: Plan, columns: Iterable[str]) -> set[str]:
 
 def inputs(plan: Plan, names: Iterable[str]) -> list[str]:
     """The columns that these are, or are derived from."""
-    found: dict[str, None] = {}
-    for name in names:
-        rule = plan.derived.get(name)
-        found |= dict.fromkeys(inputs(plan, (column for column, _ in rule.inputs)) if rule else [name])
-    return list(found)
+    seen: dict[str, None] = {}
+    pending = list(names)[::-1]
+    while pending:
+        name = pending.pop()
+        if name in plan.derived and name not in seen:
+            pending += [column for column, _ in reversed(plan.derived[name].inputs)]
+        seen[name] = None
+    return [name for name in seen if name not in plan.derived]
 
 
 def strict_sums(plan: Plan) -> set[str]:
@@ -244,7 +247,5 @@ def to_read_of_events(plan: Plan, events: Events) -> dict[str, ColumnType]:
 
 
 def named_code(plan: Plan) -> list[str]:
-    sources = [plan.data, *plan.events.values()]
-    return [source.function for source in sources if source.function] + (
-        plan.targeting.code() if plan.targeting else []
-    )
+    functions = [source.function for source in (plan.data, *plan.events.values()) if source.function]
+    return functions + (plan.targeting.code() if plan.targeting else [])

@@ -104,15 +104,15 @@ class Plan(Table):
     derived: Annotated[Named[Derived], Field(max_length=MOST_DERIVED)] = Field(default_factory=dict)
     exclusions: Annotated[list[Exclusion], Field(max_length=MOST_EXCLUSIONS)] = Field(default_factory=list)
     design: Design
-    gates: Gates = Field(default_factory=Gates)
+    gates: Gates = Field(default_factory=Gates.model_construct)
     metrics: Annotated[Named[Metric], Field(min_length=1)]
     hypotheses: Annotated[Named[Hypothesis], Field(min_length=1, max_length=MOST_HYPOTHESES)]
     families: Named[Family] = Field(default_factory=dict)
-    bootstrap: Bootstrap = Field(default_factory=Bootstrap)
+    bootstrap: Bootstrap = Field(default_factory=Bootstrap.model_construct)
     segments: Segments | None = None
     looks: Looks | None = None
     targeting: Targeting | None = None
-    decision: Decision = Field(default_factory=Decision)
+    decision: Decision = Field(default_factory=Decision.model_construct)
     rehearsal: Rehearsal | None = None
     deviations: list[Deviation] = Field(default_factory=list)
     looked_at: LookedAt | None = None
@@ -247,6 +247,12 @@ class Plan(Table):
             if it.metric == self.decision.metric and ruled and it.role != "guardrail":
                 chosen.setdefault(it.treatment, name)
         return {arm: chosen[arm] for arm in self.design.arms if arm in chosen} | chosen
+
+    @property
+    def costed(self) -> list[str]:
+        """What has a cost: each treatment, or each factor where contrasts decide."""
+        factors = any(self.hypotheses[name].contrast for name in self.deciding.values())
+        return list(self.deciding) if factors else self.design.treatments
 
     @property
     def attrition_by_block(self) -> bool:

@@ -27,7 +27,7 @@ TWO_STAGE_METHODS = ("x-learner", "doubly-robust")
 DEFAULT_LEARNER = "sklearn.ensemble:HistGradientBoostingRegressor"
 DEFAULT_SETTINGS: dict[str, JsonValue] = {"learning_rate": 0.05, "max_depth": 3, "min_samples_leaf": 100}
 LOGISTIC = "sklearn.linear_model:LogisticRegression"
-MOST_CANDIDATES = 1_000
+MOST_RANKINGS, MOST_POLICIES, MOST_CANDIDATES = 50, 500, 1_000
 # By rule, the keys that a policy may have.
 RULE_KEYS = {
     "nothing": (),
@@ -75,6 +75,11 @@ class Model(Table):
         if prod(map(len, self.grid.values())) > MOST_CANDIDATES:
             raise ValueError(f"expected a grid of at most {MOST_CANDIDATES:,} combinations.")
         return self
+
+    @property
+    def untuned_settings(self) -> dict[str, JsonValue]:
+        """With the first of each setting's values in the grid."""
+        return self.settings | {name: values[0] for name, values in self.grid.items()}
 
     def filled_model(self, release: str) -> "Model":
         """With the default settings of this release."""
@@ -169,9 +174,9 @@ class Targeting(Table):
     """Covariates, measured before assignment, that the learners see."""
     holdout: Split = Field(default_factory=Split)
     truth: Truth | None = None
-    rankings: Annotated[Named[Ranking], Field(max_length=50)] = Field(default_factory=dict)
+    rankings: Annotated[Named[Ranking], Field(max_length=MOST_RANKINGS)] = Field(default_factory=dict)
     """By default a two-model uplift ranking, a propensity ranking, a random one and, with `truth`, the oracle."""
-    policies: Annotated[Named[Policy], Field(max_length=500)] = Field(default_factory=dict)
+    policies: Annotated[Named[Policy], Field(max_length=MOST_POLICIES)] = Field(default_factory=dict)
     """Sending nothing and each blanket send are always among them."""
     training_units: Annotated[int, Field(ge=1_000)] = 500_000
     """The most training rows that models are fitted and choices made on. Of more, a seeded sample is drawn."""

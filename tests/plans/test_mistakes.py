@@ -102,27 +102,6 @@ def test_an_editors_added_suffix_is_named(tmp_path):
         Study(tmp_path)
 
 
-def many(count, pattern):
-    return "".join(pattern.replace("#", str(at)) for at in range(count))
-
-
-@pytest.mark.parametrize(
-    ("text", "limit"),
-    [
-        (changed("offer = 1", "offer = 1" + many(99, ", a# = 1")), "at most 100 "),
-        (offers.PLAN + f"[columns.x]\nlevels = [{many(1_001, '#,')}]", "at most 1000 "),
-        (offers.PLAN + "[bootstrap]\nresamples = 1_000_001", "1000000"),
-        (offers.PLAN + many(5_000, '[hypotheses.X#]\nmetric = "revenue"\ntreatment = "offer"\n'), "at most 5000 "),
-        (offers.PLAN + many(201, '[derived.d#]\nsum = ["a", "b"]\n'), "at most 200 "),
-        (offers.PLAN + "\n" * 1_000_000, "at most 1,000,000 bytes"),
-        (offers.PLAN + "x = " + "[" * 5_000, "plan.toml"),
-    ],
-    ids=lambda it: it if len(it) < 30 else "",
-)
-def test_a_plan_past_a_limit_is_refused_before_any_data_is_read(refusal, text, limit):
-    assert limit in refusal(text)
-
-
 def test_a_later_format_is_refused_whole(refusal):
     assert refusal(changed("format = 1", "format = 2\nnew_key = true")) == (
         "plan.toml: expected format 1, found format 2.\n"

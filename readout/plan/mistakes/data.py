@@ -123,7 +123,7 @@ def _events(plan: Plan) -> Iterator[Mistake]:
             place = ("events", name, "columns", column)
             if made.count(column) > 1:
                 yield place, f'expected a new column\'s name, found "{column}" made twice. Rename one.'
-            if (rule.days or rule.take == "days-to-first") and not (events.time and plan.data.assigned_at):
+            if rule.timed and not (events.time and plan.data.assigned_at):
                 yield place, f"a window needs `assigned_at` under [data] and `time` under [events.{name}]. Add them."
             elif rule.take in ("first", "last") and not events.time:
                 yield place, f"the {rule.take} event is found by its time. Add `time` under [events.{name}]."

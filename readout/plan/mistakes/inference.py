@@ -13,17 +13,9 @@ from readout.plan.schema import Plan
 
 # The ids that stand beside a hypothesis's own.
 SUFFIXES = (
-    *("bootstrap", "lift", "cuped", "cace", "first_stage", "uncapped", "unadjusted", "adjusted", "simultaneous"),
-    *(
-        "bounds.lower",
-        "bounds.upper",
-        "audience",
-        "absolute",
-        "hazard_ratio",
-        "survival",
-        "higher_level",
-        "lower_level",
-    ),
+    *(".bootstrap", ".lift", ".cuped", ".cace", ".first_stage", ".uncapped", ".unadjusted", ".adjusted"),
+    *(".simultaneous", ".bounds.lower", ".bounds.upper", ".audience", ".absolute", ".hazard_ratio", ".survival"),
+    *(".higher_level", ".lower_level"),
 )
 
 NOT_FOR_QUANTILES = {
@@ -76,8 +68,9 @@ def _design(plan: Plan) -> Iterator[Mistake]:
 
 def _hypothesis(plan: Plan, name: str, it: Hypothesis) -> Iterator[Mistake]:
     place = ("hypotheses", name)
-    for stem in {name.removesuffix(f".{suffix}") for suffix in SUFFIXES} & plan.hypotheses.keys() - {name}:
-        yield place, f"expected a name of its own, found the id of one of {stem}'s estimates. Rename it."
+    for suffix in SUFFIXES:
+        if name.endswith(suffix) and (stem := name.removesuffix(suffix)) in plan.hypotheses:
+            yield place, f"expected a name of its own, found the id of one of {stem}'s estimates. Rename it."
     yield from _one_of((*place, "metric"), it.metric, plan.metrics, "metrics")
     yield from _contrast(plan, place, it) if it.contrast is not None else _two_arms(plan, place, it)
     if it.interaction:
@@ -204,12 +197,12 @@ def _decision(plan: Plan) -> Iterator[Mistake]:
     tested = {hypothesis.metric for hypothesis in plan.hypotheses.values()}
     if "metric" in decision.model_fields_set and decision.metric not in tested:
         yield from _one_of(("decision", "metric"), decision.metric, tested, "tested metrics")
-    elif decision.rule != "none" and all(set(it.arms) <= set(plan.design.arms) for it in plan.hypotheses.values()):
+    elif decision.rule != "none" and {arm for it in plan.hypotheses.values() for arm in it.weights} <= {
+        *plan.design.arms
+    }:
         yield from _deciding(plan)
-    factors = any(plan.hypotheses[name].contrast for name in plan.deciding.values())
-    costed = list(plan.deciding) if factors else plan.design.treatments
-    if isinstance(decision.cost, dict) and set(decision.cost) != set(costed):
-        yield ("decision", "cost"), f"expected a cost for each of {listed(costed)}, found {listed(decision.cost)}."
+    if isinstance(decision.cost, dict) and set(decision.cost) != set(plan.costed):
+        yield ("decision", "cost"), f"expected a cost for each of {listed(plan.costed)}, found {listed(decision.cost)}."
     if decision.cost is not None and decision.rule != "gain":
         why = f'expected a gain over the control to set the cost against, found the rule "{decision.rule}"'
         yield ("decision", "cost"), f"{why}. Remove `cost`, or test such a gain with the default rule."

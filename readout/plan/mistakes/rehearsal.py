@@ -29,10 +29,9 @@ def _design(plan: Plan, rehearsal: Rehearsal) -> Iterator[Mistake]:
         "allocation": ('allocation = "unknown" under [design]', design.allocation == "unknown"),
         "looks": ('method = "anytime" under [looks]', plan.looks and plan.looks.method == "anytime"),
     }
+    defaults = Rehearsal()
     for key, (need, present) in needs.items():
-        if not present and getattr(rehearsal, key) != Rehearsal.model_fields[key].get_default(
-            call_default_factory=True
-        ):
+        if not present and getattr(rehearsal, key) != getattr(defaults, key):
             yield (key,), f"expected it only with {need}. Remove it."
     if rehearsal.blocks and rehearsal.block_size:
         yield ("block_size",), "expected either `blocks` or `block_size`, found both. Keep one."
@@ -45,8 +44,8 @@ def _design(plan: Plan, rehearsal: Rehearsal) -> Iterator[Mistake]:
 
 def _covariates(plan: Plan) -> list[str]:
     """The columns that the plan reads or makes, and that are fixed before assignment."""
-    known = [*roles.to_read(plan), *plan.derived, *roles.event_columns(plan)]
-    return [name for name in known if name not in roles.outcomes(plan)]
+    known, outcomes = [*roles.to_read(plan), *plan.derived, *roles.event_columns(plan)], roles.outcomes(plan)
+    return [name for name in known if name not in outcomes]
 
 
 def _levels(plan: Plan, name: str, assumed: Assumed) -> Iterator[Mistake]:

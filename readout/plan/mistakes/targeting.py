@@ -1,5 +1,6 @@
 """Mistakes in [targeting]."""
 
+from collections import Counter
 from collections.abc import Iterator
 
 from readout.errors import nearest
@@ -28,10 +29,7 @@ def _table(plan: Plan, targeting: Targeting) -> Iterator[Mistake]:
         yield ("metric",), f'{message}, found "{targeting.metric}". Name the same metric here and under [decision].'
     deciding = [plan.hypotheses[name] for name in plan.deciding.values()]
     if any(it.contrast for it in plan.hypotheses.values() if it.role == "guardrail"):
-        yield (
-            (),
-            "a policy gives single arms, so its guardrails must be on those. Remove their `contrast`.",
-        )
+        yield (), "a policy gives single arms, so its guardrails must be on those. Remove their `contrast`."
     if plan.decision.rule != "gain" or any(it.contrast or it.where for it in deciding):
         why = "policies are set against giving an arm to everyone, so that is what must decide"
         yield (), f"{why}. Remove `rule` under [decision], and give each arm a primary hypothesis on all units."
@@ -56,7 +54,7 @@ def _columns(plan: Plan, targeting: Targeting) -> Iterator[Mistake]:
         if column in refused:
             yield place, f'"{column}" is {refused[column]}, which no model or rule may see. Remove it.'
     for key, columns in (("features", targeting.features), ("lines", targeting.lines)):
-        for column in sorted({column for column in columns if columns.count(column) > 1}):
+        for column in sorted(column for column, count in Counter(columns).items() if count > 1):
             yield (key,), f'"{column}" is listed twice. Remove one.'
 
 
