@@ -16,8 +16,8 @@ from readout.results.decision import ACCEPTED, Option, Safety, Verdict
 from readout.results.rehearsal import DecisionChance, Stop
 from readout.stats.moments import Array
 
-# An arm's merit, and the verdict that it earns.
-Standing = tuple[tuple[int, float], Verdict]
+# An arm's sort key, and the verdict that it earns.
+Judged = tuple[tuple[int, float], Verdict]
 
 
 class Ending(NamedTuple):
@@ -36,9 +36,9 @@ def endings(simulation: Simulation, gains: dict[str, Array]) -> list[Ending]:
     together = cache(lambda one, other: separate_factors(simulation.plan, options[one], options[other]))
     for look, fraction in enumerate(simulation.fractions):
         now = {name: it[look, going] for name, it in gains.items()}
-        by_arm = [_standings(simulation.plan, arm, name, now, interim=fraction < 1) for arm, name in arms.items()]
-        for replication, *standings in zip(going, *by_arm, strict=True):
-            ((_, verdict), best), *others = sorted(zip(standings, arms, strict=True), key=lambda it: it[0][0])
+        by_arm = [_judged(simulation.plan, arm, name, now, interim=fraction < 1) for arm, name in arms.items()]
+        for replication, *judged in zip(going, *by_arm, strict=True):
+            ((_, verdict), best), *others = sorted(zip(judged, arms, strict=True), key=lambda it: it[0][0])
             chosen = [best] if rules.names_an_arm(verdict) else []
             for (_, its_verdict), arm in others:
                 if its_verdict in ACCEPTED and all(together(arm, it) for it in chosen):
@@ -52,7 +52,7 @@ def _each(gains: Array) -> list[rules.Gain | None]:
     return [it if it[1] <= it[2] else None for it in gains.tolist()]
 
 
-def _standings(plan: Plan, arm: str, name: str | None, gains: dict[str, Array], *, interim: bool) -> Iterator[Standing]:
+def _judged(plan: Plan, arm: str, name: str | None, gains: dict[str, Array], *, interim: bool) -> Iterator[Judged]:
     worth, cost = plan.decision.worth, None if plan.decision.cost is None else plan.decision.cost_of(arm)
     guardrails: list[list[Safety]] = [
         [rules.non_inferiority(gain, it.harm_margin) for gain in _each(gains[key])]

@@ -66,5 +66,4 @@ def _untuned(targeting: Targeting) -> Targeting:
 
 
 def _first(model: Learner) -> Learner:
-    settings = model.settings | {key: values[0] for key, values in model.grid.items()}
-    return model.model_copy(update={"settings": settings, "grid": {}})
+    return model.model_copy(update={"settings": model.untuned_settings, "grid": {}})

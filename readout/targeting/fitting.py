@@ -8,11 +8,9 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from readout.errors import PlanError
-
-Floats = NDArray[np.float64]
+from readout.stats.resampling import Floats, Mask
 
 # Boosters whose first n trees are the model of n trees, with the setting that counts them.
 TREE_COUNTS = {
@@ -122,8 +120,8 @@ class Job:
     settings: Mapping[str, Any]
     features: Floats
     target: Floats
-    fit_on: NDArray[np.bool_]
-    predict_on: NDArray[np.bool_] | None
+    fit_on: Mask
+    predict_on: Mask | None
     """None for every row."""
     stages: tuple[int, ...] = ()
     keep: bool = False

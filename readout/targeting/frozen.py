@@ -19,7 +19,7 @@ from readout.results.targeting import Rule
 from readout.stats.hashing import PRIME, seeded_hash
 from readout.stats.ranking import settled
 from readout.stats.resampling import Floats, Ints
-from readout.stats.samples import Columns, InMemory
+from readout.stats.samples import Columns
 from readout.targeting.features import Features, numbers
 from readout.targeting.fitting import Fitted
 from readout.targeting.parts import Part, Terms, outcome_parts
@@ -90,16 +90,8 @@ class Frozen:
         by_arm = self.scorer.scores([ranking], self.predictor(covariates), covariates, key)[ranking]
         return {setting.arms[arm]: score for arm, score in by_arm.items()}
 
-    def assign(self, policy: str, covariates: pd.DataFrame, key: Ints) -> Ints:
-        """Each unit's arm, as a position in the plan's list. A top k% is taken among these units."""
-        _known("policy", policy, self.rules)
-        if not len(key):
-            return np.zeros(0, dtype=np.int64)
-        columns = self.columns(policy, covariates, key)
-        return Applied.among(self.scorer.setting, self.rules[policy], InMemory(columns))(columns)
-
     def treated(self, policy: str, units: Streamed) -> Frame:
-        """The same in the engine: `_key` and `arm` of those who get a treatment."""
+        """In the engine, `_key` and `arm` of those who get a treatment. A top k% is taken among these units."""
         _known("policy", policy, self.rules)
         setting = self.scorer.setting
         with threadpool_limits(1):

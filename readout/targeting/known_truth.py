@@ -106,7 +106,7 @@ def _top(setting: Setting, score: Floats, effect: Floats, rows: Rows) -> tuple[M
     return inside, fsum(effect[inside]) / size, ours / perfect if perfect > 1e-9 * abs(usual) else 0.0
 
 
-def _lots(rows: Rows, rng: Generator) -> Floats:
+def _uniforms(rows: Rows, rng: Generator) -> Floats:
     """A uniform number for each unit, which the units of a cluster share."""
     if rows.cluster is None:
         return rng.random(len(rows))
@@ -118,10 +118,6 @@ def _treated_share(rows: Rows, arm: int, control: int) -> float:
     return float(np.sum(rows.arm == arm) / np.sum(np.isin(rows.arm, (arm, control))))
 
 
-def _is_binary(setting: Setting) -> bool:
-    return setting.plan.metrics[setting.targeting.metric].kind == "proportion"
-
-
 def _simulated(
     frozen: Frozen, holdout: Rows, effect: Floats, ranking: str, arm: int, streams: list[Generator]
 ) -> Iterator[World]:
@@ -130,13 +126,13 @@ def _simulated(
     score = frozen.score(ranking, holdout.covariates, holdout.key)[setting.arms[arm]]
     inside, truth, recovered = _top(setting, score, effect, holdout)
     top, effect, share = holdout.among(inside), effect[inside], _treated_share(holdout, arm, setting.control)
-    if binary := _is_binary(setting):
+    if binary := setting.binary:
         expected = frozen.scorer.outcomes(frozen.predictor(top.covariates), len(top))[:, setting.control]
         untreated = np.clip(expected, np.maximum(0, -effect), np.minimum(1, 1 - effect))
     else:
         untreated = top.outcome - effect * (top.arm == arm)
     for rng in streams:
-        treated = _lots(top, rng) < share
+        treated = _uniforms(top, rng) < share
         outcome = untreated + effect * treated
         outcome = (rng.random(len(top)) < outcome).astype(np.float64) if binary else outcome
         yield World(treated, outcome, setting.resampled_with(top), truth, recovered)
@@ -148,9 +144,8 @@ def _refitting(setting: Setting, selection: Selection, ranking: str, arm: int) -
 
     def fixed(it: Model, targets: tuple[str, ...]) -> dict[str, Any]:
         tuned = [at for at in selection.tuning if ranking in at.used_by and at.arm in (None, setting.arms[arm])]
-        first = {name: values[0] for name, values in it.grid.items()}
-        chosen = next((at.chosen for at in tuned if at.target in targets), first)
-        return {"settings": it.settings | chosen, "grid": {}}
+        chosen = next((at.chosen for at in tuned if at.target in targets), {})
+        return {"settings": it.untuned_settings | chosen, "grid": {}}
 
     effect = model.effect and model.effect.model_copy(update=fixed(model.effect, ("effect",)))
     own = fixed(model, ("outcome",) if effect else ("outcome", "effect"))
@@ -174,7 +169,7 @@ def _planted(plan: Plan, folder: Path, training: Rows, ranking: str, streams: li
     order = np.argsort(np.argsort(seeded_hash(training.key, plan.seed, "planting"), kind="stable"), kind="stable")
     rows = training.among(order < MOST_PLANTED_UNITS)
     sides = [it for name in setting.targeting.features if (it := _halves(rows.covariates[name])) is not None]
-    binary = _is_binary(setting)
+    binary = setting.binary
     # Outcomes move towards the value that has room. Where that is the worse one, it is the control that moves.
     rises = not binary or bool(np.mean(rows.outcome) < 0.5)
     towards, in_treated = float(rises) - rows.outcome, rises == (setting.direction > 0)
@@ -183,7 +178,7 @@ def _planted(plan: Plan, folder: Path, training: Rows, ranking: str, streams: li
     effect = gain if in_treated else -gain
     for seed, rng in enumerate(streams if sides else []):
         responds = sides[seed % len(sides)] ^ (seed // len(sides) % 2 == 1)
-        treated, held = _lots(rows, rng) < 0.5, _lots(rows, rng) < 0.3
+        treated, held = _uniforms(rows, rng) < 0.5, _uniforms(rows, rng) < 0.3
         gained = towards * (rng.random(len(rows)) < PLANTED_CHANCE) if binary else gain
         outcome = rows.outcome + gained * ((treated == in_treated) | ~responds)
         world = replace(rows, arm=treated.astype(np.int64), chance=np.full((len(rows), 2), 0.5), outcome=outcome)

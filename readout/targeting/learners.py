@@ -24,7 +24,7 @@ def learner_for(model: Model, folder: Path, seed: int, features: Features) -> Le
             found="a class without them" if isinstance(kind, type) else f"a {type(kind).__name__}",
             remedy='Name a class such as "sklearn.ensemble:HistGradientBoostingRegressor".',
         )
-    settings = model.settings | {name: values[0] for name, values in model.grid.items()}
+    settings = model.untuned_settings
     try:
         known = kind().get_params()
     except Exception:

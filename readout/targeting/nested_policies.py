@@ -15,7 +15,7 @@ from readout.stats.shape import Shape
 from readout.targeting.observing import evidence_of
 from readout.targeting.rules import Applied, best_arm, score_column
 from readout.targeting.setting import Setting
-from readout.targeting.value import NestedPolicies, tallies
+from readout.targeting.value import NestedPolicies, own_tallies, shared_tallies
 
 ESTIMATORS: tuple[ValueEstimator, ...] = get_args(ValueEstimator)
 # "policy" or "cost" with a policy's name and 0; or "k" with a ranking's name and an arm.
@@ -69,20 +69,17 @@ class Sweeps:
         return NestedPolicies(np.where(joins < steps, chosen, setting.control), [setting.targeting.value], joins, steps)
 
     def tallies(self, units: Columns) -> Iterator[tuple[tuple[SweepKey | None, str], Tally]]:
-        yield from tallies(self.of(units), evidence_of(self.setting, units))
+        evidence, arms = evidence_of(self.setting, units), len(self.setting.arms)
         # Two policies give every unit the same arm only if the units' hashes have the same sums by arm.
-        marks = units["tie"].astype(np.float64)
-        for name, policy in self.policies.items():
-            actions, arms = policy(units), len(self.setting.arms)
-            yield (("policy", name, 0), "marks"), Tally(actions, arms, marks)
-            if self.shape:
-                yield (
-                    (("policy", name, 0), "events"),
-                    Tally(actions, arms, 1.0 * (units["outcome"] != self.shape.median)),
-                )
-        for key, nested in self.of(units) if "effect" in units else ():
-            step = np.zeros_like(nested.actions) if nested.joins is None else nested.joins
-            yield (
-                (key, "truth"),
-                Tally(step, nested.steps + 1, units["effect"] * (nested.actions != self.setting.control)),
-            )
+        by_action = {"marks": units["tie"].astype(np.float64)}
+        if self.shape:
+            by_action["events"] = 1.0 * (units["outcome"] != self.shape.median)
+        yield from shared_tallies(evidence)
+        for key, nested in self.of(units):
+            yield from own_tallies(key, nested, evidence)
+            if key[0] == "policy":
+                yield from (((key, name), Tally(nested.actions, arms, it)) for name, it in by_action.items())
+            if "effect" in units:
+                step = np.zeros_like(nested.actions) if nested.joins is None else nested.joins
+                treated = nested.actions != self.setting.control
+                yield (key, "truth"), Tally(step, nested.steps + 1, units["effect"] * treated)

@@ -49,8 +49,8 @@ class Policies:
     def _true_effect(self, key: SweepKey) -> Floats | None:
         if (key, "truth") not in self.tallied:
             return None
-        by_rung = np.cumsum(self.tallied[key, "truth"].sums()[:-1]) / self.units
-        return by_rung[0] if self.sweeps[key].joins is None else by_rung
+        by_step = np.cumsum(self.tallied[key, "truth"].sums()[:-1]) / self.units
+        return by_step[0] if self.sweeps[key].joins is None else by_step
 
     def _true_net(self, key: SweepKey) -> Floats | None:
         effect = self._true_effect(key)

@@ -30,15 +30,14 @@ def read_rankings(setting: Setting, holdout: Sample, levels: Levels) -> tuple[li
     rankings = list(setting.targeting.rankings)
     pairs = [_Pair(setting, holdout, arm, rankings, levels) for arm in setting.treatments]
     readouts = [pair.readout(name) for name in rankings for pair in pairs]
-    return readouts, [pair.comparison(name, other) for name, other in _match_ups(setting) for pair in pairs]
+    return readouts, [pair.comparison(name, other) for name, other in _compared(setting) for pair in pairs]
 
 
-def _match_ups(setting: Setting) -> Iterator[tuple[str, str | None]]:
+def _compared(setting: Setting) -> Iterator[tuple[str, str | None]]:
     """Each ranking against broad targeting, and each uplift or given ranking against every other one, once."""
     rankings = setting.targeting.rankings
-    leads = [name for name, it in rankings.items() if it.predicts_uplift] + [
-        n for n, it in rankings.items() if it.column
-    ]
+    leads = [name for name, it in rankings.items() if it.predicts_uplift]
+    leads += [name for name, it in rankings.items() if it.column]
     for at, name in enumerate(leads):
         yield from ((name, other) for other in rankings if other not in leads[: at + 1])
     yield from ((name, None) for name in rankings)
@@ -159,7 +158,7 @@ class _Pair:
             return Descriptive(**question.figure(figure), scale="number", units=units, value=float(value), **limits)
 
         area: Descriptive | NotEstimable | None = None
-        if plan.metrics[self.setting.targeting.metric].kind == "proportion":
+        if self.setting.binary:
             area = question.not_estimable("auc", "It needs at least two units with each outcome.")
             if found := auc(self.sample, score_column(name, self.arm)):
                 # DeLong's error takes the units as independent.
@@ -197,10 +196,8 @@ class _Pair:
         qini = None
         if other:
             area = self._area_question(name, "").worded(**words)
-            gap, qini_method = (
-                ours.figures["qini"] - theirs.figures["qini"],
-                f"paired qini, {self.setting.targeting.qini}",
-            )
+            gap = ours.figures["qini"] - theirs.figures["qini"]
+            qini_method = f"paired qini, {self.setting.targeting.qini}"
             qini = area.attempt(f"qini.{suffix}", qini_method, gap, true_gap("qini", "qini"), may_be_exact=exact)
         return Comparison(
             ranking=name,

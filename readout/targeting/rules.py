@@ -37,9 +37,8 @@ def rule_columns(
         if rule.rule == "segment":
             table = rule.actions or []
             level = codes(covariates, rule.dimension or "", [it.level for it in table])
-            columns[f"arm {rule.policy}"] = np.array([*(setting.position(it.arm) for it in table), setting.control])[
-                level
-            ]
+            arms = np.array([*(setting.position(it.arm) for it in table), setting.control])
+            columns[f"arm {rule.policy}"] = arms[level]
         elif rule.rule == "best-arm":
             columns[score_column(rule.ranking, None)] = np.max(list(scores[rule.ranking or ""].values()), axis=0)
             if _rationed(setting):

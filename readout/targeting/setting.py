@@ -45,6 +45,10 @@ class Setting:
         return self.plan.metrics[self.targeting.metric].direction
 
     @property
+    def binary(self) -> bool:
+        return self.plan.metrics[self.targeting.metric].definition.binary
+
+    @property
     def worth(self) -> float:
         """What one more unit of the metric brings in. Negative where lower is better."""
         return self.direction * self.plan.decision.worth

@@ -24,6 +24,7 @@ from readout.targeting.value import Evidence
 from readout.targeting.workers import Workers
 
 MORE_TRAINING_ROWS = "Use fewer `folds` or a smaller holdout under [targeting], or collect more data."
+SAMPLED_ROWS = 5_000
 
 
 def fold_of(units: int, cluster: Ints | None, folds: int, seed: int) -> Ints:
@@ -35,9 +36,6 @@ def fold_of(units: int, cluster: Ints | None, folds: int, seed: int) -> Ints:
     for number, (_, inside) in enumerate(KFold(folds, shuffle=True, random_state=seed).split(fold)):
         fold[inside] = number
     return fold[member]
-
-
-SAMPLED_ROWS = 5_000
 
 
 def candidates(model: Model) -> list[dict[str, Any]]:

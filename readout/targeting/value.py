@@ -1,7 +1,8 @@
 """The value of plain actions on randomized rows, against sending nothing. No learner is involved."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -43,8 +44,9 @@ class Evidence:
         predicted = None if self.predicted is None else self.predicted[units]
         return Evidence(self.arm[units], self.chance[units], self.outcome[units], self.control, predicted)
 
-    @property
+    @cached_property
     def weight(self) -> Floats:
+        """The inverse of each unit's chance of its own arm."""
         return np.asarray(1 / self.chance[np.arange(len(self.arm)), self.arm])
 
     def effects(self, actions: Ints, estimator: ValueEstimator) -> Floats:
@@ -94,22 +96,25 @@ def value(
     shape: Shape | None = None,
 ) -> dict[Key, Valued]:
     """Value all of them on the same resamples, so that any two can be subtracted. `costs` is by arm."""
-    return valued(sweeps, dict(tallies(sweeps.items(), evidence)), costs, resampling, evidence.control, shape)
+    own = (it for key, nested in sweeps.items() for it in own_tallies(key, nested, evidence))
+    return valued(sweeps, dict([*shared_tallies(evidence), *own]), costs, resampling, evidence.control, shape)
 
 
-def tallies(
-    sweeps: Iterable[tuple[Key, NestedPolicies]], evidence: Evidence
-) -> Iterator[tuple[tuple[Key | None, str], Tally]]:
-    """What these units add to the sums that value each sweep."""
+def shared_tallies(evidence: Evidence) -> Iterator[tuple[tuple[None, str], Tally]]:
+    """What these units add to the sums that every value is divided by."""
     units, arms = evidence.chance.shape
     yield (None, "units"), Tally(np.zeros(units, dtype=np.int64), 1, np.ones(units))
     yield (None, "weight"), Tally(evidence.arm, arms, evidence.weight)
-    for key, nested in sweeps:
-        row = 0 if nested.joins is None else np.minimum(nested.joins, nested.steps - 1) * arms
-        sent = (nested.actions != evidence.control).astype(np.float64)
-        yield (key, "sent"), Tally(row + nested.actions, nested.steps * arms, sent)
-        for basis in _bases(nested):
-            yield (key, basis), Tally(row + evidence.arm, nested.steps * arms, evidence.effects(nested.actions, basis))
+
+
+def own_tallies(key: Key, nested: NestedPolicies, evidence: Evidence) -> Iterator[tuple[tuple[Key, str], Tally]]:
+    """What these units add to the sums that value one sweep."""
+    arms = evidence.chance.shape[1]
+    row = 0 if nested.joins is None else np.minimum(nested.joins, nested.steps - 1) * arms
+    sent = (nested.actions != evidence.control).astype(np.float64)
+    yield (key, "sent"), Tally(row + nested.actions, nested.steps * arms, sent)
+    for basis in _bases(nested):
+        yield (key, basis), Tally(row + evidence.arm, nested.steps * arms, evidence.effects(nested.actions, basis))
 
 
 def valued(
@@ -120,7 +125,7 @@ def valued(
     control: int,
     outcomes: Shape | None,
 ) -> dict[Key, Valued]:
-    """From the sums of `tallies`. Only the shapes of the sweeps are read, so they need hold no units."""
+    """From the tallies' sums. Only the shapes of the sweeps are read, so they need hold no units."""
     arms = len(costs)
     needed: list[tuple[Key | None, str]] = [(None, "units"), (None, "weight")]
     needed += [(key, it) for key, nested in sweeps.items() for it in ("sent", *_bases(nested))]

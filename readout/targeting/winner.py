@@ -74,13 +74,13 @@ class Verdict:
 
 
 def simultaneous(field: Field, accepted: Sequence[str], level: float, widened_by: float = 1) -> Verdict:
-    """Keep the best accepted blanket policy, unless limits that hold for all challengers at once put one ahead."""
+    """Keep the best accepted blanket policy, unless simultaneous (bootstrap max-t) limits put a challenger ahead."""
     incumbent = next((name for name in accepted if name in field.blankets), field.nothing)
     gaps = field.against(incumbent)
     spread = {name: float(np.std(gap.draws, ddof=1)) for name, gap in gaps.items()}
     noise = ROUNDING_NOISE * max(abs(float(net.point)) for net in field.net.values())
-    strays = [np.abs(gap.draws - gap.point) / spread[name] for name, gap in gaps.items() if spread[name] > noise]
-    critical = float(np.quantile(np.max(strays, axis=0), level)) * widened_by if strays else 0.0
+    t_values = [np.abs(gap.draws - gap.point) / spread[name] for name, gap in gaps.items() if spread[name] > noise]
+    critical = float(np.quantile(np.max(t_values, axis=0), level)) * widened_by if t_values else 0.0
     differences, barred = {}, field.barred(incumbent)
     for name, gap in gaps.items():
         error = np.array(spread[name])

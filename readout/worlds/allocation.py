@@ -92,9 +92,13 @@ class Allocation:
     def probabilities(self) -> Array:
         """The assignment probabilities, by (entry of `blocks`, arm)."""
         design = self.plan.design
-        fallback = {arm: self.stated.allocation.get(arm, 1.0) for arm in design.arms}
-        usual, own = list((design.shares() or fallback).values()), design.block_allocation
-        return np.array([list((design.shares(it) or {}).values()) if it in own else usual for it in self.blocks])
+        assumed = np.array([self.stated.allocation.get(arm, 1.0) for arm in design.arms])
+        usual = list(shares.values()) if (shares := design.shares()) else assumed / assumed.sum()
+        found = np.tile(usual, (len(self.blocks), 1))
+        for at, name in enumerate(self.blocks if design.block_allocation else ()):
+            if name in design.block_allocation:
+                found[at] = list((design.shares(name) or {}).values())
+        return found
 
     def counts(self, most: int = 1_000) -> Array:
         """By (block, arm). Blocks of a fixed size are listed up to `most` of them, and beyond that as one."""

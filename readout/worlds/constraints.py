@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from readout.data.columns import Columns
 from readout.plan import roles
-from readout.plan.columns import Condition, EventColumn, in_words
+from readout.plan.columns import Condition, EventColumn, Implication
 from readout.plan.schema import Plan
 from readout.stats.moments import Array
 
@@ -54,14 +54,12 @@ def breaking(plan: Plan, rows: pd.DataFrame, rules: Iterable[Constraint]) -> Arr
 
 
 def holding(plan: Plan, rows: pd.DataFrame, conditions: list[Condition]) -> Array:
-    return breaking(plan, rows, [matching("", conditions)])
+    return breaking(plan, rows, [_matching("", conditions)])
 
 
-def implication(if_: list[Condition], then: list[Condition]) -> Constraint:
-    words = f"wherever {in_words(if_)}, {in_words(then)}"
-    return Constraint(
-        words, [it.column for it in if_ + then], lambda columns: columns.holds(if_) & ~columns.holds(then)
-    )
+def _implication(it: Implication) -> Constraint:
+    names = [condition.column for condition in it.if_ + it.then]
+    return Constraint(str(it), names, lambda columns: columns.holds(it.if_) & ~columns.holds(it.then))
 
 
 def _covers(whole: EventColumn, part: EventColumn) -> bool:
@@ -78,18 +76,19 @@ def nested(plan: Plan, name: str) -> bool:
 
 def implications(plan: Plan) -> Iterator[Constraint]:
     """The plan's own, and that a count or an `any` is above zero wherever a column of some of its events is not."""
-    yield from (implication(it.if_, it.then) for it in plan.gates.implications)
+    yield from map(_implication, plan.gates.implications)
     for events in plan.events.values():
         for (name, part), (other, whole) in permutations(events.columns.items(), 2):
             if whole.take in ("count", "any") and _covers(whole, part):
-                yield implication([Condition(column=name, is_not=0)], [Condition(column=other, above=0)])
+                if_, then = Condition(column=name, is_not=0), Condition(column=other, above=0)
+                yield _implication(Implication.model_validate({"if": if_, "then": then}))
 
 
 def of_plan(plan: Plan) -> Iterator[Constraint]:
     """The exclusions, and then every gate that one row can break."""
     for exclusion in plan.exclusions:
         if when := exclusion.when:
-            yield matching(f'the exclusion "{exclusion.name}"', when)
+            yield _matching(f'the exclusion "{exclusion.name}"', when)
     yield from implications(plan)
     for name in roles.required(plan):
         yield _only(Condition(column=name, missing=False))
@@ -106,7 +105,7 @@ def of_plan(plan: Plan) -> Iterator[Constraint]:
             yield _only(Condition(column=name, one_of=list(it.levels)))
 
 
-def matching(words: str, when: list[Condition]) -> Constraint:
+def _matching(words: str, when: list[Condition]) -> Constraint:
     return Constraint(words, [it.column for it in when], lambda it: it.holds(when), excludes=True)
 
 

@@ -10,12 +10,10 @@ from math import inf, isclose, log, sqrt
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from readout.errors import ReadoutError
+from readout.stats.resampling import Floats, Ints
 
-Floats = NDArray[np.float64]
-Ints = NDArray[np.int64]
 # One value for all types, or one for each in the types' order.
 ByType = float | Sequence[float]
 OWN_COLUMNS = ("treated", "converted", "holdout", "true_effect", "true_type")

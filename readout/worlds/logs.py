@@ -64,7 +64,7 @@ def _template(plan: Plan, events: Events, types: dict[str, Any], words: str) -> 
     if not wheres:
         return cells
     plain = plan.model_copy(update={"derived": {}})
-    met = {key: constraints.breaking(plain, tries, [constraints.matching(key, where)]) for key, where in wheres.items()}
+    met = {key: constraints.holding(plain, tries, where) for key, where in wheres.items()}
     if words and not met[words].any():
         remedy = "Check that its conditions can all hold at once."
         raise PlanError.at("[events]", expected=f"an event where {words}", found="none to simulate", remedy=remedy)

@@ -143,7 +143,7 @@ def _categories(plan: Plan) -> set[str]:
     """Columns that are read level by level."""
     found = {name for rule in plan.derived.values() for name in rule.cross or []}
     if plan.segments:
-        found |= {*plan.segments.dimensions, *plan.segments.exploratory}
+        found |= set(plan.segments.columns)
     if plan.targeting:
         found |= {name for policy in plan.targeting.policies.values() for name in policy.dimensions or []}
         found |= set(plan.targeting.lines)

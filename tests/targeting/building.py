@@ -8,7 +8,9 @@ import pandas as pd
 from readout.data.views import Rows
 from readout.plan.mistakes.targeting import mistakes
 from readout.plan.schema import Plan
+from readout.stats.samples import InMemory
 from readout.targeting import evaluate, select
+from readout.targeting.rules import Applied
 
 LINEAR = {"learner": "sklearn.linear_model:LinearRegression"}
 BY_SCORE = {"given": {"method": "column", "column": "x"}}
@@ -65,6 +67,12 @@ def evaluated(plan, frame, accepted=()):
     _, frozen = selected(plan, frame)
     holdout = rows_of(plan, frame[frame["holdout"]], truth=plan.targeting.truth is not None)
     return evaluate(plan, frozen, holdout, accepted)
+
+
+def assigned(frozen, name, covariates, key):
+    """Each unit's arm under a policy, with any top k% taken among these units."""
+    columns = frozen.columns(name, covariates, key)
+    return Applied.among(frozen.scorer.setting, frozen.rules[name], InMemory(columns))(columns)
 
 
 def policy(results, name):

@@ -9,7 +9,7 @@ from threadpoolctl import threadpool_limits
 from readout.errors import ReadoutError
 from readout.targeting import workers
 from readout.targeting.training import fold_of
-from tests.targeting.building import BY_SCORE, LINEAR, near, plan_of, policy, selected, world
+from tests.targeting.building import BY_SCORE, LINEAR, assigned, near, plan_of, policy, selected, world
 
 FIXED = {"policies": {"top": {"rule": "top", "k": 50}}}
 FRAME = world(lambda x: [0, x])
@@ -99,19 +99,15 @@ def test_the_segment_rule_finds_the_dimension_that_matters_and_sends_nothing_to_
         "side",
         [("left", "control"), ("right", "offer")],
     )
-    assert frozen.assign("rule", pd.DataFrame({"side": ["right", "up", None, "left"]}), KEY[:4]).tolist() == [
-        1,
-        0,
-        0,
-        0,
-    ]
+    sides = pd.DataFrame({"side": ["right", "up", None, "left"]})
+    assert assigned(frozen, "rule", sides, KEY[:4]).tolist() == [1, 0, 0, 0]
 
 
 def test_a_cut_through_ties_takes_the_same_units_in_any_row_order():
     _, frozen = selected(plan_of({"rankings": BY_SCORE} | FIXED), FRAME)
     tied = FRAME.assign(x=1.0)
-    forward = frozen.assign("top", tied, KEY)
-    assert forward.tolist() == frozen.assign("top", tied, KEY[::-1])[::-1].tolist()
+    forward = assigned(frozen, "top", tied, KEY)
+    assert forward.tolist() == assigned(frozen, "top", tied, KEY[::-1])[::-1].tolist()
     assert forward.sum() == 1500
     assert forward[:1500].mean() == pytest.approx(0.5, abs=0.04)
 

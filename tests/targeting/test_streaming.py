@@ -23,6 +23,7 @@ from readout.record.canonical import differences, result_bytes
 from readout.stats.resampling import Tally
 from readout.stats.samples import InMemory, tie_breaks
 from readout.worlds.four_types import four_types
+from tests.targeting.building import assigned
 
 ROWS = streaming.customers()
 quick = settings(max_examples=15, derandomize=True, deadline=None, database=None)
@@ -112,7 +113,7 @@ def test_sums_by_bucket_are_the_same_bits_in_any_order_and_batches(monkeypatch):
 def test_the_engine_treats_whom_the_policy_treats_in_memory(policy):
     study, _ = selected()
     rows = study.split.everyone().rows()
-    arm = study.frozen.assign(policy, rows.covariates, rows.key)
+    arm = assigned(study.frozen, policy, rows.covariates, rows.key)
     found = study.units.engine.collect(study.frozen.treated(policy, study.split.everyone())).to_pandas()
     assert dict(zip(found["_key"], found["arm"], strict=True)) == dict(
         zip(rows.key[arm > 0], arm[arm > 0], strict=True)
