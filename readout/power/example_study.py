@@ -5,6 +5,8 @@ from typing import TypeVar
 
 from readout.analysis.methods import RandomizationInference, method_named
 from readout.data.split import MOST_RESAMPLED_UNITS
+from readout.errors import PlanError
+from readout.plan import roles
 from readout.plan.schema import Plan
 from readout.plan.targeting import Model, Ranking, Targeting
 from readout.workflow.runner import Runner
@@ -14,8 +16,9 @@ from readout.worlds.tables import tables
 
 # The second is for learners, resampling and many blocks, which would take minutes on the first.
 MOST_UNITS, MOST_UNITS_SLOWLY, MANY_BLOCKS = 1_000_000, 100_000, 10_000
-# Units times columns.
+# Units times their columns and events.
 MOST_CELLS = 10_000_000
+MOST_EVENTS_A_UNIT = 5_000
 MOST_SEEDS = 20
 FAR_PAST, FAR_FUTURE = "1900-01-01", "9000-01-01"
 Learner = TypeVar("Learner", bound=Model)
@@ -29,7 +32,8 @@ def example_runner(population: Population, planned: Allocation, folder: Path) ->
         for it in plan.hypotheses.values()
     )
     most = MOST_UNITS_SLOWLY if slow or planned.block_count > MANY_BLOCKS else MOST_UNITS
-    if planned.units > (most := min(most, round(MOST_CELLS // population.control.shape[1], -3))):
+    cells = population.control.shape[1] + _events_a_unit(population)
+    if planned.units > (most := min(most, round(MOST_CELLS // cells, -3))):
         allocation = planned.thinned(most)
         notes.append(f"The one simulated study has {allocation.units:,} {plan.display.units}, to save time.")
     sizes = {key: allocation.units for key in ("rows", "min_units") if getattr(plan.gates, key)}
@@ -53,6 +57,17 @@ def example_runner(population: Population, planned: Allocation, folder: Path) ->
         notes.append("The one simulated study fits fewer models than the plan would, and tunes none.")
     example: Plan = plan.model_copy(update=changes)
     return Runner(example, folder, None, frames=tables(population, allocation)), notes
+
+
+def _events_a_unit(population: Population) -> int:
+    """About how many rows the simulated logs have for each unit, in the arm that has most."""
+    counts = [name for name, it in roles.event_rules(population.plan).items() if it.take in ("count", "distinct")]
+    events = round(max(sum(rows[name].fillna(0).mean() for name in counts) for rows in population.arms.values()))
+    if events > MOST_EVENTS_A_UNIT:
+        expected = f"counts of at most {MOST_EVENTS_A_UNIT:,} events a unit in all"
+        remedy = 'Rehearse a copy of the plan that has take = "sum" in place of the count.'
+        raise PlanError.at("[rehearsal.columns]", expected=expected, found=f"{events:,}", remedy=remedy)
+    return int(events)
 
 
 def _untuned(targeting: Targeting) -> Targeting:

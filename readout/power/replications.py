@@ -28,7 +28,7 @@ from readout.stats.quantiles import Ordered
 
 MOST_RANDOMIZED, MOST_RANDOMIZED_CLUSTERS, ASSIGNMENTS = 100, 16, 1_000
 # A regression is fitted in every replication up to these. Its time and memory go as cells × (terms + 1)².
-MOST_TERMS, MOST_CLUSTERS, MOST_WORK = 8, 60, 650
+MOST_SLOPES, MOST_CLUSTERS, MOST_WORK = 8, 60, 650
 
 
 @dataclass(frozen=True)
@@ -141,7 +141,11 @@ class Replications:
         if not (self._regressed and few and begun) or cells.merged or (self._of_slopes and cells.strata[-1] > 1):
             return None
         # A cluster made for an ICC has the right mean, but too few distinct units to tell slopes by.
-        if terms <= MOST_TERMS and count * (terms + 1) ** 2 <= MOST_WORK and self.arms[0].allocation.stated.icc is None:
+        if (
+            terms <= MOST_SLOPES
+            and count * (terms + 1) ** 2 <= MOST_WORK
+            and self.arms[0].allocation.stated.icc is None
+        ):
             return int(terms)
         return 0 if clustered and cells.strata[-1] > 1 else None
 

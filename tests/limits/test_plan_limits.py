@@ -32,6 +32,8 @@ LIMITS = {
     "levels": (1_000, lambda n: PLAN + f"[columns.x]\nlevels = {names(n)}"),
     "hypotheses": (5_000, lambda n: PLAN + many(n - 1, '[hypotheses.X#]\nmetric = "revenue"\ntreatment = "offer"\n')),
     "segment metrics": (100, lambda n: PLAN + many(n, METRIC) + f'[segments]\nmetric = {names(n)}\ndimensions = ["a"]'),
+    "columns read": (2_000, lambda n: PLAN + f"[gates]\nbalance = {names(n - 3)}"),
+    "columns to adjust for": (100, lambda n: PLAN + f"adjust = {names(n)}"),
     "resamples": (1_000_000, lambda n: PLAN + f"[bootstrap]\nresamples = {n}"),
     "event tables": (20, lambda n: PLAN + many(n, '[events.e#]\npath = "e.csv"\ncolumns.x#.take = "any"\n')),
     "event columns": (100, lambda n: PLAN + '[events.e]\npath = "e.csv"\n' + many(n, 'columns.x#.take = "any"\n')),

@@ -6,15 +6,27 @@ from graphlib import CycleError
 from readout.errors import listed, nearest
 from readout.plan import roles
 from readout.plan.base import Mistake, Place
-from readout.plan.columns import spelled
+from readout.plan.columns import MOST_COLUMNS, MOST_TERMS, spelled
+from readout.plan.inference import Adjustable
 from readout.plan.schema import Plan
 from readout.plan.source import ColumnType
 from readout.plan.spellings import cells_equal_to, same_cells, spellings_of_arms
 
 
 def mistakes(plan: Plan) -> Iterator[Mistake]:
-    for check in (_columns, _condition_values, _events, _engine):
+    for check in (_sizes, _columns, _condition_values, _events, _engine):
         yield from check(plan)
+
+
+def _sizes(plan: Plan) -> Iterator[Mistake]:
+    """These are not in the schema, since a lock that is past them must still open."""
+    if (count := len(roles.to_read(plan))) > MOST_COLUMNS:
+        expected = f"expected a plan that reads at most {MOST_COLUMNS:,} columns"
+        yield ("data",), f"{expected}, found {count:,}. Use fewer, or split the study."
+    tables: dict[Place, Adjustable | None] = {("hypotheses", name): it for name, it in plan.hypotheses.items()}
+    for place, table in (tables | {("segments",): plan.segments}).items():
+        if table and (count := len(set(table.adjust))) > MOST_TERMS:
+            yield (*place, "adjust"), f"expected at most {MOST_TERMS} columns, found {count:,}. Adjust for fewer."
 
 
 def _columns(plan: Plan) -> Iterator[Mistake]:
