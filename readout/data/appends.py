@@ -62,8 +62,12 @@ def _known_rows(tables: Tables, rows: int, shape: EventFingerprint | None) -> Ta
     table, time = tables.tables["data"], tables.plan.data.assigned_at
     if not (time and shape and shape.until is not None):
         return _first_rows(tables, rows)
-    timed = tables.engine.with_micros(table.frame, table.columns.aliases[time], "_time")
-    return replace(table, frame=timed.filter(nw.col("_time") <= shape.until).drop("_time"))
+    return replace(table, frame=_until(table, time, shape.until).drop("_time"))
+
+
+def _until(table: Table, time: str, until: int) -> Frame:
+    """The rows up to that moment, each with its `_time`."""
+    return table.engine.with_micros(table.frame, table.columns.aliases[time], "_time").filter(nw.col("_time") <= until)
 
 
 def fingerprints(tables: Tables, units: Units) -> Fingerprints:
@@ -90,11 +94,11 @@ def _fingerprint(table: Table, ids: Table, time: str | None, rows: int, until: i
 
 def _bucketed(table: Table, ids: Table, time: str | None, shape: EventFingerprint) -> Frame:
     """Each of the table's rows whose id is among these, with its `bucket` and two hashes of its cells."""
-    engine, day = table.engine, nw.lit(0)
-    frame = table.frame if ids is table else table.frame.join(ids.frame.select("_key"), on="_key", how="semi")
+    engine, frame, day = table.engine, table.frame, nw.lit(0)
     if time and shape.until is not None:
-        frame = engine.with_micros(frame, table.columns.aliases[time], "_time").filter(nw.col("_time") <= shape.until)
-        day = day_of(nw.col("_time")).abs() % shape.days
+        frame, day = _until(table, time, shape.until), day_of(nw.col("_time")).abs() % shape.days
+    if ids is not table:
+        frame = frame.join(ids.frame.select("_key"), on="_key", how="semi")
     cells = [table.columns[name].cast(nw.String).fill_null("") for name in shape.columns]
     frame = engine.keyed(frame.select(cells=nw.concat_str(nw.lit(""), *cells, separator="|"), day=day), "cells", "bits")
     hashes = {"low": lambda it: it % PRIME, "high": lambda it: it % (PRIME - 18), "part": lambda it: it % shape.parts}

@@ -1,6 +1,6 @@
 """From a plan's tables to one table of units: events joined, columns derived and exclusions marked."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -10,7 +10,8 @@ import narwhals as nw
 from readout.data import exclusions, files
 from readout.data.clocks import Clock
 from readout.data.columns import Columns
-from readout.data.engines import Frame, open_engine
+from readout.data.distinct import shares_keys
+from readout.data.engines import Engine, Frame, Loaded, open_engine
 from readout.data.engines.embedded import Embedded
 from readout.data.events import EventLog
 from readout.data.reading.sources import column_names
@@ -20,6 +21,7 @@ from readout.errors import DataError, PlanError
 from readout.plan import roles
 from readout.plan.columns import Condition, Events
 from readout.plan.schema import Plan
+from readout.plan.source import Source
 from readout.plan.spellings import toml_key
 from readout.results.gates import DataIdentity
 
@@ -57,20 +59,11 @@ class Tables:
                 if section == "data" and plan.inherited and isinstance(self.engine, Embedded):
                     _refuse_hidden_columns(plan, file, folder)
                 loaded = self.engine.load(source, file, [folder, *data_folders], wanted, section=section, unit=unit)
-            columns = Columns()
-            for name, kind in zip(wanted, loaded.types, strict=True):
-                columns.add(name, kind)
-                if kind == "time":
-                    columns.clocks[name] = Clock(
-                        loaded.written.get(name), source.timezone, section if isinstance(source, Events) else "data"
-                    )
-            frame, arm = loaded.frame, plan.design.arm
-            arms = (
-                columns.respelled(arm, plan.design.arms) if arm in wanted and not isinstance(source, Events) else None
-            )
-            self.tables[section] = Table(
-                self.engine, frame if arms is None else frame.with_columns(arms), columns, unit, loaded.own_keys
-            )
+            table, arm = table_of(self.engine, loaded, wanted, source, unit, section), plan.design.arm
+            if arm in wanted and not isinstance(source, Events):
+                arms = table.columns.respelled(arm, plan.design.arms)
+                table = table if arms is None else replace(table, frame=table.frame.with_columns(arms))
+            self.tables[section] = table
 
     @cached_property
     def identity(self) -> DataIdentity:
@@ -86,29 +79,26 @@ class Tables:
         plan, engine, columns = self.plan, self.engine, self.tables["data"].columns.copy()
         frame, assigned = self._rows(), None
         if time := plan.data.assigned_at:
-            frame = engine.with_micros(frame, columns.aliases[time], "_assigned")
-            assigned = Timeline(engine, frame, "_assigned", columns.clocks[time])
-        own = self.tables["data"]
-        own = replace(own, own_keys=False) if files.HOLDOUT_TABLE in self.tables else own
-        logs = {name: EventLog(plan, name, self.tables[f"events.{name}"], own, assigned) for name in plan.events}
-        repeated = bool(plan.data.unit and plan.exclusions) and self._has_repeats(frame)
+            assigned = Timeline(engine, frame, columns.aliases[time], "_assigned", columns.clocks[time])
+            frame = assigned.frame
+        own_keys = self.tables["data"].own_keys and files.HOLDOUT_TABLE not in self.tables
+        units = Table(engine, frame, columns, plan.data.unit, own_keys)
+        logs = {name: EventLog(plan, name, self.tables[f"events.{name}"], units, assigned) for name in plan.events}
+        repeated = bool(plan.data.unit and plan.exclusions) and shares_keys(engine, frame)
         of_events = roles.made_from(plan, roles.event_columns(plan))
         frame = derived(plan, frame, columns, plan.derived.keys() - of_events)
-        # Where it changes nothing, exclusions go first, so that an id's events are not joined to each of its rows.
-        tested = {it.column for rule in plan.exclusions for it in rule.when or []}
-        if early := tested.isdisjoint(of_events):
-            frame = exclusions.excluded(plan, frame, columns, repeated=repeated)
-            frame = engine.stored(frame) if repeated else frame
+        # Exclusions go first until one needs the events, so that an id's events are not joined to each of its rows.
+        early = exclusions.steps_without(plan, of_events)
+        frame = exclusions.excluded(plan, frame, columns, range(early), repeated=repeated)
+        frame = engine.stored(frame) if repeated and early else frame
         for log in logs.values():
-            units = Table(engine, frame, columns, plan.data.unit)
             among = frame.filter(exclusions.REMOVED.fill_null(0) != exclusions.REPEAT)
-            log.check(units, among)
+            log.check(among)
             rules = {columns.add(name, "number"): rule for name, rule in log.events.columns.items()}
-            frame = log.added_to(units, among, rules, tallied=True)
+            frame = log.added_to(frame, among, rules)
             frame = frame.with_columns(_unfinished=nw.col("_unfinished") | log.unfinished)
         frame = derived(plan, frame, columns, of_events)
-        if not early:
-            frame = exclusions.excluded(plan, frame, columns, repeated=repeated)
+        frame = exclusions.excluded(plan, frame, columns, range(early, len(plan.exclusions)), repeated=repeated)
         frame = self._at_this_look(frame, columns)
         frame = engine.stored(frame) if logs else frame
         refuse_near_misses(Table(engine, frame, columns, plan.data.unit), roles.conditions(plan))
@@ -132,15 +122,23 @@ class Tables:
             frame = nw.concat([frame, second.frame.with_columns(nw.col("_row") + before, _appended=nw.lit(True))])
         return frame.with_columns(_unfinished=nw.lit(False), _removed=nw.lit(None, nw.Int32()))
 
-    def _has_repeats(self, frame: Frame) -> bool:
-        ids = frame.select("_key").drop_nulls()
-        return not self.engine.distinct_keys(ids, self.engine.row(ids, {"rows": nw.len()})["rows"])
-
     def _at_this_look(self, frame: Frame, columns: Columns) -> Frame:
         looks, time = self.plan.looks, self.plan.data.assigned_at
         if looks and looks.ends and time:
             frame = exclusions.marked(frame, columns.holds([Condition(column=time, above=looks.ends)]), exclusions.LATE)
         return exclusions.marked(frame, nw.col("_unfinished"), exclusions.IMMATURE) if looks else frame
+
+
+def table_of(
+    engine: Engine, loaded: Loaded, names: Iterable[str], source: Source, unit: str | None, section: str = "data"
+) -> Table:
+    """The loaded columns under their names, with a clock for each column of times."""
+    columns, section = Columns(), section if isinstance(source, Events) else "data"
+    for name, kind in zip(names, loaded.types, strict=True):
+        columns.add(name, kind)
+        if kind == "time":
+            columns.clocks[name] = Clock(loaded.written.get(name), source.timezone, section)
+    return Table(engine, loaded.frame, columns, unit, loaded.own_keys)
 
 
 def _refuse_hidden_columns(plan: Plan, file: Path | None, folder: Path) -> None:

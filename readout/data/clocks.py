@@ -45,6 +45,11 @@ def day_of(time: nw.Expr) -> nw.Expr:
     return (time / DAY).floor().cast(nw.Int64)
 
 
+def has_literal(time: int) -> bool:
+    """Whether `time_literal` is exact, as it is but for the calendar's ends."""
+    return micros(moment_at(time)) == time
+
+
 def time_literal(time: int) -> nw.Expr:
     """As text, since PySpark would read a datetime in this machine's zone."""
     return nw.lit(moment_at(time).isoformat(sep=" ")).cast(nw.Datetime("us"))

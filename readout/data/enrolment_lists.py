@@ -6,11 +6,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from readout.data import rosters
-from readout.data.assembly import derived
-from readout.data.clocks import Clock
-from readout.data.columns import Columns
+from readout.data.assembly import derived, table_of
 from readout.data.engines.embedded import Embedded
-from readout.data.id_spellings import SCIENTIFIC, refuse_other_spellings
+from readout.data.id_spellings import SCIENTIFIC, pooled_ids, refuse_other_spellings
+from readout.data.new_units import SPELLING
 from readout.errors import DataError, ReadoutError, listed
 from readout.plan import roles
 from readout.plan.schema import Plan
@@ -29,16 +28,12 @@ def read(plan: Plan, recipe: Recipe, file: Path, sheet: str | None) -> pa.Table:
     types = roles.to_read(plan)
     types |= dict.fromkeys(roles.event_columns(plan), "number")
     wanted = {name: types.get(name, "text") for name in roles.inputs(plan, filter(None, names.values()))}
-    spelling = plan.data.model_dump(include={"missing_values", "decimal", "dates", "timezone"})
-    source, engine, columns = Source(path="list", sheet=sheet, **spelling), Embedded(), Columns()
+    source, engine = Source(path="list", sheet=sheet, **plan.data.model_dump(include={*SPELLING})), Embedded()
     try:
         loaded = engine.load(source, file, [], wanted, section="data", unit=None)
     except DataError as error:
         raise ReadoutError(str(error).replace("`sheet` under [data] in plan.toml", "--sheet NAME")) from None
-    for name, kind in zip(wanted, loaded.types, strict=True):
-        columns.add(name, kind)
-        if kind == "time":
-            columns.clocks[name] = Clock(loaded.written.get(name), source.timezone, "data")
+    columns = table_of(engine, loaded, wanted, source, None).columns
     made = [name for name in plan.derived if wanted.keys() >= set(roles.inputs(plan, [name]))]
     frame = derived(plan, loaded.frame, columns, made).with_columns(**rosters.labels(columns, **names))
     found = engine.in_order(frame.select(*names, "_row"), ["_row"]).select(list(names))
@@ -67,7 +62,7 @@ def check_against(found: pa.Table, drawn: pa.Table, recipe: Recipe, where: str) 
         engine = Embedded()
         sides = (engine.uploaded(pa.table({"id": it[role].unique()})) for it in (drawn, new))
         try:
-            refuse_other_spellings(engine, next(sides), next(sides), where)
+            refuse_other_spellings(engine, pooled_ids(engine, *sides), where)
         except DataError as error:
             raise ReadoutError(str(error).replace("[data]", "the earlier draws")) from None
 

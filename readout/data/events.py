@@ -8,8 +8,9 @@ from typing import Any
 import narwhals as nw
 
 from readout.data.clocks import DAY, Conversion, day_of, span_of
+from readout.data.distinct import distinct, shares_keys
 from readout.data.engines import Frame
-from readout.data.id_spellings import refuse_other_spellings
+from readout.data.id_spellings import pooled_ids, refuse_other_spellings
 from readout.data.summing import require_moderate
 from readout.data.table import Table, refuse_near_misses
 from readout.data.takes import ELAPSED, taken
@@ -24,21 +25,22 @@ from readout.plan.spellings import time_span
 TALLIES = ("joined", "inside", "counted", "blank", "unsummed")
 # No event is missed until this many were to be expected.
 TELLING = 20
+# No two clocks are so many days apart.
+CLOCK_DAYS = 2
 
 
 class EventLog:
     """One of the plan's event tables. `assigned` is the timeline of the units' `_assigned`, where they have one."""
 
     def __init__(self, plan: Plan, name: str, table: Table, units: Table, assigned: Timeline | None) -> None:
-        # Such ids cannot have been respelled, and join several times as fast as text.
-        self._by_key = table.short_numbers_as_ids and units.short_numbers_as_ids
         self.plan, self.name, self.events, self.where = plan, name, plan.events[name], f"[events.{name}]"
-        self._table, self._engine, self._frame = table, table.engine, table.frame.drop("_row")
+        self._table, self._units, self._engine, self._frame = table, units, table.engine, table.frame.drop("_row")
         self._timeline, self._assigned = None, assigned if self.events.time else None
         refuse_near_misses(table, roles.event_conditions(self.events))
         if time := self.events.time:
-            self._frame = table.engine.with_micros(self._frame, table.columns.aliases[time], "_time")
-            self._timeline = Timeline(table.engine, self._frame, "_time", table.columns.clocks[time])
+            alias, clock = table.columns.aliases[time], table.columns.clocks[time]
+            self._timeline = Timeline(table.engine, self._frame, alias, "_time", clock)
+            self._frame = self._timeline.frame
             self._refuse_unplaced_times(self._timeline)
 
     def _refuse_unplaced_times(self, timeline: Timeline) -> None:
@@ -129,13 +131,27 @@ class EventLog:
         through = self._common(self._timeline)(self._through)
         return (self._start + span_of(self.events.follow_up) > through).fill_null(False)
 
-    def check(self, units: Table, among: Frame) -> None:
+    @cached_property
+    def _ids(self) -> Frame | None:
+        """Those of the units and of the events. None where all are short numbers, which cannot have been respelled."""
+        tables = (self._units, self._table)
+        if all(it.short_numbers_as_ids for it in tables):
+            return None
+        return pooled_ids(self._engine, *(it.frame.select("_key", id=it.columns[it.unit or ""]) for it in tables))
+
+    @cached_property
+    def _joined_on(self) -> tuple[str, str]:
+        """A column of the units and one of the events: the keys, which join fastest, unless two ids share one."""
+        if self._ids is None or not shares_keys(self._engine, self._ids):
+            return "_key", "_key"
+        units, events = (it.columns.aliases[it.unit or ""] for it in (self._units, self._table))
+        return units, events
+
+    def check(self, among: Frame) -> None:
         """Refuse what would lose events unseen. `among` holds the rows of the units that get events."""
-        if not self._by_key:
-            ids = units.frame.select(id=units.columns[units.unit or ""])
-            own = self._frame.select(id=self._table.columns[self._table.unit or ""])
-            refuse_other_spellings(self._engine, ids, own, self.where)
-        joined, _ = self._joined(units, among)
+        if self._ids is not None:
+            refuse_other_spellings(self._engine, self._ids, self.where)
+        joined = self._joined(self._frame, among)
         # Early in a running test, a few events may all be of people outside it.
         enough = self.rows >= (TELLING if self.plan.looks else 1)
         if enough and not self._engine.any(joined) and self._engine.any(among):
@@ -175,42 +191,58 @@ class EventLog:
         first, opens = common(self._timeline.sound_days[0] * DAY), nw.col("_start") + lead
         groups = {"early": opens + gap // 2 <= first, "later": opens >= first}
         sizes = {name: it.cast(nw.Int64).sum() for name, it in groups.items()}
-        prompt = joined.filter(lead <= ELAPSED, lead + gap // 2 > ELAPSED).select("_unit_row", "_start").unique()
+        prompt = distinct(joined.filter(lead <= ELAPSED, lead + gap // 2 > ELAPSED).select("_unit_row", "_start"))
         units, active = (self._engine.row(it, sizes) for it in (among.select(_start=self._start), prompt))
         expected = (units["early"] or 0) * (active["later"] or 0) / (units["later"] or 1)
         return bool(expected >= TELLING and (active["early"] or 0) < expected / 10)
 
-    def _joined(self, units: Table, among: Frame) -> tuple[Frame, list[str]]:
-        """Each event of a unit, with its `_elapsed` time; and the columns that tell one row of units from another."""
-        theirs, own = ("_key" if self._by_key else it.columns.aliases[it.unit or ""] for it in (units, self._table))
-        ids = among.select(_unit_row="_row", _unit=theirs, _start=self._start)
-        # Outside this process `_row` may be the id's key, which all of an id's rows share.
-        shared = self.plan.data.engine != "duckdb" and self.plan.exclusions
-        ids = ids.unique() if shared else ids
-        joined = self._frame.join(ids, left_on=own, right_on="_unit")
-        if self._timeline:
-            joined = joined.with_columns(_elapsed=self._timeline.on(self._common(self._timeline)) - nw.col("_start"))
-        return joined, ["_unit_row", "_start"] if shared else ["_unit_row"]
+    @property
+    def _row_keys(self) -> list[str]:
+        """Tell one row of units from another. Outside this process `_row` may be a key that an id's rows share."""
+        return ["_unit_row", "_start"] if self.plan.data.engine != "duckdb" and self.plan.exclusions else ["_unit_row"]
 
-    def added_to(self, units: Table, among: Frame, rules: Mapping[str, EventColumn], *, tallied: bool) -> Frame:
-        """The units with a column for each rule, under its key, and if `tallied` with the TALLIES of their events."""
-        joined, keys = self._joined(units, among)
-        terms: dict[str, nw.Expr] = {}
-        aggregates, made = [], []
+    def _joined(self, events: Frame, among: Frame) -> Frame:
+        """Each event of a unit, with its `_elapsed` time."""
+        theirs, own = self._joined_on
+        ids = among.select(_unit_row="_row", _unit=theirs, _start=self._start)
+        joined = events.join(distinct(ids) if "_start" in self._row_keys else ids, left_on=own, right_on="_unit")
+        if not self._timeline:
+            return joined
+        return joined.with_columns(_elapsed=self._timeline.on(self._common(self._timeline)) - nw.col("_start"))
+
+    def added_to(self, units: Frame, among: Frame, rules: Mapping[str, EventColumn]) -> Frame:
+        """The units with a column for each rule, under its key, and with the TALLIES of their events."""
+        tallies = {self._tally_alias(name): test for name, test in self._tallies.items()}
+        return self._with_totals(units, self._joined(self._frame, among), rules, tallies)
+
+    def added_again(self, units: Frame, rules: Mapping[str, EventColumn]) -> Frame:
+        """The units with more columns, whose windows all end. Only the events on those days are read."""
+        first, last = min(it.start for it in rules.values()), max(it.end for it in rules.values())
+        events, start = self._frame, nw.col("_start")
+        ends = self._engine.row(units.select(_start=self._start), {"first": start.min(), "last": start.max()})
+        if self._timeline and ends["first"] is not None:
+            days = (ends["first"] + span_of(first)) // DAY, (ends["last"] + span_of(last)) // DAY
+            events = events.filter(self._timeline.on_days(days[0] - CLOCK_DAYS, days[1] + CLOCK_DAYS))
+        joined = self._joined(events, units).filter(span_of(first) <= ELAPSED, span_of(last) > ELAPSED)
+        return self._with_totals(units, joined, rules, {})
+
+    def _with_totals(
+        self, units: Frame, joined: Frame, rules: Mapping[str, EventColumn], tallies: Mapping[str, nw.Expr]
+    ) -> Frame:
+        terms: dict[str, nw.Expr] = {name: nw.when(test).then(1) for name, test in tallies.items()}
+        keys, aggregates, made = self._row_keys, {name: nw.col(name).count() for name in tallies}, {}
+        values: dict[str, str] = {}
         for alias, rule in rules.items():
             of = self._table.columns.aliases.get(rule.of or "")
             value = nw.when(self._counted(rule)).then(nw.col(of) if of else nw.lit(1, nw.Int32()))
-            parts, of_unit, column = taken(rule.take, value, alias, keys, self._facts.get(of or "", 0), self.rows)
-            terms |= parts
-            aggregates += of_unit
-            made.append(column.cast(nw.Float64).alias(alias))
-        tallies = {self._tally_alias(name): nw.when(it).then(1) for name, it in self._tallies.items() if tallied}
-        aggregates += [nw.col(name).count() for name in tallies]
-        if not tallied:
-            joined = joined.filter(reduce(operator.or_, map(self._inside, rules.values())))
-        totals = joined.select(*keys, **terms, **tallies).group_by(*keys).agg(*aggregates)
-        frame = units.frame.with_columns(_unit_row=nw.col("_row"), _start=self._start).join(totals, on=keys, how="left")
-        return frame.select(*units.frame.columns, *made, *tallies)
+            name = values.setdefault(repr((rule.of, rule.where, rule.start, rule.end)), f"_value{len(values)}")
+            found = taken(rule.take, value, name, keys, self._facts.get(of or "", 0), self.rows)
+            terms |= found.terms
+            aggregates |= found.aggregates
+            made[alias] = found.column.cast(nw.Float64)
+        totals = joined.select(*keys, **terms).group_by(*keys).agg(**aggregates)
+        frame = units.with_columns(_unit_row=nw.col("_row"), _start=self._start).join(totals, on=keys, how="left")
+        return frame.select(*units.columns, *tallies, **made)
 
     def _inside(self, rule: EventColumn) -> nw.Expr:
         if not self._assigned:
@@ -233,7 +265,7 @@ class EventLog:
         }
         tests = {
             "joined": [nw.lit(True)],
-            "inside": [self._inside(it) for it in rules.values()],
+            "inside": [self._inside(it) for it in {(it.start, it.end): it for it in rules.values()}.values()],
             "counted": [self._counted(it) for it in rules.values()] if any(it.where for it in rules.values()) else [],
             "blank": list(blank.values()),
             "unsummed": [it for name, it in blank.items() if name in strict],

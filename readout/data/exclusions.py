@@ -1,5 +1,7 @@
 """Marks each row with the reason, if any, for which it is not analysed."""
 
+from collections.abc import Collection
+
 import narwhals as nw
 
 from readout.data.columns import Columns
@@ -21,30 +23,39 @@ def marked(frame: Frame, applies: nw.Expr, reason: int) -> Frame:
     return frame.with_columns(_removed=removed).drop("_applies")
 
 
-def excluded(plan: Plan, frame: Frame, columns: Columns, *, repeated: bool) -> Frame:
-    """Apply the plan's exclusions in order. `repeated` is whether any id has several rows."""
+def steps_without(plan: Plan, names: Collection[str]) -> int:
+    """How many exclusions come before the first that tests one of these columns."""
+    tests = [any(it.column in names for it in rule.when or []) for rule in plan.exclusions]
+    return [*tests, True].index(True)
+
+
+def excluded(plan: Plan, frame: Frame, columns: Columns, steps: range, *, repeated: bool) -> Frame:
+    """Apply the exclusions at these places in the plan. `repeated` is whether any id has several rows."""
     unit = columns.aliases.get(plan.data.unit or "", "")
-    has_id, remains = ~nw.col(unit).is_null(), REMOVED.is_null().cast(nw.Int32)
-    order = _first_to_last(plan, columns)
-    for index, exclusion in enumerate(plan.exclusions):
-        if exclusion.when:
-            frame = marked(frame, columns.holds(exclusion.when), index)
-        elif repeated and exclusion.repeats == "drop-all":
-            frame = marked(frame, has_id & (remains.sum().over(unit) > 1), index)
-        elif repeated:
-            applies = remains.cum_sum().over(unit, order_by=order) > 1
-            if exclusion.repeats == "drop-crossovers":
-                arm = planned_arm(plan, columns)
-                applies |= arm.min().over(unit) != arm.max().over(unit)
-            frame = marked(frame, has_id & applies, index)
-    if not repeated:
-        return frame
-    # How often a unit came back is an outcome, so it is counted once, by the row that lasted longest.
-    frame = frame.with_columns(_lasted=-1 * REMOVED.fill_null(LATE), _one=nw.lit(1))
-    frame = frame.with_columns(_place=nw.col("_one").cum_sum().over(unit, order_by=["_lasted", *order]))
-    is_repeat = has_id & (nw.col("_place") > 1) & ~REMOVED.is_null()
-    removed = nw.when(is_repeat).then(nw.lit(REPEAT, nw.Int32())).otherwise(REMOVED)
-    return frame.with_columns(_removed=removed).drop("_lasted", "_one", "_place")
+    has_id, rules = ~nw.col(unit).is_null(), plan.exclusions
+    # After this step, one row stands for each id.
+    settling = next((index for index, it in enumerate(rules) if it.repeats), len(rules) - 1)
+    for index in steps:
+        if when := rules[index].when:
+            frame = marked(frame, columns.holds(when), index)
+        elif repeated and rules[index].repeats == "drop-all":
+            frame = marked(frame, has_id & (REMOVED.is_null().cast(nw.Int32).sum().over(unit) > 1), index)
+        elif repeated and rules[index].repeats == "drop-crossovers":
+            arm = planned_arm(plan, columns)
+            frame = marked(frame, has_id & (arm.min().over(unit) != arm.max().over(unit)), index)
+        if repeated and index == settling:
+            # With no rule for repeats, the rows that remain are left for the gate on ids to find.
+            may_go = has_id if rules[index].repeats else has_id & ~REMOVED.is_null()
+            frame = _with_repeats(frame, unit, _first_to_last(plan, columns), may_go)
+    return frame
+
+
+def _with_repeats(frame: Frame, unit: str, order: list[str], may_go: nw.Expr) -> Frame:
+    """How often a unit came back is an outcome, so it is counted once, by the row that lasted longest."""
+    frame = frame.with_columns(_lasted=-1 * REMOVED.fill_null(LATE))
+    frame = frame.with_columns(_first=nw.col(unit).is_first_distinct().over(order_by=["_lasted", *order]))
+    removed = nw.when(may_go & ~nw.col("_first")).then(nw.lit(REPEAT, nw.Int32())).otherwise(REMOVED)
+    return frame.with_columns(_removed=removed).drop("_lasted", "_first")
 
 
 def planned_arm(plan: Plan, columns: Columns) -> nw.Expr:

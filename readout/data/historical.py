@@ -7,9 +7,11 @@ from pathlib import Path
 import pandas as pd
 
 from readout.data import files
+from readout.data.assembly import table_of
 from readout.data.engines.embedded import Embedded
+from readout.data.new_units import LAYOUT, SPELLING
 from readout.data.reading import column_names
-from readout.errors import DataError, DataMissingError
+from readout.errors import DataError, DataMissingError, ReadoutError
 from readout.plan.schema import Plan
 from readout.plan.source import ColumnType, Source
 
@@ -18,8 +20,7 @@ def read_historical(
     plan: Plan, path: str, folder: Path, data_folders: Sequence[Path], wanted: Mapping[str, ColumnType]
 ) -> pd.DataFrame:
     """Those of the wanted columns that the file has. The study's own data is refused, so a rehearsal stays blind."""
-    spelling = {"sheet", "header_rows", "missing_values", "decimal", "dates", "timezone"}
-    source = Source(path=path, **plan.data.model_dump(include=spelling))
+    source = Source(path=path, **plan.data.model_dump(include={*SPELLING, *LAYOUT}))
     file = files.locate(source, folder, data_folders) or folder / path
     for section, own in files.sources(plan):
         with suppress(DataMissingError):
@@ -33,17 +34,15 @@ def read_historical(
     rows = pd.DataFrame()
     if found:
         engine = Embedded()
-        frame = engine.load(source, file, [folder], found, section="data", unit=None).frame
-        rows = (
-            engine.in_order(frame.drop("_key"), ["_row"]).drop_columns("_row").rename_columns(list(found)).to_pandas()
-        )
+        loaded = engine.load(source, file, [folder], found, section="data", unit=None)
+        rows = table_of(engine, loaded, found, source, None).to_pandas()
     if len(rows) < 2:
         expected, remedy = "two or more rows, with columns named as the plan names them", "Check the file's header."
         raise DataError.at(path, expected=expected, found=f"{len(rows)}", remedy=remedy)
     return rows
 
 
-def _own_data(path: str, section: str) -> Exception:
+def _own_data(path: str, section: str) -> ReadoutError:
     return DataError.at(
         f'`earlier` under [rehearsal], "{path}"',
         expected="data from before the study",

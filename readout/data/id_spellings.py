@@ -37,13 +37,17 @@ class Damage:
     """Of a damaged id."""
 
 
-def refuse_other_spellings(engine: Engine, units: Frame, events: Frame, where: str) -> None:
-    """Each frame has a column `id`."""
+def pooled_ids(engine: Engine, units: Frame, events: Frame) -> Frame:
+    """The distinct rows of two frames that have a column `id`, each marked 1 or 0 as a `unit` and as an `event`."""
     sides = [
-        frame.drop_nulls().unique().with_columns(unit=nw.lit(is_unit), event=nw.lit(1 - is_unit))
+        frame.drop_nulls().with_columns(unit=nw.lit(is_unit), event=nw.lit(1 - is_unit))
         for frame, is_unit in ((units, 1), (events, 0))
     ]
-    ids = engine.stored(nw.concat(sides).group_by("id").agg(nw.col("unit", "event").max()))
+    return engine.stored(nw.concat(sides).group_by(units.columns).agg(nw.col("unit", "event").max()))
+
+
+def refuse_other_spellings(engine: Engine, ids: Frame, where: str) -> None:
+    """`ids` is from `pooled_ids`."""
     facts = _facts(engine, ids)
     if facts["scientific"] and facts["digits"]:
         raise DataError.at(

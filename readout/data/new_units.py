@@ -7,9 +7,7 @@ from pathlib import Path
 import narwhals as nw
 from pydantic import ValidationError
 
-from readout.data.assembly import Assembled, derived
-from readout.data.clocks import Clock
-from readout.data.columns import Columns
+from readout.data.assembly import Assembled, derived, table_of
 from readout.data.engines.embedded import Embedded
 from readout.data.files import parts_of
 from readout.data.reading.request import NEW_TABLE, ColumnMissingError
@@ -44,12 +42,7 @@ class NewTable:
             loaded = engine.load(source, self.table.absolute(), [], wanted, section=NEW_TABLE, unit=unit)
         else:
             raise ReadoutError.at(relative(self.table), expected="a data file", found="none", remedy="Check its name.")
-        columns = Columns()
-        for name, kind in zip(wanted, loaded.types, strict=True):
-            columns.add(name, kind)
-            if kind == "time":
-                columns.clocks[name] = Clock(loaded.written.get(name), source.timezone)
-        return Table(engine, loaded.frame, columns, unit, loaded.own_keys)
+        return table_of(engine, loaded, wanted, source, unit)
 
     def _source(self, plan: Plan) -> Source:
         for key in sorted(self.reading.keys() - {*SPELLING, *LAYOUT}):
@@ -96,7 +89,7 @@ def _why_needed(plan: Plan, column: str, names: list[str]) -> str:
     for name, events in plan.events.items():
         if column in events.columns:
             return (
-                f"The study made it from events, in days before an assignment that new units do not have. Add it, "
+                "The study made it from events, in days before an assignment that new units do not have. Add it, "
                 f"made as under [events.{name}.columns] with the day of scoring in the place of the assignment."
             )
     if column not in names:

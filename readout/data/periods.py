@@ -8,7 +8,6 @@ import narwhals as nw
 from readout.data.assembly import derived
 from readout.data.columns import Columns
 from readout.data.engines import Frame
-from readout.data.table import Table
 from readout.data.units import Units
 from readout.plan import roles
 
@@ -42,8 +41,9 @@ def cut_short(units: Units, needed: Sequence[str], days: Sequence[float]) -> Uni
             if name in log.events.columns and day < it.end
         }
         if shorter:
-            frame = log.added_to(Table(units.engine, frame, columns, plan.data.unit), frame, shorter, tallied=False)
-    stored = units.engine.stored(frame)
+            frame = log.added_again(frame, shorter)
+    used = {*roles.design_columns(plan), *needed, *sources}
+    stored = units.engine.stored(frame.drop(alias for name, alias in columns.aliases.items() if name not in used))
     copies = [
         stored.with_columns(
             **{columns.aliases[name]: f"{columns.aliases[name]}_by{at}" for name, it in rules.items() if day < it.end},
@@ -51,5 +51,6 @@ def cut_short(units: Units, needed: Sequence[str], days: Sequence[float]) -> Uni
         )
         for at, day in enumerate(days)
     ]
-    stacked = derived(plan, nw.concat(copies), columns.copy(), roles.made_from(plan, rules))
+    on_the_way = [name for name in plan.derived if not roles.made_from(plan, [name]).isdisjoint(needed)]
+    stacked = derived(plan, nw.concat(copies), columns.copy(), on_the_way)
     return _with_period(units, stacked, needed, units.size)

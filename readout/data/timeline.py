@@ -5,7 +5,8 @@ from functools import cached_property
 import narwhals as nw
 import numpy as np
 
-from readout.data.clocks import DAY, Clock, Conversion, converted, day_of
+from readout.data.clocks import DAY, Clock, Conversion, converted, day_of, has_literal, time_literal
+from readout.data.distinct import distinct
 from readout.data.engines import Engine, Frame
 
 # A day with less than this share of a usual day's events, or no more than that share of all after a long silence.
@@ -15,16 +16,24 @@ HOUR = DAY // 24
 
 
 class Timeline:
-    """`column` holds microseconds, on `clock`."""
+    """Of the column `time`. Its `frame` also has that as microseconds on `clock`, under the name `micros`."""
 
-    def __init__(self, engine: Engine, frame: Frame, column: str, clock: Clock) -> None:
-        self.clock, self._engine, self._frame, self._times = clock, engine, frame.select(column), nw.col(column)
-        marked = self._frame.select(day=day_of(self._times), timed=(self._times % DAY != 0).cast(nw.Int32))
-        rows = engine.in_order(marked.group_by("day").agg(nw.len(), nw.col("timed").max()), ["day"]).to_pylist()
+    def __init__(self, engine: Engine, frame: Frame, time: str, micros: str, clock: Clock) -> None:
+        self.clock, self.frame, self._engine = clock, engine.with_micros(frame, time, micros), engine
+        self._moments, self._times = nw.col(time), nw.col(micros)
+        marked = self.frame.select(day=day_of(self._times), last=self._times)
+        rows = engine.in_order(marked.group_by("day").agg(nw.len(), nw.col("last").max()), ["day"]).to_pylist()
+        timed = [it for it in rows if it["day"] is not None]
+        self.days, self._counts = [it["day"] for it in timed], [it["len"] for it in timed]
         self.untimed = sum(it["len"] for it in rows if it["day"] is None)
-        self.days = [it["day"] for it in rows if it["day"] is not None]
-        self._counts = [it["len"] for it in rows if it["day"] is not None]
-        self._midnights = not any(it["timed"] for it in rows)
+        self._midnights = all(it["last"] == it["day"] * DAY for it in timed)
+
+    def on_days(self, first: int, last: int) -> nw.Expr:
+        """A test of the column as it is stored, so that an engine can skip the parts of a file that lie outside."""
+        times = first * DAY, (last + 1) * DAY
+        if all(map(has_literal, times)):
+            return (self._moments >= time_literal(times[0])) & (self._moments < time_literal(times[1]))
+        return (self._times >= times[0]) & (self._times < times[1])
 
     def on(self, conversion: Conversion) -> nw.Expr:
         return converted(self._times, self.days, conversion)
@@ -33,7 +42,7 @@ class Timeline:
     def dates_only(self) -> bool:
         if self._midnights or not (self.clock.zoned and self.clock.timezone):
             return self._midnights
-        return not self._engine.any(self._frame.filter(self.on(self.clock.local) % DAY != 0))
+        return not self._engine.any(self.frame.filter(self.on(self.clock.local) % DAY != 0))
 
     def local_to(self, other: Clock) -> Conversion:
         """To what a clock in the other's zone shows. A date is the same date everywhere."""
@@ -60,8 +69,8 @@ class Timeline:
         """The last time but one on its sound days, so that no single row sets it."""
         if not (days := self.sound_days):
             return None
-        recent = self._frame.filter(self._times >= days[-2:][0] * DAY, self._times < (days[-1] + 1) * DAY)
-        last = self._engine.collect(recent.sort(recent.columns, descending=True).head(2))[0].to_pylist()
+        recent = self.frame.filter(self.on_days(days[-2:][0], days[-1])).select(time=self._times)
+        last = self._engine.collect(recent.sort("time", descending=True).head(2))["time"].to_pylist()
         return int(min(last)) if len(last) == 2 else None
 
     @cached_property
@@ -69,6 +78,6 @@ class Timeline:
         """Between its times, rounded up to hours. A single day shows none, and counts as a pause of a day."""
         if len(days := self.sound_days) < 2:
             return DAY
-        sound = self._frame.filter(self._times >= days[0] * DAY, self._times < (days[-1] + 1) * DAY)
-        hours = self._engine.in_order(sound.select(hour=self._times - self._times % HOUR).unique(), ["hour"])
+        sound = self.frame.filter(self.on_days(days[0], days[-1])).select(hour=self._times - self._times % HOUR)
+        hours = self._engine.in_order(distinct(sound), ["hour"])
         return int(np.diff(hours["hour"].to_numpy()).max()) + HOUR

@@ -1,5 +1,7 @@
 """Metrics built from an event table. Expected values are worked out in the test, or by pandas."""
 
+import hashlib
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -106,6 +108,35 @@ def test_a_repeated_unit_is_caught_and_its_first_assignment_can_be_kept(study_of
     more = 'exclusions = [{ name = "again", repeats = "keep-first" }]\ngates.max_crossover = 0.5'
     kept = study_of(orders, units=units, more=more)
     assert totals(kept) == {"control": 0, "offer": 3}
+
+
+def test_an_event_is_not_given_to_a_unit_whose_id_has_the_same_key(study_of):
+    """A whole number is its own key, and text has 60 bits of its MD5."""
+    twin = str(int(hashlib.md5(b"b").hexdigest()[:15], 16))
+    orders = [("b", "2026-03-02 09:00", 1), (twin, "2026-03-02 09:00", 10)]
+    assert len(twin) == 18
+    assert totals(study_of(orders)) == {"control": 1, "offer": 0}
+
+
+@pytest.mark.parametrize("zone", ["Pacific/Kiritimati", "Pacific/Pago_Pago"])
+def test_the_trend_by_day_is_what_pandas_gives_for_each_shorter_window(run, zone):
+    """The events' clock is far from UTC, and their days reach well past the windows on both sides."""
+    rng, start = np.random.default_rng(2), pd.Timestamp("2026-03-01", tz="UTC")
+    units = offers.customers(200).assign(sent=start + pd.to_timedelta(rng.integers(0, 1_440, 200), "min"))
+    times = start + pd.to_timedelta(rng.integers(-8_000, 22_000, 9_000), "min")
+    orders = pd.DataFrame({"customer_id": rng.choice(units.customer_id, 9_000), "amount": rng.integers(1, 50, 9_000)})
+    more = 'derived.twice.sum = ["spend", "spend"]\nderived.thrice.sum = ["twice", "spend"]\n'
+    more += 'metrics.revenue.column = "thrice"\n' + EVENTS.format(options=f'timezone = "{zone}"')
+    log = orders.assign(at=times.tz_convert(zone).tz_localize(None))
+    (trend,) = run({"data": units.drop(columns="spend"), "events.orders": log}, more).effects.trends
+
+    joined = orders.assign(at=times).merge(units, on="customer_id")
+    days, sizes = (joined["at"] - joined.sent) / pd.Timedelta(days=1), units.group.value_counts()
+    assert trend.labels == ["1", "2", "3", "7"]
+    for label, effect in zip(trend.labels, trend.effects, strict=True):
+        inside = joined[days.between(0, int(label), "left")]
+        means = 3 * inside.amount.groupby(inside.group).sum() / sizes
+        assert effect.value == pytest.approx(means["offer"] - means["control"])
 
 
 def test_files_of_events_give_what_pandas_gives(tmp_path):

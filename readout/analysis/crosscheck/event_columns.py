@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from itertools import islice
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -34,7 +35,8 @@ def on_the_wall(times: Column, own_zone: str | None, zone: str | None) -> Column
 
 
 def _are_dates(times: Column) -> bool:
-    return bool((times.dropna() == times.dropna().dt.floor("D")).all())
+    moments = times.dropna().to_numpy()
+    return bool((moments == moments.astype("datetime64[D]")).all())
 
 
 class Windows:
@@ -59,10 +61,8 @@ class Windows:
 
     def have_ended(self, through: int) -> Column:
         """By this instant, in microseconds from 1970."""
-        reached = pd.Timestamp(through, unit="us", tz="UTC")
-        return self._end <= reached.tz_convert(self._zone if self._by_calendar and self._zone else "UTC").tz_localize(
-            None
-        )
+        zone = self._zone if self._by_calendar and self._zone else "UTC"
+        return self._end <= pd.Timestamp(through, unit="us", tz="UTC").tz_convert(zone).tz_localize(None)
 
 
 def _span(days: float) -> pd.Timedelta:
@@ -78,33 +78,47 @@ def event_columns(
     holds: Callable[[pd.DataFrame, list[Condition]], Column],
 ) -> pd.DataFrame:
     """`ids` are the units' and `owners` the events'. An id with two rows has its events in both."""
-    units = pd.DataFrame({"id": ids.array, "unit": np.arange(len(ids))}).dropna()
-    pairs = units.merge(pd.DataFrame({"id": owners.array, "event": np.arange(len(log))}), on="id")
+    # Ids are matched as numbers, which is several times as fast as text. An empty one is -1.
+    codes = pd.factorize(pd.concat([ids, owners]))[0]
+    units = pd.DataFrame({"id": codes[: len(ids)], "unit": np.arange(len(ids))})[codes[: len(ids)] >= 0]
+    pairs = units.merge(pd.DataFrame({"id": codes[len(ids) :], "event": np.arange(len(log))}), on="id")
+    pairs = pairs.sort_values("unit", kind="stable")
     unit, event = pairs["unit"].to_numpy(), pairs["event"].to_numpy()
-    joined = pd.DataFrame({"unit": unit, "time": log[events.time].array[event] if events.time else 0})
     if windows:
-        joined["time"] = windows.happened.to_numpy()[event] - windows.start.to_numpy()[unit]
+        times = windows.happened.to_numpy()[event] - windows.start.loc[ids.index].to_numpy()[unit]
+    else:
+        times = in_utc(log[events.time], None).to_numpy()[event] if events.time else np.zeros(len(event))
     made = {}
     for name, rule in events.columns.items():
-        counted = joined.assign(value=log[rule.of].array[event] if rule.of else 1)
+        counts = np.ones(len(event), bool)
+        if rule.of:
+            counts &= log[rule.of].notna().to_numpy()[event]
         if rule.where:
-            counted = counted[holds(log, rule.where).to_numpy(bool, na_value=False)[event]]
+            counts &= holds(log, rule.where).to_numpy(bool, na_value=False)[event]
         if windows:
-            counted = counted[counted["time"] >= _span(rule.start)]
-            counted = counted[counted["time"] < _span(rule.end)] if rule.days else counted
-        taken = _taken(rule, counted.dropna(subset="value")).reindex(range(len(ids))).astype(float)
+            counts &= times >= _span(rule.start).to_numpy()
+            counts &= times < _span(rule.end).to_numpy() if rule.days else True
+        kept = np.flatnonzero(counts)
+        values = log[rule.of].array[event[kept]] if rule.of else 1
+        counted = pd.DataFrame({"unit": unit[kept], "time": times[kept], "value": values}, copy=False)
+        taken = _taken(rule, counted).reindex(range(len(ids))).astype(float)
         made[name] = (taken.fillna(0) if rule.take in ("count", "sum", "any", "distinct") else taken).to_numpy()
     return pd.DataFrame(made, index=ids.index)
 
 
 def _taken(rule: EventColumn, counted: pd.DataFrame) -> Column:
+    """`counted` is in the order of its units."""
     if rule.take == "days-to-first":
-        waits: Column = counted["time"].dt.total_seconds() / 86_400
-        return waits.groupby(counted["unit"]).min()
+        waits: Column = counted.groupby("unit")["time"].min().dt.total_seconds() / 86_400
+        return waits
     if rule.take in ("sum", "mean"):
         # Rounded once, so that a total on the limit of a condition does not depend on the events' order.
-        sizes, amounts = counted.groupby("unit").size(), counted.sort_values("unit")["value"].tolist()
-        totals = [math.fsum(amounts[end - size : end]) for end, size in zip(sizes.cumsum(), sizes, strict=True)]
+        sizes, amounts = counted.groupby("unit").size(), iter(counted["value"].to_numpy(float).data)
+        totals = [math.fsum(islice(amounts, size)) for size in sizes.tolist()]
         return pd.Series(totals, sizes.index, float) / (sizes if rule.take == "mean" else 1)
-    ordered = counted.sort_values(["time", "value"]) if rule.take in ("first", "last") else counted
-    return ordered.groupby("unit")["value"].agg({"any": "max", "distinct": "nunique"}.get(rule.take, rule.take))
+    if rule.take in ("first", "last"):
+        # Of events at one moment, the first is the least and the last is the greatest.
+        end: Literal["min", "max"] = "min" if rule.take == "first" else "max"
+        at_the_end = counted[counted["time"] == counted.groupby("unit")["time"].transform(end)]
+        return at_the_end.groupby("unit")["value"].agg(end)
+    return counted.groupby("unit")["value"].agg({"any": "max", "distinct": "nunique"}.get(rule.take, rule.take))

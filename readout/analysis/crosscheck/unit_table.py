@@ -1,7 +1,7 @@
 """The table of units from the source tables, as docs/data.md defines it: events, derived columns, exclusions."""
 
 import operator
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from datetime import UTC, datetime
 from functools import partial, reduce
 from typing import Any
@@ -23,26 +23,34 @@ def unit_table(plan: Plan, sources: Mapping[str, pd.DataFrame], reached: Mapping
     `sources` holds each table by its section, indexed by row position, and with a zone on the times that had one.
     `reached` is the instant up to which each table of events is complete, which a sample of it cannot show.
     """
-    units, data = sources["data"], plan.data
-    analysed = pd.Series(True, units.index)
+    data, of_events = plan.data, roles.made_from(plan, roles.event_columns(plan))
+    units = loaded = _with_derived(plan, sources["data"], plan.derived.keys() - of_events)
+    analysed, rules = pd.Series(True, units.index), list(plan.exclusions)
+    # These go first, so that an id's events are not matched with each of its rows.
+    while rules and of_events.isdisjoint(it.column for it in rules[0].when or []):
+        units = units.loc[~_excluded(plan, units, rules.pop(0), loaded)]
     for name, events in plan.events.items():
         log, windows = sources[f"events.{name}"], None
         if events.time and data.assigned_at:
-            windows = Windows(plan, events, units[data.assigned_at], log[events.time])
+            windows = Windows(plan, events, loaded[data.assigned_at], log[events.time])
             if plan.looks and events.follow_up:
                 analysed &= windows.have_ended(reached[name] or 0).to_numpy()
         meets = partial(holds, zone=events.timezone or data.timezone)
         made = event_columns(units[data.unit or ""], events, log[events.unit or data.unit or ""], log, windows, meets)
         units = pd.concat([units, made], axis="columns")
-    for name in roles.derivation_order(plan):
-        units = pd.concat([units, _derived(units, plan.derived[name], data.timezone).rename(name)], axis="columns")
+    units = _with_derived(plan, units, of_events)
     if plan.looks and plan.looks.ends and data.assigned_at:
-        in_time = holds(units, [Condition(column=data.assigned_at, at_most=plan.looks.ends)], data.timezone)
+        in_time = holds(loaded, [Condition(column=data.assigned_at, at_most=plan.looks.ends)], data.timezone)
         analysed &= in_time.to_numpy(bool, na_value=False)
-    remaining = units
-    for exclusion in plan.exclusions:
-        remaining = remaining.loc[~_excluded(plan, remaining, exclusion, units)]
-    return remaining[analysed[remaining.index]]
+    for rule in rules:
+        units = units.loc[~_excluded(plan, units, rule, loaded)]
+    return units[analysed[units.index]]
+
+
+def _with_derived(plan: Plan, units: pd.DataFrame, names: Collection[str]) -> pd.DataFrame:
+    for name in (name for name in roles.derivation_order(plan) if name in names):
+        units = pd.concat([units, _derived(units, plan.derived[name], plan.data.timezone).rename(name)], axis="columns")
+    return units
 
 
 def holds(table: pd.DataFrame, conditions: list[Condition], zone: str | None = None) -> Column:
