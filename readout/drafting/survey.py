@@ -1,6 +1,6 @@
 """What a draft may know of the data: its columns and its design, and never an outcome by arm."""
 
-from readout.data.profile import FileProfile
+from readout.data.profile import ColumnProfile, FileProfile
 from readout.data.reading.headers import normalized
 from readout.drafting.names import (
     AMOUNT,
@@ -49,8 +49,12 @@ class Survey(FileProfile):
         return [name for name, it in self.columns.items() if has_word(name, ARM) and len(it.levels) >= 2]
 
     def could_be_arm(self) -> list[str]:
-        """Failing a telling name, this scans every column."""
-        return self.named_like_arm() or [name for name, it in self.columns.items() if len(it.levels) >= 2]
+        """To suggest. The first rows settle it for most columns, which spares a wide file a scan of each."""
+
+        def has_few_levels(it: ColumnProfile) -> bool:
+            return 2 <= len(set(it.head) - {None}) <= MOST_ARMS or len(it.levels) >= 2
+
+        return self.named_like_arm() or [name for name, it in self.columns.items() if has_few_levels(it)]
 
     def likely_arm(self) -> str | None:
         named = self.named_like_arm()

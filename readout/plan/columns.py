@@ -11,7 +11,7 @@ from readout.plan.source import ColumnType, Source
 from readout.plan.spellings import TIME, time_span
 
 MOST_TERMS = 100
-MOST_COLUMNS = 2_000
+MOST_COLUMNS = 1_000
 
 
 def _as_cell(value: object) -> object:

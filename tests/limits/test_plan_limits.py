@@ -4,6 +4,7 @@ import pytest
 
 from fixtures import offers
 from readout import ReadoutError, Study
+from readout.plan.schema import Plan
 
 PLAN, TARGETED = offers.PLAN, offers.PLAN + offers.TARGETING
 
@@ -32,7 +33,7 @@ LIMITS = {
     "levels": (1_000, lambda n: PLAN + f"[columns.x]\nlevels = {names(n)}"),
     "hypotheses": (5_000, lambda n: PLAN + many(n - 1, '[hypotheses.X#]\nmetric = "revenue"\ntreatment = "offer"\n')),
     "segment metrics": (100, lambda n: PLAN + many(n, METRIC) + f'[segments]\nmetric = {names(n)}\ndimensions = ["a"]'),
-    "columns read": (2_000, lambda n: PLAN + f"[gates]\nbalance = {names(n - 3)}"),
+    "columns": (1_000, lambda n: PLAN + f"[gates]\nbalance = {names(n - 3)}"),
     "columns to adjust for": (100, lambda n: PLAN + f"adjust = {names(n)}"),
     "resamples": (1_000_000, lambda n: PLAN + f"[bootstrap]\nresamples = {n}"),
     "event tables": (20, lambda n: PLAN + many(n, '[events.e#]\npath = "e.csv"\ncolumns.x#.take = "any"\n')),
@@ -46,7 +47,8 @@ LIMITS = {
     "looks": (50, lambda n: PLAN + f"[looks]\nunits = 1000\nat = {[(at + 1) / n for at in range(n)]}"),
     "costs": (1_000, lambda n: PLAN + f"[decision]\ncost = 1\ncost_grid = {{ low = 1, high = {n}, step = 1 }}"),
     "rankings": (50, lambda n: TARGETED + many(n - 1, "[targeting.rankings.r#]\n")),
-    "policies": (500, lambda n: TARGETED + many(n, '[targeting.policies.p#]\nrule = "top"\n')),
+    # Sending nothing and the blanket send are always among them.
+    "policies": (500, lambda n: TARGETED + many(n - 2, '[targeting.policies.p#]\nrule = "top"\n')),
     "grid": (1_000, lambda n: TARGETED + f"[targeting.rankings.r]\ngrid.max_iter = {list(range(n))}"),
     "rehearsed units": (10**10, lambda n: PLAN + f"[rehearsal]\nunits = {n}"),
     "replications": (20_000, lambda n: PLAN + f"[rehearsal]\nreplications = {n}"),
@@ -58,7 +60,8 @@ LIMITS = {
 
 @pytest.mark.parametrize(("most", "text"), LIMITS.values(), ids=LIMITS)
 def test_the_limit_is_allowed_and_one_more_is_not(opened, most, text):
-    assert opened(text(most)).title == "Spring offer"
+    as_locked = opened(text(most)).model_dump(mode="json")
+    assert Plan.of(as_locked).model_dump(mode="json") == as_locked
     with pytest.raises(ReadoutError, match=rf"expected .*(at most|or equal to) ({most}|{most:,})\b"):
         opened(text(most + 1))
 

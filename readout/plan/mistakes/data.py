@@ -20,8 +20,8 @@ def mistakes(plan: Plan) -> Iterator[Mistake]:
 
 def _sizes(plan: Plan) -> Iterator[Mistake]:
     """These are not in the schema, since a lock that is past them must still open."""
-    if (count := len(roles.to_read(plan))) > MOST_COLUMNS:
-        expected = f"expected a plan that reads at most {MOST_COLUMNS:,} columns"
+    if (count := len(roles.to_read(plan)) + len(roles.event_columns(plan)) + len(plan.derived)) > MOST_COLUMNS:
+        expected = f"expected a plan that reads and makes at most {MOST_COLUMNS:,} columns"
         yield ("data",), f"{expected}, found {count:,}. Use fewer, or split the study."
     tables: dict[Place, Adjustable | None] = {("hypotheses", name): it for name, it in plan.hypotheses.items()}
     for place, table in (tables | {("segments",): plan.segments}).items():

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from readout.errors import nearest
 from readout.plan.base import Mistake
 from readout.plan.schema import Plan
-from readout.plan.targeting import RULE_KEYS, Policy, Targeting
+from readout.plan.targeting import MOST_POLICIES, RULE_KEYS, Policy, Targeting
 
 
 def mistakes(plan: Plan, targeting: Targeting) -> Iterator[Mistake]:
@@ -27,6 +27,9 @@ def _table(plan: Plan, targeting: Targeting) -> Iterator[Mistake]:
     elif targeting.metric != plan.decision.metric:
         message = f'expected "{plan.decision.metric}", the metric that decides and that costs are set against'
         yield ("metric",), f'{message}, found "{targeting.metric}". Name the same metric here and under [decision].'
+    if len(targeting.policies) > MOST_POLICIES:
+        expected = f"expected at most {MOST_POLICIES}, with sending nothing and each blanket send"
+        yield ("policies",), f"{expected}, found {len(targeting.policies):,}. Remove some."
     deciding = [plan.hypotheses[name] for name in plan.deciding.values()]
     if any(it.contrast for it in plan.hypotheses.values() if it.role == "guardrail"):
         yield (), "a policy gives single arms, so its guardrails must be on those. Remove their `contrast`."
