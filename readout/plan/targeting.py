@@ -28,6 +28,8 @@ DEFAULT_LEARNER = "sklearn.ensemble:HistGradientBoostingRegressor"
 DEFAULT_SETTINGS: dict[str, JsonValue] = {"learning_rate": 0.05, "max_depth": 3, "min_samples_leaf": 100}
 LOGISTIC = "sklearn.linear_model:LogisticRegression"
 MOST_RANKINGS, MOST_POLICIES, MOST_CANDIDATES = 50, 500, 1_000
+# Resamples times the policies and rankings, each of which keeps several figures from every resample.
+MOST_REPLICATES = 20_000_000
 # By rule, the keys that a policy may have.
 RULE_KEYS = {
     "nothing": (),

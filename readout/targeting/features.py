@@ -9,7 +9,7 @@ import pandas as pd
 
 from readout.errors import DataError, listed
 from readout.plan.columns import spelled
-from readout.stats.resampling import Floats, Ints
+from readout.stats.resampling import Floats, Ints, Mask
 
 # The most that scikit-learn's boosted trees take.
 MOST_LEVELS = 255
@@ -76,8 +76,12 @@ class Features:
     def categorical(self) -> tuple[int, ...]:
         return tuple(at for at, levels in enumerate(self.levels.values()) if levels is not None)
 
+    def width(self, native_categories: bool) -> int:
+        """The matrix's columns. Without `native_categories`, each level has an indicator."""
+        return sum(1 if levels is None or native_categories else len(levels) for levels in self.levels.values())
+
     def matrix(self, covariates: pd.DataFrame, native_categories: bool) -> Floats:
-        columns: list[Floats] = []
+        columns: list[Floats | Mask] = []
         for name, levels in self.levels.items():
             if levels is None:
                 columns.append(numbers(covariates, name, complete=False))
@@ -86,5 +90,5 @@ class Features:
             if native_categories:
                 columns.append(np.where(code < len(levels), code, np.nan))
             else:
-                columns.extend((code == at).astype(np.float64) for at in range(len(levels)))
-        return np.column_stack(columns)
+                columns.extend(code == at for at in range(len(levels)))
+        return np.stack(columns, axis=1, dtype=np.float64)

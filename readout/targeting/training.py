@@ -25,6 +25,8 @@ from readout.targeting.workers import Workers
 
 MORE_TRAINING_ROWS = "Use fewer `folds` or a smaller holdout under [targeting], or collect more data."
 SAMPLED_ROWS = 5_000
+# Training rows times a learner's columns, at 8 bytes each.
+MOST_CELLS = 250_000_000
 
 
 def fold_of(units: int, cluster: Ints | None, folds: int, seed: int) -> Ints:
@@ -141,8 +143,6 @@ class Trainer:
 
     def _job(self, part: Part, fold: int | None) -> Job:
         learner, model, rows = self._learner(part), part.model, self.rows
-        if learner.native_categories not in self._matrices:
-            self._matrices[learner.native_categories] = self.features.matrix(rows.covariates, learner.native_categories)
         fit_on = np.ones(len(rows), dtype=bool) if part.arm is None else np.isin(rows.arm, self._arms(part, part.arm))
         if fold is not None:
             fit_on &= ~self.folds[fold]
@@ -151,7 +151,20 @@ class Trainer:
             raise DataError.at(where, expected="units in several folds", found="one", remedy=MORE_TRAINING_ROWS)
         chosen = self.best_trial(part).settings if part in self.trials else candidates(model)[0]
         target = self._target(part, fold, fit_on)
-        return Job(learner, model.settings | chosen, self._matrices[learner.native_categories], target, fit_on, None)
+        return Job(learner, model.settings | chosen, self._matrix(learner), target, fit_on, None)
+
+    def _matrix(self, learner: Learner) -> Floats:
+        native = learner.native_categories
+        if native not in self._matrices:
+            if len(self.rows) * (width := self.features.width(native)) > MOST_CELLS:
+                raise PlanError.at(
+                    f'The learner "{learner.reference}"',
+                    expected=f"at most {MOST_CELLS:,} cells of features",
+                    found=f"{len(self.rows):,} rows of {width:,}",
+                    remedy="List fewer `features` under [targeting], or group their levels under [derived].",
+                )
+            self._matrices[native] = self.features.matrix(self.rows.covariates, native)
+        return self._matrices[native]
 
     def _arms(self, part: Part, arm: int) -> list[int]:
         control = self.setting.control

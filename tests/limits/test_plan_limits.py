@@ -95,3 +95,11 @@ def test_derived_columns_that_share_their_inputs_are_followed_once(opened):
     """There are as many paths from the last to the first as the 200th Fibonacci number."""
     chain = "".join(f'[derived.d{at + 2}]\nsum = ["d{at + 1}", "d{at}"]\n' for at in range(200))
     assert opened(PLAN.replace('"spend"', '"d201"') + chain).metrics["revenue"].column == "d201"
+
+
+def test_targetings_resamples_are_limited_by_how_much_is_resampled(opened):
+    resampled = TARGETED.replace("resamples = 200", "resamples = 1_000_000")
+    policy = '[targeting.policies.p#]\nrule = "top"\n'
+    assert len(opened(resampled + many(17, policy)).targeting.policies) == 19
+    with pytest.raises(ReadoutError, match=r"at most 20,000,000 as resamples .* found 21,000,000"):
+        opened(resampled + many(18, policy))

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from readout.errors import nearest
 from readout.plan.base import Mistake
 from readout.plan.schema import Plan
-from readout.plan.targeting import MOST_POLICIES, RULE_KEYS, Policy, Targeting
+from readout.plan.targeting import MOST_POLICIES, MOST_REPLICATES, RULE_KEYS, Policy, Targeting
 
 
 def mistakes(plan: Plan, targeting: Targeting) -> Iterator[Mistake]:
@@ -30,6 +30,10 @@ def _table(plan: Plan, targeting: Targeting) -> Iterator[Mistake]:
     if len(targeting.policies) > MOST_POLICIES:
         expected = f"expected at most {MOST_POLICIES}, with sending nothing and each blanket send"
         yield ("policies",), f"{expected}, found {len(targeting.policies):,}. Remove some."
+    judged = len(targeting.policies) + len(targeting.rankings) * len(plan.design.treatments)
+    if (replicates := targeting.resamples * judged) > MOST_REPLICATES:
+        expected = f"expected at most {MOST_REPLICATES:,} as resamples × (policies + rankings × treatments)"
+        yield ("resamples",), f"{expected}, found {replicates:,}. Use fewer of them."
     deciding = [plan.hypotheses[name] for name in plan.deciding.values()]
     if any(it.contrast for it in plan.hypotheses.values() if it.role == "guardrail"):
         yield (), "a policy gives single arms, so its guardrails must be on those. Remove their `contrast`."
