@@ -13,6 +13,7 @@ from zoneinfo import ZoneInfo
 
 import narwhals as nw
 
+from readout.data.step_functions import step_function
 from readout.errors import DataError, ReadoutError
 
 # Without an offset; in UTC; or with some other offset. The last two are held in UTC.
@@ -124,13 +125,5 @@ def converted(times: nw.Expr, days: Sequence[int], conversion: Conversion) -> nw
         if (after := shift(end)) != shift(start):
             seconds = range(start, end + 1, SECOND)
             changes.append(seconds[bisect_left(seconds, True, key=lambda time: shift(time) == after)])
-
-    def shifts(first: int, later: list[int]) -> nw.Expr:
-        """As a balanced tree, since an engine limits how deep an expression may be."""
-        if not later:
-            return nw.lit(shift(first), nw.Int64())
-        half = len(later) // 2
-        before, since = shifts(first, later[:half]), shifts(later[half], later[half + 1 :])
-        return nw.when(times < later[half]).then(before).otherwise(since)
-
-    return times + shifts(edges[0], changes) if changes or shift(edges[0]) else times
+    shifts = [shift(time) for time in (edges[0], *changes)]
+    return times + step_function(times, changes, shifts) if any(shifts) else times

@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from readout.data.engines import Engine, Frame
+from readout.data.step_functions import step_function
 from readout.errors import DataError
 from readout.stats.moments import Array
 from readout.stats.resampling import Bucketed, Floats, Ints, Key, Tallied, Tally
@@ -82,15 +83,8 @@ class StoredSample(Sample):
         return replace(self, frame=self.frame.filter(self[column].is_in(values)), part_of=self._extent)
 
     def _tied(self, column: str, values: Floats) -> "StoredSample":
-        def offset(low: int, high: int) -> nw.Expr:
-            if high - low == 1:
-                return nw.lit(low * TIES, nw.Int64())
-            middle = (low + high) // 2
-            return (
-                nw.when(self[column] < float(values[middle])).then(offset(low, middle)).otherwise(offset(middle, high))
-            )
-
-        ranked = self.among(column, values.tolist()).frame.with_columns(rank=offset(0, len(values)) - self["tie"])
+        offset = step_function(self[column], values[1:].tolist(), range(0, len(values) * TIES, TIES))
+        ranked = self.among(column, values.tolist()).frame.with_columns(rank=offset - self["tie"])
         extent = Extent(self._extent.units, {"rank": (-TIES, len(values) * TIES)})
         return replace(self, frame=ranked, aliases={**self.aliases, "rank": "rank"}, part_of=extent)
 
