@@ -1,5 +1,6 @@
 """How far a running experiment has come: who has enrolled, whose windows have ended, and when it will end."""
 
+from collections import Counter
 from math import ceil
 
 import narwhals as nw
@@ -17,9 +18,10 @@ def enrolment(units: Units) -> Enrolment | None:
     if not units.assembled.assigned:
         return None
     counts = units.enrolled.counts(units.enrolment_day, nw.col("_unfinished"))
-    by_day: dict[int, int] = {}
+    by_day = Counter[int]()
     for (day, _), count in counts.items():
-        by_day |= {} if day is None else {day: by_day.get(day, 0) + count}
+        if day is not None:
+            by_day[day] += count
     last = _last_day(units, by_day)
     return Enrolment(
         enrolled=sum(counts.values()),

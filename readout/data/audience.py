@@ -12,9 +12,9 @@ import duckdb
 import pyarrow as pa
 
 from readout.data.connection import connect, resource_errors
+from readout.data.engines.base import BATCH_ROWS
 
 Batches = Iterable[pa.RecordBatch]
-BATCH_ROWS = 100_000
 ID = {"id": "VARCHAR"}
 MEMBER = ID | {"segment": "VARCHAR", "treatment": "VARCHAR", "held_back": "BOOLEAN"}
 MEMBER |= {"cluster": "VARCHAR", "suppressed": "BOOLEAN"}
