@@ -38,6 +38,11 @@ def connect() -> tuple[duckdb.DuckDBPyConnection, Path]:
     return connection, Path(folder.name)
 
 
+def private_folder(connection: duckdb.DuckDBPyConnection) -> Path:
+    """The folder that `connect` gave it."""
+    return Path(connection.execute("SELECT current_setting('temp_directory')").fetchall()[0][0])
+
+
 @contextmanager
 def resource_errors() -> Iterator[None]:
     """Turn running out of memory or of disk, which is the user's to mend, into a plain error."""

@@ -1,6 +1,6 @@
-import duckdb
 import pytest
 
+from readout.data.connection import connect
 from readout.data.reading import read_table
 from readout.errors import DataError
 from readout.plan.source import Source
@@ -9,8 +9,8 @@ from readout.plan.source import Source
 @pytest.fixture(scope="package")
 def connection():
     # Neither the session's zone nor its freedom to reorder rows may change a value.
-    with duckdb.connect(config={"preserve_insertion_order": False}) as opened:
-        opened.execute("SET TimeZone = 'Asia/Tokyo'")
+    with connect()[0] as opened:
+        opened.execute("SET TimeZone = 'Asia/Tokyo'; SET preserve_insertion_order = false")
         yield opened
 
 

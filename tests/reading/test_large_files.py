@@ -1,9 +1,11 @@
 """The quick ways of reading give what the careful way gives."""
 
 import gc
-import tempfile
+import subprocess
+import sys
+from operator import itemgetter
 
-import duckdb
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -11,8 +13,9 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
+from readout.data.connection import connect
 from readout.data.profile import FileProfile
-from readout.data.reading import conversion, read_frame, read_table, working_copy
+from readout.data.reading import conversion, lines, read_frame, read_table, shapes, working_copy
 from readout.data.reading.headers import HEAD_ROWS
 from readout.errors import DataError
 from readout.plan.source import Source
@@ -28,9 +31,11 @@ columns = st.tuples(
 
 @pytest.fixture
 def on_disk(monkeypatch, tmp_path):
+    """Every working copy goes to a file, in this folder."""
     monkeypatch.setattr(working_copy, "MOST_CELLS_IN_MEMORY", 0)
+    monkeypatch.setattr(working_copy, "MOST_BYTES_IN_MEMORY", 0)
     (folder := tmp_path / "it's [a]=1").mkdir()
-    monkeypatch.setattr(tempfile, "tempdir", str(folder))
+    monkeypatch.setattr("tempfile.tempdir", str(folder))
     return folder
 
 
@@ -62,37 +67,109 @@ def test_judging_a_column_by_its_shapes_changes_no_value_and_no_error(
         except DataError as error:
             return str(error)
 
-    cell_by_cell = outcome()
+    by_shapes = outcome()
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(conversion, "FEW_ROWS", 0)
-        assert outcome() == cell_by_cell
+        patch.setattr(shapes, "MOST_SHAPES", -1)
+        assert outcome() == by_shapes
+
+
+@pytest.mark.parametrize(
+    ("usual", "last", "kind", "values"),
+    [
+        ("12", "007", "auto", ["12", "007"]),
+        ("12", "$1,234.5", "number", [12, 1234.5]),
+        ("12", " 3", "number", [12, 3]),
+        ("12", "NA", "number", [12, None]),
+        ("1.234", "2,5", "number", [1234, 2.5]),
+        ("1,234", "2.5", "number", [1234, 2.5]),
+        ("1,234", "2,5", "number", [1.234, 2.5]),
+        ("12", "007", "text", ["12", "007"]),
+        ("12", "0x10", "text", ["12", "0x10"]),
+        ("12", "u7", "text", ["12", "u7"]),
+    ],
+)
+def test_the_last_cell_counts_in_a_column_that_begins_like_numbers(
+    connection, tmp_path, monkeypatch, usual, last, kind, values
+):
+    monkeypatch.setattr(lines, "_CHUNK", 100)
+    (file := tmp_path / "data.csv").write_text("x;y\n" + f"{usual};a\n" * HEAD_ROWS + f"{last};a\n")
+    source, key = Source(path=file.name, missing_values=["NA"]), "x" if kind == "text" else None
+    rows = read_table(connection, source, file, [tmp_path], {"x": kind}, key=key).rows.order("_row")
+    assert [*map(itemgetter(0), rows.fetchall()[-2:])] == values
+
+
+@pytest.mark.parametrize(
+    ("cells", "kind", "values"),
+    [
+        ([1.5, float("nan")], "number", [1.5, None]),
+        ([1, 2**53], "auto", ["1", str(2**53)]),
+        ([1, -(2**53)], "auto", ["1", str(-(2**53))]),
+        ([1, 2**53 - 1], "auto", [1, 2**53 - 1]),
+    ],
+)
+def test_a_total_hides_no_odd_number_in_a_long_column(connection, cells, kind, values):
+    table = pa.table({"x": np.repeat(cells, [conversion.FEW_ROWS, 1])})
+    rows = read_frame(connection, table, {"x": kind}).rows.order("_row DESC").limit(2).fetchall()
+    assert [value for value, _ in reversed(rows)] == values
+
+
+def test_infinities_that_cancel_are_refused_in_a_long_column(connection, refusal):
+    table = pa.table({"x": np.repeat([1, np.inf, -np.inf], [conversion.FEW_ROWS, 1, 1])})
+    assert 'expected a finite value, found "inf"' in refusal(read_frame, connection, table, {"x": "number"})
+
+
+@pytest.mark.parametrize("table", [pa.table, lambda columns: pd.DataFrame(columns, copy=False)])
+def test_a_later_change_to_a_table_does_not_reach_its_rows(connection, table):
+    values = np.array([1.0, 2.0])
+    rows = read_frame(connection, table({"x": values}), {"x": "number"}).rows
+    values[0] = 9
+    assert rows.order("_row").fetchall() == [(1, 0), (2, 1)]
+
+
+def test_reading_a_file_does_not_import_pandas(tmp_path):
+    rows = pd.DataFrame({"arm": ["a", "NA", "b"], "x": [1.5, None, 2]})
+    rows.to_csv(tmp_path / "a.csv"), rows.to_parquet(tmp_path / "a.parquet"), rows.to_excel(tmp_path / "a.xlsx")
+    program = f"""
+import pathlib, sys
+from readout.data import connection, reading
+from readout.plan.source import Source
+for file in pathlib.Path({str(tmp_path)!r}).iterdir():
+    source, wanted = Source(path=file.name, missing_values=["NA"]), dict(arm="text", x="number")
+    print(reading.read_table(connection.connect()[0], source, file, [], wanted).rows.count("arm").fetchall())
+print("pandas" in sys.modules)"""
+    assert subprocess.check_output([sys.executable, "-c", program], text=True).split() == ["[(2,)]"] * 3 + ["False"]
 
 
 @pytest.mark.parametrize(("title", "arm"), [("", "a"), ("", " a "), ('"Title"\n', "a")])
-def test_rows_keep_their_order_in_a_copy_on_disk(connection, on_disk, tmp_path, title, arm):
-    rows, file = 260_000, tmp_path / "data.csv"
+def test_rows_keep_their_order_in_a_copy_on_disk(on_disk, tmp_path, monkeypatch, title, arm):
+    monkeypatch.setattr(lines, "_CHUNK", 50_000)
+    (connection, folder), rows, file = connect(), 260_000, tmp_path / "data.csv"
+    connection.execute("SET preserve_insertion_order = false")
     file.write_text(title + "id,arm\n" + "".join(f"{row},{arm}\n" for row in range(rows)))
     table = read_table(
         connection, Source(path=file.name), file, [tmp_path], {"id": "text", "arm": "text"}, key="id"
     ).rows
     file.unlink()
     assert table.filter("id = _row::VARCHAR AND _key = _row AND arm = 'a'").count("*").fetchall() == [(rows,)]
-    assert len(list(on_disk.iterdir())) == 1
+    assert len(list(folder.iterdir())) == 1
 
 
 def test_a_copy_on_disk_is_private_and_goes_with_its_connection(on_disk):
-    connection = duckdb.connect()
-    assert read_frame(connection, pd.DataFrame({"x": [7]}), {"x": "number"}).rows.fetchall() == [(7, 0)]
+    connection, folder = connect()
+    assert read_frame(connection, pd.DataFrame({"x": ["$7"]}), {"x": "number"}).rows.fetchall() == [(7, 0)]
+    assert len(list(folder.iterdir())) == 1
     assert [folder.stat().st_mode & 0o077 for folder in on_disk.iterdir()] == [0]
     del connection
     gc.collect()
     assert not list(on_disk.iterdir())
 
 
-def test_a_refused_file_leaves_no_copy(read, refusal, on_disk):
-    contents = "id,x\n" + "1,2\n" * HEAD_ROWS + "2,n/a\n"
-    assert f'line {HEAD_ROWS + 2}, column "x": expected a number' in refusal(read, contents, {"x": "number"})
-    assert not list(on_disk.iterdir())
+def test_a_refused_file_leaves_no_copy(refusal, on_disk, tmp_path):
+    (file := tmp_path / "data.csv").write_text("id,x\n" + "1,2\n" * HEAD_ROWS + "2,n/a\n")
+    connection, folder = connect()
+    error = refusal(read_table, connection, Source(path=file.name), file, [tmp_path], {"x": "number"})
+    assert f'line {HEAD_ROWS + 2}, column "x": expected a number' in error
+    assert not list(folder.iterdir())
 
 
 @pytest.mark.parametrize(("odd", "value"), [(float("nan"), "None"), (-0.0, "0.0"), (0.5, "0.5")])

@@ -28,10 +28,15 @@ MAKES_AN_ERROR = re.compile(
     r"|.*\.(needs_zone|unreadable|_past_limit|setting\.require)|setting\.require"
 )
 READING = "tests/reading/test_remedies.py"
+FILE_LIMITS = "tests/reading/test_limits.py"
 ON_A_SERVER = "tests/engines/test_logs_on_engines.py::test_an_engines_own_errors_have_remedies_that_work"
 # By file and words of the call, those that no case reaches, each with the test that follows its remedy or the reason.
 ELSEWHERE = {
     ("data/profile.py", "len(names)"): f"{READING}::test_a_file_too_wide_to_draft_from_is_read_by_a_plan_drafted_from…",
+    ("data/reading/lines.py", "self._request.origin"): f"{FILE_LIMITS}::test_a_gzip_that_expands_too_far…",
+    ("data/reading/csv_files.py", "{width:,}"): f"{FILE_LIMITS}::test_a_text_file_has_at_most_20_000_fields…",
+    ("data/reading/workbooks.py", "{size:,}"): f"{FILE_LIMITS}::test_a_workbook_that_expands_too_far…",
+    ("data/reading/workbooks.py", "stray cell"): f"{FILE_LIMITS}::test_a_stray_cell_far_from_a_sheets_table…",
     ("data/reading/workbooks.py", "never been calculated"): f"{READING}::test_a_formula_with_no_stored_value_is_not…",
     ("data/engines/remote.py", "all their digits"): "tests/engines/test_logs_on_engines.py::test_ids_that_single…",
     ("data/engines/remote.py", "one column"): ON_A_SERVER,

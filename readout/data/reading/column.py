@@ -4,7 +4,7 @@ from collections import Counter
 
 from duckdb.sqltypes import DuckDBPyType
 
-from readout.data.reading.request import Cells, Request
+from readout.data.reading.request import Cells, Request, TextNeededError
 from readout.data.reading.sql import literal, null_among
 from readout.errors import DataError, ReadoutError
 from readout.plan.spellings import toml_text
@@ -16,16 +16,15 @@ _INTEGERS = {f"{sign}{size}" for sign in ("", "u") for size in ("tinyint", "smal
 _NESTED = {"list", "array", "struct", "map", "union", "blob"}
 
 
-def missing_cells(request: Request) -> list[str]:
-    return ["", *(code.strip() for code in request.source.missing_values)]
-
-
 class Column:
     """The views are SQL over `cells.scan`, and are NULL where a cell is empty or among `missing_values`."""
 
     def __init__(self, request: Request, cells: Cells, index: int, name: str, types: dict[str, DuckDBPyType]) -> None:
         self.request, self.cells, self.name, self.cell = request, cells, name, f"c{index}"
         self.kind, self.stored = request.wanted[name], types[self.cell].id
+        self.parsed = self.cell in cells.shapes and self.stored != "varchar"
+        """Whether it is text of which only the shapes and the numbers were kept."""
+        self.stored = "varchar" if self.parsed else self.stored
         self.found: Counter[str] = Counter()
         """The sorts of cell that a survey found in it."""
         self.exact_below = _EXACT_BELOW.get(self.stored)
@@ -52,7 +51,7 @@ class Column:
             self.time = self.without_missing_times(utc if self.zoned else f"{cell}::TIMESTAMP")
             self.text = f"regexp_replace({self.time}::VARCHAR, ' 00:00:00$', '')"
         else:
-            self.text = null_among(self.raw, list(map(literal, missing_cells(request))))
+            self.text = null_among(self.raw, list(map(literal, request.missing_cells)))
         if self.number or self.time:
             self.raw = self.text
 
@@ -82,8 +81,13 @@ class Column:
         codes = self.request.source.missing_times
         return null_among(time, [f"TRY_CAST({literal(code)} AS TIMESTAMP)" for code in codes])
 
+    def require_text(self) -> None:
+        if self.parsed:
+            raise TextNeededError
+
     def count(self, text: str, sorts: dict[str, str], readings: str = "NULL") -> Counter[str]:
         """Count the cells that meet each condition on `cell` and its `readings`, testing each spelling once."""
+        self.require_text()
         counts = ", ".join(f"sum(copies) FILTER ({condition})" for condition in sorts.values())
         spellings = f"SELECT {text} AS cell, count(*) AS copies FROM ({self.cells.scan}) GROUP BY 1"
         query = f"SELECT {counts} FROM (SELECT *, {readings} FROM ({spellings}) WHERE cell IS NOT NULL)"
@@ -92,6 +96,7 @@ class Column:
 
     def fault(self, condition: str, *, expected: str, remedy: str, may_be_missing: bool = False) -> ReadoutError:
         """The error for the first cell that meets an SQL condition."""
+        self.require_text()
         request = self.request
         query = f"SELECT _row, {self.text} FROM ({self.cells.scan}) WHERE {condition} ORDER BY _row LIMIT 1"
         row, text = request.connection.execute(query).fetchall()[0]

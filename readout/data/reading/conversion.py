@@ -2,28 +2,42 @@
 
 from collections import Counter, defaultdict
 from dataclasses import replace
+from itertools import compress
+
+import pyarrow as pa
 
 from readout.data.reading import numbers, times
-from readout.data.reading.column import Column, missing_cells
-from readout.data.reading.request import Cells, Converted, Request
+from readout.data.reading.arrays import text_array
+from readout.data.reading.column import Column
+from readout.data.reading.request import Cells, Converted, Request, TextNeededError
 from readout.data.reading.sql import KEY_DIGITS, LARGEST_KEY, identifier, is_padded, key_of, literal, matches, trimmed
-from readout.data.reading.working_copy import working_copy
+from readout.data.reading.working_copy import copy_of_query
 
 # Up to so many rows, one scan of every cell is quicker than a query for each column.
 FEW_ROWS = 30_000
 _HEAD_ROWS = 2_048
+# DuckDB compiles each column's patterns anew, and keeps them all until the scan ends.
+_COLUMNS_A_SCAN = 100
 _CAPITALIZED_TRUTHS = ("TRUE", "True", "FALSE", "False")
 # pandas writes ids so once one is missing, and they must still match the same ids in another table.
 _WHOLE_WITH_POINT = r"(?:0|-?[1-9]\d{0,14})\.0"
 
 
 def convert(cells: Cells, request: Request) -> Converted:
-    """The wanted columns with every cell checked, in a working copy unless the user's file serves as it is."""
+    """The wanted columns with every cell checked, in a working copy unless the cells serve as they are."""
+    try:
+        return _converted(cells, request)
+    except TextNeededError:
+        assert cells.as_text
+        return _converted(cells.as_text(), request)
+
+
+def _converted(cells: Cells, request: Request) -> Converted:
     (rows,) = request.connection.execute(f"SELECT count(*) FROM ({cells.scan})").fetchall()[0]
     columns = _surveyed(cells, request, rows)
-    if padded := [f"{trimmed(it.raw)} AS {it.cell}" for it in columns if it.found["padded"]]:
-        scan = f"SELECT * REPLACE ({', '.join(padded)}) FROM ({cells.scan})"
-        cells = replace(cells, scan=scan, in_place=False, shapes={})
+    if padded := {it.cell: f"{trimmed(it.raw)} AS {it.cell}" for it in columns if it.found["padded"]}:
+        scan = f"SELECT * REPLACE ({', '.join(padded.values())}) FROM ({cells.scan})"
+        cells = replace(cells, scan=scan, shapes={cell: it for cell, it in cells.shapes.items() if cell not in padded})
         columns = _surveyed(cells, request, rows)
     for column in columns:
         if column.found["infinite"] and not request.lenient:
@@ -37,18 +51,18 @@ def convert(cells: Cells, request: Request) -> Converted:
     evidence = {sort for column in columns if column.kind != "text" for sort in column.found}
     values = {identifier(column.name): _value(column, evidence) for column in columns}
     numbers.refuse_choices(columns, evidence)
-    in_place, is_own_key = cells.in_place and all(map(_is_cheap, columns)), False
+    in_place, is_own_key = not padded and all(map(_is_cheap, columns)), False
     for ids in columns:
         if ids.name == request.key:
             is_own_key = set(ids.found) == {"key"}
             values["_key"] = f"{ids.cell}::BIGINT" if is_own_key else key_of(values[identifier(ids.name)])
             in_place = in_place and is_own_key
     scan = cells.scan
-    if request.lenient:
+    if in_place or request.lenient:
         request.cleanup.pop_all()
-    elif not in_place:
+    else:
         converted = ", ".join(f"{value} AS v{index}" for index, value in enumerate(values.values()))
-        scan = working_copy(request.connection, f"SELECT {converted} FROM ({scan})", rows, len(values))
+        scan = copy_of_query(request.connection, f"SELECT {converted} FROM ({scan})", rows, len(values))
         values = {name: f"v{index}" for index, name in enumerate(values)}
     selected = [f"{value} AS {name}" for name, value in values.items()]
     selected.insert(len(columns), "_row")
@@ -57,33 +71,69 @@ def convert(cells: Cells, request: Request) -> Converted:
 
 
 def _surveyed(cells: Cells, request: Request, rows: int) -> list[Column]:
-    """The columns, each with the sorts of cell that it holds. A long one is judged by its shapes or its categories."""
+    """The columns, each with the sorts of cell that it holds. Where a few values show those, only they are tested."""
     relation = request.connection.sql(cells.scan)
     types = dict(zip(relation.columns, relation.types, strict=True))
     columns = [Column(request, cells, index, name, types) for index, name in enumerate(request.wanted)]
-    by_scan = defaultdict(list)
+    by_shapes, by_scan = defaultdict(list), defaultdict(list)
+    usual = _survey_usual_numbers(columns, cells.scan) if rows > FEW_ROWS else set()
     for column in columns:
         cell, scan = column.cell, cells.scan
-        if rows > FEW_ROWS and cell in cells.shapes:
-            scan = f"SELECT unnest([{', '.join(map(literal, cells.shapes[cell]))}]) AS {cell}"
-        elif rows > FEW_ROWS and column.stored == "varchar" and not column.mixed:
-            is_category = 10 * len(set(relation.project(cell).limit(_HEAD_ROWS).fetchall())) <= _HEAD_ROWS
-            scan = f"SELECT DISTINCT {cell} FROM ({scan})" if is_category else scan
-        by_scan[scan].append(column)
+        if cells.shapes.get(cell) is not None:
+            by_shapes[column.kind == "text", column.name == request.key].append(column)
+        elif column not in usual:
+            column.require_text()
+            if rows > FEW_ROWS and column.stored == "varchar" and not column.mixed:
+                (distinct,) = relation.limit(_HEAD_ROWS).aggregate(f"count(DISTINCT {cell})").fetchall()[0]
+                scan = f"SELECT DISTINCT {cell} FROM ({scan})" if 10 * distinct <= _HEAD_ROWS else scan
+            by_scan[scan].append(column)
+    for alike in by_shapes.values():
+        _survey_shapes(alike)
     for scan, some in by_scan.items():
-        _find_sorts(some, scan, request)
+        for at in range(0, len(some), _COLUMNS_A_SCAN):
+            _survey_cells(some[at : at + _COLUMNS_A_SCAN], scan)
+    for column in columns:
+        if column.stored == "varchar" and not column.found["missing"]:
+            column.text = column.raw
+        if not column.found.keys() <= ({"key"} if column.kind == "text" else numbers.BARE):
+            column.require_text()
     return columns
 
 
-def _find_sorts(columns: list[Column], scan: str, request: Request) -> None:
+def _survey_usual_numbers(columns: list[Column], scan: str) -> set[Column]:
+    """Those that a total clears: whole numbers from 0 to under 2⁵³, and floating-point ones that are all finite."""
+    tests = {}
+    for it in columns:
+        if it.is_integer and it.kind != "time" and not it.request.source.missing_numbers:
+            tests[it] = f"bit_or({it.cell}) BETWEEN 0 AND {2**53 - 1}"
+        elif it.exact_below and it.kind in ("number", "auto"):
+            tests[it] = f"isfinite(sum({it.cell}))"
+    query = f"SELECT {', '.join(tests.values())} FROM ({scan})"
+    passed = columns[0].request.connection.execute(query).fetchall()[0] if tests else ()
+    usual = set(compress(tests, passed))
+    for column in usual:
+        column.found = Counter(["key"] if column.kind == "text" else [])
+    return usual
+
+
+def _survey_shapes(columns: list[Column]) -> None:
+    """Fill in `found` for columns that take the same tests, with each shape tested once for all."""
+    shapes = [it.cells.shapes[it.cell] or set() for it in columns]
+    cases = " ".join(f"WHEN {test} THEN '{sort}'" for sort, test in _spellings(columns[0], "cell").items())
+    distinct = pa.table({"cell": text_array(set[str]().union(*shapes))})
+    sort_of = dict(columns[0].request.connection.from_arrow(distinct).project(f"cell, CASE {cases} END").fetchall())
+    for column, own in zip(columns, shapes, strict=True):
+        column.found = Counter({sort_of[shape] for shape in own})
+
+
+def _survey_cells(columns: list[Column], scan: str) -> None:
     """Fill in `found`, in one scan. A cell is of the first sort that it fits, and each sort has one bit."""
     sorts = [_sorts(column) for column in columns]
     cases = [" ".join(f"WHEN {test} THEN {1 << bit}" for bit, test in enumerate(it.values())) for it in sorts]
     query = f"SELECT {', '.join(f'coalesce(bit_or(CASE {it} END), 0)' for it in cases)} FROM ({scan})"
-    for column, names, bits in zip(columns, sorts, request.connection.execute(query).fetchall()[0], strict=True):
+    found = columns[0].request.connection.execute(query).fetchall()[0]
+    for column, names, bits in zip(columns, sorts, found, strict=True):
         column.found = Counter(name for bit, name in enumerate(names) if bits & 1 << bit and name != "null")
-        if column.stored == "varchar" and not column.found["missing"]:
-            column.text = column.raw
 
 
 def _sorts(column: Column) -> dict[str, str]:
@@ -97,23 +147,25 @@ def _sorts(column: Column) -> dict[str, str]:
         return {"infinite": f"isinf({number})", "nan": f"isnan({cell})"}
     if number and column.kind != "time":
         return {"infinite": f"isinf({number})", "long": f"abs({number}) >= {column.exact_below or 2**53}"}
-    sorts = {
-        "null": f"{raw} IS NULL",
-        "missing": f"{raw} IN ({', '.join(map(literal, missing_cells(column.request)))})",
-    }
+    sorts = {"null": f"{raw} IS NULL", "missing": f"{raw} IN ({', '.join(map(literal, column.request.missing_cells))})"}
     if column.mixed:
         sorts["infinite"] = f"isinf({column.mixed})"
+        sorts |= {"stored": f"{column.mixed} IS NOT NULL"} if column.kind in ("number", "auto") else {}
+    return sorts | _spellings(column, raw)
+
+
+def _spellings(column: Column, text: str) -> dict[str, str]:
+    """The `_sorts` of a filled cell of text."""
     if column.kind == "time":
-        iso = {"utc": f"suffix({raw}, 'Z') AND {times.is_iso(raw)}", "local": times.is_iso(raw)}
-        return sorts | iso | {"padded": is_padded(raw), "other": "true"}
+        iso = {"utc": f"suffix({text}, 'Z') AND {times.is_iso(text)}", "local": times.is_iso(text)}
+        return iso | {"padded": is_padded(text), "other": "true"}
     if column.kind != "text":
-        return sorts | numbers.sorts(column)
-    if column.name == column.request.key:
-        sorts["key"] = matches(raw, KEY_DIGITS)
+        return numbers.sorts(text)
+    sorts = {"key": matches(text, KEY_DIGITS)} if column.name == column.request.key else {}
     return sorts | {
-        "padded": is_padded(raw),
-        "capitalized": f"{raw} IN {_CAPITALIZED_TRUTHS}",
-        "whole with point": f"suffix({raw}, '.0') AND {matches(raw, _WHOLE_WITH_POINT)}",
+        "padded": is_padded(text),
+        "capitalized": f"{text} IN {_CAPITALIZED_TRUTHS}",
+        "whole with point": f"suffix({text}, '.0') AND {matches(text, _WHOLE_WITH_POINT)}",
         "word": "true",
     }
 
@@ -149,4 +201,4 @@ def _is_cheap(column: Column) -> bool:
     """Whether its values take no work on text, which every later scan would have to repeat."""
     if column.kind == "text":
         return column.is_integer or (column.stored == "varchar" and set(column.found) <= {"word", "key"})
-    return bool(column.time if column.kind == "time" else column.number)
+    return bool(column.time if column.kind == "time" else column.number or column.parsed)

@@ -1,35 +1,52 @@
-"""Reads CSV and TSV files. Arrow's parser splits every row into cells, and keeps each cell as text."""
+"""Reads CSV and TSV files. Arrow's parser splits every row into cells of text, and parses those that look like numbers.
+
+Whether a column is what it looks like is judged later, by the shapes of its cells.
+"""
 
 import re
-from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections import Counter, deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
-from itertools import islice
+from functools import partial
+from itertools import accumulate, islice
 from pathlib import Path
+from typing import TypeVar
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
-from pyarrow.parquet import ParquetWriter
 
-from readout.data.reading.column import missing_cells
+from readout.data.connection import private_folder
+from readout.data.reading.arrays import text_array
 from readout.data.reading.headers import HEAD_ROWS, count_named, empty, extent, header_index
 from readout.data.reading.lines import LONGEST_LINE, TextFile
 from readout.data.reading.request import Cells, RawTable, Request
-from readout.data.reading.shapes import MOST_SHAPES, shapes_of
-from readout.data.reading.totals import FOOTER_ROWS, is_labelled_total, refuse_totals
-from readout.data.reading.working_copy import MOST_ROWS_A_GROUP, private_file, scan_of
+from readout.data.reading.shapes import Shapes, shaped, united
+from readout.data.reading.sql import KEY_DIGITS
+from readout.data.reading.totals import FOOTER_ROWS, refuse_totals
+from readout.data.reading.working_copy import copy_of_batches
 from readout.errors import DataError
 from readout.plan.encoding import line_ends
 from readout.record.writing import plain_write_errors
 
+T = TypeVar("T")
+
 # A tie goes to the earlier one, since commas also turn up within numbers and titles.
 SEPARATORS = "\t;|,"
-_SEPARATOR_LINE = re.compile(r'"?sep=([^"\r\n])"?[,;\t]*[\r\n]', re.IGNORECASE)
+# Arrow takes some kilobytes for each column that it parses.
+MOST_FIELDS = 20_000
+_SEPARATOR_LINE = re.compile(r'"?sep=([^"\r\n\x80-\U0010ffff])"?[,;\t]*[\r\n]', re.IGNORECASE | re.ASCII)
 _QUOTED = r'"[^"]*+(?:""[^"]*+)*+"'
-_CHUNKS_A_BATCH = 8
-_WRITING = {"compression": "none", "write_statistics": False, "dictionary_pagesize_limit": 4096}
+_CHUNKS_A_BATCH, _MOST_THREADS = 8, 4
+_FIRST_ROWS, _MOST_HEAD_LETTERS = 100, 4 * LONGEST_LINE
+_LIKE_A_NUMBER = re.compile(r"-?(?:0|[1-9]\d{0,14})(?:[.,]\d+)?(?:[eE][+-]?\d+)?")
+_CATEGORY = pa.dictionary(pa.int32(), pa.string())
+
+
+class _RaggedError(Exception):
+    """A row has another number of cells than the rest."""
 
 
 @dataclass(frozen=True)
@@ -52,7 +69,6 @@ class Dialect:
         self._padded = re.compile(rf'(?<!{within_cell}) *+(?:({_QUOTED}) *+(?!{within_cell})|(".*))', re.DOTALL)
         self._quoted = re.compile(rf"(?<!{within_cell}){_QUOTED}(?!{within_cell})")
         quote = rf'(?:{self._quoted.pattern}|(?<={within_cell})")'  # the second is a letter, as in 5" pipe
-        self._well_quoted = re.compile(rf'(?:[^"]*+{quote})*+[^"]*+')
         self._record = rf'(?:[^"\r\n]++|{quote})*+(?:\r\n?|\n|\Z)'
         self._blank = re.compile(rf'(?:[\s{re.escape(separator)}]|(?<!")"\s*")*+')
 
@@ -64,13 +80,11 @@ class Dialect:
         first, rest = 1, ""
         for line, chunk in self.file.chunks():
             first, text = first if rest else line, rest + chunk
-            if '"' in text and " " in text and (' "' in text or '" ' in text):
-                text = self._padded.sub(r"\1\2", text)
-            end = len(text)
-            if '"' in text and not self._well_quoted.fullmatch(text):
-                # The chunk may merely end within a quoted cell, which the next one closes.
+            if (end := self._end_of_plain_records(text) if '"' in text else len(text)) is None:
+                text = self._padded.sub(r"\1\2", text) if ' "' in text or '" ' in text else text
                 end = whole.end() if (whole := re.match(f"(?:{self._record})*+", text)) else 0
             yield first, text[:end]
+            # The chunk may merely end within a quoted cell, which the next one closes.
             if rest := text[end:]:
                 first += line_ends(text[:end])
             if len(rest) > LONGEST_LINE:
@@ -83,6 +97,19 @@ class Dialect:
                 remedy='Close or remove the quote. Within quotes, write a quote as "".',
             )
 
+    def _end_of_plain_records(self, text: str) -> int | None:
+        """Where the last whole record ends, if quotes open and close cells by turns. A doubled one does both."""
+        data = np.frombuffer(text.encode(), np.uint8)
+        quotes = np.flatnonzero(data == ord('"'))
+        beside = np.append(data.take(quotes[::2] - 1, mode="clip"), data.take(quotes[1::2] + 1, mode="clip"))
+        if beside.tobytes().translate(None, f'"\r\n{self.separator}'.encode()):
+            return None
+        if len(quotes) % 2 == 0:
+            return len(text)
+        breaks = np.flatnonzero((data == ord("\n")) | (data == ord("\r")))
+        outside = breaks[np.searchsorted(quotes, breaks) % 2 == 0]
+        return len(text) - len(data[outside[-1] + 1 :].tobytes().decode()) if len(outside) else 0
+
     def records(self, after: int = 0) -> Iterator[Record]:
         """Each record that is not blank. This is slow, and serves only to find the header and to name a line."""
         offset = 0
@@ -90,34 +117,39 @@ class Dialect:
             for match in re.finditer(rf"\s*[\r\n]|{self._record}", text):
                 if offset + match.end() > after and not self._blank.fullmatch(match[0]):
                     width = self._quoted.sub("", match[0]).count(self.separator) + 1
+                    if width > MOST_FIELDS:
+                        expected = f"at most {MOST_FIELDS:,} fields"
+                        remedy = "Export only the columns that the study needs."
+                        raise DataError.at(self.file.place(line), expected=expected, found=f"{width:,}", remedy=remedy)
                     yield Record(match[0], line, offset + match.end(), width)
                 line += line_ends(match[0])
             offset += len(text)
 
-    def parse(self, text: str, width: int) -> pa.Table:
-        """Records of this width as columns of text. A record of another width raises ArrowInvalid, unless blank."""
-        names, data = [f"f{index}" for index in range(width)], text.encode()
-        longest_record = 2 * LONGEST_LINE + len(data) - len(text)  # in bytes, which one of Arrow's blocks must hold
+    def parse(self, data: bytes, width: int) -> pa.Table:
+        """Records of this width as columns of text, with NULL for an empty cell. Any of another width must be blank."""
+        names = [f"f{index}" for index in range(width)]
         return pyarrow.csv.read_csv(
             pa.BufferReader(data),
-            pyarrow.csv.ReadOptions(column_names=names, block_size=longest_record),
+            pyarrow.csv.ReadOptions(column_names=names, block_size=len(data) + 1, use_threads=False),
             pyarrow.csv.ParseOptions(
                 delimiter=self.separator,
-                newlines_in_values='"' in text,
+                newlines_in_values=True,
                 invalid_row_handler=lambda row: "skip" if self._blank.fullmatch(row.text) else "error",
             ),
-            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), check_utf8=False),
+            pyarrow.csv.ConvertOptions(
+                column_types=dict.fromkeys(names, pa.string()),
+                check_utf8=False,
+                null_values=[""],
+                strings_can_be_null=True,
+            ),
         )
 
     def cells(self, records: Sequence[Record]) -> list[list[str]]:
         """The cells of records that may differ in width."""
-        texts = defaultdict(list)
-        for record in records:
-            texts[record.width].append(record.text)
-        rows = {
-            width: zip(*self.parse("".join(it), width).to_pydict().values(), strict=True) for width, it in texts.items()
-        }
-        return [list(next(rows[record.width])) for record in records]
+        width = max(record.width for record in records)
+        padded = "".join(it.text.rstrip("\r\n") + self.separator * (width - it.width) + "\n" for it in records)
+        rows = zip(*self.parse(padded.encode(), width).to_pydict().values(), strict=True)
+        return [[cell or "" for cell in row[: it.width]] for it, row in zip(records, rows, strict=True)]
 
 
 def open_csv(path: Path, request: Request) -> RawTable:
@@ -127,10 +159,13 @@ def open_csv(path: Path, request: Request) -> RawTable:
     declared = _SEPARATOR_LINE.match(start)
     heads, faults = [], []
     for separator in declared[1] if declared else SEPARATORS:
-        dialect, records = Dialect(file, separator), list[Record]()
+        dialect, records, size = Dialect(file, separator), list[Record](), 0
         # A wrong separator trips over quotes. With the right one, the fault is reported when the rows are read.
         try:
-            records.extend(islice(dialect.records(declared.end() if declared else 0), HEAD_ROWS))
+            for record in islice(dialect.records(declared.end() if declared else 0), HEAD_ROWS):
+                records.append(record)
+                if (size := size + len(record.text)) > _MOST_HEAD_LETTERS:
+                    break
         except DataError as fault:
             faults.append(fault)
         if records:
@@ -154,6 +189,7 @@ class CsvTable:
         # the others' spare field may then be a cell that split in two.
         widths = Counter(len(row) for row in self.head[end:] if extent(row) <= self.named <= len(row))
         self.width = widths.most_common(1)[0][0] if widths and len(self.header) not in widths else len(self.header)
+        self.first_rows = [row for row in self.head[end : end + _FIRST_ROWS] if len(row) == self.width]
 
     def fit(self) -> tuple[int, bool, int, bool]:
         """Higher for a likelier separator."""
@@ -164,44 +200,89 @@ class CsvTable:
         return count_named(self.header, self.request.wanted), width > 1, alike, lone_comma
 
     def select(self, places: list[int]) -> Cells:
-        """Copy the text of these columns to a private file, in which it can be scanned column by column."""
-        copy, discard = private_file(self.request.connection)
-        self.request.cleanup.callback(discard)
-        schema = pa.schema({f"c{index}": pa.string() for index in range(len(places))})
-        kinds = zip(schema.names, self.request.wanted.values(), strict=True)
-        shapes = {cell: set[str]() for cell, kind in kinds if kind != "time"}
-        ends: list[bool] = []  # whether the first row and the last few are labelled as totals
-        with plain_write_errors(copy.parent), ParquetWriter(copy, schema, **_WRITING) as writer:
-            for batch in _one_ahead(self._batches()):
-                wanted = batch.select(places).rename_columns(schema.names)
-                writer.write_table(wanted, row_group_size=MOST_ROWS_A_GROUP)
-                for cell, seen in shapes.items():
-                    seen.update(shapes_of(wanted[cell], missing_cells(self.request))[: MOST_SHAPES + 1].to_pylist())
-                shapes = {cell: seen for cell, seen in shapes.items() if len(seen) <= MOST_SHAPES}
-                ends = ends or is_labelled_total(batch[:1]).to_pylist()
-                ends += is_labelled_total(batch[-FOOTER_ROWS:]).to_pylist()
-        if any(ends[:1] + ends[-FOOTER_ROWS:]):
-            refuse_totals(self._batches(), self.place)
+        """Copy these columns to where they can be scanned one by one."""
+        types = [self._likely_type(at, name) for at, name in zip(places, self.request.wanted, strict=True)]
+        try:
+            return self._copied(places, types)
+        except pa.ArrowInvalid:  # a cell further down is no number
+            return self._copied_as_text(places, types)
+
+    def _likely_type(self, place: int, name: str) -> pa.DataType:
+        """How to store a column, to judge by its first rows."""
+        request, kind = self.request, self.request.wanted[name]
+        cells = {row[place] for row in self.first_rows}.difference(request.missing_cells)
+        if kind == "text" and name == request.key and all(re.fullmatch(KEY_DIGITS, it) for it in cells):
+            return pa.int64()
+        if (kind == "number" or (kind == "auto" and cells)) and all(map(_LIKE_A_NUMBER.fullmatch, cells)):
+            return pa.float64()
+        return _CATEGORY if kind != "time" and 3 * len(cells) <= len(self.first_rows) else pa.string()
+
+    def _copied_as_text(self, places: list[int], types: list[pa.DataType]) -> Cells:
+        self.request.cleanup.close()
+        return self._copied(places, [it if it == _CATEGORY else pa.string() for it in types])
+
+    def _copied(self, places: list[int], types: list[pa.DataType]) -> Cells:
+        request, schema = self.request, pa.schema({f"c{index}": it for index, it in enumerate(types)})
+        codes = text_array(filter(None, request.missing_cells)).cast(pa.string())
+        kinds = zip(schema.names, request.wanted.values(), strict=True)
+        shapes: dict[str, Shapes] = {cell: set() for cell, kind in kinds if kind != "time"}
+        ends: list[pa.Table] = []  # the first row, and the last few so far
+
+        def stored(rows: pa.Table) -> tuple[pa.Table, pa.Table, dict[str, Shapes]]:
+            columns, found = [], {}
+            for place, field in zip(places, schema, strict=True):
+                column = rows[place].dictionary_encode() if field.type == _CATEGORY else rows[place]
+                if field.name in shapes:
+                    column, found[field.name] = shaped(column, codes)
+                columns.append(_with_points(column, found[field.name]) if field.type == pa.float64() else column)
+            return rows, pa.table(columns, schema=schema), found
+
+        def batches() -> Iterator[pa.RecordBatch]:
+            for rows, table, found in self._batches(stored):
+                shapes.update({cell: united([shapes[cell], it]) for cell, it in found.items()})
+                ends[:] = *(ends[:1] or [rows[:1]]), pa.concat_tables([*ends[1:], rows])[-FOOTER_ROWS:]
+                yield from table.to_batches()
+
+        with plain_write_errors(private_folder(request.connection)):
+            scan = copy_of_batches(request, batches(), schema)
+        if ends:
+            refuse_totals(pa.concat_tables(ends), self._batches(lambda rows: rows), self.place)
         point_is_usual = self.dialect.separator == ","  # where commas are decimal marks, they are not separators
-        return Cells(scan_of(copy), self.place, point_is_usual, below_header=True, shapes=shapes)
+        as_text = partial(self._copied_as_text, places, types)
+        return Cells(scan, self.place, point_is_usual, below_header=True, shapes=shapes, as_text=as_text)
 
     def place(self, row: int) -> str:
         return self.dialect.file.place(next(islice(self.dialect.records(self.start), row, None)).line)
 
-    def _batches(self) -> Iterator[pa.Table]:
-        """The filled rows below the header, a few megabytes at a time."""
-        chunks, skipped = self.dialect.chunks(), 0
-        while texts := [text for _, text in islice(chunks, _CHUNKS_A_BATCH)]:
-            text = "".join(texts)
-            body, skipped = text[max(self.start - skipped, 0) :], skipped + len(text)
+    def _batches(self, function: Callable[[pa.Table], T]) -> Iterator[T]:
+        """The function of the filled rows below the header, a few megabytes at a time and on several threads."""
+
+        def parsed(data: bytes) -> list[T]:
             try:
-                batch = self.dialect.parse(body or "\n", self.width)
+                rows = self.dialect.parse(data or b"\n", self.width)
             except pa.ArrowInvalid:
-                raise self._ragged_row() from None
-            if any(pc.any(_filled(column)).as_py() for column in batch.columns[self.named :]):
-                raise self._ragged_row()
-            if len(batch := _without_blank_rows(batch)):
-                yield batch
+                raise _RaggedError from None
+            if any(pc.any(_filled(column)).as_py() for column in rows.columns[self.named :]):
+                raise _RaggedError
+            return [function(rows)] if len(rows := _without_blank_rows(rows)) else []
+
+        threads, coming, body = min(pa.cpu_count(), _MOST_THREADS), deque[Future[list[T]]](), self._body()
+        try:
+            with ThreadPoolExecutor(threads) as pool:
+                while chunks := list(islice(body, _CHUNKS_A_BATCH)):
+                    coming.append(pool.submit(parsed, b"".join(chunks)))
+                    if len(coming) > threads:
+                        yield from coming.popleft().result()
+                while coming:
+                    yield from coming.popleft().result()
+        except _RaggedError:
+            raise self._ragged_row() from None
+
+    def _body(self) -> Iterator[bytes]:
+        skipped = 0
+        for _, text in self.dialect.chunks():
+            yield text[max(self.start - skipped, 0) :].encode()
+            skipped += len(text)
 
     def _ragged_row(self) -> Exception:
         for record in self.dialect.records(self.start):
@@ -219,23 +300,17 @@ class CsvTable:
         return self.request.unreadable("a text file", pa.ArrowInvalid())
 
 
-def _one_ahead(batches: Iterator[pa.Table]) -> Iterator[pa.Table]:
-    """Each batch is parsed on another thread while the one before it is written."""
-    with ThreadPoolExecutor(1) as pool:
-        coming = pool.submit(next, batches, None)
-        while (batch := coming.result()) is not None:
-            coming = pool.submit(next, batches, None)
-            yield batch
+def _with_points(column: pa.ChunkedArray, shapes: Shapes) -> pa.ChunkedArray:
+    """With a point for each comma."""
+    return pc.replace_substring(column, ",", ".") if any("," in it for it in shapes or ()) else column
 
 
 def _filled(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    return pc.not_equal(pc.utf8_trim_whitespace(column), "")
+    return pc.and_kleene(column.is_valid(), pc.binary_length(pc.utf8_trim_whitespace(column)).cast(pa.bool_()))
 
 
-def _without_blank_rows(batch: pa.Table) -> pa.Table:
-    filled = False
-    for column in batch.columns:
-        filled = pc.or_(filled, _filled(column))
+def _without_blank_rows(rows: pa.Table) -> pa.Table:
+    for filled in accumulate(map(_filled, rows.columns), pc.or_):
         if pc.all(filled).as_py():
-            return batch
-    return batch.filter(filled)
+            return rows
+    return rows.filter(filled)

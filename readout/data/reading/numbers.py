@@ -18,6 +18,7 @@ _CURRENCY = r"(?:(?:US|CA|AU|NZ|HK|MX|[ACRS])?[$£¥€₹₩₽₺₪₫₱₦�
 _NO_VALUE = r"(?i)#?n/?a|nan|null|none|missing|[-.?]|#[a-z/0]+[!?]|[+-]?inf(?:inity)?"
 _LOOKALIKES = {"−": "-", "–": "-", "’": "'", "\xa0": " ", "\u202f": " ", "\u2009": " "}
 _MARKS = {"point": ".", "comma": ","}
+BARE = {"whole", *_MARKS, *(f"open {mark}" for mark in _MARKS)}
 
 
 def _grammar(mark: str) -> str:
@@ -48,10 +49,9 @@ def _number_from(text: str, mark: str) -> str:
     return f"CASE WHEN {is_bare} THEN TRY_CAST(replace({text}, ',', '.') AS DOUBLE) ELSE {dressed} END"
 
 
-def sorts(column: Column) -> dict[str, str]:
+def sorts(cell: str) -> dict[str, str]:
     """Tests for the bare numbers that programs write. DuckDB's own cast is too generous: it takes "1_000" and "nan"."""
-    cell = column.raw
-    found = {"stored": f"{column.mixed} IS NOT NULL"} if column.mixed else {}
+    found = {}
     for name, mark in _MARKS.items():
         digits = rf"(?:0|\d{{4,15}})[{mark}]\d+|\d{{1,3}}[{mark}](?:\d\d?|\d{{4,}}|\d+{_FINITE_EXPONENT}$)"
         found[name] = f"contains({cell}, '{mark}') AND {matches(cell, f'-?(?:{digits}){_FINITE_EXPONENT}?')}"
@@ -149,7 +149,11 @@ def value(column: Column, evidence: set[str]) -> str:
         raise column.fault(f"isinf({number})", expected="a finite number", remedy="", may_be_missing=True)
     if found["currency"] or found["percent"]:
         _refuse_mixed_units(column, text, number)
-    if _is_bare(column, mark):
+    if not _is_bare(column, mark):
+        column.require_text()
+    elif column.parsed:
+        number = column.cell
+    else:
         number = f"TRY_CAST({text} AS DOUBLE)" if mark == "point" else f"TRY_CAST(replace({text}, ',', '.') AS DOUBLE)"
         number = f"coalesce({number}, {_truth_from(text)})" if found["truth"] else number
     if column.mixed:

@@ -8,7 +8,6 @@ from urllib.parse import unquote
 
 import duckdb
 import pyarrow as pa
-from pyarrow.parquet import read_metadata
 
 from readout.data.connection import resource_errors
 from readout.data.files import base_of, parts_of
@@ -34,6 +33,7 @@ def refuse_table_formats(place: Path) -> None:
 
 def open_parquet(place: Path, request: Request) -> RawTable:
     """Read the header of a file, or of the files in a folder or a glob. The selected columns are a query on them."""
+    from pyarrow.parquet import read_metadata
 
     @contextmanager
     def reporting_damage() -> Iterator[None]:
@@ -80,7 +80,7 @@ def open_parquet(place: Path, request: Request) -> RawTable:
         scan = f"read_parquet([{', '.join(map(path_literal, parts))}], {options}) AS file({fields})"
         numbered = "row_number() OVER () - 1" if hidden else row
         instants = [f"c{index}" for index, at in enumerate(places) if header[at] in by_spark]
-        return Cells(f"SELECT {numbered} AS _row{wanted} FROM {scan}", request.row, in_place=True, instants=instants)
+        return Cells(f"SELECT {numbered} AS _row{wanted} FROM {scan}", request.row, instants=instants)
 
     return RawTable(header, request.origin, select)
 

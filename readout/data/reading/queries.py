@@ -34,7 +34,7 @@ def open_query(folders: Sequence[Path], request: Request) -> RawTable:
     """It runs once, on a connection of its own, and its rows are then read as a file's are."""
     text = _READ_CSV.sub(_from_every_row, query_text(request.source, folders[0], request.section))
     require_queried(request.source, folders)
-    file, _ = private_file(request.connection)
+    file = private_file(request.connection)
     try:
         with resource_errors(), connect()[0] as connection:
             if [it.type for it in connection.extract_statements(text)] != [duckdb.StatementType.SELECT]:

@@ -8,6 +8,7 @@ import duckdb
 
 from readout.data.clocks import Written
 from readout.data.files import HOLDOUT_TABLE
+from readout.data.reading.shapes import Shapes
 from readout.errors import DataError, ReadoutError
 from readout.plan.source import ColumnType, Source
 
@@ -27,6 +28,10 @@ class ColumnMissingError(DataError):
         return error
 
 
+class TextNeededError(Exception):
+    """A column that was parsed as it was read cannot be judged without its text."""
+
+
 @dataclass(frozen=True)
 class Request:
     """One table to read."""
@@ -41,6 +46,10 @@ class Request:
     key: str | None = None
     cleanup: ExitStack = field(default_factory=ExitStack)
     """Releases what a reader holds, once the converted rows no longer depend on it."""
+
+    @property
+    def missing_cells(self) -> list[str]:
+        return ["", *(code.strip() for code in self.source.missing_values)]
 
     @property
     def options_table(self) -> str:
@@ -78,12 +87,12 @@ class Cells:
     """Whether 1.234 is taken at face value when nothing speaks against it."""
     below_header: bool = False
     """Whether the rows lie below a header that had to be found, and that may go on into them."""
-    in_place: bool = False
-    """Whether `scan` is of the user's own file, and so outlasts the request."""
     instants: Collection[str] = ()
     """Columns of times that are in UTC, though their type does not say so."""
-    shapes: Mapping[str, set[str]] = field(default_factory=dict)
-    """For some columns, the `shapes_of` all their cells."""
+    shapes: Mapping[str, Shapes] = field(default_factory=dict)
+    """For some columns of text, the shapes of all their cells. Such a column has NULL for each missing cell."""
+    as_text: Callable[[], "Cells"] | None = None
+    """Reads them again as text, if some with `shapes` were parsed, with a point or a comma as the decimal mark."""
 
 
 @dataclass(frozen=True)
