@@ -16,7 +16,7 @@ from readout.workflow.runner import Runner
 if TYPE_CHECKING:
     from readout.analysis.crosscheck.comparison import Comparison, Crosscheck
 
-CORRECTIONS = {"holm": ("Holm", "holm"), "benjamini-hochberg": ("Benjamini-Hochberg", "fdr_bh")}
+CORRECTIONS = {"holm": "Holm", "benjamini-hochberg": "Benjamini-Hochberg"}
 
 
 def _of_hypothesis(plan: Plan, name: str) -> Iterator[tuple[str, str, str, Callable[[Runner, str], Finding]]]:
@@ -66,7 +66,7 @@ def commitments(runner: Runner) -> Iterator[Commitment]:
     for family, rule in plan.families.items():
         if len(members := plan.family(family)) > 1 and not plan.looks:
             named = " and ".join(members) if len(members) == 2 else f"{len(members)} hypotheses"
-            correction = f"{CORRECTIONS[rule.correction][0]} at {percent(plan.alpha)}"
+            correction = f"{CORRECTIONS[rule.correction]} at {percent(plan.alpha)}"
             sentence = f"the {family} family, {named}, is corrected by {correction}"
             yield Commitment(f"family:{family}", "effects", sentence, partial(_family, runner, family))
     if runner.record:
@@ -154,19 +154,36 @@ def _blocks(runner: Runner, name: str) -> Finding:
 
 
 def _family(runner: Runner, family: str) -> Finding:
-    """Against statsmodels, with an undefined p-value counted as 1."""
     members = [_effect(runner, name).main for name in runner.plan.family(family)]
-    method = CORRECTIONS[runner.plan.families[family].correction][1]
-    return corrected([(it.id, getattr(it, "p_value", None), getattr(it, "p_adjusted", None)) for it in members], method)
+    tests = [(it.id, getattr(it, "p_value", None), getattr(it, "p_adjusted", None)) for it in members]
+    return corrected(tests, runner.plan.families[family].correction)
 
 
-def corrected(tests: list[tuple[str, float | None, float | None]], method: str) -> Finding:
-    from statsmodels.stats.multitest import multipletests
-
-    expected = multipletests([1.0 if p is None else p for _, p, _ in tests], method=method)[1]
+def corrected(tests: list[tuple[str, float | None, float | None]], correction: str) -> Finding:
+    """Each test is its name, its p-value and its adjusted one. An undefined p-value counts as 1."""
+    expected = adjusted_p_values([1.0 if p is None else p for _, p, _ in tests], correction)
     faults = [
-        f"{name}'s adjusted p-value is {found}, and {second:.10g} by statsmodels"
-        for (name, p, found), second in zip(tests, expected, strict=True)
-        if p is not None and not (found is not None and isclose(found, second, rel_tol=1e-8, abs_tol=LEAST_P))
+        f"{name}'s adjusted p-value is {found}, and {expected[p]:.10g} by the second computation"
+        for name, p, found in tests
+        if p is not None and not (found is not None and isclose(found, expected[p], rel_tol=1e-8, abs_tol=LEAST_P))
     ]
     return broken_if(faults, "\n".join(faults))
+
+
+def adjusted_p_values(family: list[float], correction: str) -> dict[float, float]:
+    """By p-value, from the definitions of Holm (1979) and Benjamini and Hochberg (1995).
+
+    It shares no code with stats/multiplicity.py, which it checks.
+    """
+    ascending, size, found = sorted(family), len(family), {}
+    if correction == "holm":
+        largest = 0.0
+        for smaller, p in enumerate(ascending):
+            largest = max(largest, (size - smaller) * p)
+            found[p] = min(largest, 1.0)
+    else:
+        least = 1.0
+        for rank in range(size, 0, -1):
+            p = ascending[rank - 1]
+            found[p] = least = min(least, size * p / rank)
+    return found
