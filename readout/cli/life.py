@@ -60,7 +60,7 @@ def amend(plan: PlanPath = Path(), why: Why = None) -> None:
     from readout.workflow.runner import open_study
     from readout.workflow.workspace import record_of
 
-    with merging.untangled(record_at(plan)) as merged:
+    with merging.resolved(record_at(plan)) as merged:
         runner = open_study(plan, relocking=True)
         entry = locking.amend(runner, why, merged)
     redacted = redacting.carry_over(record_of(runner), merged)

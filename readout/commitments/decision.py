@@ -65,7 +65,7 @@ def _only_on_average(runner: Runner, option: Option) -> Iterator[str]:
         crossed = other.contrast and plan.is_interaction(other) and not other.interaction
         if crossed and other.metric == it.metric and set(other.arms) <= set(it.arms) and effects[key].rejected:
             yield f"{name} is an average over the other factor, and {key} shows that the factors interact"
-    levels = {level.treatment: level for level in effects[name].levels or effects.arms if level.metric == it.metric}
+    levels = {level.treatment: level for level in effects[name].levels or effects.levels(it.metric)}
     ends = [
         (getattr(levels.get(arm), "lower", None), getattr(levels.get(arm), "upper", None))
         for arm in (it.treatment, plan.design.control)

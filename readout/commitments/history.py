@@ -42,11 +42,12 @@ def deviations(record: Record, concluding: Concluding) -> tuple[list[Entry], lis
 
 def _analyses(record: Record, concluding: Concluding) -> list[list[Entry]]:
     """The entries, cut at each change to the analysis. Maintenance continues the one before, even in another ledger."""
-    changed, _ = deviations(record, concluding)
-    superseded = [] if record.entries[0] in changed else maintenance.superseded_entries(record)
+    changed = {it.hash for it in deviations(record, concluding)[0]}
+    superseded = [] if record.entries[0].hash in changed else maintenance.superseded_entries(record)
+    changed |= {it.hash for it in superseded if it.event == "amendment"}
     found: list[list[Entry]] = []
     for entry in (*superseded, *record.entries):
-        if not found or entry in changed or (entry.event == "amendment" and entry in superseded):
+        if not found or entry.hash in changed:
             found.append([])
         found[-1].append(entry)
     return found
@@ -55,7 +56,7 @@ def _analyses(record: Record, concluding: Concluding) -> list[list[Entry]]:
 def of_growth(runner: Runner, record: Record) -> Finding:
     if record.ledger_fault:
         raise HaltError("the ledger is damaged")
-    history = History.of(record.folder)
+    history = record.history
     integrity.check_growth(record, history)
     if not record.entries:
         raise NotYetDueError(UNLOCKED)
@@ -69,9 +70,10 @@ def _order(
         return Finding("not checked", "there is no git history, so nothing outside the ledger dates the lock")
     if history.shallow:
         return Finding("not checked", "this clone is shallow, so earlier commits were not checked; fetch all of them")
-    for lock, *rest in _analyses(record, concluding):
+    for entries in _analyses(record, concluding):
+        lock, *rest = entries
         results = next((entry.hash for entry in rest if entry.stage in UNBLINDING), None)
-        coming = record.entries[-1] in (lock, *rest) and any(stage in due for stage in UNBLINDING)
+        coming = entries[-1].hash == record.entries[-1].hash and any(stage in due for stage in UNBLINDING)
         if (results or coming) and not history.came_first(lock.hash, results or "none"):
             what = "the lock" if lock.revision == 1 else f"amendment {lock.revision - 1}"
             return Finding("flagged", f"{what} has no commit before its results, so git cannot show that it came first")
@@ -84,22 +86,21 @@ def of_precedents(runner: Runner, record: Record) -> Finding:
     runner.result("data")
 
     def marks() -> Marks:
-        from readout.data.linkage import assignment_sketch
-
         if runner.recorded("data"):
             return _recorded_marks(record)
+        from readout.data.linkage import assignment_sketch
+
         computation = runner.computation
         tables = computation.tables
         return Marks(runner.plan, tables.identity, tables.hashes, cache(lambda: assignment_sketch(computation.units)))
 
-    return _precedents(record, History.of(record.folder), runner.concluding, marks)
+    return _precedents(record, record.history, runner.concluding, marks)
 
 
 def _recorded_marks(record: Record) -> Marks:
     plan, identity = record.typed(LOCK, Lock).locked_plan, record.typed(file_of("data"), DataIdentity)
-    return Marks(
-        plan, identity, record.typed(MANIFEST, Manifest).data_sha256, lambda: fingerprints_of(record).assignment
-    )
+    sketch = cache(lambda: fingerprints_of(record).assignment)
+    return Marks(plan, identity, record.typed(MANIFEST, Manifest).data_sha256, sketch)
 
 
 def _precedents(record: Record, history: History | None, concluding: Concluding, marks: Callable[[], Marks]) -> Finding:
@@ -110,7 +111,7 @@ def _precedents(record: Record, history: History | None, concluding: Concluding,
 
 def with_flags_from_git(audit: Audit, record: Record) -> Audit:
     """The recorded statuses, with the flags that git raises now."""
-    history = History.of(record.folder)
+    history = record.history
     findings = {"history": _order(record, history)}
     if file_of("data") in record.hashes:
         findings["first"] = _precedents(record, history, None, partial(_recorded_marks, record))

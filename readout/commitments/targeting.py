@@ -48,8 +48,7 @@ def _once(runner: Runner, record: Record) -> Finding:
     if now != ["opening", "recording"]:
         return Finding("broken", f"Expected one opening and then its recording in the ledger, found {', '.join(now)}.")
     if again := [entry for entry in deviations(record, runner.concluding)[0] if entry.seen == "holdout"]:
-        opened = sum(ledger.count(b'"event":"opening"') for ledger in record.ledgers) > 1
-        what = "it was evaluated again" if opened else "the selection was made again"
+        what = "it was evaluated again" if len(record.logged("opening")) > 1 else "the selection was made again"
         return Finding("flagged", f"{what}, with the holdout seen: {again[-1].why}")
     return KEPT
 

@@ -1,6 +1,7 @@
 """Drawing the arms for a list of units: once for each unit, from the locked plan, and into the ledger."""
 
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -75,16 +76,25 @@ def assign(
             # The ledger comes first, so that no list exists which it does not know of.
             record.append("assignment", {}, why=redraw, details=made.model_dump(mode="json", exclude_defaults=True))
             kept[made.digest] = roster
-        files = []
         with plain_write_errors(store.folder):
             if made:
                 store.keep(made, kept[made.digest])
-            draws = draws_of(record)
-            for draw in (it for it in standing(draws) if it.digest in kept):
-                if pc.any(rosters.among(kept[draw.digest], found)).as_py():
-                    files.append(store.hand_over(draws.index(draw) + 1, draw, kept[draw.digest]))
+            files = list(_handed_over(store, draws_of(record), kept, found))
     short = _short_blocks(rosters.union(kept.values()), found, len(first.design.arms)) if first.design.block else []
     return Assigned(made, files, len(found) - len(new), len(rosters.without(drawn, found)), short)
+
+
+def _handed_over(store: rosters.Store, draws: list[Draw], kept: dict[str, pa.Table], found: pa.Table) -> Iterator[Path]:
+    """The list of each standing draw that has any of the listed units."""
+    # One look-up for all draws, since each builds a hash table of the list.
+    is_listed, start, wanted = rosters.among(rosters.union(kept.values()), found), 0, set()
+    for digest, roster in kept.items():
+        if pc.any(is_listed.slice(start, len(roster))).as_py():
+            wanted.add(digest)
+        start += len(roster)
+    for draw in standing(draws):
+        if draw.digest in wanted:
+            yield store.hand_over(draws.index(draw) + 1, draw, kept[draw.digest])
 
 
 def _short_blocks(drawn: pa.Table, found: pa.Table, arms: int) -> list[str]:

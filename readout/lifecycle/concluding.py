@@ -13,10 +13,9 @@ from readout.plan.outline import outline
 from readout.record import maintenance
 from readout.record.canonical import result_bytes
 from readout.record.contents import Contents
-from readout.record.history import History
 from readout.record.layout import AUDIT
 from readout.record.store import MARKDOWN, PAGE, Record
-from readout.record.writing import plain_write_errors, write_atomically
+from readout.record.writing import content_of, plain_write_errors, write_atomically
 from readout.report import markdown, page
 from readout.report.run import Run, State
 from readout.results.audit import Audit, Outcome
@@ -134,10 +133,10 @@ def as_recorded(contents: Contents, record: Record) -> Run:
 
 def rendering(contents: Contents, record: Record) -> bytes:
     """What readout.md should hold. A clone that lacks the history cannot say again what a full one did of it."""
-    fresh, file = markdown.render(as_recorded(contents, record)), record.folder / MARKDOWN
-    stored = file.read_bytes().decode(errors="replace") if file.is_file() else ""
+    fresh = markdown.render(as_recorded(contents, record))
+    stored = (content_of(record.folder / MARKDOWN) or b"").decode(errors="replace")
     if any(f"Flagged: {it}" in stored for it in SENTENCES.values()):
-        history = History.of(record.folder)
+        history = record.history
         if (not history or history.shallow) and markdown.without_audit(stored) == markdown.without_audit(fresh):
             return stored.encode()
     return fresh.encode()
@@ -153,9 +152,8 @@ def write(run: Run, record: Record) -> None:
             written[MARKDOWN] = rendering(run.contents, record)
         record.write_git_settings()
         for name, content in written.items():
-            path = record.folder / name
-            if not (path.is_file() and path.read_bytes() == content):
-                write_atomically(path, content)
+            if content_of(record.folder / name) != content:
+                write_atomically(record.folder / name, content)
 
 
 def report(record: Record) -> Run:

@@ -16,7 +16,6 @@ from readout.plan.spellings import time_span
 from readout.record import history, ledger, maintenance
 from readout.record.canonical import differences, sha256
 from readout.record.formats import NewerFormatError
-from readout.record.history import History
 from readout.record.layout import archived, file_of
 from readout.record.ledger import LEDGER, Entry, Seen
 from readout.record.lock import LOCK, Lock, file_digests
@@ -69,7 +68,7 @@ def reason(why: str | None) -> str:
 def lock(runner: Runner) -> Lock:
     record, made = record_of(runner), _lock_of(runner)
     with record.writing(afresh=True):
-        past = History.of(record.folder)
+        past = record.history
         if record.begun or (past and past.versions):
             raise RecordError(
                 f"{record.shown('')} has been locked before.\nTo change the plan, run `readout amend --why TEXT`. "
@@ -80,24 +79,23 @@ def lock(runner: Runner) -> Lock:
     return made
 
 
-def _readable(content: bytes) -> list[Entry]:
-    """As much of a ledger as is sound."""
-    lines = content.splitlines(keepends=True)
-    for length in range(len(lines), 0, -1):
-        try:
-            return ledger.parse(b"".join(lines[:length]))
-        except NewerFormatError:
-            raise
-        except RecordError:
-            continue
-    return []
+def _sound_part(content: bytes) -> list[Entry]:
+    entries = []
+    try:
+        for entry in ledger.chained(content):
+            entries.append(entry)
+    except NewerFormatError:
+        raise
+    except RecordError:
+        pass
+    return entries
 
 
 def _old_ledgers(record: Record, files: dict[str, bytes]) -> list[bytes]:
     """The ledger, and each committed one that neither it nor one superseded earlier continues."""
     ledgers = [record.ledger] if record.ledger else []
     kept = [content for name, content in files.items() if is_kept_ledger(name)]
-    past = History.of(record.folder)
+    past = record.history
     for content in reversed(past.versions.values()) if past else ():
         if not any(ledger.continues(longer, content) for longer in ledgers + kept):
             ledgers.append(content)
@@ -125,7 +123,7 @@ def supersede(runner: Runner, why: str | None) -> Lock:
         first = max(taken, default=0) + 1
         files |= {f"{SUPERSEDED}{number}/{LEDGER}": content for number, content in enumerate(ledgers, first)}
         files |= {f"{SUPERSEDED}{first}/{name}": it for name, it in old.items() if not name.startswith(SUPERSEDED)}
-        chains = sorted(map(_readable, ledgers), key=len)
+        chains = sorted(map(_sound_part, ledgers), key=len)
         # A damaged ledger cannot vouch for how little was seen, so the files beside it count too.
         shown = [it for stage, it in ledger.REVEALS.items() if file_of(stage or "") in {Path(at).name for at in old}]
         seen = _seen(runner, record, *map(ledger.seen, chains), *shown, "nothing")
@@ -141,7 +139,7 @@ def amend(runner: Runner, why: str | None, merged: Sequence[Branch] = ()) -> Ent
     if not record.entries and not record.faults():
         raise RecordError("The plan is not locked, so there is nothing to amend. Edit it, and run `readout lock`.")
     with record.writing():
-        integrity.check_growth(record, History.of(record.folder), (kept for it in merged for kept in it.ledgers))
+        integrity.check_growth(record, record.history, (kept for it in merged for kept in it.ledgers))
         changes = record.typed(LOCK, Lock).changes_to(runner.plan, runner.folder) + _data_changes(runner, record)
         changes += [f"another branch of the ledger, ending at {it.entries[-1].hash[:12]}, was merged" for it in merged]
         if not changes and not runner.recorded("gates"):

@@ -11,7 +11,7 @@ from readout.record.canonical import sha256
 from readout.record.history import History
 from readout.record.ledger import LEDGER, RESTORE, Entry
 from readout.record.store import MERGED, Record, is_kept_ledger
-from readout.record.writing import plain_write_errors, write_atomically
+from readout.record.writing import content_of, plain_write_errors, write_atomically
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class Branch:
 
 
 @contextmanager
-def untangled(record: Record) -> Iterator[list[Branch]]:
+def resolved(record: Record) -> Iterator[list[Branch]]:
     """Put back the record of the branch that had seen most, however git left its files, and yield the others.
 
     If the amendment that is to join them fails, the files are again as git left them.
@@ -38,10 +38,10 @@ def untangled(record: Record) -> Iterator[list[Branch]]:
     *others, kept = branches
     # Git may take a file for renamed, and leave it where neither branch had it.
     contents = {content for it in branches for content in it.files.values()}
-    present = {name: _content(record.folder / name) for name in (*record.hashes, *record.strays)}
+    present = {name: content_of(record.folder / name) for name in (*record.hashes, *record.strays)}
     leaving = [name for name, it in present.items() if it in contents] + [name for it in others for name in it.files]
     files = dict.fromkeys(leaving) | kept.files
-    before = {name: _content(record.folder / name) for name in files}
+    before = {name: content_of(record.folder / name) for name in files}
     try:
         with record.writing(afresh=True):
             _write(record.folder, files)
@@ -53,22 +53,18 @@ def untangled(record: Record) -> Iterator[list[Branch]]:
         raise
 
 
-def _content(path: Path) -> bytes | None:
-    return path.read_bytes() if path.is_file() else None
-
-
 def _write(folder: Path, files: Mapping[str, bytes | None]) -> None:
     with plain_write_errors(folder):
         for name, content in files.items():
             if content is None:
                 (folder / name).unlink(missing_ok=True)
-            elif content != _content(folder / name):
+            elif content != content_of(folder / name):
                 write_atomically(folder / name, content)
 
 
 def _branches(record: Record) -> list[Branch]:
     """Those that are to be joined. The last is the one that goes on."""
-    past = History.of(record.folder)
+    past = record.history
     ends = past.branches() if past else {}
     # An entry that is not committed yet must not be lost.
     if not (past and ends) or (record.entries and not any(it.startswith(record.ledger or b"") for it in ends.values())):

@@ -7,7 +7,6 @@ from readout.errors import RecordError
 from readout.lifecycle.locking import reason
 from readout.lifecycle.merging import Branch
 from readout.record import ledger
-from readout.record.history import History
 from readout.record.layout import AUDIT
 from readout.record.ledger import LEDGER
 from readout.record.store import Record, is_kept_ledger
@@ -21,7 +20,7 @@ def redact(record: Record, why: str | None) -> list[str]:
     """Returns the files that changed. No result, reason or hash of the chain does."""
     why = reason(why)
     with record.writing():
-        integrity.check_growth(record, History.of(record.folder))
+        integrity.check_growth(record, record.history)
         if not (changed := _take_out(record, why)):
             raise RecordError(
                 "The record holds no finding of a halt and no quoted cell, so there is nothing to redact."

@@ -4,10 +4,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from readout import commitments
-from readout.commitments.commitment import broken_if, flagged_if
 from readout.errors import RecordError
 from readout.lifecycle.concluding import rendering, run_of
-from readout.record.history import History
 from readout.record.layout import AUDIT
 from readout.record.store import MARKDOWN, Record
 from readout.report import story
@@ -19,19 +17,18 @@ from readout.workflow.workspace import record_of
 
 
 def verify(runner: Runner) -> Run:
-    """Writes nothing."""
+    """Writes nothing. Its own two checks are no commitments of the plan, so they are listed only where they fail."""
     record = record_of(runner)
     if not record.entries and not record.faults():
-        integrity.check_growth(record, History.of(record.folder))
+        integrity.check_growth(record, record.history)
         raise RecordError(f"{record.shown('')} holds no record to verify. Run `readout lock` first.")
-    outcomes = [commitment.run(runner) for commitment in commitments.of_study(runner)]
-    run = run_of(runner, outcomes)
-    if not run.contents.entries:
-        return run
-    return run_of(runner, [*outcomes, *_audit(runner, run), *_rendering(run, record)])
+    run = run_of(runner, [commitment.run(runner) for commitment in commitments.of_study(runner)])
+    if run.contents.entries and (faults := [*_hidden_flags(runner, run), *_stale_readout(run, record)]):
+        return run_of(runner, [*run.audit.outcomes, *faults])
+    return run
 
 
-def _audit(runner: Runner, run: Run) -> Iterator[Outcome]:
+def _hidden_flags(runner: Runner, run: Run) -> Iterator[Outcome]:
     """The readout shows the flags in commitments.json, so none may have gone from it."""
     if run.state != "complete" or runner.corrections:
         return
@@ -41,23 +38,22 @@ def _audit(runner: Runner, run: Run) -> Iterator[Outcome]:
     # A record that was made before the further checks cannot hold their flags.
     if (calibration := run.contents.sections.calibration) and calibration.further is None:
         flags = [it for it in flags if not (it.kind.endswith("calibrated") or it.kind == "guardrail")]
-    hidden = [f"It lacks the flag on this: {it.sentence}" for it in flags if recorded.get(it.key) != "flagged"]
-    sentence = f"{AUDIT} holds every flag that this run raised"
-    yield Outcome(key="flags", section="reporting", sentence=sentence, **vars(broken_if(hidden, "\n".join(hidden))))
+    if hidden := [f"It lacks the flag on this: {it.sentence}" for it in flags if recorded.get(it.key) != "flagged"]:
+        sentence = f"{AUDIT} holds every flag that this run raised"
+        yield Outcome(key="flags", section="reporting", sentence=sentence, status="broken", note="\n".join(hidden))
 
 
-def _rendering(run: Run, record: Record) -> Iterator[Outcome]:
+def _stale_readout(run: Run, record: Record) -> Iterator[Outcome]:
     file = run.folder / MARKDOWN
-    if run.state != "halted" and file.is_file():
-        edited = file.read_bytes() != rendering(run.contents, record)
-        finding = flagged_if(edited, "it was edited, or is out of date; rebuild it with `readout report`")
+    if run.state != "halted" and file.is_file() and file.read_bytes() != rendering(run.contents, record):
         sentence = f"{MARKDOWN} says what the record says"
-        yield Outcome(key="rendering", section="reporting", sentence=sentence, **vars(finding))
+        note = "it was edited, or is out of date; rebuild it with `readout report`"
+        yield Outcome(key="rendering", section="reporting", sentence=sentence, status="flagged", note=note)
 
 
 def as_json(run: Run) -> dict[str, Any]:
     contents, decision = run.contents, run.shown.decision
-    changes = [entry for entry in contents.entries if entry.event == "amendment" or entry.supersedes]
+    changes = [entry for entry in contents.entries if entry.revises]
     return {
         "ok": run.state != "halted",
         "state": run.state,

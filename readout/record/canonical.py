@@ -47,6 +47,8 @@ def result_bytes(result: Result) -> bytes:
 
 def differences(old: Any, new: Any, path: str = "") -> Iterator[tuple[str, Any, Any]]:
     """Each leaf that differs between two JSON values. An estimate is named by its id, and an absent leaf is None."""
+    if old == new:
+        return
     if isinstance(old, dict) and isinstance(new, dict):
         if isinstance(old.get("id"), str) and old["id"] == new.get("id"):
             path = old["id"]
@@ -55,7 +57,7 @@ def differences(old: Any, new: Any, path: str = "") -> Iterator[tuple[str, Any, 
     elif isinstance(old, list) and isinstance(new, list) and len(old) == len(new) and not _plain(old):
         for at, (before, after) in enumerate(zip(old, new, strict=True)):
             yield from differences(before, after, f"{path}[{at + 1}]")
-    elif old != new:
+    else:
         yield path, old, new
 
 

@@ -1,6 +1,7 @@
 """A record's files as typed values: all that a report may show."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from readout.plan.schema import Plan
@@ -64,11 +65,16 @@ class Contents:
         last = {entry.revision: entry.look for entry in self.entries}
         return [it for it in self.earlier if it.sections.effects and it.look == last[it.revision]]
 
+    @cached_property
+    def _plans(self) -> dict[int, dict[str, Any]]:
+        """By revision."""
+        plans = {it.revision: it.plan for it in self.earlier} | {self.entries[-1].revision: self.plan}
+        return {revision: plan.model_dump(mode="json") for revision, plan in plans.items()}
+
     def _around(self, amendment: Entry) -> list[dict[str, Any]]:
         """The plans on either side of it, if the record has both."""
-        plans = {it.revision: it.plan for it in self.earlier} | {self.entries[-1].revision: self.plan}
-        sides = [plans.get(amendment.revision - back) for back in (1, 0)]
-        return [it.model_dump(mode="json") for it in sides if it] if all(sides) else [{}, {}]
+        sides = [self._plans.get(amendment.revision - back, {}) for back in (1, 0)]
+        return sides if all(sides) else [{}, {}]
 
     def changed_tables(self, amendment: Entry) -> set[str]:
         """The plan's top-level keys and tables that differ between the locks on either side of it."""
@@ -86,11 +92,25 @@ class Contents:
 
     def repeated(self, earlier: Earlier) -> bool:
         """Whether maintenance set these results aside, and the same look was then recorded again."""
-        maintained = {it.revision - 1 for it in self.entries if it.number in self.maintenance}
-        later = [it for it in self.entries if it.revision > earlier.revision and it.stage == "effects"]
-        return earlier.revision in maintained and any(it.look == earlier.look for it in later)
+        return earlier.revision in self._maintained and self._last_recorded.get(earlier.look, 0) > earlier.revision
+
+    @cached_property
+    def _maintained(self) -> set[int]:
+        return {it.revision - 1 for it in self.entries if it.number in self.maintenance}
+
+    @cached_property
+    def _last_recorded(self) -> dict[int, int]:
+        """By look, the last revision under which its effects were recorded."""
+        return {it.look: it.revision for it in self.entries if it.stage == "effects"}
 
     def conclusion_changed(self, earlier: Earlier) -> bool | None:
         """None where either side has no decision."""
         before, after = earlier.sections.decision, self.sections.decision
-        return before.recommendation != after.recommendation if before and after else None
+        if not (before and after):
+            return None
+        # A subgroup's words begin with what the plan calls its units, which is only a label.
+        then, now = (
+            (decision.recommendation.action, (decision.recommendation.among or "").removeprefix(plan.display.units))
+            for decision, plan in ((before, earlier.plan), (after, self.plan))
+        )
+        return then != now

@@ -1,5 +1,6 @@
 """Asking git. Where there is a repository and git cannot read it, that is an error, and never "no history"."""
 
+import io
 import os
 import subprocess
 from collections.abc import Sequence
@@ -66,12 +67,11 @@ class Repository:
     def files(self, wanted: Sequence[tuple[str, str]]) -> list[bytes | None]:
         """Each path as it was at its commit, or None."""
         asked = os.fsencode("".join(f"{commit}:{path}\n" for commit, path in wanted))
-        rest, found = (self.run("cat-file", "--batch", given=asked) if wanted else None) or b"", []
+        answers = io.BytesIO((self.run("cat-file", "--batch", given=asked) if wanted else None) or b"")
+        found: list[bytes | None] = []
         for _ in wanted:
-            header, _, rest = rest.partition(b"\n")
-            size = None if header.endswith(b" missing") else int(header.split()[-1])
-            found.append(None if size is None else rest[:size])
-            rest = rest if size is None else rest[size + 1 :]
+            header = answers.readline()
+            found.append(None if header.endswith(b" missing\n") else answers.read(int(header.split()[-1]) + 1)[:-1])
         return found
 
     def precedes(self, commit: str, other: str | None) -> bool:

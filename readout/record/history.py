@@ -40,11 +40,6 @@ class Version:
     content: bytes
 
 
-@lru_cache(maxsize=4096)
-def _committed(repository: Repository, commit: str, path: str) -> bytes | None:
-    return repository.files([(commit, path)])[0]
-
-
 @dataclass(frozen=True)
 class History:
     repository: Repository
@@ -58,37 +53,20 @@ class History:
     def of(cls, folder: Path) -> "History | None":
         if not (repository := Repository.around(folder)):
             return None
-        shallow, path = repository.text("rev-parse", "--is-shallow-repository"), repository.path_of(folder / LEDGER)
-        tips = [it for it in map(repository.commit, ("HEAD", "MERGE_HEAD")) if it]
-        paths = [path]
-        found = _versions(repository, tips, paths)
-        while found and (origin := _moved_from(repository, *next(iter(found.items())))) and origin not in paths:
-            paths.append(origin)
-            found = _versions(repository, tips, paths)
+        asked = ("--is-shallow-repository", "--revs-only", "HEAD^{commit}", "MERGE_HEAD^{commit}")
+        shallow, *tips = repository.text("rev-parse", *asked).split()
+        found = _followed(repository, repository.path_of(folder / LEDGER), tuple(tips), shallow == "true")
         versions = {commit: it.content for commit, it in found.items()}
-        return cls(repository, versions, {commit: it.path for commit, it in found.items()}, shallow.strip() == "true")
+        return cls(repository, versions, {commit: it.path for commit, it in found.items()}, shallow == "true")
 
     @cached_property
     def everywhere(self) -> list[Version]:
         """Every ledger that the repository has or has had, in any folder and on any branch."""
-        repository, places, commit = self.repository, [], ""
-        listing = ("log", "--all", "-m", "--no-renames", "--diff-filter=AM", "--format=%H", "--name-only", "-z")
-        for word in filter(None, map(str.strip, repository.text(*listing, "--", EVERY_LEDGER).split("\0"))):
-            if re.fullmatch("[0-9a-f]+", word):
-                commit = word
-            else:
-                places.append((commit, word))
-        found = [Version(*place, it) for place, it in zip(places, repository.files(places), strict=True) if it]
+        repository = self.repository
+        found = _committed(repository, repository.text("rev-parse", "--revs-only", "--all", "HEAD"), self.shallow)
         live = repository.text("ls-files", "-z", "--cached", "--others", "--exclude-standard", "--", EVERY_LEDGER)
         files = {path: repository.root / path for path in live.split("\0")}
         return found + [Version(None, path, file.read_bytes()) for path, file in files.items() if file.is_file()]
-
-    def beside(self, version: Version, name: str) -> bytes | None:
-        """Another file of that version's record."""
-        path = version.path.removesuffix(LEDGER) + name
-        if version.commit:
-            return _committed(self.repository, version.commit, path)
-        return file.read_bytes() if (file := self.repository.root / path).is_file() else None
 
     def had(self, commit: str | None, entry: str) -> bool:
         """Whether the entry with this hash had been committed by that commit."""
@@ -105,14 +83,13 @@ class History:
 
     def lost(self, ledgers: list[bytes]) -> dict[str, bytes]:
         """The committed versions that none of these ledgers continues."""
-        lines = {line for it in ledgers for line in it.splitlines()}
 
         def kept(old: bytes) -> bool:
             if any(ledger.continues(new, old) for new in ledgers):
                 return True
             # A merge may have committed two branches' lines in one file, which is no ledger.
             entries = [line for line in old.splitlines() if not line.startswith((b"<<<", b"===", b">>>", b"|||"))]
-            return lines.issuperset(entries) and not ledger.readable(old)
+            return {line for it in ledgers for line in it.splitlines()}.issuperset(entries) and not ledger.readable(old)
 
         return {commit: old for commit, old in self.versions.items() if not kept(old)}
 
@@ -120,7 +97,7 @@ class History:
         """By commit, the ends of one record that branches added to apart, and that no amendment has joined yet."""
         sound = {commit: entries for commit, it in self.versions.items() if (entries := ledger.readable(it))}
         joined = {digest for entries in sound.values() for entry in entries for digest in entry.files.values()}
-        contents = [self.versions[commit] for commit in sound]
+        contents = [self.versions[commit] for commit in reversed(sound)]
         ends = {
             content: commit
             for commit in reversed(sound)
@@ -135,7 +112,31 @@ class History:
         return left if len(left) > 1 and all(old in replaced for old, _ in in_line) else {}
 
 
-def _versions(repository: Repository, tips: list[str], paths: list[str]) -> dict[str, Version]:
+# What is reachable from given commits never changes, so one process asks git for it once.
+@lru_cache(maxsize=8)
+def _followed(repository: Repository, path: str, tips: tuple[str, ...], _shallow: bool) -> dict[str, Version]:
+    """The versions of the ledger at this path, and at each path that it was moved from."""
+    paths = [path]
+    found = _versions(repository, tips, paths)
+    while found and (origin := _moved_from(repository, *next(iter(found.items())))) and origin not in paths:
+        paths.append(origin)
+        found = _versions(repository, tips, paths)
+    return found
+
+
+@lru_cache(maxsize=1)
+def _committed(repository: Repository, _refs: str, _shallow: bool) -> list[Version]:
+    places, commit = [], ""
+    listing = ("log", "--all", "-m", "--no-renames", "--diff-filter=AM", "--format=%H", "--name-only", "-z")
+    for word in filter(None, map(str.strip, repository.text(*listing, "--", EVERY_LEDGER).split("\0"))):
+        if re.fullmatch("[0-9a-f]+", word):
+            commit = word
+        else:
+            places.append((commit, word))
+    return [Version(*place, it) for place, it in zip(places, repository.files(places), strict=True) if it]
+
+
+def _versions(repository: Repository, tips: tuple[str, ...], paths: list[str]) -> dict[str, Version]:
     """By commit, oldest first, the ledger at the first of these paths that has one."""
     listing = ("--literal-pathspecs", "rev-list", "--full-history", "--topo-order", "--reverse")
     commits = repository.text(*listing, *tips, "--", *paths).split() if tips else []

@@ -2,7 +2,9 @@
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from functools import lru_cache
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field, JsonValue
@@ -75,6 +77,11 @@ class Entry(Result):
     redacted: str | None = None
     """Where a halt's findings were taken out, the hash of the line as it now stands. `hash` stays the chain's link."""
 
+    @property
+    def revises(self) -> bool:
+        """Whether it is an amendment, or a lock that supersedes another ledger."""
+        return self.event == "amendment" or bool(self.supersedes)
+
 
 def _json(fields: dict[str, Any]) -> bytes:
     return json.dumps(fields, ensure_ascii=False, separators=(",", ":")).encode()
@@ -120,25 +127,45 @@ def readable(content: bytes) -> list[Entry]:
         return []
 
 
-def parse(content: bytes, where: str = LEDGER) -> list[Entry]:
-    entries: list[Entry] = []
+@lru_cache(maxsize=65_536)
+def _entry(line: bytes, where: str) -> Entry | None:
+    """None for a line that was edited. A run reads each line again at every write."""
+    fields = json.loads(line)
+    refuse_newer(fields, where)
+    entry = Entry.model_validate(fields)
+    return entry if line == _json(fields) + b"\n" and _matches_its_hash(fields) else None
+
+
+def chained(content: bytes, where: str = LEDGER) -> Iterator[Entry]:
+    """The entries, up to the first that breaks the chain, where it raises."""
+    previous = None
     for number, line in enumerate(content.splitlines(keepends=True) or [b""], 1):
+        place = f"{where}, line {number}"
         try:
-            refuse_newer(fields := json.loads(line), f"{where}, line {number}")
-            entry = Entry.model_validate(fields)
+            entry = _entry(line, place)
         except (ValueError, RecursionError):
-            found = "a line that this release cannot read"
-        else:
-            previous = entries[-1].hash if entries else None
-            if line != _json(fields) + b"\n" or not _matches_its_hash(fields):
-                found = "an entry that was edited"
-            elif (entry.number, entry.previous) != (number, previous):
-                found = "an entry that does not follow the one before it"
-            else:
-                entries.append(entry)
-                continue
-        raise RecordError.at(f"{where}, line {number}", expected="an unbroken chain", found=found, remedy=RESTORE)
-    return entries
+            raise _broken(place, "a line that this release cannot read") from None
+        if not entry:
+            raise _broken(place, "an entry that was edited")
+        if (entry.number, entry.previous) != (number, previous):
+            raise _broken(place, "an entry that does not follow the one before it")
+        previous = entry.hash
+        yield entry
+
+
+def _broken(where: str, found: str) -> Exception:
+    return RecordError.at(where, expected="an unbroken chain", found=found, remedy=RESTORE)
+
+
+def parse(content: bytes, where: str = LEDGER) -> list[Entry]:
+    return list(chained(content, where))
+
+
+def salvaged(content: bytes) -> Iterator[Entry]:
+    """Each line that reads as an entry, chained or not. A ledger may have been superseded because it was damaged."""
+    for line in content.splitlines():
+        with suppress(ValueError):
+            yield Entry.model_validate_json(line)
 
 
 def files_of(entries: Sequence[Entry]) -> dict[str, str]:

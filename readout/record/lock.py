@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -71,7 +72,7 @@ class Lock(Result):
         """The release whose default methods the study keeps. The first one's locks do not say."""
         return str(self.plan.get("defaults", "0.1"))
 
-    @property
+    @cached_property
     def locked_plan(self) -> Plan:
         """Read by this release, which fills in any option that is newer than the lock."""
         try:

@@ -58,10 +58,14 @@ class _Version:
 
 def classify(record: Record, concluding: tuple[Decision, Audit] | None = None) -> dict[int, Kind]:
     """Each amendment and new start, by its entry's number. `concluding` is what this run is about to record."""
-    entries = [entry for entry in record.entries if entry.event == "amendment" or entry.supersedes]
+    return _classified(record, concluding) if concluding else record.once(classify, lambda: _classified(record, None))
+
+
+def _classified(record: Record, concluding: tuple[Decision, Audit] | None) -> dict[int, Kind]:
+    entries = [entry for entry in record.entries if entry.revises]
     if not entries:
         return {}
-    versions = _versions(record)
+    versions = list(record.once(_versions, lambda: _versions(record)))
     if concluding:
         decision, audit = concluding
         sections = versions[-1].sections.model_copy(update={"decision": decision})
@@ -76,7 +80,7 @@ def _merges_an_analysis(record: Record, entry: Entry, versions: list[_Version]) 
     plan = next(it.lock for it in versions if it.revision >= entry.revision).locked_plan
     for name in (it for it in entry.files if it.startswith(MERGED) and it.endswith(f"/{LOCK}")):
         home = "/".join(name.split("/")[:2]) + "/"
-        if ledger.seen(ledger.readable(record.read(home + LEDGER))) in RESULTS_SEEN:
+        if ledger.seen(record.entries_in(home)) in RESULTS_SEEN:
             keys = [key for key, _, _ in record.typed(name, Lock).changed_keys(plan)]
             ours = name.removeprefix(home)
             if record.hashes.get(ours) != record.hashes[name] and not all(map(LABEL_KEYS.fullmatch, keys)):
@@ -129,7 +133,8 @@ def _versions(record: Record) -> list[_Version]:
 def _version(
     record: Record, folder: str, revision: int, look: int, environment: Environment, hashes: dict[str, str] | None
 ) -> _Version:
-    own = [name for name in record.hashes if name.startswith(folder + OWN)]
+    snapshots = record.once("snapshots", lambda: [name for name in record.hashes if OWN in name])
+    own = [name for name in snapshots if name.startswith(folder + OWN)]
     return _Version(
         revision=revision,
         look=look,

@@ -4,16 +4,18 @@ import posixpath
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
-from math import atanh, sqrt
-from statistics import StatisticsError, correlation
+from functools import cached_property, lru_cache
+from math import atanh, hypot, sqrt
+from operator import mul
 from typing import TypeVar
 
 from pydantic import BaseModel, ValidationError
 
 from readout.plan.schema import Plan
 from readout.record import ledger
-from readout.record.exposure import exposures
+from readout.record.canonical import sha256
+from readout.record.exposure import Exposure, exposures
+from readout.record.git import Repository
 from readout.record.history import History, Version
 from readout.record.layout import FINGERPRINTS, file_of
 from readout.record.ledger import LEDGER, Entry
@@ -21,8 +23,9 @@ from readout.record.lock import LOCK, Lock
 from readout.record.maintenance import RESULTS_SEEN
 from readout.record.manifest import MANIFEST, Manifest
 from readout.record.store import Record
+from readout.record.writing import content_of
 from readout.results.fingerprints import Fingerprints
-from readout.results.gates import DataIdentity
+from readout.results.gates import DataIdentity, TableIdentity
 
 Typed = TypeVar("Typed", bound=BaseModel)
 # In standard errors. Two assignments that were drawn apart never come near it.
@@ -39,30 +42,101 @@ class Marks:
     sketch: Callable[[], list[int] | None]
 
 
+@dataclass(frozen=True)
+class _Other:
+    """Another ledger, with what its record tells of its units."""
+
+    repository: Repository
+    version: Version
+
+    @cached_property
+    def entries(self) -> list[Entry]:
+        return ledger.readable(self.version.content)
+
+    @cached_property
+    def first_results(self) -> Entry | None:
+        return _first_results(self.entries)
+
+    @property
+    def name(self) -> str:
+        place = f" at commit {self.version.commit[:10]}" if self.version.commit else ""
+        return f"the ledger in {self.version.path.removesuffix(LEDGER) or './'}{place}"
+
+    @cached_property
+    def _hashes(self) -> dict[str, str]:
+        return ledger.files_of(self.entries)
+
+    def _read(self, name: str) -> bytes | None:
+        """Git is asked only for a file that the work tree does not hold as recorded."""
+        commit, path = self.version.commit, self.version.path.removesuffix(LEDGER) + name
+        content = content_of(self.repository.root / path)
+        if commit and (content is None or sha256(content) != self._hashes.get(name)):
+            return self.repository.files([(commit, path)])[0]
+        return content
+
+    def _stored(self, file: str, kind: type[Typed]) -> Iterator[Typed]:
+        """Of every look and revision."""
+        for name in (it for it in self._hashes if it.rpartition("/")[2] == file):
+            with suppress(ValidationError):
+                yield kind.model_validate_json(self._read(name) or b"")
+
+    @cached_property
+    def disclosures(self) -> list[Exposure]:
+        return [it for it in exposures(self.entries, self._read) if it.columns]
+
+    @cached_property
+    def file_hashes(self) -> set[str | None]:
+        return {it.data_sha256.get("data") for it in self._stored(MANIFEST, Manifest)}
+
+    @cached_property
+    def data_files(self) -> set[tuple[str | None, bool]]:
+        """Each with whether its plan names a column of ids."""
+        locks = self._stored(LOCK, Lock)
+        return {(_data_file(self.version.path, it), bool(it.plan.get("data", {}).get("unit"))) for it in locks}
+
+    @cached_property
+    def tables(self) -> list[TableIdentity]:
+        return [it.tables["data"] for it in self._stored(file_of("data"), DataIdentity)]
+
+    @cached_property
+    def sketches(self) -> list[list[int]]:
+        return [it.assignment for it in self._stored(FINGERPRINTS, Fingerprints) if it.assignment]
+
+
+# Each study of a repository is held against all the others, so a run over many reads each of them once.
+_other = lru_cache(maxsize=8_192)(_Other)
+
+
 def precedents(record: Record, history: History, fixed: Entry, marks: Callable[[], Marks]) -> Iterator[str]:
     """In words. `fixed` is the last entry that changed the analysis."""
-    others = [it for it in history.everywhere if not any(ledger.continues(own, it.content) for own in record.ledgers)]
-    own = {it.hash for it in record.entries}
-    told: set[str] = set()
-    longer: list[bytes] = []
-    for version in sorted(others, key=lambda it: (-len(it.content), not it.commit)):
-        entries = ledger.readable(version.content)
-        place = f" at commit {version.commit[:10]}" if version.commit else ""
-        name = f"the ledger in {version.path.removesuffix(LEDGER) or './'}{place}"
-        shown, latest = _first_results(entries), not any(ledger.continues(it, version.content) for it in longer)
-        longer.append(version.content)
-        if not entries or (shown and shown.hash in told):
+    own, told = {it.hash for it in record.entries}, set[str]()
+    data_file = _data_file(history.repository.path_of(record.folder / LEDGER), record.typed(LOCK, Lock))
+    for other, latest in _others(record, history):
+        if not other.entries or ((shown := other.first_results) and shown.hash in told):
             continue
-        if shown and shown.hash not in own:
+        if shown and shown.hash not in own and _same_units(other, marks(), data_file):
             before = _came_before(history, shown, fixed)
-            deleted = not before and _deleted_sibling(record, history, version, entries[0], shown)
-            if (before or deleted) and _same_units(record, history, version, entries, marks()):
+            if before or _deleted_sibling(record, history, other.version, other.entries[0], shown):
                 told.add(shown.hash)
-                fate = ", and was then deleted" if deleted else ""
-                yield f"{name} had seen results on the same units on {shown.time[:10]}{fate}"
+                fate = "" if before else ", and was then deleted"
+                yield f"{other.name} had seen results on the same units on {shown.time[:10]}{fate}"
                 continue
-        if latest and (gated := _exposed(record, history, version, fixed, marks)):
-            yield f"{name} had gates that may have shown an outcome of this plan by arm, from {gated.time[:10]}"
+        gated = (it for it in _disclosing(other, own, marks, data_file) if _came_before(history, it, fixed))
+        if latest and (entry := next(gated, None)):
+            yield f"{other.name} had gates that may have shown an outcome of this plan by arm, from {entry.time[:10]}"
+
+
+def _others(record: Record, history: History) -> Iterator[tuple[_Other, bool]]:
+    """The longest first, each with whether no other continues it."""
+    own, by_lock = record.ledgers, dict[bytes, list[Version]]()
+    for version in sorted(history.everywhere, key=lambda it: (-len(it.content), not it.commit)):
+        if any(ledger.continues(it, version.content) for it in own):
+            continue
+        longer = by_lock.setdefault(version.content[: version.content.find(b"\n")], [])
+        if version.commit or not any((it.path, it.content) == (version.path, version.content) for it in longer):
+            latest = not any(ledger.continues(it.content, version.content) for it in longer)
+            yield _other(history.repository, version), latest
+        longer.append(version)
 
 
 def _first_results(entries: list[Entry]) -> Entry | None:
@@ -83,32 +157,20 @@ def _deleted_sibling(record: Record, history: History, version: Version, lock: E
     return not ours or _came_before(history, lock, ours)
 
 
-def _exposed(
-    record: Record, history: History, version: Version, fixed: Entry, marks: Callable[[], Marks]
-) -> Entry | None:
-    """The entry from which its gates could show an outcome of this study by arm, before the plan was fixed."""
-    entries, own = ledger.readable(version.content), {it.hash for it in record.entries}
-    for it in exposures(entries, partial(history.beside, version)):
-        if it.entry.hash in own or not it.reveals(marks().plan, lambda: marks().identity):
-            continue
-        # A plan whose gates were never recorded has left only the place of its data.
-        same_file = not it.data and _same_file(record, history, version, it.lock)
-        if (same_file or _same_units(record, history, version, entries, marks())) and _came_before(
-            history, it.entry, fixed
-        ):
-            return it.entry
-    return None
-
-
-def _same_file(record: Record, history: History, version: Version, theirs: Lock) -> bool:
-    ours = _data_file(history.repository.path_of(record.folder / LEDGER), record.typed(LOCK, Lock))
-    return bool(ours) and ours == _data_file(version.path, theirs)
+def _disclosing(other: _Other, own: set[str], marks: Callable[[], Marks], data_file: str | None) -> Iterator[Entry]:
+    """The entries from which its gates could show an outcome of this study by arm."""
+    for it in other.disclosures:
+        if it.entry.hash not in own and it.reveals(marks().plan, lambda: marks().identity):
+            # A plan whose gates were never recorded has left only the place of its data.
+            same_file = not it.data and data_file and data_file == _data_file(other.version.path, it.lock)
+            if same_file or _same_units(other, marks(), data_file):
+                yield it.entry
 
 
 def _data_file(ledger_path: str, lock: Lock) -> str | None:
     """From the repository's root."""
     folder = posixpath.join(posixpath.dirname(ledger_path), posixpath.dirname(lock.plan_file))
-    return posixpath.normpath(posixpath.join(folder, path)) if (path := lock.locked_plan.data.path) else None
+    return posixpath.normpath(posixpath.join(folder, path)) if (path := lock.plan.get("data", {}).get("path")) else None
 
 
 def _came_before(history: History, theirs: Entry, ours: Entry) -> bool:
@@ -118,35 +180,36 @@ def _came_before(history: History, theirs: Entry, ours: Entry) -> bool:
     return theirs.time <= ours.time and not history.had(theirs.commit, ours.hash)
 
 
-def _same_units(record: Record, history: History, version: Version, entries: list[Entry], marks: Marks) -> bool:
-    def stored(file: str, kind: type[Typed]) -> Iterator[Typed]:
-        """Of every look and revision."""
-        for name in (it for it in ledger.files_of(entries) if it.rpartition("/")[2] == file):
-            with suppress(ValidationError):
-                yield kind.model_validate_json(history.beside(version, name) or b"")
-
-    own_file, own = marks.file_hashes.get("data"), marks.identity.tables["data"].columns
-    if own_file and any(it.data_sha256.get("data") == own_file for it in stored(MANIFEST, Manifest)):
+def _same_units(other: _Other, marks: Marks, data_file: str | None) -> bool:
+    own_file, own = marks.file_hashes.get("data"), marks.identity.tables["data"]
+    if own_file and own_file in other.file_hashes:
         return True
     # A digest by id and one by row cannot be compared, which leaves the file's place and size.
-    keyed_otherwise = (it for it in stored(LOCK, Lock) if bool(it.locked_plan.data.unit) != bool(marks.plan.data.unit))
-    by_place = any(_same_file(record, history, version, it) for it in keyed_otherwise)
-    for identity in stored(file_of("data"), DataIdentity):
-        if by_place and identity.tables["data"].rows == marks.identity.tables["data"].rows:
+    by_place = data_file and (data_file, not marks.plan.data.unit) in other.data_files
+    for table in other.tables:
+        if by_place and table.rows == own.rows:
             return True
-        alike = {name for name, digest in own.items() if digest in identity.tables["data"].columns.values()}
+        digests = set(table.columns.values())
+        alike = {name for name, digest in own.columns.items() if digest in digests}
         # Without ids the arms are by row, and two files that are sorted by arm have them alike.
         if marks.plan.design.arm in alike and len(alike) > 1:
             return True
-    theirs = [it.assignment for it in stored(FINGERPRINTS, Fingerprints) if it.assignment]
-    return bool(theirs and (sketch := marks.sketch())) and any(correlated(it, sketch or []) for it in theirs)
+    sketch = marks.sketch() if other.sketches else None
+    return any(sketch and correlated(it, sketch) for it in other.sketches)
 
 
 def correlated(first: list[int], second: list[int]) -> bool:
     """By Fisher's z, with the longer sketch folded to the length of the shorter."""
-    size = min(len(first), len(second))
-    try:
-        r = correlation(*([sum(it[at::size]) for at in range(size)] for it in (first, second)))
-    except StatisticsError:
+    if (size := min(len(first), len(second))) <= 3:
         return False
+    r = sum(map(mul, _standardized(tuple(first), size), _standardized(tuple(second), size)))
     return atanh(min(abs(r), 0.999)) * sqrt(size - 3) > LEAST_EVIDENCE
+
+
+@lru_cache(maxsize=8_192)
+def _standardized(sketch: tuple[int, ...], size: int) -> list[float]:
+    """Folded, centred and of length one. One that does not vary is all zeros."""
+    mean = sum(sketch) / size
+    centred = [sum(sketch[at::size]) - mean for at in range(size)]
+    length = hypot(*centred) or 1
+    return [it / length for it in centred]

@@ -4,16 +4,14 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
 from readout.errors import RecordError
 from readout.plan import roles
 from readout.plan.schema import Plan
-from readout.record import ledger
 from readout.record.layout import file_of, folders_of
-from readout.record.ledger import LEDGER
 from readout.record.lock import LOCK, Lock
 from readout.record.maintenance import FACT_KEYS, RESULTS_SEEN, SOURCE_KEYS
 from readout.record.store import SUPERSEDED, Record
@@ -46,10 +44,10 @@ class _Version:
     lock: Lock
     digests: dict[tuple[str, str], str]
     """Of the recorded data, by table and column."""
-    reread: dict[tuple[str, str], str] = field(default_factory=dict)
-    """Those that a change to a source's keys or code has moved since the last blind lock."""
+    altered: dict[tuple[str, str], str] = field(default_factory=dict)
+    """The digests that a change to a source's keys or code has altered since the last blind lock."""
 
-    @cached_property
+    @property
     def plan(self) -> Plan:
         return self.lock.locked_plan
 
@@ -97,13 +95,12 @@ def _since_unblinding(record: Record) -> list[_Version]:
         return []
     versions = _every_version(record)
     first_late = next((at for at, it in enumerate(versions) if it.late), 0)
-    return list(_with_rereadings(versions[max(first_late - 1, 0) :]))
+    return list(_with_altered_columns(versions[max(first_late - 1, 0) :]))
 
 
 def _versions(record: Record, home: str) -> Iterator[_Version]:
     """Of one ledger, oldest first. A damaged one has only its last lock to give."""
-    entries = ledger.readable(record.found.get(home + LEDGER) or b"") if home else record.entries
-    for folder, written in (folders_of(entries) or {"": []}).items():
+    for folder, written in (folders_of(record.entries_in(home)) or {"": []}).items():
         revision, look = (written[0].revision, written[0].look) if written else (1, 1)
         name = f"amendment {revision - 1}" if revision > 1 else "the new start"
         name += " of a superseded ledger" if home else ""
@@ -114,19 +111,19 @@ def _versions(record: Record, home: str) -> Iterator[_Version]:
             yield _Version(name, any(it.seen in RESULTS_SEEN for it in written), look, lock, digests)
 
 
-def _with_rereadings(versions: list[_Version]) -> Iterator[_Version]:
+def _with_altered_columns(versions: list[_Version]) -> Iterator[_Version]:
     """A source is judged by the values that it gives, so a moved file or tidied code changes no rule."""
-    last, reread = None, dict[tuple[str, str], str]()
+    last, altered = None, dict[tuple[str, str], str]()
     for it in versions:
         if it.digests:
-            if last and _reads_otherwise(last, it):
-                reread = reread | {key: new for key, new in it.digests.items() if last.digests.get(key, new) != new}
-            reread = {key: new for key, new in reread.items() if it.digests.get(key) != versions[0].digests.get(key)}
+            if last and _source_changed(last, it):
+                altered = altered | {key: new for key, new in it.digests.items() if last.digests.get(key, new) != new}
+            altered = {key: new for key, new in altered.items() if it.digests.get(key) != versions[0].digests.get(key)}
             last = it
-        yield replace(it, reread=reread)
+        yield replace(it, altered=altered)
 
 
-def _reads_otherwise(old: _Version, new: _Version) -> bool:
+def _source_changed(old: _Version, new: _Version) -> bool:
     files = old.lock.changed_files(new.lock.files, new.lock.syntax)
     runs_code = any(it.function or it.query for it in (new.plan.data, *new.plan.events.values()))
     if runs_code and not all(map(NO_SOURCE.fullmatch, files)):
@@ -140,10 +137,10 @@ def _rules(registered: Plan, sections: Sections) -> Iterable[tuple[Rule, Iterabl
     def figures(*results: Result | None) -> list[Figure]:
         return [figure for it in results if it for figure in it.every(Figure)]
 
-    effects = sections.effects
+    effects, of_decision = sections.effects, figures(sections.decision)
     for effect in effects.hypotheses if effects else ():
         # The decision holds some of a hypothesis's figures, such as its bounds.
-        deciding = [it for it in figures(sections.decision) if it.id.startswith(f"{effect.hypothesis}.")]
+        deciding = [it for it in of_decision if it.id.startswith(f"{effect.hypothesis}.")]
         for figure in figures(effect) + deciding:
             part = figure.id.removeprefix(f"{effect.hypothesis}.")
             yield partial(_hypothesis, registered, effect.hypothesis, part), [figure]
@@ -153,21 +150,21 @@ def _rules(registered: Plan, sections: Sections) -> Iterable[tuple[Rule, Iterabl
         for metric in {it.effect.metric for it in test.segments}:
             yield partial(_segment, metric, test.dimension), figures(test)
     yield _targeting, figures(sections.selection, sections.holdout, sections.card)
-    yield partial(_decision, registered), [it for it in figures(sections.decision) if it.id.startswith("decision.")]
+    yield partial(_decision, registered), [it for it in of_decision if it.id.startswith("decision.")]
 
 
 def _columns(version: _Version, names: Iterable[str | None]) -> dict[str, Any]:
     """How the plan reads and makes these columns."""
     plan, found = version.plan, dict[str, Any]()
     for name in filter(None, names):
-        if digest := version.reread.get(("data", name)):
+        if digest := version.altered.get(("data", name)):
             found[name] = digest
         if rule := plan.derived.get(name):
             found |= {name: rule} | _columns(version, (column for column, _ in rule.inputs))
         for table, events in plan.events.items():
             if name in events.columns:
-                reread = {key: it for key, it in version.reread.items() if key[0] == f"events.{table}"}
-                found[name] = events.columns[name], events.unit, events.time, events.same_day, reread
+                altered = {key: it for key, it in version.altered.items() if key[0] == f"events.{table}"}
+                found[name] = events.columns[name], events.unit, events.time, events.same_day, altered
     return found
 
 

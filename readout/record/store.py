@@ -6,40 +6,38 @@ So a reader finds a whole record whenever a writer stopped, and the next writer 
 
 import os
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from datetime import UTC, datetime
+from functools import cached_property
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
-from filelock import FileLock
 from pydantic import ValidationError
 
 from readout.errors import RecordError
 from readout.paths import relative
-from readout.record import history, ledger
+from readout.record import ledger
 from readout.record.canonical import json_bytes, result_bytes, sha256
 from readout.record.formats import FORMAT, UPGRADE, NewerFormatError
+from readout.record.history import History, head
 from readout.record.ledger import LEDGER, MERGE, RESTORE, Entry, Event
 from readout.record.lock import LOCK, Lock
 from readout.record.manifest import MANIFEST, Environment, Manifest, this_environment, versions
-from readout.record.writing import plain_write_errors, write_atomically
+from readout.record.writing import content_of, plain_write_errors, write_atomically
 from readout.results.estimates import Result
 
+if TYPE_CHECKING:
+    from filelock import BaseFileLock
+
 Typed = TypeVar("Typed", bound=Result)
+Derived = TypeVar("Derived")
 PENDING, SUPERSEDED, MERGED = ".pending", "superseded/", "merged/"
 CROWDED = "A record needs a folder to itself. Move those files, or name another folder with `record` in plan.toml."
 MARKDOWN, PAGE = "readout.md", "readout.html"
 # "!*" takes back whatever the repository's own rules ignore, such as *.csv.
 GIT_SETTINGS = {".gitattributes": ["* -text"], ".gitignore": ["!*", PAGE, ".*", "!.git*"]}
 RECORDING_EVENTS = ("recording", "seal", "selection")
-
-
-def _read(path: Path) -> bytes | None:
-    try:
-        return path.read_bytes()
-    except (FileNotFoundError, IsADirectoryError, NotADirectoryError):
-        return None
 
 
 def is_kept_ledger(name: str) -> bool:
@@ -52,12 +50,12 @@ class Record:
 
     def __init__(self, folder: Path) -> None:
         self.folder = Path(os.path.normpath(folder))
-        self._turn = FileLock(self.folder / ".writing")
         self.refresh()
 
     def refresh(self) -> None:
+        self._derived: dict[Hashable, Any] = {}
         while True:
-            self.ledger = _read(self.folder / LEDGER)
+            self.ledger = content_of(self.folder / LEDGER)
             self.ledger_fault: RecordError | None = None
             self.entries: list[Entry] = []
             try:
@@ -68,16 +66,34 @@ class Record:
                 self.ledger_fault = error
             self.hashes = ledger.files_of(self.entries)
             self.found = {name: self._find(name, digest) for name, digest in self.hashes.items()}
+            digests = {name: sha256(content) for name, content in self.found.items() if content is not None}
+            self._intact = {name for name, digest in digests.items() if digest == self.hashes[name]}
             self.strays = self._strays()
-            if _read(self.folder / LEDGER) == self.ledger:  # else a writer came between
+            if content_of(self.folder / LEDGER) == self.ledger:  # else a writer came between
                 return
+
+    def once(self, key: Hashable, derive: Callable[[], Derived]) -> Derived:
+        """What follows from the folder as it was last read, worked out once."""
+        if key not in self._derived:
+            self._derived[key] = derive()
+        return cast(Derived, self._derived[key])
+
+    @property
+    def history(self) -> History | None:
+        return self.once("history", lambda: History.of(self.folder))
+
+    @cached_property
+    def _turn(self) -> "BaseFileLock":
+        from filelock import FileLock  # a run that only checks need not import it
+
+        return FileLock(self.folder / ".writing")
 
     def _pending(self, name: str, digest: str) -> Path:
         return self.folder / PENDING / sha256(f"{name} {digest}".encode())
 
     def _find(self, name: str, digest: str) -> bytes | None:
-        moving = _read(self._pending(name, digest)) if name in self.entries[-1].files else None
-        return _read(self.folder / name) if moving is None else moving
+        moving = content_of(self._pending(name, digest)) if name in self.entries[-1].files else None
+        return content_of(self.folder / name) if moving is None else moving
 
     def _strays(self) -> list[str]:
         leaving = self.entries[-1].files if self.entries and (self.folder / PENDING).exists() else {}
@@ -85,7 +101,8 @@ class Record:
         names = []
         for root, folders, files in os.walk(self.folder):
             folders[:] = [name for name in folders if not name.startswith(".")]
-            names += [Path(root, name).relative_to(self.folder).as_posix() for name in files if name[0] != "."]
+            within = Path(root).relative_to(self.folder).parts
+            names += ["/".join((*within, name)) for name in files if name[0] != "."]
         return sorted(set(names) - known)
 
     def shown(self, name: str) -> str:
@@ -102,16 +119,17 @@ class Record:
     @property
     def ledgers(self) -> list[bytes]:
         """The ledger, and those that it supersedes or has merged."""
-        return [self.ledger or b"", *(self.found[name] or b"" for name in self.hashes if is_kept_ledger(name))]
+        kept = self.once("kept ledgers", lambda: list(filter(is_kept_ledger, self.hashes)))
+        return [self.ledger or b"", *(self.found[name] or b"" for name in kept)]
 
     def logged(self, event: Event) -> list[Entry]:
         """Each such entry of `ledgers`, once. Neither an amendment nor a new start undoes what happened outside."""
-        found = {}
-        for line in (line for content in self.ledgers for line in content.splitlines()):
-            with suppress(ValueError):  # A ledger may have been superseded because it was damaged.
-                if (entry := Entry.model_validate_json(line)).event == event:
-                    found[entry.hash] = entry
-        return list(found.values())
+        chains = [self.entries or ledger.salvaged(self.ledger or b""), *map(ledger.salvaged, self.ledgers[1:])]
+        return list({it.hash: it for chain in chains for it in chain if it.event == event}.values())
+
+    def entries_in(self, home: str) -> list[Entry]:
+        """Of the ledger that is kept in this folder of the record, if it is sound. The record's own has no folder."""
+        return ledger.readable(self.found.get(home + LEDGER) or b"") if home else self.entries
 
     @property
     def begun(self) -> bool:
@@ -119,8 +137,7 @@ class Record:
         return self.ledger is not None or LOCK in self.strays or MANIFEST in self.strays
 
     def intact(self, name: str) -> bool:
-        content = self.found.get(name)
-        return content is not None and sha256(content) == self.hashes[name]
+        return name in self._intact
 
     def fault(self, name: str) -> str:
         return f"{self.shown(name)} was {'deleted' if self.found[name] is None else 'changed'} after it was recorded."
@@ -147,7 +164,7 @@ class Record:
 
     def typed(self, name: str, kind: type[Typed]) -> Typed:
         try:
-            return kind.model_validate_json(self.read(name))
+            return self.once((name, kind), lambda: kind.model_validate_json(self.read(name)))
         except ValidationError as error:
             found = f"one that it cannot, at {'.'.join(map(str, error.errors()[0]['loc'])) or 'its start'}"
             raise RecordError.at(
@@ -174,7 +191,7 @@ class Record:
     @property
     def remedy(self) -> str:
         """For a record that has faults, or that has lost a committed entry."""
-        past = history.History.of(self.folder)
+        past = self.history
         return MERGE if past and past.branches() else RESTORE if self.begun or (past and past.versions) else CROWDED
 
     @contextmanager
@@ -195,7 +212,7 @@ class Record:
         lines = (self.ledger or b"").splitlines(keepends=True) if earlier else []
         lines = [ledger.redacted(it) for it in lines] if event == "redaction" else lines
         lock = Lock.model_validate_json(files.get(LOCK) or self.read(LOCK))
-        commit, data = history.head(self.folder), fields.pop("data", None)
+        commit, data = head(self.folder), fields.pop("data", None)
         manifest = Manifest(
             entries=len(earlier) + 1,
             commit=commit,
@@ -241,7 +258,7 @@ class Record:
     def write_git_settings(self, drafts: Path | None = None) -> None:
         """Lines that are missing go first, so that any which the user added still have the last word."""
         for name, lines in GIT_SETTINGS.items():
-            present = _read(self.folder / name) or b""
+            present = content_of(self.folder / name) or b""
             if missing := [line for line in lines if line.encode() not in present.splitlines()]:
                 write_atomically(self.folder / name, "\n".join([*missing, ""]).encode() + present, drafts)
 

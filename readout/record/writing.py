@@ -10,6 +10,14 @@ from readout.errors import RecordError
 from readout.paths import relative
 
 
+def content_of(path: Path) -> bytes | None:
+    """None where there is no such file."""
+    try:
+        return path.read_bytes()
+    except (FileNotFoundError, IsADirectoryError, NotADirectoryError):
+        return None
+
+
 @contextmanager
 def replacing(path: Path, drafts: Path | None = None) -> Iterator[BinaryIO]:
     """A draft, in the folder `drafts` or beside the file, that takes the file's place once it is on the disk."""

@@ -7,7 +7,6 @@ of "opt_outs". The first line also describes the release.
 import json
 import secrets
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -19,7 +18,7 @@ from readout.data.audience import AudienceTable
 from readout.data.files import file_sha256
 from readout.errors import RecordError
 from readout.record.formats import FORMAT, refuse_newer
-from readout.record.ledger import Entry
+from readout.record.ledger import salvaged
 from readout.record.store import Record
 from readout.record.writing import replacing, write_atomically
 
@@ -96,12 +95,10 @@ def logged(record: Record) -> dict[int, Logged]:
     found = {}
     for content in record.ledgers:
         files: dict[str, str | None] = {}
-        for line in content.splitlines():
-            with suppress(ValueError):  # A ledger may have been superseded because it was damaged.
-                entry = Entry.model_validate_json(line)
-                files = {**files, **entry.files}
-                if entry.event == "release" and entry.details:
-                    found[int(str(entry.details["release"]))] = Logged(str(entry.details["members_sha256"]), files)
+        for entry in salvaged(content):
+            files |= entry.files
+            if entry.event == "release" and entry.details:
+                found[int(str(entry.details["release"]))] = Logged(str(entry.details["members_sha256"]), dict(files))
     return found
 
 

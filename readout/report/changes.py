@@ -73,7 +73,7 @@ def logged(fmt: Formatter) -> list[Change]:
     """The ledger's amendments, and its start if that replaced another."""
     found = []
     for entry in fmt.run.contents.entries:
-        if entry.event == "amendment" or entry.supersedes:
+        if entry.revises:
             details = fmt.run.contents.changes(entry)
             details = [f"it supersedes the ledger {entry.supersedes[:12]}"] if entry.supersedes else details
             tables = fmt.run.contents.changed_tables(entry)
@@ -173,7 +173,8 @@ def comparison(fmt: Formatter, earlier: list[Earlier], most: int = MOST_COMPARED
     versions = [(_name(fmt, it), fmt.under(it.plan), it.sections) for it in earlier] + [("Now", fmt, fmt.shown)]
     mains = [{it.hypothesis: it.main for it in found.effects.hypotheses} for *_, found in versions if found.effects]
     deciding = [name for _, then, _ in versions for name in then.plan.deciding.values()]
-    moved = [name for main in mains for name in main if any(other.get(name) != main[name] for other in mains)]
+    planned = dict.fromkeys(name for main in mains for name in main)
+    moved = [name for name in planned if any(main.get(name) != mains[0].get(name) for main in mains)]
     names = list(dict.fromkeys(deciding + moved))[:most]
     rows = [
         [

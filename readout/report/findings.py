@@ -151,8 +151,8 @@ def harms(fmt: Formatter) -> list[Effect]:
 def levels(fmt: Formatter, effect: Effect) -> list[Descriptive]:
     """The metric in each arm that is compared, within the hypothesis's subgroup. Empty unless all are recorded."""
     it = fmt.plan.hypotheses[effect.hypothesis]
-    pool = (effect.levels or []) if it.where else fmt.shown.effects.arms if fmt.shown.effects else []
-    by_arm = {level.treatment: level for level in pool if level.metric == it.metric and isinstance(level, Descriptive)}
+    pool = (effect.levels or []) if it.where else fmt.shown.effects.levels(it.metric) if fmt.shown.effects else []
+    by_arm = {level.treatment: level for level in pool if isinstance(level, Descriptive)}
     return [by_arm[arm] for arm in it.arms] if by_arm.keys() >= set(it.arms) else []
 
 

@@ -8,6 +8,7 @@ from readout.report.blocks import Block, Bullets, Facts, Heading, Paragraph, Tab
 from readout.report.formatting import Formatter
 from readout.report.phrases import Code, Number, Phrase, Tag, Text, counted, joined, listed, one_line, say
 from readout.report.run import Run
+from readout.report.sources import Sources
 from readout.report.sureness import sureness
 from readout.report.worth import worth
 
@@ -19,7 +20,7 @@ OPENER = re.compile(r"^(\d*)((?<!\d)[-+=]|(?<=\d)[.)](?=\s|$))")
 
 
 def render(run: Run) -> str:
-    fmt = Formatter(run)
+    fmt = Formatter(run, sources=Sources())
     head = [f"# {as_line(fmt.plan.title)}", f"**{as_line(say('{}: {}', *story.opening(fmt)))}**"]
     return "\n\n".join([*head, *map(_block, _blocks(fmt))]) + "\n"
 

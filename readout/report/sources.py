@@ -11,7 +11,7 @@ from readout.record.lock import LOCK
 from readout.record.manifest import MANIFEST
 from readout.report.phrases import Number
 from readout.report.run import Run
-from readout.results.estimates import Curve, Estimand, Figure
+from readout.results.estimates import SCALARS, Curve, Estimand, Figure
 
 # A rehearsal is in no file.
 SIMULATED = "rehearsal"
@@ -48,13 +48,15 @@ def _files(run: Run) -> Iterator[tuple[str, object]]:
 
 
 class Sources:
-    def __init__(self, run: Run) -> None:
+    """Without a run it knows no place, which spares a rendering that shows no sources the walk over the record."""
+
+    def __init__(self, run: Run | None = None) -> None:
         self._places: dict[int, Place] = {}
         self.cited: dict[str, tuple[Figure | Curve, Place]] = {}
         """The figures that the report has quoted so far, by their source."""
         self.quoted: dict[str, dict[str, None]] = {}
         """Every number that it has quoted, as "field = text", by its holder's source."""
-        for source, value in _files(run):
+        for source, value in _files(run) if run else ():
             self._walk(value, source, None)
 
     def _walk(self, value: object, source: str, hypothesis: str | None) -> None:
@@ -64,10 +66,12 @@ class Sources:
             value = vars(value)
         items = value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ()
         for key, item in items:
-            if item is not None and not isinstance(item, str | float | int | Estimand):
+            if not isinstance(item, SCALARS) and not isinstance(item, Estimand):
                 self._walk(item, source + step(key), hypothesis)
 
     def of(self, holder: BaseModel) -> str:
+        if not self._places:
+            return ""
         place = self._places[id(holder)]
         if isinstance(holder, Figure | Curve):
             self.cited[place.source] = holder, place

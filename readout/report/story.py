@@ -6,6 +6,7 @@ from readout.report.formatting import Formatter
 from readout.report.numbers import PERCENT
 from readout.report.phrases import Phrase, Text, capital, counted, joined, listed, say
 from readout.report.run import Run
+from readout.report.sources import Sources
 from readout.results.decision import ACCEPTED, Decision, Guardrail, Option, Safety
 from readout.results.effects import Effect
 from readout.results.estimates import Estimate
@@ -21,7 +22,7 @@ MOST_IN_FULL = 5
 
 
 def headline(run: Run) -> str:
-    return str(say("{}: {}", *opening(Formatter(run))))
+    return str(say("{}: {}", *opening(Formatter(run, sources=Sources()))))
 
 
 def opening(fmt: Formatter) -> tuple[str, Text]:

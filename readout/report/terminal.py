@@ -10,6 +10,7 @@ from readout.report.blocks import Block, Bullets, Table
 from readout.report.formatting import Formatter
 from readout.report.phrases import Text, capital, one_line, say
 from readout.report.run import Run
+from readout.report.sources import Sources
 from readout.report.sureness import sureness
 from readout.report.worth import worth
 from readout.results.audit import Outcome
@@ -24,7 +25,7 @@ MOST_OPTIONS, MOST_CHANGES, MOST_ROWS = 3, 2, 7
 
 
 def lines(run: Run, *, verbose: bool, page: bool = True) -> Iterator[Line]:
-    fmt = Formatter(run)
+    fmt = Formatter(run, sources=Sources())
     ending = [*(_rehearsal(fmt, verbose) if run.rehearsal else _decision(fmt, verbose))]
     ending.append((str(say("{}: {}", *story.opening(fmt))), "bold"))
     if run.unwritten:

@@ -61,6 +61,11 @@ class Recommendation(Result):
     policy: str | None = None
     targeted: bool
 
+    @property
+    def action(self) -> "Recommendation":
+        """Without its wording, which a label may change."""
+        return self.model_copy(update={"among": None})
+
 
 class Decision(Result):
     recommendation: Recommendation

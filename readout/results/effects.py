@@ -139,6 +139,17 @@ class Effects(Result):
     def __getitem__(self, hypothesis: str) -> Effect:
         return self.hypotheses[self._positions[hypothesis]]
 
+    def levels(self, metric: str) -> list[Descriptive | NotEstimable]:
+        """The metric in each arm."""
+        return self._by_metric.get(metric, [])
+
+    @cached_property
+    def _by_metric(self) -> dict[str, list[Descriptive | NotEstimable]]:
+        found: dict[str, list[Descriptive | NotEstimable]] = {}
+        for it in self.arms:
+            found.setdefault(it.metric, []).append(it)
+        return found
+
     @cached_property
     def _positions(self) -> dict[str, int]:
         return {effect.hypothesis: at for at, effect in enumerate(self.hypotheses)}

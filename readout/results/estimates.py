@@ -15,6 +15,7 @@ Role = Literal[
 # How a number reads: in its metric's own unit, as a share of its baseline, per 1,000 units, as a ratio, or bare.
 Scale = Literal["metric", "fraction", "per-1000", "money", "ratio", "number"]
 Found = TypeVar("Found")
+SCALARS = (type(None), str, float, int)
 
 
 # Marks on a field, for record/comparison.py: words for a reader, and a hash of floating-point numbers.
@@ -36,6 +37,8 @@ class Result(Frozen):
         pending: list[object] = [self]
         while pending:
             value = pending.pop()
+            if isinstance(value, SCALARS):
+                continue
             if isinstance(value, kinds):
                 yield value
             elif isinstance(value, Result):

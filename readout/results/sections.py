@@ -46,7 +46,7 @@ class Sections(Result):
         if self.card:
             found["the model's status"] = self.card.status
         if self.decision:
-            found["the recommendation"] = self.decision.recommendation
+            found["the recommendation"] = self.decision.recommendation.action
             found |= {f"the verdict on {it.treatment}": it.verdict for it in self.decision.options}
             found |= {f"guardrail {it.hypothesis}": it.status for it in self.decision.guardrails}
         return found

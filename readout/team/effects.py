@@ -82,10 +82,10 @@ def findings(fmt: Formatter) -> list[Finding]:
 
 
 def _finding(fmt: Formatter, effect: Effect, row: dict[str, Any]) -> Finding:
-    plan, main, look = fmt.plan, effect.main, fmt.shown.effects and fmt.shown.effects.look
+    plan, main = fmt.plan, effect.main
     it, withheld = plan.hypotheses[effect.hypothesis], row["status"] == "withheld"
     estimate = main if isinstance(main, Estimate) and not withheld else None
-    interim = bool(look and not look.final)
+    interim = bool(fmt.shown.effects and fmt.shown.effects.interim)
     caveats = {
         "interim look": interim,
         "post hoc": row["post_hoc"],

@@ -11,7 +11,6 @@ from typing import Any
 from readout.errors import DataMissingError, ReadoutError
 from readout.lifecycle import verifying
 from readout.plan.load import PLAN_FILE
-from readout.record.history import History
 from readout.report import markdown, terminal
 from readout.report.phrases import Text, one_line, say
 from readout.report.run import Run
@@ -69,7 +68,7 @@ def verify(path: Path, *, recompute: bool | None, named: bool) -> Verified:
 def _verified(path: Path, place: Place, *, recompute: bool | None, named: bool) -> Verified:
     runner = open_study(path, data_optional=not recompute)
     record = record_of(runner)
-    if not (named or record.begun or ((past := History.of(record.folder)) and past.versions)):
+    if not (named or record.begun or ((past := record.history) and past.versions)):
         return Verified(listing.unlocked(place), {"ok": True, "state": "unlocked"})
     if recompute is False:
         runner.absent_data = DataMissingError("The data was not read.")

@@ -98,6 +98,14 @@ def test_a_formatter_changes_nothing(study):
     assert standing(study) == ([], set())
 
 
+def test_another_word_for_the_units_changes_no_conclusion_about_a_subgroup(project):
+    project.write("plan.toml", offers.PLAN + 'where = { column = "region", is = "north" }\n')
+    project.recorded().edit("plan.toml", "seed = 7", 'seed = 7\ndisplay.unit = "shopper"')
+    assert "ship offer to shoppers whose region is north" in amend(project)
+    assert standing(project) == ([True], set())
+    assert [it["conclusion_changed"] for it in records.verified(project, "--no-recompute")["earlier"]] == [False]
+
+
 def test_the_layout_of_sql_is_no_change_but_that_of_its_text_is(project):
     project.write("rows.sql", "select * from customers where region<>'far north'")
     project.write("test_own.py", "QUERY = 'rows.sql'\n")

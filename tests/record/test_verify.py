@@ -1,5 +1,7 @@
 """`readout verify` and `readout report`, on sound records and on forged ones."""
 
+import re
+
 import pytest
 
 from fixtures import offers, records
@@ -15,6 +17,11 @@ def test_verify_writes_nothing_and_reports_the_ledgers_last_hash(recorded):
         recorded.ledger()[-1]["hash"],
     )
     assert {it: it.read_bytes() for it in recorded.folder.rglob("*") if it.is_file()} == before
+
+
+def test_verify_counts_the_checks_that_pytest_ran(recorded):
+    tests = re.search(r"collected (\d+) items", recorded.pytest().passed().output)[1]
+    assert f" of {tests} checks passed" in recorded.readout("verify").passed()
 
 
 def test_without_the_data_verify_says_so_unless_told_to_recompute(targeted):

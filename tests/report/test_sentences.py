@@ -121,6 +121,19 @@ def test_calibration(run_of, holds):
     assert ("so it is withheld from the decision" in found["effects"]) != holds
 
 
+def test_the_heading_of_the_effects_names_all_five_kinds_of_result():
+    rows = designs.trial(600)
+    rows = rows.assign(spend=rows.spend + 9 * rows.member * (rows.group == "offer"), flat=0, loss=-rows.spend)
+    names = {"H2": "loss", "H3": "history", "H4": "flat"}
+    tables = {
+        "metrics": {it: {"kind": "mean", "column": it} for it in names.values()},
+        "hypotheses": {name: {"metric": it, "treatment": "offer"} for name, it in names.items()},
+    }
+    tables["hypotheses"]["H5"] = {"metric": "revenue", "treatment": "offer", "interaction": "member"}
+    words = "1 shows a harm, 1 shows an interaction, 1 shows no clear effect and 1 shows no usable estimate"
+    assert words in sections(pages.computed(rows, tables))["effects"]
+
+
 def test_an_estimate_that_cannot_be_made_gives_its_reason():
     run = pages.computed(offers.customers().assign(spend=0.0))
     assert_all_say(run, "withheld", run.shown.effects["H1"].main.reason)

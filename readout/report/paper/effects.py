@@ -114,9 +114,7 @@ def _numbers(fmt: Formatter, figure: MaybeEstimate, level: float | None) -> Line
 def _arms(fmt: Formatter, effects: Effects, effect: Effect) -> Iterator[Line]:
     it = fmt.plan.hypotheses[effect.hypothesis]
     # A subgroup has its own levels, or under the privacy floor none.
-    levels = {
-        own.treatment: own for own in ((effect.levels or []) if it.where else effects.arms) if own.metric == it.metric
-    }
+    levels = {own.treatment: own for own in ((effect.levels or []) if it.where else effects.levels(it.metric))}
     counted = [own for own in (effect.main, effect.hazard_ratio) if isinstance(own, Estimate) and own.n_treatment]
     for at, arm in enumerate(it.arms):
         weight = say("weight {}", fmt.number(it, "contrast", arm, form=PLAIN.exact)) if it.contrast else ""

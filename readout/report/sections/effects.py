@@ -75,7 +75,7 @@ def _finding(fmt: Formatter, effects: list[Effect]) -> Text:
         subject = say("{} comparisons, {} of them post hoc", counted(len(effects)), counted(late))
     if len(tones) == 1 and not late:
         return say("All {} show {}", subject, words[next(iter(tones))])
-    return say("Of {}, {}", subject, listed(parts))
+    return say("Of {}, {}", subject, listed(parts, len(parts)))
 
 
 def _of_metric(fmt: Formatter, effects: Effects, metric: str, found: list[Effect]) -> Iterator[Block]:
