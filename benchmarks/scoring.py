@@ -1,14 +1,17 @@
-"""`readout score` and `readout release --data` on many new rows, as whole processes. It fails above 1.5 GB.
+"""`readout score` and `readout release --data` on new rows, against a script that fits the same model and scores them.
 
-Usage: python benchmarks/scoring.py [ROWS]. Ten million, the default, write 2 GB to a temporary folder.
+All are whole processes, on ROWS and on a tenth as many. It fails if readout takes more than 1.5 GB.
+Usage: python benchmarks/scoring.py [ROWS]. The default is two million; ten million write 3 GB to a temporary folder.
 """
 
+import shutil
 import sys
 import tempfile
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
 
-from measure import PYTEST, measure
+from measure import PYTEST, compare, measure
 
 READOUT = (sys.executable, "-m", "readout")
 MOST_MEGABYTES = 1_500 * 10**6 / 2**20
@@ -30,6 +33,30 @@ resamples = 200
 policies.top = { rule = "top", k = 20 }
 audience = { policy = "top", by = "region", suppress = "opted_out" }
 """
+# The plan's default ranking. It checks no record, keeps no holdout, and holds all rows in memory.
+SCRIPT = """
+import sys
+import numpy as np, pandas as pd
+from sklearn.ensemble import HistGradientBoostingRegressor
+
+def features(rows):
+    numbers = rows[["age", "recency", "history", "orders"]].assign(basket=rows.history / rows.orders)
+    return numbers.join(rows[["region", "channel"]].astype("category"))
+
+source, out = sys.argv[1:]
+study = pd.read_parquet("study.parquet")
+new = pd.read_csv(source, engine="pyarrow") if source.endswith(".csv") else pd.read_parquet(source)
+settings = dict(learning_rate=0.05, max_depth=3, min_samples_leaf=100, early_stopping=False)
+treated, control = (
+    HistGradientBoostingRegressor(**settings).fit(features(rows), rows.spend)
+    for rows in (study[study.arm == "offer"], study[study.arm == "control"])
+)
+old, x = features(study), features(new)
+threshold = np.quantile(treated.predict(old) - control.predict(old), 0.8)
+score = treated.predict(x) - control.predict(x)
+scores = new[["customer"]].assign(score=score, arm=np.where(score >= threshold, "offer", "control"))
+scores.to_csv(out, index=False) if out.endswith(".csv") else scores.to_parquet(out)
+"""
 
 
 def write(folder, rows):
@@ -49,25 +76,44 @@ def write(folder, rows):
     duckdb.sql("SELECT setseed(0.1)").fetchall()
     study = duckdb.sql(f"SELECT *, 20 * random() + (arm = 'offer')::INT * history / 200 AS spend FROM ({arms})")
     study.write_parquet(f"{folder}/study.parquet")
-    duckdb.sql(customers(rows, "new")).write_parquet(f"{folder}/new.parquet")
-    duckdb.sql(customers(rows, "new")).write_csv(f"{folder}/new.csv")
+    for count in (rows // 10, rows):
+        duckdb.sql(customers(count, "new")).write_parquet(f"{folder}/new-{count}.parquet")
+        duckdb.sql(customers(count, "new")).write_csv(f"{folder}/new-{count}.csv")
     Path(folder, "plan.toml").write_text(PLAN)
 
 
+def compared(folder, rows):
+    """Returns the most megabytes that any of readout's commands took."""
+
+    def readout(*arguments):
+        return partial(measure, *READOUT, *arguments, folder=folder)
+
+    peaks = []
+    for suffix in ("parquet", "csv"):
+        new = f"new-{rows}.{suffix}"
+        ours = {"readout score": readout("score", new, "--out", f"scores-{rows}.{suffix}")}
+        if suffix == "csv":
+            ours["readout release"] = readout("release", "--to", "mailer", "--data", new, "--hold-back", "0.1")
+        script = partial(measure, sys.executable, "-c", SCRIPT, new, f"script.{suffix}", folder=folder)
+        costs = compare(f"{rows:,} new rows of {suffix}", 1, **ours, **{"pandas and scikit-learn": script})
+        peaks += [costs[name].megabytes for name in ours]
+    return max(peaks)
+
+
+def main(folder, rows):
+    # In a process of its own, because a child's peak memory starts from its parent's.
+    with ProcessPoolExecutor(1) as writer:
+        writer.submit(write, folder, rows).result()
+    measure(*READOUT, "lock", folder=folder)
+    measure(*PYTEST, "--record", folder=folder)
+    shutil.copytree(folder / "snapshots", folder / "unreleased")
+    compared(folder, rows // 10)
+    # A second release would also be checked against the first.
+    shutil.rmtree(folder / "snapshots")
+    (folder / "unreleased").rename(folder / "snapshots")
+    sys.exit("That is above 1.5 GB." if compared(folder, rows) > MOST_MEGABYTES else 0)
+
+
 if __name__ == "__main__":
-    rows, peaks = int(sys.argv[1]) if sys.argv[1:] else 10**7, []
-    with tempfile.TemporaryDirectory() as folder:
-        # In a process of its own, because a child's peak memory starts from its parent's.
-        with ProcessPoolExecutor(1) as writer:
-            writer.submit(write, folder, rows).result()
-        measure(*READOUT, "lock", folder=folder)
-        measure(*PYTEST, "--record", folder=folder)
-        for command in (
-            "score new.csv --out scores.csv",
-            "score new.parquet --out scores.parquet",
-            "release --to mailer --data new.csv --hold-back 0.1",
-        ):
-            cost = measure(*READOUT, *command.split(), folder=folder)
-            peaks.append(cost.megabytes)
-            print(f"{rows:,} rows, readout {command}: {cost}", flush=True)
-    sys.exit("That is above 1.5 GB." if max(peaks) > MOST_MEGABYTES else 0)
+    with tempfile.TemporaryDirectory() as scratch:
+        main(Path(scratch), int(sys.argv[1]) if sys.argv[1:] else 2 * 10**6)

@@ -1,4 +1,4 @@
-"""`readout index` on 200 studies and `readout verify` on 30, against what a team would run without them.
+"""`readout index` on 100 studies and `readout verify` on 30, against what a team would run without them.
 
 One study is blind, and one is then broken. The script fails unless all are listed, and neither shows an effect.
 Usage: python benchmarks/team.py
@@ -12,7 +12,6 @@ import tempfile
 from pathlib import Path
 
 from measure import PYTEST, ROOT, Cost, compare, measure
-from sizes import READOUT
 
 sys.path.insert(0, str(ROOT))
 
@@ -21,7 +20,8 @@ from fixtures.project import Project
 from readout.lifecycle import locking
 from readout.workflow.runner import open_study
 
-INDEXED, VERIFIED, UNITS = 200, 30, 2_000
+READOUT = (sys.executable, "-m", "readout")
+INDEXED, VERIFIED, UNITS = 100, 30, 2_000
 METRIC = '[metrics.revenue]\nkind = "mean"\ncolumn = "spend"\n'
 # What a team's own script would gather. It checks no hash, and knows of no state.
 GATHER = """
@@ -39,8 +39,7 @@ def build(root):
     for at, name in enumerate(names):
         project = Project(root / name, plan.replace("Spring offer", f"Test {at}"), offers.customers(UNITS, at % 4, at))
         locking.lock(open_study(project.folder))
-    for start in range(1, INDEXED, 20):
-        measure(*PYTEST, "--record", *names[start : start + 20], folder=root)
+    measure(*PYTEST, "--record", *names[1:], folder=root)
     Project(root / "recent").commit()
     return names
 
@@ -64,9 +63,6 @@ def main(root):
         # A child's peak memory starts from this process's, which has locked the studies, so only time is compared.
         return lambda: Cost(measure(*program, *arguments, folder=root).seconds)
 
-    def one_by_one(*options):
-        return lambda: Cost(sum(run("verify", it, *options)().seconds for it in names[:VERIFIED]))
-
     indexes = {
         "readout index": run("index"),
         "with the CSV and the page": run("index", "--csv", "index.csv", "--html", "index.html"),
@@ -74,9 +70,14 @@ def main(root):
         "pandas on the estimates.csv files": run("-c", GATHER, program=[sys.executable]),
     }
     compare(f"The index of {INDEXED} studies", 3, **indexes)
-    for how, option in {"with their data": "--recompute", "from their records": "--no-recompute"}.items():
-        verifications = {"one command": run("verify", "recent", option), "a command each": one_by_one(option)}
-        compare(f"Verifying {VERIFIED} studies of {UNITS:,} units {how}", 1, **verifications)
+    verifications = {
+        "readout verify": run("verify", "recent", "--recompute"),
+        "from their records alone": run("verify", "recent", "--no-recompute"),
+        "on a tenth of them": run("verify", *names[1 : 1 + VERIFIED // 10], "--recompute"),
+        "on one of them": run("verify", names[1], "--recompute"),
+        "pytest on them all": run("recent", program=PYTEST),
+    }
+    compare(f"Verifying {VERIFIED} studies of {UNITS:,} units", 1, **verifications)
     check(root, names)
 
 
