@@ -86,7 +86,8 @@ class Rerandomization:
         for first in draws:
             # A fit's overhead is paid once a chunk, so small draws go together.
             more = min(CHUNK // first.size, most // len(first)) - 1
-            summed = np.split(np.concatenate([first, *islice(draws, max(more, 0))]), edges, axis=-1)
+            # With the long axes innermost in memory, NumPy sums over the short ones several times as fast.
+            summed = np.split(np.asfortranarray(np.concatenate([first, *islice(draws, max(more, 0))])), edges, axis=-1)
             yield {
                 group: Moments(part, self.pieces[group].origin) for group, part in zip(self.pieces, summed, strict=True)
             }

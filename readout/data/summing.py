@@ -2,13 +2,15 @@
 
 import math
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import reduce
+from typing import Any, TypeVar
 
 import narwhals as nw
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from readout.data.engines import Engine, Frame
 from readout.errors import DataError
@@ -19,6 +21,11 @@ FOLDS, MORE_FOLDS = 2, 5
 FEWEST_BITS = 16
 # Its powers must stay finite.
 LARGEST_VALUE = 1e30
+# Planning one product's sums takes as long as moving this many keys out of the engine.
+KEYS_A_PRODUCT = 100_000
+MOST_CELLS_MOVED = 16_000_000
+
+Term = TypeVar("Term", nw.Expr, Array)
 
 
 @dataclass(frozen=True)
@@ -38,9 +45,16 @@ class Variable:
 
     @property
     def shifted(self) -> nw.Expr:
+        """Less its origin, and zero where it is empty."""
+        if not self.complete:
+            return (self.values - self.origin if self.origin else self.values).fill_null(0.0)
         # No value comes near this limit. It makes DuckDB look up Parquet's coded numbers once, and not at each use.
-        values = self.values if self.binary or not self.complete else nw.min_horizontal(self.values, nw.lit(1e300))
+        values = self.values if self.binary else nw.min_horizontal(self.values, nw.lit(1e300))
         return values - self.origin if self.origin else values
+
+    @property
+    def present(self) -> nw.Expr:
+        return (~self.values.is_null()).cast(nw.Int32).cast(nw.Float64)
 
     @property
     def reach(self) -> float:
@@ -62,29 +76,67 @@ def _fold_bits(rows: int) -> int:
     return 52 - max(rows, 2).bit_length()
 
 
-def folds(term: nw.Expr, bound: float, rows: int, count: int = FOLDS) -> list[nw.Expr]:
+def folds(term: Term, bound: float, rows: int, count: int = FOLDS) -> list[Term]:
     """Cut a term into parts, each on a grid so coarse that no sum of up to `rows` of them is ever rounded.
 
     This is Demmel and Nguyen's (2013) reproducible summation. Adding and taking away a large number does the cutting.
     """
-    parts = []
+    parts: list[Term] = []
     for fold in range(1, count + 1):
         large = math.ldexp(1.5, math.frexp(bound)[1] + 52 - fold * _fold_bits(rows))
+        term = term - parts[-1] if parts else term
         parts.append((term + large) - large)
-        term = term - parts[-1]
     return parts
 
 
-def _total(engine: Engine, frame: Frame, terms: dict[str, nw.Expr], by: Sequence[str]) -> dict[str, pa.ChunkedArray]:
-    """By cell, and with the cells in order: each key, each term's sum, and as "len" the number of rows."""
-    found: dict[str, pa.ChunkedArray] = {}
-    names = list(terms)
-    for start in range(0, len(names) or 1, engine.sums_a_scan):
-        some = {name: terms[name] for name in names[start : start + engine.sums_a_scan]}
+@dataclass(frozen=True)
+class Product:
+    """Of some columns of a frame."""
+
+    factors: tuple[str, ...]
+    bound: float | None = field(compare=False)
+    """On its size. None where it is 0 or 1, and so adds exactly as it is."""
+
+    def parts(self, column: Callable[[str], Term], rows: int, count: int) -> list[Term]:
+        term = reduce(operator.mul, map(column, self.factors))
+        return [term] if self.bound is None else folds(term, self.bound, rows, count)
+
+
+# A product's exactly summable parts, from a way to get each column.
+Cutting = Callable[[Product, Callable[[str], Any]], list[Any]]
+
+
+def _sums_in_engine(
+    engine: Engine, frame: Frame, by: Sequence[str], products: Sequence[Product], cut: Cutting
+) -> tuple[pa.Table, list[Array]]:
+    """By cell, in order: a table of the keys and of "len", the number of rows; and each product's sum."""
+    parts = [{f"s{at}_{fold}": part for fold, part in enumerate(cut(it, nw.col))} for at, it in enumerate(products)]
+    terms, found = [term for it in parts for term in it.items()], dict[str, Array]()
+    for start in range(0, len(terms) or 1, engine.sums_a_scan):
+        some = dict(terms[start : start + engine.sums_a_scan])
         sums = [nw.len(), nw.col(*some).sum()] if some else [nw.len()]
         table = engine.in_order(frame.select(*by, **some).group_by(*by).agg(*sums), by)
-        found |= dict(zip(table.column_names, table.columns, strict=True))
-    return found
+        found |= {name: table[name].fill_null(0).to_numpy() for name in some}
+    return table, [reduce(operator.add, map(found.__getitem__, names)) for names in parts]
+
+
+@np.errstate(all="ignore")
+def _sums_in_memory(
+    engine: Engine, frame: Frame, by: Sequence[str], products: Sequence[Product], cut: Cutting
+) -> tuple[pa.Table, list[Array]]:
+    """The same sums to the last bit, for so few rows that a query would take longer to plan than to run."""
+    table = engine.collect(frame)
+    cell = np.zeros(len(table), np.int64)
+    for key in by:
+        coded = pc.dictionary_encode(table[key].combine_chunks(), null_encoding="encode")
+        cell = pc.dictionary_encode(cell * len(coded.dictionary) + coded.indices).indices.to_numpy().astype(np.int64)
+    sizes = np.bincount(cell)
+    order, starts = np.argsort(cell.astype(np.min_scalar_type(len(sizes))), kind="stable"), sizes.cumsum() - sizes
+    cells = table.select(by).take(order[starts]).append_column("len", pa.array(sizes))
+    ranked = pc.sort_indices(cells, [(key, "ascending") for key in by]).to_numpy()
+    columns = {name: table[name].to_numpy().take(order) for name in table.column_names if name not in by}
+    sums = [sum(np.add.reduceat(part, starts) for part in cut(it, columns.__getitem__)) for it in products]
+    return cells.take(ranked), [np.take(it, ranked) for it in sums]
 
 
 def moments_by(
@@ -113,35 +165,27 @@ def _lost_digits(group: Group, cells: Moments, rows: int) -> bool:
 def _moments_by(
     engine: Engine, frame: Frame, groups: Sequence[Group], by: Sequence[str], rows: int, count: int
 ) -> tuple[list[pa.ChunkedArray], dict[Group, Moments]]:
-    variables = {variable: f"v{at}" for at, variable in enumerate(dict.fromkeys(v for group in groups for v in group))}
-    frame = frame.select(*by, **{alias: v.shifted for v, alias in variables.items()})
-    terms: dict[str, nw.Expr] = {}
-    parts: dict[tuple[tuple[str, ...], tuple[str, ...]], list[str]] = {((), ()): ["len"]}
+    variables = {variable: at for at, variable in enumerate(dict.fromkeys(v for group in groups for v in group))}
+    columns = {f"v{at}": it.shifted for it, at in variables.items()}
+    columns |= {f"p{at}": it.present for it, at in variables.items() if not it.complete}
 
-    def summed(group: Group, monomial: tuple[int, ...]) -> list[str]:
+    def product(group: Group, monomial: tuple[int, ...]) -> Product:
         factors = [group[at - 1] for at in monomial if at]
         # Any power of a 0/1 variable is the variable.
         factors = [v for at, v in enumerate(factors) if not (v.binary and v in factors[:at])]
-        partial = tuple(variables[v] for v in group if not v.complete)
-        key = (tuple(variables[v] for v in factors), partial)
-        if key not in parts:
-            term = reduce(operator.mul, map(nw.col, key[0])) if factors else nw.lit(1.0, nw.Float64())
-            # A sum passes over a term that has an empty factor, so only the other variables need a test.
-            if others := [alias for alias in partial if alias not in key[0]]:
-                term = nw.when(~nw.any_horizontal(nw.col(*others).is_null(), ignore_nulls=False)).then(term)
-            exact = all(v.binary for v in factors)
-            pieces = [term] if exact else folds(term, math.prod(v.reach for v in factors), rows, count)
-            parts[key] = [f"s{len(terms) + at}" for at in range(len(pieces))]
-            terms.update(zip(parts[key], pieces, strict=True))
-        return parts[key]
+        # An empty factor is zero, so only the group's other variables need their marks.
+        marks = [f"p{variables[v]}" for v in group if not v.complete and v not in factors]
+        bound = None if all(v.binary for v in factors) else math.prod(v.reach for v in factors)
+        return Product((*(f"v{variables[v]}" for v in factors), *marks), bound)
 
-    layout = [[summed(group, monomial) for monomial in monomials(len(group))] for group in groups]
-    table = _total(engine, frame, terms, by)
-
-    def values(names: list[str]) -> Array:
-        return np.asarray(sum(table[name].fill_null(0).to_numpy() for name in names), dtype=float)
-
-    return [table[name] for name in by], {
-        group: Moments(np.stack([values(names) for names in sums], -1), np.array([v.origin for v in group]))
-        for group, sums in zip(groups, layout, strict=True)
+    layout = {group: [product(group, monomial) for monomial in monomials(len(group))] for group in groups}
+    products = list(dict.fromkeys(it for own in layout.values() for it in own if it.factors))
+    few = rows * len(by) <= KEYS_A_PRODUCT * len(products) and rows * len(columns) <= MOST_CELLS_MOVED
+    cells, sums = (_sums_in_memory if engine.in_process and few else _sums_in_engine)(
+        engine, frame.select(*by, **columns), by, products, lambda it, column: it.parts(column, rows, count)
+    )
+    found = dict(zip(products, sums, strict=True)) | {Product((), None): cells["len"].to_numpy()}
+    return [cells[name] for name in by], {
+        group: Moments(np.stack([found[it] for it in own], -1, dtype=float), np.array([v.origin for v in group]))
+        for group, own in layout.items()
     }

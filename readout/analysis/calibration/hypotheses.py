@@ -1,6 +1,6 @@
 """Each hypothesis's interval about no effect, at every level at which it is read."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 
@@ -19,9 +19,13 @@ from readout.analysis.rerandomization import Rerandomization
 from readout.analysis.samples import GroupedSample
 from readout.analysis.timing import Timing
 from readout.data.ranks import Ranks
+from readout.data.summing import Group
 from readout.results.gates import Calibrated
 from readout.stats.moments import Array, Moments
 from readout.stats.quantiles import TIED, Quantiles, Resampled, tied_share
+
+# Enough to spread a fit's overhead, and few enough to stay in the processor's cache.
+CELLS_A_FIT = 2**15
 
 
 def of_moments(residuals: Residuals, timing: Timing) -> list[Calibrated]:
@@ -35,26 +39,35 @@ def of_moments(residuals: Residuals, timing: Timing) -> list[Calibrated]:
     pooled = Rerandomization.of(residuals.units, list(dict.fromkeys(groups)))
 
     def count(checks: Sequence[Check]) -> Iterator[tuple[Check, Array]]:
-        alike: dict[tuple[Metric, Contrast, Method], dict[float, list[Check]]] = {}
+        alike: dict[tuple[object, Contrast, Method], dict[str, list[Check]]] = {}
         for it in checks:
-            in_order = replace(contrasts[it.subject], arms=tuple(range(len(contrasts[it.subject].arms))))
-            by_alpha = alike.setdefault((metrics[it.subject], in_order, methods[it.subject]), {})
-            by_alpha.setdefault(it.alpha, []).append(it)
+            metric, contrast = metrics[it.subject], contrasts[it.subject]
+            in_order = replace(contrast, arms=tuple(range(len(contrast.arms))))
+            # A contrast of plain means does not depend on their origins, and so is the same function for all of them.
+            mean = metric.kind.unit_average and not (metric.kind.binary or metric.short or contrast.across)
+            by_name = alike.setdefault((metric.kind if mean else metric, in_order, methods[it.subject]), {})
+            by_name.setdefault(it.subject, []).append(it)
         for chunk in pooled.replications(REPLICATIONS, plan.seed):
-            for (metric, contrast, method), by_alpha in alike.items():
-                # Each hypothesis's arms go on a leading axis, so that one fit serves them all.
-                names = list(dict.fromkeys(it.subject for same in by_alpha.values() for it in same))
-                arms, moments = np.array([contrasts[name].arms for name in names]), {}
-                for group in (it.variables for it in contrast.parts(metric)):
-                    moments[group] = Moments(np.moveaxis(chunk[group].sums[:, :, arms], 2, 0), chunk[group].origin)
-                fit = estimate(GroupedSample(pooled.design, moments), metric, contrast, UNADJUSTED, method).fit
-                for alpha, same in by_alpha.items():
-                    found = dict(zip(names, misses(fit, alpha).T, strict=True))
-                    yield from ((it, found[it.subject]) for it in same)
+            together = max(CELLS_A_FIT // next(iter(chunk.values())).n[..., 0].size, 1)
+            for (_, contrast, method), by_name in alike.items():
+                for names in np.array_split(np.array([*by_name], object), -(-len(by_name) // together)):
+                    moments = _stacked(chunk, [(metrics[it], contrasts[it]) for it in names])
+                    fit = estimate(GroupedSample(pooled.design, moments), metrics[names[0]], contrast, UNADJUSTED, method)
+                    missed = {it: misses(fit.fit, it) for it in {it.alpha for name in names for it in by_name[name]}}
+                    yield from ((it, missed[it.alpha][:, at]) for at, name in enumerate(names) for it in by_name[name])
 
     checks = [it for name in metrics for it in levels_of(plan, name, timing)]
     steps = {name: pooled.chance_of_an_assignment(it.arms) for name, it in contrasts.items()}
     return calibrated([replace(it, step=steps[it.subject]) for it in checks], count)
+
+
+def _stacked(chunk: Mapping[Group, Moments], hypotheses: Sequence[tuple[Metric, Contrast]]) -> dict[Group, Moments]:
+    """Each one's own arms on a leading axis, under the first one's variables, so that one fit serves them all."""
+    stacked = {}
+    for parts in zip(*(contrast.parts(metric) for metric, contrast in hypotheses), strict=True):
+        own = [contrast.cells(chunk[it.variables]) for it, (_, contrast) in zip(parts, hypotheses, strict=True)]
+        stacked[parts[0].variables] = Moments(np.asfortranarray([it.sums for it in own]), own[0].origin)
+    return stacked
 
 
 def of_ranks(planned: Planned, timing: Timing) -> list[Calibrated]:

@@ -56,6 +56,8 @@ class Engine(ABC):
 
     sums_a_scan = 1_500
     """PostgreSQL allows a query 1,664 columns."""
+    in_process = False
+    """Whether its rows are in this process already, so that fetching some sends them nowhere."""
 
     @abstractmethod
     def load(

@@ -30,6 +30,7 @@ TEXTS_A_SCAN = 6
 class Embedded(Engine):
     sums_a_scan = 160
     """With more, a scan's vectors leave the processor's cache, and planning it takes longer than running it."""
+    in_process = True
 
     def __init__(self) -> None:
         self._connection, self._folder = connect()
