@@ -103,5 +103,5 @@ def _trimmed(units: Units, outcome: Variable, arm: int, count: int, size: int, *
     beyond = (outcome.values < cut) if lowest else (outcome.values > cut)
     gone = outcome.values.is_null() | (beyond & (units.arm == units.plan.design.arms[arm]))
     values = nw.when(gone).then(nw.lit(0.0, nw.Float64())).otherwise(outcome.values - cut)
-    name = f"{outcome.name} without the {'lowest' if lowest else 'highest'}"
+    name = f"{outcome.name} without those {'below' if lowest else 'above'} {cut!r} in arm {arm}"
     return Variable(name, values, min(outcome.low - cut, 0.0), max(outcome.high - cut, 0.0))

@@ -60,6 +60,19 @@ def test_where_lower_is_better_it_rests_on_the_upper_bound(run):
     assert study.decision.recommendation.verdict == "do not ship"
 
 
+def test_each_treatment_has_its_own_bounds_where_the_plan_has_segments(run):
+    rows = losing_the_lowest(0.3).assign(region=lambda it: it.index % 2)
+    other = rows[rows.group == "offer"].assign(group="other", spend=lambda it: it.spend.where(it.spend > 0))
+    rows = pd.concat([rows, other], ignore_index=True).assign(customer_id=lambda it: it.index)
+    more = """design.allocation = { control = 1, offer = 1, other = 1 }
+        hypotheses.H2 = { metric = "revenue", treatment = "other" }
+        segments = { metric = "revenue", dimensions = ["region"] }"""
+    study, control = run(rows, DROP + more), np.sort(rows.spend[rows.group == "control"])
+    for name, arm in (("H1", "offer"), ("H2", "other")):
+        kept = rows.spend[rows.group == arm].dropna()
+        assert study[f"{name}.bounds.lower"].estimate == pytest.approx(kept.mean() - control[-len(kept) :].mean())
+
+
 def test_a_guardrail_rests_on_them_too(run):
     guarded = DROP + 'metrics.revenue.better = "higher"\nhypotheses.H1.harm_margin = 0.1\n'
     rows = losing_the_lowest(-0.25)
