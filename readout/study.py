@@ -197,6 +197,7 @@ class Study:
         *,
         segments: "Names" = (),
         adjust: "Names | None" = None,
+        cuped: str | Mapping[str, str] | None = None,
         lower_is_better: "Names" = (),
         missing: "Missing | Mapping[str, Missing] | None" = None,
     ) -> "Exploration":
@@ -206,19 +207,18 @@ class Study:
             study.explore(segments="region")
 
         The arguments are those of `readout.analyze`, and may also name the plan's metrics and the columns that it
-        makes. The metric is by default the one that decides, and keeps the plan's covariates unless `adjust` is given.
+        makes. The metric is by default the one that decides, and keeps the plan's covariates unless others are given.
         """
         from readout.quick import arguments, follow_up, scratch
 
         self._unblind()
         plan = self.plan
         asked = plan.decision.metric if metrics is None else metrics
-        questions = arguments.Questions(
-            arguments.metric_tables(asked, missing, lower_is_better, plan.as_written["metrics"]),
-            arguments.names("adjust", () if adjust is None else adjust),
-            arguments.names("segments", segments),
+        tables = arguments.metric_tables(asked, missing, lower_is_better, plan.as_written["metrics"])
+        questions = arguments.Questions.of(tables, () if adjust is None else adjust, cuped, segments)
+        return scratch.run(
+            lambda: follow_up.explored(self._runner, questions, as_planned=adjust is None and cuped is None)
         )
-        return scratch.run(lambda: follow_up.explored(self._runner, questions, as_planned=adjust is None))
 
     def variant(self, data: object = None, plan: Mapping[str, Any] | None = None) -> "Study":
         """A scratch study that records nothing, on other data or under a changed plan.

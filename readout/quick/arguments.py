@@ -88,26 +88,48 @@ class Questions:
 
     metrics: dict[str, Table]
     adjust: list[str]
+    cuped: dict[str, str]
+    """By metric."""
     segments: list[str]
+
+    @classmethod
+    def of(
+        cls, metrics: dict[str, Table], adjust: Names, cuped: str | Mapping[str, str] | None, segments: Names
+    ) -> "Questions":
+        given = (
+            cuped if isinstance(cuped, Mapping) else {} if cuped is None else dict.fromkeys(_of_means(metrics), cuped)
+        )
+        columns = {_among("cuped", name, metrics): names("cuped", [column])[0] for name, column in given.items()}
+        return cls(metrics, names("adjust", adjust), columns, names("segments", segments))
 
     def tables(self, treatments: list[str], binary: Collection[str], prefix: str = "H") -> Table:
         """`binary` has the columns that hold only 0 and 1."""
         metrics = {name: {"kind": "proportion" if name in binary else "mean"} | it for name, it in self.metrics.items()}
-        ranked = [kind for kind, it in KINDS.items() if it.order_statistic]
-        # Where all are quantiles, the plan says why they take no covariates and no segments.
-        of_means = [name for name, it in metrics.items() if it["kind"] not in ranked] or list(metrics)
-        adjust = {"adjust": self.adjust} if self.adjust else {}
+        of_means, adjust = _of_means(metrics), {"adjust": self.adjust} if self.adjust else {}
+        cuped = {name: {"cuped": column} for name, column in self.cuped.items()}
         hypotheses = {
-            f"{prefix}{number}": {"metric": name, "treatment": arm} | (adjust if name in of_means else {})
+            f"{prefix}{number}": {"metric": name, "treatment": arm}
+            | (adjust if name in of_means else {})
+            | cuped.get(name, {})
             for number, (name, arm) in enumerate(product(metrics, treatments), 1)
         }
-        cuts = {"segments": {"metric": of_means, "dimensions": self.segments} | adjust} if self.segments else {}
+        # Segments take one column for all of their metrics.
+        shared = cuped.get(of_means[0], {}) if len({self.cuped.get(name) for name in of_means}) == 1 else {}
+        cuts = (
+            {"segments": {"metric": of_means, "dimensions": self.segments} | adjust | shared} if self.segments else {}
+        )
         return {"metrics": metrics, "hypotheses": hypotheses} | cuts
 
     @property
     def undecided(self) -> list[str]:
         """The metrics whose kind depends on their values."""
         return [name for name, it in self.metrics.items() if "kind" not in it]
+
+
+def _of_means(metrics: Mapping[str, Table]) -> list[str]:
+    """Where all are quantiles, the plan says why they take no covariates and no segments."""
+    ranked = [kind for kind, it in KINDS.items() if it.order_statistic]
+    return [name for name, it in metrics.items() if it.get("kind") not in ranked] or list(metrics)
 
 
 def design_table(arms: list[str], control: object, allocation: Allocation) -> Table:

@@ -61,6 +61,7 @@ def analyze(
     unit: str | None = None,
     allocation: Allocation = None,
     adjust: Names = (),
+    cuped: str | Mapping[str, str] | None = None,
     cluster: str | None = None,
     block: str | None = None,
     segments: Names = (),
@@ -83,6 +84,7 @@ def analyze(
         allocation: The planned weights by arm, or "equal": a sample ratio mismatch then raises HaltError. "unknown"
             skips that check. By default the arms are checked against an equal split, and a mismatch is a warning.
         adjust: Covariates from before assignment, for a regression adjustment.
+        cuped: A column from before assignment, for CUPED on every metric and segment; or a dict of those by metric.
         cluster: The column of groups that were assigned whole.
         block: The column of strata within which units were assigned.
         segments: Columns from before assignment, within whose levels to estimate the effects.
@@ -104,11 +106,7 @@ def analyze(
         "data": {"path": path} | _columns(unit=unit) | reading,
         "design": _columns(arm=arm, cluster=cluster, block=block),
     }
-    questions = Questions(
-        arguments.metric_tables(metrics, missing, lower_is_better, {}),
-        arguments.names("adjust", adjust),
-        arguments.names("segments", segments),
-    )
+    questions = Questions.of(arguments.metric_tables(metrics, missing, lower_is_better, {}), adjust, cuped, segments)
     # `to_plan` reads the table again, by when the caller may have given it other columns.
     frames = {} if in_file else {"data": data.copy(deep=False) if isinstance(data, pd.DataFrame) else data}
     start = partial(_started, stated, frames, questions, control, allocation)

@@ -11,7 +11,7 @@ from readout.results.gates import Check, Gates
 
 # In order. The first four turn a place in the plan into the argument that filled it.
 REWORDINGS = {
-    r"(?m)^plan\.toml, (?:hypotheses\.\w+|segments)\.adjust\S*:": "adjust:",
+    r"(?m)^plan\.toml, (?:hypotheses\.\w+|segments)\.(adjust|cuped)\S*:": r"\1:",
     r"(?m)^plan\.toml, segments\S*:": "segments:",
     r"(?m)^plan\.toml, hypotheses\S*:": "metrics:",
     r"(?m)^plan\.toml, (?:data\.|design\.)?": "",

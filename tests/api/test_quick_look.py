@@ -82,6 +82,21 @@ def test_any_table_or_file_gives_the_same_effect_and_leaves_no_file(form, tmp_pa
     assert [it.name for it in tmp_path.iterdir()] == ["rows.csv"]
 
 
+def test_cuped_is_the_difference_in_what_the_pooled_slope_leaves():
+    slope = ROWS.spend.cov(ROWS.history) / ROWS.history.var()
+    found = look(metrics=["spend", "bought", "p90(spend)"], cuped="history", segments="region")
+    assert found["H1"].estimate == pytest.approx(difference(ROWS.spend - slope * ROWS.history))
+    assert (found.plan.segments.cuped, found.plan.hypotheses["H3"].cuped) == ("history", None)
+    found = look(metrics=["spend", "bought"], cuped={"spend": "history"}, segments="region")
+    assert found["H1"].estimate == pytest.approx(difference(ROWS.spend - slope * ROWS.history))
+    assert found["H2"].estimate == pytest.approx(difference(ROWS.bought))
+    assert any('on "spend" are adjusted for "history", and segments are not' in it for it in found.notes)
+    with pytest.raises(ReadoutError, match=r'cuped: expected one of "spend", found "spent"'):
+        look(cuped={"spent": "history"})
+    with pytest.raises(ReadoutError, match=r"^cuped: expected a column fixed before assignment"):
+        look(cuped="spend")
+
+
 def test_a_metrics_kind_comes_from_its_formula_or_from_all_of_its_values():
     rows = offers.customers(1_200).assign(orders=2, flag=lambda it: it.bought == 1)
     rows["late"] = rows.bought.where(rows.index < 1_199, 2)
