@@ -5,11 +5,18 @@ import platform
 import subprocess
 import sys
 import time
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
 PYTEST = (sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", "-p", "readout.plugin", "-p", "syrupy")
+READOUT = (sys.executable, "-m", "readout")
+INTERFACES = {
+    "pytest": PYTEST,
+    "readout verify": (*READOUT, "verify"),
+    "readout.Study": (sys.executable, "-c", "import readout; readout.Study().estimates()"),
+}
 # As in the environment of `make readout`, which has none of the plugins that only the tests use.
 os.environ["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
 # Every contender gets compiled imports, as it would on an analyst's machine.
@@ -53,5 +60,19 @@ def compare(title, rounds, **contenders):
     for name, cost in best.items():
         ratios = f"{cost.seconds / ours.seconds:.2f}x the time"
         ratios += f", {cost.megabytes / ours.megabytes:.2f}x the memory" if cost.megabytes else ""
+        each = [it[name].seconds / next(iter(it.values())).seconds for it in costs]
+        ratios += f"; by round, {min(each):.2f}x to {max(each):.2f}x" if rounds > 1 else ""
         print(f"  {name}: {cost}" + ("" if cost is ours else f"; {ratios}"), flush=True)
     return best
+
+
+def apart(writer, *arguments, **options):
+    """Write data in a process of its own, because a child's peak memory starts from its parent's."""
+    with ProcessPoolExecutor(1) as process:
+        process.submit(writer, *arguments, **options).result()
+
+
+def record(folder):
+    measure(*READOUT, "lock", folder=folder)
+    measure(*PYTEST, "--record", folder=folder)
+    return folder

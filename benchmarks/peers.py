@@ -1,116 +1,121 @@
-"""The same work on readout, tea-tasting 2 and SciPy, within one process. tea-tasting 2 needs Python 3.12.
+"""The same work on readout and on the fastest set-up of each peer, through the calls that the manual shows.
 
-Usage: python benchmarks/peers.py
+Usage: python benchmarks/peers.py [CASE...], with tea-tasting 2 (which needs Python 3.12), pyfixest and lifelines.
 """
 
+import sys
 import tempfile
-import tomllib
-from dataclasses import replace
+from contextlib import chdir
 from functools import partial
+from pathlib import Path
 
-import duckdb
-import numpy as np
-import polars as pl
-import tea_tasting as tt
-from measure import compare, timed
-from scipy import stats
+import peer_scripts
+import worlds
+from measure import PYTEST, apart, compare, measure, record, timed
 from users import DIMENSIONS, write_study
 
-from readout.analysis.effects import effects
-from readout.analysis.segments import segments
-from readout.data.assembly import Tables
-from readout.data.units import Units
-from readout.plan.load import from_tables, load
-from readout.stats.bootstrap import Percentiles, resampled_means
-from readout.stats.sample_ratio import sample_ratio
+import readout
 
-RESAMPLES = 10_000
+ROUNDS, RESAMPLES = 5, 10_000
+SET_UPS = ("scanned", "loaded")
+METRICS = ["minutes", "converted", "revenue"]
+LOOK = {"arm": "variant", "control": "v0", "cuped": {"minutes": "minutes_before"}}
+CUT = {"metrics": METRICS, "segments": list(DIMENSIONS)}
 
 
-def bootstrap(folder, column):
-    """An interval for the difference in means, from rows that are loaded already."""
-    tables = tomllib.loads((folder / "plan.toml").read_text())
-    del tables["segments"], tables["decision"]
-    tables["metrics"] = {column: tables["metrics"][column]}
-    tables["hypotheses"] = {"H1": {"metric": column, "treatment": "v1", "bootstrap": True}}
-    rows = pl.read_parquet(folder / "users.parquet", columns=["user", "variant", column])
-    units = Units.of(Tables(from_tables(tables), folder, (), {"data": rows}))
-    arms = [rows.filter(variant=arm)[column].to_numpy() for arm in ("v1", "v0")]
-
-    def ours():
-        rng = np.random.default_rng(1)
-        first, second = (resampled_means(arm[arm != 0, None], len(arm), RESAMPLES, rng)[:, 0] for arm in arms)
-        Percentiles(arms[0].mean() - arms[1].mean(), first - second).limits(0.05)
-
-    def by_scipy(batch):
-        def difference(first, second, axis):
-            return first.mean(axis) - second.mean(axis)
-
-        stats.bootstrap(arms, difference, n_resamples=RESAMPLES, batch=batch, method="percentile", rng=1)
-
-    def by_tea_tasting(batch):
-        metric = tt.Bootstrap(column, np.mean, n_resamples=RESAMPLES, batch=batch, method="percentile", rng=1)
-        tt.Experiment(it=metric).analyze(rows)
-
-    peers = {"scipy": by_scipy, "tea-tasting": by_tea_tasting}
-    stage = partial(timed, lambda: effects(replace(units)))
-    return {"readout": partial(timed, ours), "readout, with its scans and every other estimate": stage} | {
-        f"{name}, batches of {batch}": partial(timed, partial(peer, batch))
-        for name, peer in peers.items()
-        for batch in (4, 100)
-    }
+def written(writer, *arguments, **options):
+    apart(writer, Path.cwd(), *arguments, **options)
+    return Path.cwd()
 
 
-def analysis(folder):
-    """Sample ratio, three metrics, CUPED and effects by four dimensions, from a Parquet file that has been opened."""
-    plan, file = load(folder / "plan.toml"), folder / "users.parquet"
-    opened = Units.of(Tables(plan, folder, (), {}))
-
-    def ours():
-        units = replace(opened)  # with nothing cached
-        sample_ratio(np.array([list(units.counts(units.arm).values())]), np.array([[0.5, 0.5]]))
-        effects(units)
-        segments(units, plan.segments)
-
-    whole = tt.Experiment(
-        sample_ratio=tt.SampleRatio(),
-        minutes=tt.Mean("minutes"),
-        cuped=tt.Mean("minutes", "minutes_before"),
-        converted=tt.Proportion("converted"),
-        revenue=tt.Mean("revenue"),
-    )
-
-    def by_filters(rows):
-        whole.analyze(rows)
-        for name, levels in DIMENSIONS.items():
-            for level in levels:
-                part = (
-                    rows.lazy().filter(pl.col(name) == level)
-                    if hasattr(rows, "lazy")
-                    else rows.filter(f"{name} = '{level}'")
-                )
-                tt.Experiment(minutes=tt.Mean("minutes")).analyze(part)
-
-    def by_cells(rows):
-        """One scan a dimension, with each level's arms as variants of their own."""
-        whole.analyze(rows)
-        for name, levels in DIMENSIONS.items():
-            cell = pl.col(name).cast(pl.Enum(levels)).to_physical() * 2 + (pl.col("variant") == "v1")
-            tt.Experiment(minutes=tt.Mean("minutes")).analyze(
-                rows.lazy().select("minutes", variant=cell), all_variants=True
-            )
-
-    # The second has a head start that readout does not get: the file is decoded, and its labels coded, before timing.
-    labels = {name: pl.Enum(levels) for name, levels in (DIMENSIONS | {"variant": ["v0", "v1"]}).items()}
-    backends = {"Polars scan": pl.scan_parquet(file), "Polars preloaded": pl.read_parquet(file).cast(labels)}
-    contenders = {f"tea-tasting, {name}, by cells": partial(by_cells, rows) for name, rows in backends.items()}
-    backends["DuckDB"] = duckdb.read_parquet(str(file))
-    contenders |= {f"tea-tasting, {name}, by filters": partial(by_filters, rows) for name, rows in backends.items()}
-    return {name: partial(timed, work) for name, work in ({"readout": ours} | contenders).items()}
+def script(function, set_ups=SET_UPS):
+    run = partial(measure, sys.executable, peer_scripts.__file__, function.__name__, folder=Path.cwd())
+    return {f"tea-tasting, {it}": partial(run, it) for it in set_ups}
 
 
-with tempfile.TemporaryDirectory() as scratch:
-    small = write_study(f"{scratch}/small", 42_000)
-    compare("Bootstrap of 42,000 units, 98% zeros", 3, **bootstrap(small, "revenue"))
-    compare("Bootstrap of 42,000 units, dense", 3, **bootstrap(small, "minutes"))
-    compare("10 million rows", 5, **analysis(write_study(f"{scratch}/large", 10_000_000)))
+def warm(function):
+    return {f"tea-tasting, {it}": partial(timed, partial(function, it)) for it in SET_UPS}
+
+
+def pytest():
+    return partial(measure, *PYTEST, folder=Path.cwd())
+
+
+def study():
+    return partial(timed, lambda: readout.Study().estimates())
+
+
+def look(file, **arguments):
+    return partial(timed, lambda: readout.analyze(file, **arguments).estimates())
+
+
+def large():
+    record(written(write_study, 10_000_000))
+    compare("10 million rows", ROUNDS, pytest=pytest(), **script(peer_scripts.three_metrics))
+    code = f"import readout; readout.analyze('users.parquet', **{LOOK | CUT}).estimates()"
+    whole = partial(measure, sys.executable, "-c", code, folder=Path.cwd())
+    compare("10 million rows, whole process", ROUNDS, analyze=whole, **script(peer_scripts.three_metrics_cut))
+    ours = look("users.parquet", **LOOK, **CUT)
+    compare("10 million rows, warm", ROUNDS, analyze=ours, **warm(peer_scripts.three_metrics_cut))
+
+
+def wide():
+    record(written(write_study, 100_000, suffix="csv", metrics=100))
+    compare("100 metrics", ROUNDS, pytest=pytest(), **script(peer_scripts.hundred_metrics))
+    ours = look("users.csv", **LOOK, metrics=[*METRICS, *(f"m{at}" for at in range(97))])
+    compare("100 metrics, warm", ROUNDS, analyze=ours, **warm(peer_scripts.hundred_metrics_uncut))
+
+
+def events():
+    record(written(worlds.write_logs, 1_000_000, 20_000_000))
+    compare("20 million events", ROUNDS, pytest=pytest(), **script(peer_scripts.events, ["after DuckDB's SQL"]))
+
+
+def clusters():
+    import pandas as pd
+
+    written(worlds.write_clusters, 5_000_000, 20_000, 200)
+    design = {"arm": "variant", "control": "v0", "cluster": "cluster", "block": "block"}
+    ours = look("users.parquet", **design, metrics="y", adjust=[f"x{at}" for at in range(5)])
+    rows = pd.read_parquet("users.parquet").assign(arm=lambda it: (it.variant == "v1").astype(int))
+    compare("20,000 clusters, warm", 3, analyze=ours, pyfixest=partial(timed, partial(peer_scripts.clustered, rows)))
+
+
+def survival():
+    import pandas as pd
+
+    for times, whole_days in {"in whole days": True, "all different": False}.items():
+        with tempfile.TemporaryDirectory() as folder, chdir(folder):
+            record(written(worlds.write_churn, 1_000_000, whole_days=whole_days))
+            rows = pd.read_parquet("users.parquet").assign(arm=lambda it: (it.variant == "v1").astype(int))
+            # Censored at the plan's horizon, so that the two fit the same model.
+            rows = rows[["arm"]].assign(days=rows.days.clip(upper=180), left=rows.left * (rows.days <= 180))
+            theirs = partial(timed, partial(peer_scripts.cox, rows))
+            compare(f"1 million times to an event, {times}, warm", 2, Study=study(), lifelines=theirs)
+
+
+def bootstraps():
+    import polars as pl
+
+    for kind, column in {"98% zeros": "revenue", "dense": "minutes"}.items():
+        with tempfile.TemporaryDirectory() as folder, chdir(folder):
+            plan = written(write_study, 42_000) / "plan.toml"
+            head = plan.read_text().partition("[decision]")[0]
+            asked = f'[metrics.m]\nkind = "mean"\ncolumn = "{column}"\n[hypotheses.H1]\nmetric = "m"\ntreatment = "v1"'
+            plan.write_text(f"{head}{asked}\nbootstrap = true\n[bootstrap]\nresamples = {RESAMPLES}")
+            record(plan.parent)
+            rows = pl.read_parquet("users.parquet")
+            peers = {
+                f"{it.__name__.removeprefix('bootstrap_')}, batches of {batch}": partial(it, rows, column, RESAMPLES, batch)
+                for it in (peer_scripts.bootstrap_scipy, peer_scripts.bootstrap_tea_tasting)
+                for batch in (4, 100)
+            }
+            theirs = {name: partial(timed, work) for name, work in peers.items()}
+            compare(f"A bootstrap of 42,000 units, {kind}, warm", 3, Study=study(), **theirs)
+
+
+if __name__ == "__main__":
+    for case in (large, wide, events, clusters, survival, bootstraps):
+        if case.__name__ in (sys.argv[1:] or [case.__name__]):
+            with tempfile.TemporaryDirectory() as scratch, chdir(scratch):
+                case()

@@ -5,18 +5,11 @@ Usage: python benchmarks/sizes.py [small] [grid] [large]. "large" writes 1 GB to
 
 import sys
 import tempfile
-from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 
-from measure import PYTEST, compare, measure
+from measure import INTERFACES, PYTEST, apart, compare, measure, record
 from users import FEATURES, write_study
 
-READOUT = (sys.executable, "-m", "readout")
-INTERFACES = {
-    "pytest": PYTEST,
-    "readout verify": (*READOUT, "verify"),
-    "readout.Study": (sys.executable, "-c", "import readout; readout.Study().estimates()"),
-}
 # Rows, file type, arms, metrics and a further feature.
 GRID = [
     (500, "csv", 2, 1, None),
@@ -34,12 +27,8 @@ GRID = [
 
 def recorded(scratch, rows, suffix="parquet", arms=2, metrics=3, feature=None):
     folder = tempfile.mkdtemp(dir=scratch)
-    # In a process of its own, because a child's peak memory starts from its parent's.
-    with ProcessPoolExecutor(1) as writer:
-        writer.submit(write_study, folder, rows, suffix=suffix, arms=arms, metrics=metrics, feature=feature).result()
-    measure(*READOUT, "lock", folder=folder)
-    measure(*PYTEST, "--record", folder=folder)
-    return folder
+    apart(write_study, folder, rows, suffix=suffix, arms=arms, metrics=metrics, feature=feature)
+    return record(folder)
 
 
 def small(scratch):
