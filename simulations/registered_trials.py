@@ -124,7 +124,7 @@ def _pseudo_values(design, time, event):
     np.add.at(counts, (event, replication, arm, time - 1), 1)
     curves = KaplanMeier(np.arange(1.0, DAYS + 1), counts[1], counts[0], DAYS)
     values = [it[event, replication, arm, time - 1] for it in (curves.restricted_mean(), curves.at_horizon())]
-    return values, curves.short.any(-1)
+    return values, curves.ends_early.any(-1)
 
 
 def _cox(design, time, event):

@@ -4,7 +4,7 @@ import numpy as np
 from scipy import special
 
 from readout.analysis.metrics import Metric
-from readout.analysis.questions import SHORT, finite
+from readout.analysis.questions import ENDS_EARLY, finite
 from readout.analysis.samples import Sample
 from readout.plan.schema import Plan
 from readout.results.estimates import Descriptive, NotEstimable
@@ -31,8 +31,8 @@ def described(plan: Plan, sample: Sample, name: str, metric: Metric, arm: int) -
     figure = {"id": f"arm.{name}.{treatment}", "metric": name, "treatment": treatment}
     if plan.metrics[name].among and 0 < n < plan.floor:
         return NotEstimable(**figure, role="descriptive", reason=f"it is under the privacy floor of {plan.floor:,}")
-    if metric.is_short([arm]):
-        return NotEstimable(**figure, role="descriptive", reason=SHORT)
+    if metric.ends_early_in([arm]):
+        return NotEstimable(**figure, role="descriptive", reason=ENDS_EARLY)
     if not np.isfinite(value):
         return NotEstimable(**figure, role="descriptive", reason="it has no value")
     bounded = np.isfinite([lower, upper]).all()

@@ -72,7 +72,7 @@ def effects(
         caps={key: cap for name in plan.metrics for key, cap in planned.caps(name).items() if cap is not None},
         look=look,
         dropped=dropped or None,
-        curves=[curve for name in censored for curve in survival_curves(units, name)] or None,
+        curves=[curve for name in censored for curve in survival_curves(everyone, name)] or None,
     )
 
 

@@ -99,7 +99,7 @@ def _identity(units: Units) -> tuple[list[Check], Crossovers | None]:
         checks.append(_check("unique", repeated, f"{repeated:,} ids with more than one row"))
         checks.append(_check("one-arm", crossed * too_many, f"{crossed:,} ids in more than one arm, of {ids:,}"))
     if design.cluster:
-        broken = sum(units.spread_over(design.cluster, units.columns[it])[0] for it in (design.arm, design.block) if it)
+        broken, _ = units.spread_over(design.cluster, *(units.columns[it] for it in (design.arm, design.block) if it))
         checks.append(_check("whole-clusters", broken, f"{broken:,} clusters that span arms or blocks"))
     return checks, Crossovers(units=crossed, among=ids) if crossed else None
 
@@ -175,7 +175,8 @@ def _sample_ratio(units: Units) -> SampleRatio | None:
     blocks, block = np.unique(cells.keys[0] if design.block else np.full(len(sizes), ""), return_inverse=True)
     counts = np.zeros((len(blocks), len(design.arms)))
     np.add.at(counts, block, sizes > 0 if design.cluster else sizes)
-    shares = np.array([list((design.shares(label) or {}).values()) for label in blocks])
+    distinct = blocks if design.block_allocation else blocks[:1]
+    shares = np.broadcast_to([list((design.shares(label) or {}).values()) for label in distinct], counts.shape)
     chi2, p, anytime = sample_ratio_by_block(counts, shares)
     return SampleRatio(
         counts=dict(zip(design.arms, counts.sum(0).astype(int).tolist(), strict=True)),

@@ -3,7 +3,6 @@
 from dataclasses import replace
 from typing import Any
 
-import narwhals as nw
 import numpy as np
 
 from readout.analysis import rules
@@ -65,12 +64,8 @@ class FittedHypothesis:
     def _with_an_outcome(self, units: Units) -> Array:
         """By arm, of its own."""
         metric = self.plan.metrics[self.it.metric]
-        present = [~units.columns[it].is_null() for it in metric.needed if metric.missing == "drop"]
-        counts = (
-            units.where(nw.all_horizontal(*present, ignore_nulls=False)).counts(units.arm)
-            if present
-            else units.counts(units.arm)
-        )
+        present = [self.planned.whole.variable(it) for it in metric.needed if metric.missing == "drop"]
+        counts = units.having(tuple(present)).counts(units.arm)
         return np.array([counts.get((arm,), 0) for arm in self.it.arms])
 
     def _too_revealing(self, found: Estimation) -> str | None:
@@ -176,11 +171,9 @@ class FittedHypothesis:
         share = self._absolute.sensitivity("survival").answer(self._estimation("survival"), fraction=True, **words)
         if not rules.has_hazard_ratio(self.plan, self.it):
             return {"survival": share}
-        checks = [
-            it for it in (self.calibration and self.calibration.hazard_ratios) or [] if it.hypothesis == self.name
-        ]
+        checks = self.calibration.of_hazard_ratio(self.name) if self.calibration else []
         question = replace(self._absolute.sensitivity("hazard_ratio"), widened_by=widening(checks))
-        ratio, test = hazard_ratio(self.units, self.contrast, question)
+        ratio, test = hazard_ratio(self.planned, self.contrast, question)
         return {"survival": share, "hazard_ratio": question.with_counts(ratio, found), "log_rank": test}
 
     def _bounds(self, dropped: Removal, family: int) -> results.Bounds:
@@ -228,7 +221,7 @@ class FittedHypothesis:
             if self.it.relative
             else question.estimate(resampled.fit, name, within_one=within_one)
         )
-        if isinstance(main, NotEstimable) and resampled.model.metric.is_short(self.contrast.arms):
+        if isinstance(main, NotEstimable) and resampled.model.metric.ends_early_in(self.contrast.arms):
             found = question.impossible(main.reason)
         if not (isinstance(found, Estimate) and isinstance(main, Estimate)):
             return {"bootstrap": found}

@@ -22,14 +22,14 @@ class Metric:
     """What is estimated, where that is not the difference between the arms."""
     estimator: str = ""
     """That statistic's word in the method's name."""
-    short: frozenset[tuple[str, int]] = frozenset()
+    ends_early: frozenset[tuple[str, int]] = frozenset()
     """Of a time to an event, each (level, arm) whose follow-up ends before the horizon. All units are the level ""."""
 
     def at_level(self, label: str) -> "Metric":
-        return replace(self, short=frozenset(("", arm) for level, arm in self.short if level == label))
+        return replace(self, ends_early=frozenset(("", arm) for level, arm in self.ends_early if level == label))
 
-    def is_short(self, arms: Collection[int]) -> bool:
-        return any(arm in arms for _, arm in self.short)
+    def ends_early_in(self, arms: Collection[int]) -> bool:
+        return any(arm in arms for _, arm in self.ends_early)
 
     def among_compliers(self, uptake: Any, times_uptake: Variables = (), estimator: str = "wald") -> "Metric":
         """The complier effect. Any kind but an average over units also needs each variable's product with uptake."""

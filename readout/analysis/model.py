@@ -47,7 +47,7 @@ class Model:
     @cached_property
     def studentized(self) -> Callable[[], Studentized]:
         """The effect with its robust standard error. It comes when called for, as a second scan's sums do."""
-        if self.metric.is_short(self.contrast.arms):
+        if self.metric.ends_early_in(self.contrast.arms):
             return lambda: replace(fit := self.delta_method(self.effect), se=np.full_like(fit.se, np.nan))
         if not self.regression:
             return (

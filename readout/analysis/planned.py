@@ -5,8 +5,6 @@ from copy import copy
 from dataclasses import replace
 from functools import cache
 
-import narwhals as nw
-
 from readout.analysis.adjustments import REGRESSIONS, UNADJUSTED, Adjustment, Cuped, Moderated
 from readout.analysis.contrasts import Contrast
 from readout.analysis.methods import Method, method_named
@@ -14,7 +12,7 @@ from readout.analysis.metrics import Metric
 from readout.analysis.moderators import Moderator
 from readout.data import variables
 from readout.data.summing import Group, Variable
-from readout.data.survival import PseudoValues
+from readout.data.survival import LifeTable, PseudoValues
 from readout.data.units import Units
 from readout.errors import DataError, listed
 from readout.plan.inference import Adjustable, Hypothesis
@@ -41,11 +39,16 @@ class Planned:
         self._terms: dict[str, Group] = {}
         self._filled: dict[str, Variable] = {}
         self._pseudo_values: dict[tuple[str, str | None], PseudoValues] = {}
+        self._life_tables: dict[tuple[str, ...], LifeTable] = {}
         self._sizes = cache(lambda *by: units.counts(units.arm, *map(units.level, by)))
 
     @property
     def is_whole(self) -> bool:
         return self._own is self.whole
+
+    @property
+    def size(self) -> int:
+        return sum(self._sizes().values())
 
     def part(self, units: Units, names: Collection[str]) -> "Planned":
         """These hypotheses on some of the units, as a study of its own. Caps and an index's scale stay the whole's."""
@@ -93,18 +96,24 @@ class Planned:
         stated, caps = self.plan.metrics[name], list(self.caps(name).values()) if capped else []
         if stated.definition.censored:
             found = self.pseudo_values(name, by)
-            return Metric(stated.definition, (found.restricted_mean,), short=found.short)
+            return Metric(stated.definition, (found.restricted_mean,), ends_early=found.ends_early)
         made = (self._index(name),) if stated.parts else variables.outcome(self._own, stated, caps)
         metric = Metric(stated.definition, made)
         return replace(metric, quantile=stated.quantile) if stated.quantile else metric
+
+    def life_table(self, name: str, *columns: str | None) -> LifeTable:
+        """Of a time to an event, by those of the columns that are given."""
+        key = (name, *dict.fromkeys(filter(None, columns)))
+        if key not in self._life_tables:
+            self._life_tables[key] = LifeTable.of(self._own, self.plan.metrics[name], key[1:], by_arm=not self._pooled)
+        return self._life_tables[key]
 
     def pseudo_values(self, name: str, by: str | None) -> PseudoValues:
         """Where blocks favour different arms each has its own curves, as it has its own means."""
         design, by = self.plan.design, None if self._pooled else by
         if (name, by) not in self._pseudo_values:
-            strata = [self._own.level(by) if by else nw.lit("")]
-            strata += [self._own.columns[design.block]] if design.block and design.blocks_may_differ else []
-            found = self._pseudo_values[name, by] = PseudoValues.of(self.units, name, strata, by_arm=not self._pooled)
+            table = self.life_table(name, by, design.block if design.blocks_may_differ else None)
+            found = self._pseudo_values[name, by] = PseudoValues.of(self.units, name, table, by)
             self.units = found.units
         return self._pseudo_values[name, by]
 

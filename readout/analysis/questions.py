@@ -14,7 +14,7 @@ from readout.results.estimates import Estimate, MaybeEstimate, NotEstimable, Rol
 from readout.stats.fits import Fit, Proportions, Studentized, p_value, widened_alpha
 from readout.stats.lifts import Fieller
 
-SHORT = "follow-up ends before the horizon in an arm, or in its part of a block, so it needs a shorter `horizon`"
+ENDS_EARLY = "follow-up ends before the horizon in an arm, or in its part of a block, so it needs a shorter `horizon`"
 SIDES = {"two-sided": 0, "better": 1, "worse": -1}
 PROPER_NAMES = {
     **{
@@ -169,8 +169,8 @@ class Question:
 
 def _obstacle(found: Estimation) -> str | None:
     model = found.model
-    if model.metric.is_short(model.contrast.arms):
-        return SHORT
+    if model.metric.ends_early_in(model.contrast.arms):
+        return ENDS_EARLY
     if model.regression and model.regression.overfitted:
         way = "fewer columns" + ("" if model.regression.common_slopes else ', or `adjustment = "additive"`')
         return f"there are too few clusters for these covariates, so it needs {way}"

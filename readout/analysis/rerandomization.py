@@ -26,6 +26,8 @@ PIECES_AN_ARM, FEWEST_PIECES, MOST_PIECES = 100, 1_000, 10_000
 FEWEST_AN_ARM = 10
 # Past this, blocks or error clusters are so many that ignoring them changes no tail.
 MOST_CELLS = 200
+# Each block needs pieces of its own, and with clusters each piece is a cell of every fit.
+MOST_BLOCKS_OF_MANY_CLUSTERS = 20
 CHUNK = 2**19
 
 
@@ -50,7 +52,9 @@ class Rerandomization:
         census = units.by_design([()])
         sizes = census.moments[()].n
         assigned = design_of(units, census.keys).by_block((sizes > 0).astype(float)) if design.cluster else sizes
-        few = len(assigned) <= MOST_CELLS
+        many_clusters = design.cluster and assigned.sum() > FEWEST_PIECES and not design.block_allocation
+        fewer = many_clusters and not units.plan.first_defaults
+        few = len(assigned) <= (MOST_BLOCKS_OF_MANY_CLUSTERS if fewer else MOST_CELLS)
         blocked = bool(design.block) and few and min(_needed(assigned), assigned.sum()) <= MOST_PIECES
         error_cells = bool(design.cluster_errors) and few
         if not blocked:

@@ -123,12 +123,11 @@ class ArraySample(Sample):
         def by_unit(variables: Variables) -> list[Array]:
             return [np.moveaxis(self.columns[it], -1, 0)[members] for it in variables]
 
-        def by_block(tables: list[Array]) -> list[Array]:
-            blocks = self.cell[members] if tables[0].shape[-1] > 1 else slice(None)
-            return [np.moveaxis(table, -1, 0)[blocks] for table in tables]
+        def by_block(table: Array) -> Array:
+            return np.moveaxis(table, -1, 0)[self.cell[members] if table.shape[-1] > 1 else slice(None)]
 
-        fit = (scan.regression, scan.gradient, by_unit(scan.outcomes))
-        (residual,), (squared,) = sandwich.hc2_terms([fit], side, by_unit(scan.covariates), by_block, list)
+        fit = (sandwich.ArmFit.of(scan.regression, scan.gradient, side), by_unit(scan.outcomes))
+        (residual,), (squared,) = sandwich.hc2_terms([fit], by_unit(scan.covariates), np.asarray, by_block, list)
         powers = [np.ones_like(residual), residual, residual * residual, residual * residual * residual]
         return np.stack([it.sum(0) for it in powers], -1), squared.sum(0)
 

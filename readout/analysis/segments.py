@@ -12,6 +12,7 @@ from readout.analysis.methods import method_named
 from readout.analysis.metrics import Metric
 from readout.analysis.planned import Planned
 from readout.analysis.questions import Question, finite
+from readout.analysis.second_scans import SecondScans
 from readout.analysis.study_sample import StudySample, refuse_too_many_sums
 from readout.analysis.timing import ONE_LOOK, Timing
 from readout.data.summing import Group
@@ -85,12 +86,11 @@ def level_samples(
     sums = {group: sum_by(cell.ravel(), scan.moments[group].sums, 0) for group in groups}
     edges = np.searchsorted(cells[:, 0], np.arange(len(names) + 1))
     spans = {name: slice(start, end) for name, start, end in zip(names.tolist(), edges, edges[1:], strict=False)}
+    scans = SecondScans(units, units.level(dimension))
     for name in in_level_order(dimension, spans):
         span = spans[name]
         moments = {group: Moments(sums[group][span], scan.moments[group].origin) for group in groups}
-        sample = StudySample(
-            units, Cells([key[first[span]] for key in design_keys], moments), units.level(dimension) == name
-        )
+        sample = StudySample(scans, Cells([key[first[span]] for key in design_keys], moments), name)
         blocks = np.unique(cells[span, 1]) if units.plan.design.block else np.zeros(1, int)
         yield name, (sample, np.concatenate([cells[span, -1], -1 - blocks]))
 

@@ -2,26 +2,21 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
-from itertools import product
-from typing import Any
 
 import narwhals as nw
 import numpy as np
-import pyarrow as pa
 
 from readout.analysis.contrasts import Contrast
 from readout.analysis.metrics import Metric, Variables
 from readout.analysis.samples import Rows, Sample, SecondScan, SummarySample
+from readout.analysis.second_scans import Part, SecondScans
 from readout.data.ranks import Ranks
 from readout.data.summing import Group
 from readout.data.units import Cells, Units
 from readout.errors import DataError
-from readout.stats import sandwich
 from readout.stats.designs import Design
 from readout.stats.moments import Array, Moments, monomials
 
-# Each adds columns to the query, of which PostgreSQL allows only so many.
-FITS_A_SCAN = 100
 # Cells times arms times products of two variables. At this many, an adjusted estimate takes about 3 GB.
 MOST_SUMS = 30_000_000
 MOST_BLOCKS_A_CLUSTER = 250
@@ -60,28 +55,24 @@ def design_of(units: Units, keys: Sequence[Array]) -> Design:
 
 
 class StudySample(Sample):
-    """`cells` holds the moments by the design's own cells, of all units or of those for which `among` holds."""
+    """`cells` holds the moments by the design's own cells, of all units or of those that have one level of a column."""
 
-    def __init__(self, units: Units, cells: Cells, among: nw.Expr | None = None) -> None:
-        self._everyone, self._cells, self._among = units, cells, among
-        self.design = design_of(units, cells.keys)
+    def __init__(self, scans: SecondScans, cells: Cells, label: str = "") -> None:
+        self._scans, self._cells = scans, cells
+        self._part = Part(label, cells.keys[0] if cells.keys else np.array([]))
+        self.design = design_of(scans.units, cells.keys)
         self._ranks: dict[tuple[Variables, float, int], Ranks] = {}
-        self._pending: list[SecondScan] = []
-        self._sums: dict[tuple[SecondScan, int], tuple[Array, Array]] = {}
 
     @classmethod
     def of(cls, units: Units, groups: Sequence[Group]) -> "StudySample":
         """One scan for all of these groups of variables."""
         refuse_too_many_sums(units, groups)
-        return cls(units, units.by_design(groups))
+        return cls(SecondScans(units), units.by_design(groups))
 
     @cached_property
     def _units(self) -> Units:
-        return self._everyone if self._among is None else self._everyone.where(self._among)
-
-    def _having(self, variables: Variables, units: Units) -> Units:
-        tests = [~it.values.is_null() for it in variables if not it.complete]
-        return units.where(nw.all_horizontal(*tests, ignore_nulls=False)) if tests else units
+        units, level = self._scans.units, self._scans.level
+        return units if level is None else units.where(level == self._part.label)
 
     def moments(self, variables: Variables) -> Moments:
         return self._cells.moments[variables]
@@ -92,7 +83,7 @@ class StudySample(Sample):
         return self._ranks[key]
 
     def rows(self, variables: Variables, contrast: Contrast) -> Rows:
-        design, units = self._units.plan.design, self._having(variables, self._units)
+        design, units = self._units.plan.design, self._units.having(variables)
         arms = [design.arms[arm] for arm in contrast.arms]
         position = nw.sum_horizontal(*((units.arm == arm).cast(nw.Int32) * at for at, arm in enumerate(arms)))
         wanted = {str(at): it.values for at, it in enumerate(variables)} | {"arm": position}
@@ -114,55 +105,4 @@ class StudySample(Sample):
         return SummarySample(Design.of_clusters(cells.keys[0] if block else None), cells.moments[variables])
 
     def second_scan(self, scan: SecondScan) -> Callable[[], tuple[Moments, Array]]:
-        self._pending.append(scan)
-
-        def sums() -> tuple[Moments, Array]:
-            self._take_pending_scans()
-            residuals, squares = map(
-                np.array, zip(*(self._sums[scan, at] for at in range(scan.regression.arms)), strict=True)
-            )
-            return Moments(residuals, np.zeros(1)), squares
-
-        return sums
-
-    def _take_pending_scans(self) -> None:
-        """Regressions on the same terms and rows have the same leverages, and so share a scan of each arm."""
-        alike: dict[object, list[SecondScan]] = {}
-        for scan in self._pending:
-            incomplete = tuple(it for it in scan.outcomes if not it.complete)
-            model = scan.regression.common_slopes, scan.regression.additive, scan.regression.moderated
-            alike.setdefault((scan.contrast, scan.covariates, model, incomplete), []).append(scan)
-        for scans in alike.values():
-            for start, side in product(range(0, len(scans), FITS_A_SCAN), range(scans[0].regression.arms)):
-                some = scans[start : start + FITS_A_SCAN]
-                self._sums.update(zip([(it, side) for it in some], self._scanned(some, side), strict=True))
-        self._pending = []
-
-    def _scanned(self, scans: list[SecondScan], side: int) -> list[tuple[Array, Array]]:
-        """For each regression in one arm, the sums of its residuals' powers and of its squared scores."""
-        first = scans[0]
-        if not (first.regression.has_variance and np.isfinite(first.regression.transform).all()):
-            return [(np.zeros(4), np.zeros(()))] * len(scans)
-        units = self._having(first.outcomes, self._units.of_arm(first.contrast.arms[side]))
-
-        def by_block(tables: list[Array]) -> list[Any]:
-            nonlocal units
-            if len(tables[0]) == 1:
-                return [float(table[0]) for table in tables]
-            units, columns = units.looking_up(
-                [(units.design_keys[0], pa.array(self._cells.keys[0], pa.string()))], tables
-            )
-            return columns
-
-        def held(values: list[Any]) -> list[Any]:
-            nonlocal units
-            units, columns = units.holding(
-                [it if isinstance(it, nw.Expr) else nw.lit(it, nw.Float64()) for it in values]
-            )
-            return columns
-
-        fits = [(it.regression, it.gradient, [outcome.values for outcome in it.outcomes]) for it in scans]
-        residuals, squares = sandwich.hc2_terms(fits, side, [it.values for it in first.covariates], by_block, held)
-        groups = [(it,) for it in units.computed({str(at): term for at, term in enumerate([*residuals, *squares])})]
-        found = [moments[0, 0] for moments in units.moments(groups, by_arm=False).moments.values()]
-        return [(it.sums, square.mean[0] * square.n) for it, square in zip(found, found[len(scans) :], strict=False)]
+        return self._scans.add(self._part, scan)

@@ -6,9 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from readout.analysis.contrasts import Contrast
+from readout.analysis.planned import Planned
 from readout.analysis.questions import Question, finite
-from readout.data.survival import TimeCounts
-from readout.data.units import Units
+from readout.data.survival import LifeTable
 from readout.results.effects import LogRank, SurvivalCurve
 from readout.results.estimates import MaybeEstimate
 from readout.stats.cox import Cox
@@ -19,12 +19,12 @@ from readout.stats.moments import sum_by
 STEPS = 60
 
 
-def hazard_ratio(units: Units, contrast: Contrast, question: Question) -> tuple[MaybeEstimate, LogRank | None]:
-    plan, design = units.plan, units.plan.design
-    counts = TimeCounts.of(units, plan.metrics[question.metric], *units.design_keys)
+def hazard_ratio(planned: Planned, contrast: Contrast, question: Question) -> tuple[MaybeEstimate, LogRank | None]:
+    plan, design = planned.plan, planned.plan.design
+    counts = planned.life_table(question.metric, design.block, design.error_groups)
     n = counts.n[:, list(contrast.arms)]
     rows = np.flatnonzero(n.any(-1))
-    codes = [np.unique(key[rows], return_inverse=True)[1] for key in counts.keys]
+    codes = [np.unique(key[rows], return_inverse=True)[1] for key in counts.levels.values()]
     block, cluster = codes[0] if design.block else np.zeros_like(rows), codes[-1] if design.error_groups else None
     if not counts.event[rows].any():
         return question.impossible("neither arm has an event"), None
@@ -39,9 +39,9 @@ def hazard_ratio(units: Units, contrast: Contrast, question: Question) -> tuple[
     return found, None if chi2 is None else LogRank(chi2=chi2, p_value=None if plan.looks else finite(p))
 
 
-def survival_curves(units: Units, name: str) -> Iterator[SurvivalCurve]:
-    plan, design = units.plan, units.plan.design
-    counts = TimeCounts.of(units, plan.metrics[name], *units.design_keys[: design.blocks_may_differ])
+def survival_curves(planned: Planned, name: str) -> Iterator[SurvivalCurve]:
+    plan, design = planned.plan, planned.plan.design
+    counts = planned.life_table(name, design.block if design.blocks_may_differ else None)
     if not len(counts.time):
         return
     counted, curves = counts.curves()[0], _standardized(counts).curves()[0]
@@ -59,10 +59,11 @@ def survival_curves(units: Units, name: str) -> Iterator[SurvivalCurve]:
             yield SurvivalCurve(metric=name, arm=arm, times=times[known].tolist(), **shown)
 
 
-def _standardized(counts: TimeCounts) -> TimeCounts:
+def _standardized(counts: LifeTable) -> LifeTable:
     """Where blocks favour different arms, each unit stands for its share of its whole block (Xie and Liu 2005)."""
-    if not counts.keys:
+    if not counts.levels:
         return counts
-    block = np.unique(counts.keys[0], return_inverse=True)[1]
+    (blocks,) = counts.levels.values()
+    block = np.unique(blocks, return_inverse=True)[1]
     sizes = sum_by(block, counts.n, 0)
     return replace(counts, n=counts.n * (sizes.sum(-1, keepdims=True) / np.maximum(sizes, 1))[block])

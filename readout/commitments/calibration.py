@@ -34,7 +34,7 @@ def of_hypothesis(runner: Runner, name: str) -> Finding:
     calibration: Calibration = runner.result("calibration")
     withheld = rules.withheld(runner.plan, calibration, name)
     own = _finding(calibration.of(name), "It is withheld from the decision." if withheld else STANDS, named=False)
-    ratios = [it for it in calibration.hazard_ratios or [] if it.hypothesis == name]
+    ratios = calibration.of_hazard_ratio(name)
     if own.status != "kept" or (of_ratio := _finding(ratios, "It does not decide.", named=False)) == KEPT:
         return own
     return Finding(of_ratio.status, "\n".join(filter(None, [own.note, f"Of its log hazard ratio: {of_ratio.note}"])))

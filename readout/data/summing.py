@@ -23,7 +23,8 @@ FEWEST_BITS = 16
 LARGEST_VALUE = 1e30
 # Planning one product's sums takes as long as moving this many keys out of the engine.
 KEYS_A_PRODUCT = 100_000
-MOST_CELLS_MOVED = 16_000_000
+# More rows would leave the processor's cache, and more cells would take too much memory.
+MOST_ROWS_MOVED, MOST_CELLS_MOVED = 250_000, 20_000_000
 
 Term = TypeVar("Term", nw.Expr, Array)
 
@@ -180,7 +181,7 @@ def _moments_by(
 
     layout = {group: [product(group, monomial) for monomial in monomials(len(group))] for group in groups}
     products = list(dict.fromkeys(it for own in layout.values() for it in own if it.factors))
-    few = rows * len(by) <= KEYS_A_PRODUCT * len(products) and rows * len(columns) <= MOST_CELLS_MOVED
+    few = rows <= min(KEYS_A_PRODUCT * len(products) / len(by), MOST_ROWS_MOVED, MOST_CELLS_MOVED / (len(columns) or 1))
     cells, sums = (_sums_in_memory if engine.in_process and few else _sums_in_engine)(
         engine, frame.select(*by, **columns), by, products, lambda it, column: it.parts(column, rows, count)
     )

@@ -1,4 +1,4 @@
-"""Times to an event: the counts by distinct time that the engine takes, and each unit's pseudo-values from them."""
+"""Times to an event: the life table that the engine counts, and each unit's pseudo-values from it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,10 +15,10 @@ from readout.stats.survival import KaplanMeier
 
 
 @dataclass(frozen=True)
-class TimeCounts:
-    """A row for each combination of some keys, a time and an outcome, in that order."""
+class LifeTable:
+    """A row for each combination of some columns' levels, a time and an outcome, in that order."""
 
-    keys: list[Array]
+    levels: dict[str, Array]
     time: Array
     event: Array
     n: Array
@@ -26,11 +26,12 @@ class TimeCounts:
     horizon: float
 
     @classmethod
-    def of(cls, units: Units, metric: Metric, *keys: nw.Expr, by_arm: bool = True) -> "TimeCounts":
+    def of(cls, units: Units, metric: Metric, by: Sequence[str], *, by_arm: bool) -> "LifeTable":
         time, event = cut_at_horizon(units, metric)
-        cells = units.where(~event.is_null()).moments([()], *keys, time, event, by_arm=by_arm)
-        *labels, times, events = cells.keys
-        return cls(labels, times, events, cells.moments[()].n[: len(times)], metric.horizon or 0)
+        cells = units.where(~event.is_null()).moments([()], *map(units.level, by), time, event, by_arm=by_arm)
+        *levels, times, events = cells.keys
+        n = cells.moments[()].n[: len(times)]
+        return cls(dict(zip(by, levels, strict=True)), times, events, n, metric.horizon or 0)
 
     def curves(self, rows: Array | slice = slice(None)) -> tuple[KaplanMeier, Array]:
         """Each arm's, from these rows; and each row's place among its times."""
@@ -56,34 +57,29 @@ class PseudoValues:
     """With the two variables among its columns."""
     restricted_mean: Variable
     at_horizon: Variable
-    short: frozenset[tuple[str, int]]
-    """Each first key and arm whose follow-up ends before the horizon."""
+    ends_early: frozenset[tuple[str, int]]
+    """Each (level, arm) whose follow-up ends before the horizon."""
 
     @classmethod
-    def of(cls, units: Units, name: str, strata: Sequence[nw.Expr], *, by_arm: bool) -> "PseudoValues":
-        """From a curve for each arm of each stratum. The strata are text."""
-        metric, arms = units.plan.metrics[name], units.plan.design.arms
-        counts = TimeCounts.of(units, metric, *strata, by_arm=by_arm)
-        starts = np.flatnonzero(np.any([key[1:] != key[:-1] for key in counts.keys], 0)) + 1
-        values, short = np.zeros((2, *counts.n.shape)), set[tuple[str, int]]()
-        for rows in filter(len, np.split(np.arange(len(counts.time)), starts)):
-            curves, place = counts.curves(rows)
+    def of(cls, units: Units, name: str, table: LifeTable, by: str | None) -> "PseudoValues":
+        """From a curve for each arm and each combination of the table's levels. `by` is the column to report by."""
+        metric, arms, strata = units.plan.metrics[name], units.plan.design.arms, table.levels
+        starts = np.flatnonzero(np.any([it[1:] != it[:-1] for it in strata.values()], 0)) + 1
+        values, ends_early = np.zeros((2, *table.n.shape)), set[tuple[str, int]]()
+        for rows in filter(len, np.split(np.arange(len(table.time)), starts)):
+            curves, place = table.curves(rows)
             values[:, rows] = [
-                it[counts.event[rows].astype(int), :, place] for it in (curves.restricted_mean(), curves.at_horizon())
+                it[table.event[rows].astype(int), :, place] for it in (curves.restricted_mean(), curves.at_horizon())
             ]
-            short |= {(counts.keys[0][rows[0]], int(arm)) for arm in np.flatnonzero(curves.short)}
-        row, arm = np.nonzero(counts.n)
-        keys = [*zip(strata, (pa.array(it[row], pa.string()) for it in counts.keys), strict=True)]
-        keys += zip(
-            cut_at_horizon(units, metric), (pa.array(counts.time[row]), pa.array(counts.event[row])), strict=True
-        )
-        keys += [(units.arm, pa.array(arms).take(arm))] if by_arm else []
-        joined, columns = units.looking_up(keys, list(values[:, row, arm]))
-        complete = counts.n.sum() == units.size
+            ends_early |= {(strata[by][rows[0]] if by else "", int(arm)) for arm in np.flatnonzero(curves.ends_early)}
+        row, arm = np.nonzero(table.n)
+        keys = [(units.level(column), pa.array(it[row], pa.string())) for column, it in strata.items()]
+        keys += zip(cut_at_horizon(units, metric), (pa.array(table.time[row]), pa.array(table.event[row])), strict=True)
+        keys += [(units.arm, pa.array(arms).take(arm))] if table.n.shape[1] > 1 else []
+        tables = dict(zip(units.new_names(2), values[:, row, arm], strict=True))
+        complete = table.n.sum() == units.size
         mean, share = (
-            Variable(
-                f"{what} of {name} in {column}", column, found.min(initial=0), found.max(initial=0), complete=complete
-            )
-            for what, column, found in zip(("RMST", "survival"), columns, values[:, row, arm], strict=True)
+            Variable(f"{what} of {name} in {at}", nw.col(at), it.min(initial=0), it.max(initial=0), complete=complete)
+            for what, (at, it) in zip(("RMST", "survival"), tables.items(), strict=True)
         )
-        return cls(joined, mean, share, frozenset(short))
+        return cls(units.looking_up(keys, tables), mean, share, frozenset(ends_early))

@@ -85,25 +85,27 @@ class Units:
     def of_arm(self, arm: int) -> "Units":
         return self.where(self.arm == self.plan.design.arms[arm])
 
+    def having(self, variables: Group) -> "Units":
+        tests = [~it.values.is_null() for it in variables if not it.complete]
+        return self.where(nw.all_horizontal(*tests, ignore_nulls=False)) if tests else self
+
+    def with_columns(self, named: Mapping[str, nw.Expr]) -> "Units":
+        return replace(self, frame=self.frame.with_columns(**named), most=self.most or self.size)
+
+    def new_names(self, count: int) -> list[str]:
+        return [f"_held{at}" for at in range(len(self.frame.columns), len(self.frame.columns) + count)]
+
     def holding(self, values: Sequence[nw.Expr]) -> tuple["Units", list[nw.Expr]]:
         """With these values as columns, so that expressions which use them often stay small."""
-        if not values:
-            return self, []
-        named = {f"_held{at}": it for at, it in enumerate(values, len(self.frame.columns))}
-        wider = replace(self, frame=self.frame.with_columns(**named), most=self.most or self.size)
-        return wider, [nw.col(name) for name in named]
+        named = dict(zip(self.new_names(len(values)), values, strict=True))
+        return self.with_columns(named) if named else self, [nw.col(name) for name in named]
 
-    def looking_up(
-        self, keys: Sequence[tuple[nw.Expr, pa.Array]], tables: Sequence[Array]
-    ) -> tuple["Units", list[nw.Expr]]:
+    def looking_up(self, keys: Sequence[tuple[nw.Expr, pa.Array]], tables: Mapping[str, Array]) -> "Units":
         """With each table as a column, in which a unit finds the entry at its own keys' place, or none."""
-        start = len(self.frame.columns)
-        on = {f"_held{at}": key for at, key in enumerate(keys, start)}
-        named = {f"_held{at}": it for at, it in enumerate(tables, start + len(on))}
-        table = self.engine.uploaded(pa.table({name: values for name, (_, values) in on.items()} | named))
-        keyed = self.frame.with_columns(**{name: key for name, (key, _) in on.items()})
-        joined = replace(self, frame=keyed.join(table, on=list(on), how="left"), most=self.most or self.size)
-        return joined, [nw.col(name) for name in named]
+        on = {f"_on{at}": key for at, key in enumerate(keys)}
+        table = self.engine.uploaded(pa.table({name: values for name, (_, values) in on.items()} | {**tables}))
+        keyed = self.with_columns({name: key for name, (key, _) in on.items()})
+        return replace(keyed, frame=keyed.frame.join(table, on=list(on), how="left").drop(*on))
 
     def hashed(self, purpose: Purpose) -> nw.Expr:
         """A seeded number below PRIME that the units of a cluster share."""
@@ -116,9 +118,20 @@ class Units:
     def subsample(self, most: int) -> "Units":
         if self.size <= most:
             return self
-        # Chosen first and then joined, or DuckDB would compute every column of every row before it filters.
-        chosen = self.frame.select("_row", "_subsample").filter(self.sampled(most))
-        return replace(self, frame=self.engine.stored(self.frame.join(chosen.select("_row"), on="_row", how="semi")))
+        if most not in self._subsamples:
+            chosen = self.frame.join(self.sampled_keys(most), on="_key", how="semi")
+            self._subsamples[most] = replace(self, frame=self.engine.stored(chosen))
+        return self._subsamples[most]
+
+    @cached_property
+    def _subsamples(self) -> dict[int, "Units"]:
+        return {}
+
+    @cached_property
+    def sampled_keys(self) -> Callable[[int], Frame]:
+        """Of excluded rows too. A join on them is quicker than a filter, before which DuckDB computes every column."""
+        keys = self.loaded.select("_key", "_subsample")
+        return cache(lambda most: self.engine.stored(keys.filter(self.sampled(most)).select("_key")))
 
     @property
     def arm(self) -> nw.Expr:
@@ -187,13 +200,14 @@ class Units:
         """Whether a numeric column holds only 0 and 1."""
         return name in self._binary or not self.offenders({name: ~self.columns[name].is_in([0.0, 1.0])})[name][0]
 
-    def spread_over(self, column: str, other: nw.Expr) -> tuple[int, int]:
-        """How many values of a column occur with more than one value of another, and how many occur with any."""
-        pairs = self.frame.select(value=self.columns[column], other=other).drop_nulls()
-        ends = pairs.group_by("value").agg(low=nw.col("other").min(), high=nw.col("other").max())
-        marked = ends.select(spread=nw.when(nw.col("low") != nw.col("high")).then(1))
-        found = self.engine.row(marked, {"spread": nw.col("spread").count(), "all": nw.len()})
-        return found["spread"], found["all"]
+    def spread_over(self, column: str, *others: nw.Expr) -> tuple[int, int]:
+        """How often a value of a column occurs with several values of another, and how many occur with the first."""
+        named = {f"o{at}": it for at, it in enumerate(others)}
+        ends = [end for it in named for end in (nw.col(it).min().alias(f"{it}_low"), nw.col(it).max())]
+        found = self.frame.select(value=self.columns[column], **named).drop_nulls("value").group_by("value").agg(*ends)
+        marked = found.select(**{it: nw.when(nw.col(f"{it}_low") != nw.col(it)).then(1) for it in named}, any="o0")
+        *spread, present = self.engine.row(marked, {it: nw.col(it).count() for it in marked.columns}).values()
+        return sum(spread), present
 
     def repeats(self, column: str) -> int:
         """How many values of a column have more than one row."""
@@ -227,11 +241,15 @@ class Units:
         if not expressions:
             return []
         frame = self.frame.select(**{f"v{at}": values for at, values in enumerate(expressions.values())})
-        lows = {f"{alias}_low": nw.col(alias).min() for alias in frame.columns}
-        ends = self.engine.row(frame, lows | {alias: nw.col(alias).max() for alias in frame.columns})
+        facts = {"size": nw.len()}
+        for it in frame.columns:
+            facts |= {f"{it}_low": nw.col(it).min(), f"{it}_high": nw.col(it).max(), it: nw.col(it).count()}
+        found = self.engine.row(frame, facts)
         return [
-            Variable(name, values, ends[f"v{at}_low"] or 0.0, ends[f"v{at}"] or 0.0, complete=False)
-            for at, (name, values) in enumerate(expressions.items())
+            Variable(
+                name, values, found[f"{it}_low"] or 0.0, found[f"{it}_high"] or 0.0, False, found[it] == found["size"]
+            )
+            for it, (name, values) in zip(frame.columns, expressions.items(), strict=True)
         ]
 
     def moments(self, groups: Sequence[Group], *keys: nw.Expr, by_arm: bool = True) -> Cells:

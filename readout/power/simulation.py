@@ -122,7 +122,7 @@ class Simulation:
             if other.event in self.stated.columns or other.event == metric.event
         }:
             return "its time or its event also belongs to another pair, and competing events are not simulated."
-        if metric.time and any(arm.event_times.curve.short for arms in compared for arm in arms):
+        if metric.time and any(arm.event_times.curve.ends_early for arms in compared for arm in arms):
             return "the simulated follow-up ends before the horizon. Shorten `horizon`."
         if it.relative and not self.baseline(name):
             return "its baseline is zero, so it has no lift."

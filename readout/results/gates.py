@@ -207,6 +207,9 @@ class Calibration(Result):
     def of_segments(self, metric: str, dimension: str) -> list[Calibrated]:
         return [it for it in self.segments or [] if it.hypothesis == cut_name(metric, dimension)]
 
+    def of_hazard_ratio(self, hypothesis: str) -> list[Calibrated]:
+        return [it for it in self.hazard_ratios or [] if it.hypothesis == hypothesis]
+
     def failing(self, hypothesis: str) -> Calibrated | None:
         return next(iter(unmended(self.of(hypothesis))), None)
 

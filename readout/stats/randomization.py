@@ -65,7 +65,7 @@ class Assignments:
         rng, block = np.random.default_rng(seed), np.repeat(np.arange(len(self.sizes)), self.sizes)
         for done in range(0, resamples, rows):
             noise = rng.random((min(rows, resamples - done), len(actual)))
-            yield actual[np.argsort(block + noise, kind="stable")]
+            yield actual[np.argsort(block + noise)]
 
 
 @dataclass(frozen=True)

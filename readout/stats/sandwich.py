@@ -6,6 +6,7 @@ with clusters of one, whose sums would be the rows themselves, so it takes a sec
 
 import operator
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import reduce
 from typing import Any
 
@@ -134,53 +135,93 @@ def _fitted_exactly(regression: Regression, gradient: Array, products: Array) ->
 Rows = list[Any]
 
 
+@dataclass(frozen=True)
+class ArmFit:
+    """A regression within one arm: the constants that make a row's leverage, residuals and score of its variables."""
+
+    means: Array
+    """By (..., variable)."""
+    transform: Array
+    """By (..., q + m, covariate)."""
+    gradient: Array
+    """By (..., outcome)."""
+    influence: Array
+    """By (..., q, outcome)."""
+    size: Array | None
+    """By (...), where slopes are compared: the units over the arm's weight in the contrast."""
+    own_share: Array
+    block_weight: Array
+    """By (..., block), what a row's group adds to its leverage, and its weight in the arm's mean."""
+    shifts: Array
+    """By (..., block, q + m)."""
+
+    @classmethod
+    def of(cls, regression: Regression, gradient: Array, arm: int) -> "ArmFit":
+        gradient, n = np.nan_to_num(gradient), regression.blocks.n[..., arm]
+        return cls(
+            regression.blocks.pooled(-2).mean[..., arm, :],
+            regression.transform[..., arm, :, regression.outcomes :],
+            gradient[..., arm, :],
+            regression.influence_weights(gradient)[1],
+            n.sum(-1) / regression.design.contrast[arm] if regression.moderated else None,
+            1 / regression.group_sizes[..., arm],
+            regression.mean_weights[..., arm] / np.maximum(n, 1),
+            _shifts(regression, arm),
+        )
+
+    @classmethod
+    def stacked(cls, fits: Sequence["ArmFit"]) -> "ArmFit":
+        """Of one model on several samples: on a leading axis, but with their blocks end to end."""
+        *own, size, share, weight, shifts = zip(*(vars(it).values() for it in fits), strict=True)
+        means, transform, gradient, influence = map(np.stack, own)
+        sizes = None if size[0] is None else np.stack(size)
+        return cls(means, transform, gradient, influence, sizes, *map(np.concatenate, (share, weight, shifts)))
+
+
 def hc2_terms(
-    fits: Sequence[tuple[Regression, Array, Rows]],
-    arm: int,
+    fits: Sequence[tuple[ArmFit, Rows]],
     covariates: Rows,
-    by_block: Callable[[list[Array]], Rows],
+    constant: Callable[[Array], Any],
+    by_block: Callable[[Array], Any],
     held: Callable[[Rows], Rows],
 ) -> tuple[Rows, Rows]:
     """What to sum over one arm's rows for `hc2`: each fit's residual, and its squared score.
 
-    Each fit is a regression, a gradient and the outcomes. All have the same covariates and rows, and so the same
-    leverages. `by_block` gives each row its entry of tables by (..., block), and `held` lets an engine keep values.
+    Each fit comes with its outcomes. All have the same covariates and rows, and so the same leverages. `constant` and
+    `by_block` give each row its entry of a table by (...) or by (..., block), and `held` lets an engine keep values.
     """
-    first = fits[0][0]
-    q, means = first.terms, first.blocks.pooled(-2).mean[..., arm, first.outcomes :]
-    centred = held([values - _constant(means[..., at]) for at, values in enumerate(covariates)])
-    shifts, transform = _shifts(first, arm), first.transform[..., arm, :, first.outcomes :]
-    used = [at for at in range(q) if transform[..., at, :].any() or shifts[..., at].any()]
-    tables = [1 / first.group_sizes[..., arm], first.mean_weights[..., arm] / np.maximum(first.blocks.n[..., arm], 1)]
-    tables += [shifts[..., at] for at in used]
-    tables += [shift for regression, _, _ in fits for shift in np.moveaxis(_shifts(regression, arm)[..., q:], -1, 0)]
-    constants = iter(by_block(tables))
-    own_share, block_weight = next(constants), next(constants)
-    whitened = held([_weighted(centred, transform[..., at, :], next(constants)) for at in used])
-    residuals = []
-    for regression, _, outcomes in fits:
-        means = regression.blocks.pooled(-2).mean[..., arm, :]
-        for at, values in enumerate(outcomes):
-            start = values - _constant(means[..., at]) + next(constants)
-            residuals.append(_weighted(centred, regression.transform[..., arm, q + at, len(outcomes) :], start))
-    leverage, *residuals = held([reduce(operator.add, (it * it for it in whitened), own_share), *residuals])
 
-    linear, scores = [], []
-    for regression, gradient, outcomes in fits:
+    def weighted(values: Rows, weights: Array, start: Any) -> Any:
+        """Terms that have no weight are left out, which keeps an engine's expressions small."""
+        used = [at for at in range(len(values)) if weights[..., at].any()]
+        return reduce(operator.add, (values[at] * constant(weights[..., at]) for at in used), start)
+
+    first, m = fits[0][0], len(fits[0][1])
+    q = first.influence.shape[-2]
+    centred = held([values - constant(first.means[..., at]) for at, values in enumerate(covariates, m)])
+    used = [at for at in range(q) if first.transform[..., at, :].any() or first.shifts[..., at].any()]
+    whitened = held([weighted(centred, first.transform[..., at, :], by_block(first.shifts[..., at])) for at in used])
+    residuals = []
+    for fit, outcomes in fits:
+        for at, values in enumerate(outcomes):
+            start = values - constant(fit.means[..., at]) + by_block(fit.shifts[..., q + at])
+            residuals.append(weighted(centred, fit.transform[..., q + at, :], start))
+    leverage = reduce(operator.add, (it * it for it in whitened), by_block(first.own_share))
+    leverage, *residuals = held([leverage, *residuals])
+
+    linear, scores, block_weight = [], [], by_block(first.block_weight)
+    for fit, outcomes in fits:
         own, residuals = residuals[: len(outcomes)], residuals[len(outcomes) :]
-        gradient = np.nan_to_num(gradient)
-        slopes = regression.influence_weights(gradient)[1][..., used, :]
         weights = (
-            _weighted(whitened, slopes[..., at], block_weight * _constant(gradient[..., arm, at]))
+            weighted(whitened, fit.influence[..., used, at], block_weight * constant(fit.gradient[..., at]))
             for at in range(len(own))
         )
         scores.append(reduce(operator.add, map(operator.mul, weights, own)))
-        if regression.moderated:
+        if fit.size is not None:
             # A slope is the mean of n times the scores, so their shape is the one that matters.
-            size = regression.blocks.n[..., arm].sum(-1)
-            linear.append(scores[-1] * _constant(size / regression.design.contrast[arm]))
+            linear.append(scores[-1] * constant(fit.size))
         else:
-            linear.append(_weighted(own[1:], gradient[..., arm, 1:], own[0] * _constant(gradient[..., arm, 0])))
+            linear.append(weighted(own[1:], fit.gradient[..., 1:], own[0] * constant(fit.gradient[..., 0])))
     # A unit with a level to itself is fitted exactly: its residual is rounding noise, and must count as zero.
     return linear, [score * score / (1 - leverage + 1e-12) for score in held(scores)]
 
@@ -191,16 +232,6 @@ def _shifts(regression: Regression, arm: int) -> Array:
     gaps = (blocks.offset - blocks.pooled(-2, keep=True).offset)[..., arm, :]
     means = regression.transformed_means(blocks, np.arange(gaps.shape[-2]))[..., arm, :]
     return np.asarray(means - np.einsum("...iv,...bv->...bi", regression.transform[..., arm, :, :], gaps))
-
-
-def _constant(values: Array) -> Any:
-    return float(values) if values.ndim == 0 else values
-
-
-def _weighted(values: Rows, weights: Array, start: Any) -> Any:
-    """Terms that have no weight are left out, which keeps an engine's expressions small."""
-    used = [at for at in range(len(values)) if weights[..., at].any()]
-    return reduce(operator.add, (values[at] * _constant(weights[..., at]) for at in used), start)
 
 
 def hc2(regression: Regression, gradient: Array, residuals: Moments, squared_scores: Array) -> Variance:

@@ -34,7 +34,7 @@ class KaplanMeier:
         return np.asarray((1 - self.events / np.maximum(self.at_risk, 1)).cumprod(-1))
 
     @property
-    def short(self) -> Array:
+    def ends_early(self) -> Array:
         """By (...), whether follow-up ends before the horizon, while some units may still be without the event."""
         followed = (self.at_risk[..., -1] > 0) & (self.times[..., -1] >= self.horizon)
         return np.asarray(~followed & (self.survival[..., -1] > 0) & (self.at_risk[..., 0] > 0))

@@ -121,9 +121,9 @@ def _by_id(table: bytes) -> dict[str, dict[str, str]]:
     return {row.get("id", ""): {name: row.get(name, "") for name in COLUMNS[: COLUMNS.index("role")]} for row in rows}
 
 
-def of_estimates(record: Record, workspace: Iterable[str] = SECTION_TYPES) -> tuple[Any, Any]:
+def of_estimates(record: Record, stages: Iterable[str] = SECTION_TYPES) -> tuple[Any, Any]:
     """The figures as these stages' files now have them, and all the figures as estimates.csv now has them."""
-    found = {stage: content for stage in workspace if (content := record.found.get(file_of(stage)))}
+    found = {stage: content for stage in stages if (content := record.found.get(file_of(stage)))}
     sections = Sections.model_validate({it: SECTION_TYPES[it].model_validate_json(found[it]) for it in found})
     expected = estimates_csv(record.typed(LOCK, Lock).locked_plan, sections, {})
     return _by_id(expected), _by_id(record.found.get(ESTIMATES) or b"")

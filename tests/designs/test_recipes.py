@@ -8,6 +8,8 @@ import pytest
 
 from fixtures import designs, public_data
 from readout import ReadoutError, commitments
+from readout.analysis.effects import effects
+from readout.data.engines.embedded import Embedded
 
 PAGE = (public_data.ROOT / "docs" / "designs.md").read_text(encoding="utf-8")
 RECIPES = dict(re.findall(r"^## (.+)\n(?:(?!## ).*\n)*?```toml\n((?:.*\n)*?)```", PAGE, re.MULTILINE))
@@ -75,6 +77,20 @@ FEATURES = {
     "one-sided": 'hypotheses.H1.alternative = "better"',
     "cost": "decision.cost = 0.5",
 }
+
+
+@pytest.mark.parametrize("features", ["ratio cuped cluster", "time segments", "adjust interaction block", "index cap"])
+def test_sums_in_memory_are_the_engines_to_the_last_bit(run, monkeypatch, features):
+    rows = designs.trial(600, assign=designs.by_store if "cluster" in features else None)
+    rows = rows.assign(spend=rows.spend.mask(rows.index % 7 == 0), history=rows.history.mask(rows.index % 9 == 0))
+    tables = "\n".join([*map(FEATURES.get, features.split()), 'metrics.revenue.missing = "drop"'])
+    tables = tables.replace("{ kind", '{ missing = "drop", kind')
+    in_memory = effects(run(rows, tables)._runner.computation.units)
+    monkeypatch.setattr(Embedded, "in_process", False)
+    assert effects(run(rows, tables)._runner.computation.units) == in_memory
+    assert in_memory["H1"].main.se > 0
+
+
 REFUSED = {
     "quantile": "adjust additive cuped received bootstrap cluster cluster_errors block randomization cost contrast",
     "randomization": "adjust additive ratio time cluster_errors looks contrast relative",

@@ -10,7 +10,7 @@ from readout.analysis.calibration.checks import Check, calibrated, levels_of, mi
 from readout.analysis.planned import Planned
 from readout.analysis.rerandomization import Rerandomization
 from readout.analysis.timing import Timing
-from readout.data.survival import TimeCounts, cut_at_horizon
+from readout.data.survival import cut_at_horizon
 from readout.data.variables import indicator
 from readout.results.gates import Calibrated
 from readout.stats.cox import Cox
@@ -29,9 +29,9 @@ def of_hazard_ratios(planned: Planned, timing: Timing) -> Iterator[Calibrated]:
 
 def _checked(planned: Planned, name: str, timing: Timing) -> list[Calibrated]:
     plan, units, it = planned.plan, planned.units, planned.hypotheses[name]
-    counts, arms = TimeCounts.of(units, plan.metrics[it.metric], by_arm=False), planned.contrast(it).arms
+    counts, arms = planned.life_table(it.metric), planned.contrast(it).arms
     events = np.cumsum(counts.n[:, 0] * counts.event)
-    expected = events.max(initial=0) * planned.fewest(it) / units.size
+    expected = events.max(initial=0) * planned.fewest(it) / planned.size
     if not expected or (expected > MANY_EVENTS and not plan.design.error_groups):
         return []
     # Each span holds an equal share of the events, and those who leave before the next begins.

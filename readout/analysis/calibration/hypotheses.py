@@ -44,7 +44,7 @@ def of_moments(residuals: Residuals, timing: Timing) -> list[Calibrated]:
             metric, contrast = metrics[it.subject], contrasts[it.subject]
             in_order = replace(contrast, arms=tuple(range(len(contrast.arms))))
             # A contrast of plain means does not depend on their origins, and so is the same function for all of them.
-            mean = metric.kind.unit_average and not (metric.kind.binary or metric.short or contrast.across)
+            mean = metric.kind.unit_average and not (metric.kind.binary or metric.ends_early or contrast.across)
             by_name = alike.setdefault((metric.kind if mean else metric, in_order, methods[it.subject]), {})
             by_name.setdefault(it.subject, []).append(it)
         for chunk in pooled.replications(REPLICATIONS, plan.seed):
@@ -52,7 +52,9 @@ def of_moments(residuals: Residuals, timing: Timing) -> list[Calibrated]:
             for (_, contrast, method), by_name in alike.items():
                 for names in np.array_split(np.array([*by_name], object), -(-len(by_name) // together)):
                     moments = _stacked(chunk, [(metrics[it], contrasts[it]) for it in names])
-                    fit = estimate(GroupedSample(pooled.design, moments), metrics[names[0]], contrast, UNADJUSTED, method)
+                    fit = estimate(
+                        GroupedSample(pooled.design, moments), metrics[names[0]], contrast, UNADJUSTED, method
+                    )
                     missed = {it: misses(fit.fit, it) for it in {it.alpha for name in names for it in by_name[name]}}
                     yield from ((it, missed[it.alpha][:, at]) for at, name in enumerate(names) for it in by_name[name])
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from math import ceil
 
 import numpy as np
 
@@ -44,7 +45,7 @@ class Crosscheck:
         self._units, self.subsampled = units.subsample(size), size < units.size
         self.rows = self._units.size
         self._effects: Effects | None = None
-        sources = source_rows(tables, units.sampled(size) if self.subsampled else None)
+        sources = source_rows(tables, units.sampled_keys(size) if self.subsampled else None)
         reached = {name: log.through for name, log in units.assembled.logs.items()}
         self._second = Estimates(self._plan, unit_table(self._plan, sources, reached))
 
@@ -52,7 +53,10 @@ class Crosscheck:
         if self._effects is None:
             plan = self._plan
             plain = {name: it.model_copy(update={"bootstrap": False}) for name, it in plan.hypotheses.items()}
-            units = replace(self._units, plan=plan.model_copy(update={"hypotheses": plain}))
+            # Of a randomization test only the estimate is compared, so it needs just enough draws to have limits.
+            few = {"resamples": min(plan.bootstrap.resamples, ceil(10 / plan.alpha))}
+            changes = {"hypotheses": plain, "bootstrap": plan.bootstrap.model_copy(update=few)}
+            units = replace(self._units, plan=plan.model_copy(update=changes))
             self._effects = effects(units, None, self._timing, calibration)
         return self._effects
 
@@ -60,7 +64,7 @@ class Crosscheck:
     def of_hypothesis(self, name: str, recorded: Effects, calibration: Calibration | None = None) -> list[Comparison]:
         first = self._sampled_effects(calibration) if self.subsampled else recorded
         effect, stated, found = first[name], self._plan.hypotheses[name], []
-        ratios = [it for it in (calibration and calibration.hazard_ratios) or [] if it.hypothesis == name]
+        ratios = calibration.of_hazard_ratio(name) if calibration else []
         for result, figures in self._second.of_hypothesis(name, effect):
             if isinstance(result, LogRank):
                 found.append(Comparison(f"{name}.log_rank", "chi2", result.chi2, figures["chi2"], 1))

@@ -1,4 +1,4 @@
-"""Intervals and tests, by statsmodels or SciPy where they have the method. Each is imported when a plan needs it."""
+"""Intervals and tests. The named methods are statsmodels' or SciPy's, which are imported when a plan needs them."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -171,24 +171,17 @@ def _wald(effects: Array, covariance: Array) -> float:
 
 
 def _welch_anova(levels: Sequence[Fit], *, hull: bool) -> float:
-    """Welch's (1951) F by statsmodels, with the least sum of skew-corrected t² in place of the plain one."""
-    from scipy.optimize import minimize_scalar
-    from statsmodels.stats.oneway import anova_generic
-
+    """Welch's (1951) F, with the least sum of skew-corrected t² in place of the plain one."""
     effects, errors, dfs = np.array([(it.estimate, it.se, it.df) for it in levels]).T
-
-    def distance(common: Array) -> Array:
-        return np.asarray(sum(_distance(it, np.asarray(it.estimate - common), hull=hull) ** 2 for it in levels))
-
-    grid = np.unique(effects + errors * np.linspace(-10, 10, 2_000 // len(effects) + 3)[:, None])
-    best = int(distance(grid).argmin())
-    low, high = grid[max(best - 1, 0)], grid[min(best + 1, len(grid) - 1)]
-    least = minimize_scalar(lambda at: distance(low + at * (high - low)), bounds=(0, 1), options={"xatol": 1e-9})
+    k, grid = len(levels), np.unique(effects + errors * np.linspace(-10, 10, 2_000 // len(levels) + 3)[:, None])
+    for _ in range(5):
+        sums = np.sum([_distance(it, it.estimate - grid, hull=hull) ** 2 for it in levels], 0)
+        best = int(sums.argmin())
+        grid = np.linspace(grid[max(best - 1, 0)], grid[min(best + 1, len(grid) - 1)], 201)
     if np.isinf(dfs).all():
-        return float(special.chdtrc(len(levels) - 1, least.fun))
-    plain = (((effects - np.average(effects, weights=errors**-2)) / errors) ** 2).sum()
-    test = anova_generic(effects, errors**2 * (dfs + 1), dfs + 1, use_var="unequal")
-    return float(special.fdtrc(*test.df, test.statistic * least.fun / plain)) if plain else 1.0
+        return float(special.chdtrc(k - 1, sums[best]))
+    correction = ((1 - errors**-2 / (errors**-2).sum()) ** 2 / dfs).sum() / (k * k - 1)
+    return float(special.fdtrc(k - 1, 1 / (3 * correction), sums[best] / (k - 1) / (1 + 2 * (k - 2) * correction)))
 
 
 def lee_bounds(treated: Array, control: Array) -> list[float]:

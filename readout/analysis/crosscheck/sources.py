@@ -1,13 +1,11 @@
 """The rows of a study's source tables, as parsed: all of them, or those of a seeded sample of its ids."""
 
-from functools import partial
-
 import narwhals as nw
 import pandas as pd
 
 from readout.data.assembly import Tables
+from readout.data.engines import Frame
 from readout.data.files import HOLDOUT_TABLE
-from readout.stats.hashing import seeded_hash
 
 MOST_UNITS = 200_000
 # Of any one table, since a unit may have many events, and exclusions may leave few of many rows.
@@ -20,22 +18,18 @@ def sample_size(tables: Tables, units: int) -> int:
     return min(units, MOST_UNITS, max(units * MOST_ROWS // max(largest, 1), 1))
 
 
-def source_rows(tables: Tables, sampled: nw.Expr | None) -> dict[str, pd.DataFrame]:
+def source_rows(tables: Tables, keys: Frame | None) -> dict[str, pd.DataFrame]:
     """Each table by its section, indexed by row position. A holdout's own file follows the rows of [data].
 
-    `sampled` is `Units.sampled`. It tests a hash of the id, so an id keeps all of its rows and events, or none.
+    `keys` are those of a sample of the ids, each of which keeps all of its rows and events.
     """
     plan, engine, found = tables.plan, tables.engine, {}
-    hashed = {"_subsample": partial(seeded_hash, seed=plan.seed, purpose="subsample")}
     for section, table in tables.tables.items():
         frame = table.frame
         if section == HOLDOUT_TABLE:
             frame = frame.with_columns(nw.col("_row") + tables.identity.tables["data"].rows)
             frame = frame if plan.data.unit else frame.with_columns(_key=nw.col("_row"))
-        if sampled is not None:
-            # Chosen first and then joined, or DuckDB would parse every column of every row before it filters.
-            chosen = engine.with_native(frame.select("_row", "_key"), "_key", hashed).filter(sampled)
-            frame = frame.join(chosen.select("_row"), on="_row", how="semi")
+        frame = frame if keys is None else frame.join(keys, on="_key", how="semi")
         # Where rows have no position, their cells put them in order.
         cells = [] if plan.data.ordered or section != "data" else list(table.columns.aliases.values())
         collected = engine.in_order(frame.drop("_key"), cells)
