@@ -15,6 +15,7 @@ from readout.analysis.study_sample import StudySample
 from readout.data import variables
 from readout.data.summing import Variable
 from readout.data.units import Units
+from readout.errors import DataError
 from readout.plan.inference import Hypothesis
 from readout.plan.metrics import KINDS
 from readout.plan.schema import Plan
@@ -26,12 +27,17 @@ from readout.stats.moments import Moments, divide
 
 # The joint test sums every product of two terms in every cell.
 MOST_JOINT_TERMS = 60
+MOST_BALANCE_TERMS = 2_000
 
 
 def balance(units: Units) -> tuple[list[Difference], list[JointBalance] | None, Summed]:
     """The differences, the joint tests, and each term's own moments for the baseline table."""
     plan, design = units.plan, units.plan.design
     terms = variables.terms(units, plan.gates.balance)
+    if len(terms) > MOST_BALANCE_TERMS:
+        expected = f"at most {MOST_BALANCE_TERMS:,} numeric columns and levels in all"
+        remedy = "Group levels with `cases` under [derived], or list fewer columns."
+        raise DataError.at("`balance` under [gates]", expected=expected, found=f"{len(terms):,}", remedy=remedy)
     together = tuple(term.variable for term in terms)
     jointly = len(terms) <= MOST_JOINT_TERMS
     groups = [together] if jointly else [(variable,) for variable in together]

@@ -1,6 +1,9 @@
 """The plan's decision rule. It reads recorded results only, and accepts no descriptive or exploratory figure."""
 
+from collections.abc import Callable, Sequence
+from functools import partial
 from math import fsum
+from typing import TypeVar
 
 from readout.analysis import rules
 from readout.errors import ReadoutError
@@ -14,6 +17,7 @@ from readout.results.targeting import Evaluation
 # For a gain that is shown, one that is only estimated, and none.
 WITH_COST: tuple[Verdict, ...] = ("send", "promising", "do not send")
 WITHOUT_COST: tuple[Verdict, ...] = ("ship", "do not ship", "do not ship")
+Arm = TypeVar("Arm")
 
 
 def gain(plan: Plan, effect: Figure) -> rules.Gain:
@@ -175,16 +179,23 @@ def _ranked(plan: Plan, options: list[Option]) -> list[Option]:
 
 
 def _best(plan: Plan, options: list[Option], effects: Effects) -> Recommendation:
-    best, *others = _ranked(plan, options)
-    chosen = [best] if rules.names_an_arm(best.verdict) else []
-    for option in others:
-        if option.verdict in ACCEPTED and all(separate_factors(plan, option, it) for it in chosen):
-            chosen.append(option)
+    best, *_ = ranked = _ranked(plan, options)
+    chosen = taken_together([(it, it.verdict) for it in ranked], partial(separate_factors, plan))
     among = plan.subgroup(plan.hypotheses[best.hypothesis]) if best.hypothesis else ""
     if best.hypothesis and isinstance(higher := effects[best.hypothesis].higher, Estimate):
         among = higher.estimand.population
     given = {it.treatment: it.verdict for it in chosen}
     return Recommendation(verdict=best.verdict, treatments=given, among=among or None, targeted=False)
+
+
+def taken_together(ranked: Sequence[tuple[Arm, Verdict]], separate: Callable[[Arm, Arm], bool]) -> list[Arm]:
+    """The best, if its verdict names one, and each accepted one that is a separate factor from all before it."""
+    (best, verdict), *others = ranked
+    chosen = [best] if rules.names_an_arm(verdict) else []
+    for arm, verdict in others:
+        if verdict in ACCEPTED and all(separate(arm, it) for it in chosen):
+            chosen.append(arm)
+    return chosen
 
 
 def separate_factors(plan: Plan, *options: Option) -> bool:

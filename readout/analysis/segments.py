@@ -17,6 +17,7 @@ from readout.analysis.study_sample import StudySample, refuse_too_many_sums
 from readout.analysis.timing import ONE_LOOK, Timing
 from readout.data.summing import Group
 from readout.data.units import Cells, Units, in_level_order
+from readout.errors import DataError
 from readout.plan.inference import Segments as Cuts
 from readout.plan.schema import Plan
 from readout.results.effects import Interaction, Segment, Segments
@@ -28,6 +29,8 @@ from readout.stats.interaction import equal_effects, score_correlations
 from readout.stats.moments import Array, Moments, sum_by
 from readout.stats.multiplicity import holm
 
+MOST_SEGMENT_EFFECTS = 50_000
+
 
 def segments(units: Units, cuts: Cuts, timing: Timing = ONE_LOOK, calibration: Calibration | None = None) -> Segments:
     plan, design, planned = units.plan, units.plan.design, Planned(units)
@@ -37,6 +40,11 @@ def segments(units: Units, cuts: Cuts, timing: Timing = ONE_LOOK, calibration: C
     groups, leverages = list(dict.fromkeys(groups)), (calibration.segment_leverages if calibration else None) or {}
     refuse_too_many_sums(units, groups)
     scan, method = units.by_segment(groups), method_named(cuts.method, plan)
+    in_all = sum(len(np.unique(labels)) for labels in scan.keys[: len(cuts.columns)])
+    if (count := in_all * len(cuts.metrics) * len(design.treatments)) > MOST_SEGMENT_EFFECTS:
+        expected = f"at most {MOST_SEGMENT_EFFECTS:,} effects, as levels × metrics × treatments"
+        remedy = "Group levels with `cases` under [derived], or name fewer dimensions or metrics."
+        raise DataError.at("[segments]", expected=expected, found=f"{count:,}", remedy=remedy)
     alpha = timing.nominal_alpha(plan, plan.alpha)
 
     def estimated(sample: StudySample, name: str, metric: Metric, treatment: str) -> Estimation:

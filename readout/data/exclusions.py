@@ -35,9 +35,13 @@ def excluded(plan: Plan, frame: Frame, columns: Columns, steps: range, *, repeat
     has_id, rules = ~nw.col(unit).is_null(), plan.exclusions
     # After this step, one row stands for each id.
     settling = next((index for index, it in enumerate(rules) if it.repeats), len(rules) - 1)
+    # Conditions in a row are applied in one step, since DuckDB plans a long chain of steps slowly.
+    reasons = []
     for index in steps:
         if when := rules[index].when:
-            frame = marked(frame, columns.holds(when), index)
+            reasons.append(nw.when(columns.holds(when)).then(nw.lit(index, nw.Int32())))
+            if index == steps[-1] or not rules[index + 1].when:
+                frame, reasons = frame.with_columns(_removed=nw.coalesce(REMOVED, *reasons)), []
         elif repeated and rules[index].repeats == "drop-all":
             frame = marked(frame, has_id & (REMOVED.is_null().cast(nw.Int32).sum().over(unit) > 1), index)
         elif repeated and rules[index].repeats == "drop-crossovers":

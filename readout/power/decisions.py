@@ -8,11 +8,11 @@ from typing import NamedTuple
 import numpy as np
 
 from readout.analysis import rules
-from readout.analysis.decision import separate_factors
+from readout.analysis.decision import separate_factors, taken_together
 from readout.plan.schema import Plan
 from readout.power.sample_size import chance
 from readout.power.simulation import Simulation
-from readout.results.decision import ACCEPTED, Option, Safety, Verdict
+from readout.results.decision import Option, Safety, Verdict
 from readout.results.rehearsal import DecisionChance, Stop
 from readout.stats.moments import Array
 
@@ -38,11 +38,9 @@ def endings(simulation: Simulation, gains: dict[str, Array]) -> list[Ending]:
         now = {name: it[look, going] for name, it in gains.items()}
         by_arm = [_judged(simulation.plan, arm, name, now, interim=fraction < 1) for arm, name in arms.items()]
         for replication, *judged in zip(going, *by_arm, strict=True):
-            ((_, verdict), best), *others = sorted(zip(judged, arms, strict=True), key=lambda it: it[0][0])
-            chosen = [best] if rules.names_an_arm(verdict) else []
-            for (_, its_verdict), arm in others:
-                if its_verdict in ACCEPTED and all(together(arm, it) for it in chosen):
-                    chosen.append(arm)
+            by_merit = sorted(zip(judged, arms, strict=True), key=lambda it: it[0][0])
+            ranked = [(arm, verdict) for (_, verdict), arm in by_merit]
+            verdict, chosen = ranked[0][1], taken_together(ranked, together)
             found[replication] = Ending(verdict, " and ".join(arm for arm in arms if arm in chosen) or None, look + 1)
         going = [replication for replication in going if found[replication].verdict == "continue"]
     return list(found.values())

@@ -44,6 +44,8 @@ ELSEWHERE = {
     ("data/engines/remote.py", "an answer"): ON_A_SERVER,
     ("data/engines/warehouse.py", "it unset"): ON_A_SERVER,
     ("data/files.py", "is unset"): ON_A_SERVER,
+    ("analysis/segments.py", "{count:,}"): "tests/limits/test_many_levels.py::test_too_many_levels_in_all…",
+    ("analysis/balance.py", "len(terms)"): "tests/limits/test_many_levels.py::test_too_many_levels_in_all…",
     ("data/engines/spark.py", "refusal"): "it passes on another error from an executor",
     ("team/verifying.py", "was not read"): "it marks a command that reads no data, and is no fault",
     ("data/reading/csv_files.py", "unreadable"): "no file is known that Arrow refuses though every row has its width",

@@ -9,6 +9,7 @@ import numpy as np
 
 from readout.analysis.metrics import Metric
 from readout.analysis.planned import Planned
+from readout.analysis.study_sample import refuse_too_many_sums
 from readout.data.summing import Group
 from readout.data.units import Units
 from readout.stats.moments import Moments
@@ -39,6 +40,8 @@ class Residuals:
     @cached_property
     def _pooled(self) -> dict[Regressed, Moments]:
         wanted = list(dict.fromkeys([*self.of_hypotheses.values(), *self.of_segments.values()]))
+        if wanted:
+            refuse_too_many_sums(self.units, [y + x for y, x in wanted])
         moments = self.units.moments([y + x for y, x in wanted], by_arm=False).moments if wanted else {}
         return {(y, x): moments[y + x][0, 0] for y, x in wanted}
 
