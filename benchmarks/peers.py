@@ -106,7 +106,9 @@ def bootstraps():
             record(plan.parent)
             rows = pl.read_parquet("users.parquet")
             peers = {
-                f"{it.__name__.removeprefix('bootstrap_')}, batches of {batch}": partial(it, rows, column, RESAMPLES, batch)
+                f"{it.__name__.removeprefix('bootstrap_')}, batches of {batch}": partial(
+                    it, rows, column, RESAMPLES, batch
+                )
                 for it in (peer_scripts.bootstrap_scipy, peer_scripts.bootstrap_tea_tasting)
                 for batch in (4, 100)
             }

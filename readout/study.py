@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Mapping
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, cast
@@ -216,9 +217,8 @@ class Study:
         asked = plan.decision.metric if metrics is None else metrics
         tables = arguments.metric_tables(asked, missing, lower_is_better, plan.as_written["metrics"])
         questions = arguments.Questions.of(tables, () if adjust is None else adjust, cuped, segments)
-        return scratch.run(
-            lambda: follow_up.explored(self._runner, questions, as_planned=adjust is None and cuped is None)
-        )
+        as_planned = adjust is None and cuped is None
+        return scratch.run(partial(follow_up.explored, self._runner, questions, as_planned=as_planned))
 
     def variant(self, data: object = None, plan: Mapping[str, Any] | None = None) -> "Study":
         """A scratch study that records nothing, on other data or under a changed plan.

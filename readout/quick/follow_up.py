@@ -1,6 +1,5 @@
 """`Study.explore`: a cut or a metric that a recorded study did not plan."""
 
-from readout.data.assembly import Tables
 from readout.data.units import Units
 from readout.plan import load
 from readout.plan.schema import Plan
@@ -17,7 +16,7 @@ KEPT = (
 ADJUSTING = ("adjust", "adjustment", "cuped", "cuped_role", "max_leverage")
 
 
-def explored(study: Runner, questions: Questions, *, as_planned: bool) -> Exploration:
+def explored(study: Runner, questions: Questions, opened: scratch.Opening, *, as_planned: bool) -> Exploration:
     """`as_planned` is whether a metric of the plan keeps the covariates that the plan gave it."""
     own, written = study.plan, study.plan.as_written
 
@@ -34,7 +33,7 @@ def explored(study: Runner, questions: Questions, *, as_planned: bool) -> Explor
 
     # The units of a holdout's own file are read only for a plan with [targeting].
     reading = plan_for([]).model_copy(update={"targeting": own.targeting})
-    tables = Tables(reading, study.folder, study.data_folders, study.frames or {})
+    tables = opened(reading, study.folder, study.data_folders, study.frames or {})
     binary = scratch.binary_metrics(Units.of(tables), questions) if questions.undecided else []
     runner = scratch.runner_over(tables, plan_for(binary))
     runner.computation.earlier_looks = study.computation.earlier_looks

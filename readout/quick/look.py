@@ -11,7 +11,6 @@ from typing import Any
 import pandas as pd
 
 from readout import progress
-from readout.data.assembly import Tables
 from readout.data.units import Units
 from readout.errors import ReadoutError, nearest
 from readout.plan import load
@@ -31,7 +30,7 @@ DATA_FILE = "data.csv"
 class QuickLook(Exploration):
     """What `analyze` found."""
 
-    _again: Callable[[], tuple[Runner, SampleRatio | None]]
+    _again: Callable[[scratch.Opening], tuple[Runner, SampleRatio | None]]
 
     def to_plan(self, folder: str | PathLike[str], *, title: str | None = None) -> Path:
         """Write a plan.toml that asks the same of the next experiment, and return its path.
@@ -40,8 +39,8 @@ class QuickLook(Exploration):
         """
         from readout.quick.next_plan import write
 
-        def written() -> Path:
-            runner, misfit = self._again()
+        def written(opened: scratch.Opening) -> Path:
+            runner, misfit = self._again(opened)
             if misfit:
                 remedy = "Call `analyze` with the planned weights as allocation=, or find the fault in assignment."
                 raise ReadoutError(f"The arms do not fit an equal split, and a plan must not pass over that. {remedy}")
@@ -111,8 +110,8 @@ def analyze(
     frames = {} if in_file else {"data": data.copy(deep=False) if isinstance(data, pd.DataFrame) else data}
     start = partial(_started, stated, frames, questions, control, allocation)
 
-    def looked() -> QuickLook:
-        runner, uneven = start()
+    def looked(opened: scratch.Opening) -> QuickLook:
+        runner, uneven = start(opened)
         sections = scratch.results(runner)
         if uneven:
             warnings.warn(notes.uneven(uneven), stacklevel=4)
@@ -127,7 +126,12 @@ def _columns(**given: str | None) -> Table:
 
 
 def _started(
-    stated: Table, frames: Mapping[str, object], questions: Questions, control: object, allocation: Allocation
+    stated: Table,
+    frames: Mapping[str, object],
+    questions: Questions,
+    control: object,
+    allocation: Allocation,
+    opened: scratch.Opening,
 ) -> tuple[Runner, SampleRatio | None]:
     """The study, and the misfit of an equal split if one was only assumed. The allocation is then unknown."""
 
@@ -138,7 +142,7 @@ def _started(
 
     with progress.task("Reading the data"):
         # Which columns are read, and how, does not depend on the arms or on what is binary.
-        tables = Tables(plan_for(["a", "b"], "a", None, []), Path(), (), frames)
+        tables = opened(plan_for(["a", "b"], "a", None, []), Path(), (), frames)
         units = Units.of(tables)
         arms, binary = scratch.arms_in(units), scratch.binary_metrics(units, questions)
     runner = scratch.runner_over(tables, plan_for(arms, control, allocation, binary))

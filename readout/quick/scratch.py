@@ -1,11 +1,11 @@
 """Reading the data once, to learn what a plan must say of it and then to run that plan."""
 
-import gc
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import narwhals as nw
 
@@ -24,15 +24,19 @@ from readout.workflow.runner import Runner
 STAGES = ("gates", "calibration", "effects", "segments")
 FIRST_ROWS = 1_000
 Found = TypeVar("Found")
+Opening = Callable[[Plan, Path, Sequence[Path], Mapping[str, object]], Tables]
 
 
-def run(work: Callable[[], Found]) -> Found:
-    """With progress shown, errors worded for a caller, and no working file left."""
-    with progress.shown_on(sys.stderr), for_a_caller():
-        found = work()
-    # Those files go with the engine, which cached values hold in cycles.
-    gc.collect()
-    return found
+def run(work: Callable[[Opening], Found]) -> Found:
+    """With progress shown, errors worded for a caller, and no working file left of the tables that it opens."""
+    with progress.shown_on(sys.stderr), for_a_caller(), ExitStack() as cleanup:
+
+        def opened(*arguments: Any) -> Tables:
+            tables = Tables(*arguments)
+            cleanup.callback(tables.engine.close)
+            return tables
+
+        return work(opened)
 
 
 def arms_in(units: Units) -> list[str]:

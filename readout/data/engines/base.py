@@ -83,6 +83,9 @@ class Engine(ABC):
     def with_micros(self, frame: Frame, time: str, alias: str) -> Frame:
         """Add a column of times as microseconds from 1970."""
 
+    def close(self) -> None:  # noqa: B027
+        """Remove its working files now. Otherwise they go when the engine is collected."""
+
     def bytewise(self, frame: Frame, text: str) -> Frame:
         """With this column in a form that sorts as its bytes do."""
         return frame

@@ -1,6 +1,7 @@
 """DuckDB, in this process. It reads every kind of file, and spills to disk what does not fit in memory."""
 
 import glob
+import shutil
 from collections.abc import Callable, Generator, Mapping, Sequence
 from functools import partial
 from itertools import count
@@ -35,6 +36,10 @@ class Embedded(Engine):
     def __init__(self) -> None:
         self._connection, self._folder = connect()
         self._tables = count()
+
+    def close(self) -> None:
+        self._connection.close()
+        shutil.rmtree(self._folder)
 
     @resource_errors()
     def load(
