@@ -56,7 +56,7 @@ def amend(plan: PlanPath = Path(), why: Why = None) -> None:
     """Log a change to a locked plan, its data or its recorded results, or a merge of two branches' records."""
     from readout.cli.trial import tried
     from readout.lifecycle import concluding, locking, merging, redacting
-    from readout.record import exposure, maintenance
+    from readout.record import disclosure, maintenance
     from readout.workflow.runner import open_study
     from readout.workflow.workspace import record_of
 
@@ -66,7 +66,7 @@ def amend(plan: PlanPath = Path(), why: Why = None) -> None:
     redacted = redacting.carry_over(record_of(runner), merged)
     concluding.report(record_of(runner))
     typer.echo(f"Amended to revision {entry.revision}. Seen by now: {entry.seen}.")
-    if exposure.only_by_gates(record_of(runner), entry):
+    if disclosure.only_by_gates(record_of(runner), entry):
         typer.echo("No effect was recorded, but the gates may have shown an outcome by arm.")
     show((f"  {change}", "") for change in entry.changes or ["the plan and the data are unchanged"])
     if redacted:

@@ -9,8 +9,8 @@ from readout.commitments.history import UNLOCKED, deviations
 from readout.errors import ChangedError, HaltError, NotYetDueError
 from readout.plan.locked_files import clauses, own_tests
 from readout.record import maintenance
+from readout.record.disclosure import only_by_gates
 from readout.record.export import ESTIMATES
-from readout.record.exposure import only_by_gates
 from readout.record.layout import sections_of
 from readout.record.ledger import RESTORE
 from readout.record.lock import LOCK

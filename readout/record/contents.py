@@ -7,7 +7,7 @@ from typing import Any
 from readout.plan.schema import Plan
 from readout.record import maintenance
 from readout.record.canonical import differences
-from readout.record.exposure import only_by_gates
+from readout.record.disclosure import only_by_gates
 from readout.record.layout import AUDIT, CERTIFICATE, Earlier, earlier_of, releases_of, sections_of
 from readout.record.ledger import Entry
 from readout.record.lock import in_full

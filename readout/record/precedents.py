@@ -14,7 +14,7 @@ from pydantic import BaseModel, ValidationError
 from readout.plan.schema import Plan
 from readout.record import ledger
 from readout.record.canonical import sha256
-from readout.record.exposure import Exposure, exposures
+from readout.record.disclosure import Disclosure, disclosures
 from readout.record.git import Repository
 from readout.record.history import History, Version
 from readout.record.layout import FINGERPRINTS, file_of
@@ -81,8 +81,8 @@ class _Other:
                 yield kind.model_validate_json(self._read(name) or b"")
 
     @cached_property
-    def disclosures(self) -> list[Exposure]:
-        return [it for it in exposures(self.entries, self._read) if it.columns]
+    def disclosures(self) -> list[Disclosure]:
+        return [it for it in disclosures(self.entries, self._read) if it.columns]
 
     @cached_property
     def file_hashes(self) -> set[str | None]:

@@ -61,7 +61,7 @@ def check_lock(workspace: Workspace) -> None:
 def check(workspace: Workspace) -> None:
     if record := workspace.record:
         check_record(record, whole=workspace.recording)
-        check_growth(record, History.of(record.folder))
+        check_growth(record, record.history)
         check_lock(workspace)
 
 

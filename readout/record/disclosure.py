@@ -19,7 +19,7 @@ from readout.results.gates import DataIdentity
 
 
 @dataclass(frozen=True)
-class Exposure:
+class Disclosure:
     """The columns that could be seen by arm from this entry on."""
 
     entry: Entry
@@ -39,7 +39,7 @@ class Exposure:
         return bool({before[it] for it in self.columns if it in before} & {now[it] for it in outcomes if it in now})
 
 
-def exposures(entries: Sequence[Entry], read: Callable[[str], bytes | None]) -> Iterator[Exposure]:
+def disclosures(entries: Sequence[Entry], read: Callable[[str], bytes | None]) -> Iterator[Disclosure]:
     """Of every lock, since a blind run shows the gates and leaves no trace. `read` gives a file of that record."""
     for folder, written in folders_of(entries).items():
         with suppress(ValidationError, RecordError):
@@ -48,9 +48,9 @@ def exposures(entries: Sequence[Entry], read: Callable[[str], bytes | None]) -> 
             pre_period = {name for name, it in roles.event_rules(plan).items() if it.pre_period}
             shown = {*roles.inputs(plan, roles.shown_by_arm(plan))} - pre_period
             # A blind run withholds what its own plan calls an outcome. The record does not.
-            yield Exposure(written[0], lock, shown - roles.outcomes(plan), data)
+            yield Disclosure(written[0], lock, shown - roles.outcomes(plan), data)
             if gated := next((it for it in written if it.stage == "gates" or it.event == "halt"), None):
-                yield Exposure(gated, lock, shown, data)
+                yield Disclosure(gated, lock, shown, data)
 
 
 def only_by_gates(record: Record, entry: Entry) -> bool:
