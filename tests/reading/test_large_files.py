@@ -98,19 +98,10 @@ def test_the_last_cell_counts_in_a_column_that_begins_like_numbers(
     assert [*map(itemgetter(0), rows.fetchall()[-2:])] == values
 
 
-@pytest.mark.parametrize(
-    ("cells", "kind", "values"),
-    [
-        ([1.5, float("nan")], "number", [1.5, None]),
-        ([1, 2**53], "auto", ["1", str(2**53)]),
-        ([1, -(2**53)], "auto", ["1", str(-(2**53))]),
-        ([1, 2**53 - 1], "auto", [1, 2**53 - 1]),
-    ],
-)
-def test_a_total_hides_no_odd_number_in_a_long_column(connection, cells, kind, values):
-    table = pa.table({"x": np.repeat(cells, [conversion.FEW_ROWS, 1])})
-    rows = read_frame(connection, table, {"x": kind}).rows.order("_row DESC").limit(2).fetchall()
-    assert [value for value, _ in reversed(rows)] == values
+def test_a_nan_at_the_end_of_a_long_column_has_no_value(connection):
+    table = pa.table({"x": np.repeat([1.5, np.nan], [conversion.FEW_ROWS, 1])})
+    rows = read_frame(connection, table, {"x": "number"}).rows
+    assert rows.aggregate("count(x), max(x)").fetchall() == [(conversion.FEW_ROWS, 1.5)]
 
 
 def test_infinities_that_cancel_are_refused_in_a_long_column(connection, refusal):

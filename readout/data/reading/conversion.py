@@ -10,12 +10,12 @@ from readout.data.reading import numbers, times
 from readout.data.reading.arrays import text_array
 from readout.data.reading.column import Column
 from readout.data.reading.request import Cells, Converted, Request, TextNeededError
+from readout.data.reading.shapes import FIRST_CELLS, is_category
 from readout.data.reading.sql import KEY_DIGITS, LARGEST_KEY, identifier, is_padded, key_of, literal, matches, trimmed
 from readout.data.reading.working_copy import copy_of_query
 
 # Up to so many rows, one scan of every cell is quicker than a query for each column.
 FEW_ROWS = 30_000
-_HEAD_ROWS = 2_048
 # DuckDB compiles each column's patterns anew, and keeps them all until the scan ends.
 _COLUMNS_A_SCAN = 100
 _CAPITALIZED_TRUTHS = ("TRUE", "True", "FALSE", "False")
@@ -76,16 +76,16 @@ def _surveyed(cells: Cells, request: Request, rows: int) -> list[Column]:
     types = dict(zip(relation.columns, relation.types, strict=True))
     columns = [Column(request, cells, index, name, types) for index, name in enumerate(request.wanted)]
     by_shapes, by_scan = defaultdict(list), defaultdict(list)
-    usual = _survey_usual_numbers(columns, cells.scan) if rows > FEW_ROWS else set()
+    finite = _all_finite(columns, cells.scan) if rows > FEW_ROWS else set()
     for column in columns:
         cell, scan = column.cell, cells.scan
         if cells.shapes.get(cell) is not None:
             by_shapes[column.kind == "text", column.name == request.key].append(column)
-        elif column not in usual:
+        elif column not in finite:
             column.require_text()
             if rows > FEW_ROWS and column.stored == "varchar" and not column.mixed:
-                (distinct,) = relation.limit(_HEAD_ROWS).aggregate(f"count(DISTINCT {cell})").fetchall()[0]
-                scan = f"SELECT DISTINCT {cell} FROM ({scan})" if 10 * distinct <= _HEAD_ROWS else scan
+                (distinct,) = relation.limit(FIRST_CELLS).aggregate(f"count(DISTINCT {cell})").fetchall()[0]
+                scan = f"SELECT DISTINCT {cell} FROM ({scan})" if is_category(distinct, FIRST_CELLS) else scan
             by_scan[scan].append(column)
     for alike in by_shapes.values():
         _survey_shapes(alike)
@@ -95,25 +95,16 @@ def _surveyed(cells: Cells, request: Request, rows: int) -> list[Column]:
     for column in columns:
         if column.stored == "varchar" and not column.found["missing"]:
             column.text = column.raw
-        if not column.found.keys() <= ({"key"} if column.kind == "text" else numbers.BARE):
+        if not set(column.found) <= ({"key"} if column.kind == "text" else numbers.BARE):
             column.require_text()
     return columns
 
 
-def _survey_usual_numbers(columns: list[Column], scan: str) -> set[Column]:
-    """Those that a total clears: whole numbers from 0 to under 2⁵³, and floating-point ones that are all finite."""
-    tests = {}
-    for it in columns:
-        if it.is_integer and it.kind != "time" and not it.request.source.missing_numbers:
-            tests[it] = f"bit_or({it.cell}) BETWEEN 0 AND {2**53 - 1}"
-        elif it.exact_below and it.kind in ("number", "auto"):
-            tests[it] = f"isfinite(sum({it.cell}))"
-    query = f"SELECT {', '.join(tests.values())} FROM ({scan})"
-    passed = columns[0].request.connection.execute(query).fetchall()[0] if tests else ()
-    usual = set(compress(tests, passed))
-    for column in usual:
-        column.found = Counter(["key"] if column.kind == "text" else [])
-    return usual
+def _all_finite(columns: list[Column], scan: str) -> set[Column]:
+    """Those of floating-point numbers whose sum is finite, which takes half the time of testing each cell."""
+    floats = [it for it in columns if it.exact_below and it.kind in ("number", "auto")]
+    query = f"SELECT {', '.join(f'isfinite(sum({it.cell}))' for it in floats)} FROM ({scan})"
+    return set(compress(floats, floats[0].request.connection.execute(query).fetchall()[0])) if floats else set()
 
 
 def _survey_shapes(columns: list[Column]) -> None:

@@ -23,7 +23,7 @@ from readout.data.reading.arrays import text_array
 from readout.data.reading.headers import HEAD_ROWS, count_named, empty, extent, header_index
 from readout.data.reading.lines import LONGEST_LINE, TextFile
 from readout.data.reading.request import Cells, RawTable, Request
-from readout.data.reading.shapes import Shapes, shaped, united
+from readout.data.reading.shapes import Shapes, is_category, shaped, united
 from readout.data.reading.sql import KEY_DIGITS
 from readout.data.reading.totals import FOOTER_ROWS, refuse_totals
 from readout.data.reading.working_copy import copy_of_batches
@@ -215,7 +215,7 @@ class CsvTable:
             return pa.int64()
         if (kind == "number" or (kind == "auto" and cells)) and all(map(_LIKE_A_NUMBER.fullmatch, cells)):
             return pa.float64()
-        return _CATEGORY if kind != "time" and 3 * len(cells) <= len(self.first_rows) else pa.string()
+        return _CATEGORY if kind != "time" and is_category(len(cells), len(self.first_rows)) else pa.string()
 
     def _copied_as_text(self, places: list[int], types: list[pa.DataType]) -> Cells:
         self.request.cleanup.close()

@@ -15,11 +15,10 @@ from narwhals.dependencies import is_pandas_dataframe
 
 from readout.data.reading.arrays import number_array, text_array
 from readout.data.reading.request import Cells, RawTable, Request
-from readout.data.reading.shapes import MOST_SHAPES, Shapes, shaped
+from readout.data.reading.shapes import FIRST_CELLS, MOST_SHAPES, Shapes, is_category, shaped
 from readout.data.reading.working_copy import view_of
 from readout.errors import DataError
 
-_HEAD_ROWS = 2_048
 # A pandas Series, an Arrow array or a list.
 Values = Any
 
@@ -58,7 +57,8 @@ def cells_of(columns: Sequence[Values], place: Callable[[int], str], request: Re
     shapes: dict[str, Shapes] = {}
 
     def add(index: int, values: Values, kind: str) -> None:
-        cell, (column, numbers) = f"c{index}", _arrays(values)
+        cell = f"c{index}"
+        column, numbers = _arrays(values)
         if numbers is not None:
             arrays[f"n{index}"] = numbers
         if _is_text(column.type) and kind != "time" and (numbers is None or numbers.null_count == len(numbers)):
@@ -91,7 +91,8 @@ def _is_text(stored: pa.DataType) -> bool:
 def _coded(column: pa.ChunkedArray) -> pa.ChunkedArray:
     """Text as codes if it is a category, and else spelled out."""
     if not pa.types.is_dictionary(column.type):
-        if 10 * len(pc.unique(column[:_HEAD_ROWS])) > min(len(column), _HEAD_ROWS):
+        first = column[:FIRST_CELLS]
+        if not is_category(len(pc.unique(first)), len(first)):
             return column.cast(pa.large_string())
         column = column.dictionary_encode()
     column = column.cast(pa.dictionary(pa.int32(), pa.large_string())).unify_dictionaries()
@@ -125,9 +126,8 @@ def _arrays(values: Values) -> tuple[pa.ChunkedArray, pa.Array | None]:
 
 def _mixed(cells: list[Any]) -> tuple[pa.ChunkedArray, pa.Array | None]:
     is_number = np.array([isinstance(cell, float | Decimal) for cell in cells], bool)
-    numbers = number_array(
-        np.array([float(cell) if it else 0.0 for cell, it in zip(cells, is_number, strict=True)]), is_number
-    )
+    floats = [float(cell) if it else 0.0 for cell, it in zip(cells, is_number, strict=True)]
+    numbers = number_array(np.array(floats), is_number)
     if all(isinstance(cell, float) or cell is None for cell in cells):
         return pa.chunked_array([numbers]), None
     return pa.chunked_array([text_array(map(spelled, cells))]), numbers

@@ -8,13 +8,18 @@ import pyarrow.compute as pc
 
 from readout.data.reading.arrays import text_bytes, with_bytes
 
-MOST_SHAPES = 2_000
+MOST_SHAPES, FIRST_CELLS = 2_000, 2_048
 _MOST_LETTERS = 200_000
 # So many short cells stay in the processor's cache.
-_CELLS_AT_ONCE = 32_768
+_CELLS_AT_ONCE, _MOST_BYTES_AT_ONCE = 32_768, 16_000_000
 
-# None where they are too many to be worth keeping.
+# None where they are too many or too long to be worth keeping.
 Shapes = set[str] | None
+
+
+def is_category(distinct: int, cells: int) -> bool:
+    """Whether a column's first cells repeat so often that it is quicker to handle each value once."""
+    return 3 * distinct <= cells
 
 
 def shaped(column: pa.ChunkedArray, missing: pa.Array) -> tuple[pa.ChunkedArray, Shapes]:
@@ -43,6 +48,8 @@ def _shapes_of(cells: pa.Array) -> Shapes:
     A zero stays where it tells how a cell is read: at its start, after a sign, and at its end, as in 007, -0.5 and 1.0.
     """
     data, bounds = text_bytes(cells)
+    if len(data) > _MOST_BYTES_AT_ONCE:
+        return None
     starts = np.zeros(len(data) + 2, bool)
     starts[1:][bounds.astype(np.intp)] = True
     digits = data - np.uint8(ord("0"))
