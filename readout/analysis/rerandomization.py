@@ -19,6 +19,7 @@ from readout.data.summing import Group
 from readout.data.units import Units
 from readout.stats.designs import Design
 from readout.stats.moments import Array, Moments
+from readout.threads import parallel_map
 
 # Enough pieces that the smallest arm gets this many, within these limits.
 PIECES_AN_ARM, FEWEST_PIECES, MOST_PIECES = 100, 1_000, 10_000
@@ -103,20 +104,24 @@ class Rerandomization:
         rng, step = np.random.default_rng([seed, len(self.counts)]), CHUNK // max(count, 4 * cells * arms)
         step = max(1, min(step, most))
         assignments = [np.repeat(np.arange(arms, dtype=np.int32), count) for count in self.counts]
-        for done in range(0, total, step):
-            size = min(step, total - done)
+
+        def assigned(size: int) -> Array:
+            """By (piece, replication), each one's arm."""
             if len(assignments) == 1 and self.counts.min() >= PIECES_AN_ARM:
                 # With this many in each arm, drawing each piece's arm alone moves no tail, and is far quicker.
-                rows = assignments[0].take(rng.integers(0, count, (count, size), dtype=np.int32))
-            else:
-                rows = np.hstack(
-                    [rng.permuted(np.tile(assigned, (size, 1)), axis=1) for assigned in assignments]
-                ).T.copy()
+                return assignments[0].take(rng.integers(0, count, (count, size), dtype=np.int32))
+            return np.hstack([rng.permuted(np.tile(it, (size, 1)), axis=1) for it in assignments]).T.copy()
+
+        def summed(rows: Array) -> Array:
+            size = rows.shape[1]
             rows += np.arange(size, dtype=np.int32) * np.int32(cells * arms)
             rows += self.cell.astype(np.int32)[:, None] * np.int32(arms)
             columns = np.arange(count + 1, dtype=np.int32) * np.int32(size)
             indicator = sparse.csc_array((np.ones(rows.size), rows.ravel(), columns), (size * cells * arms, count))
-            yield (indicator @ sums).reshape(size, cells, arms, -1)
+            return np.asarray(indicator @ sums).reshape(size, cells, arms, -1)
+
+        # With clusters and many variables a chunk is large, so few are held at once.
+        return parallel_map(summed, (assigned(min(step, total - done)) for done in range(0, total, step)), most=2)
 
 
 def shuffled_rows(units: Units, variables: Group, total: int, chunk: int) -> Iterator[ArraySample]:

@@ -15,6 +15,7 @@ import pyarrow.compute as pc
 from readout.data.engines import Engine, Frame
 from readout.errors import DataError
 from readout.stats.moments import Array, Moments, monomials, order_of
+from readout.threads import parallel_map
 
 # Two folds keep a term to about 2⁻⁵⁰ of the largest. A far outlier leaves too few digits for the rest, and takes more.
 FOLDS, MORE_FOLDS = 2, 5
@@ -25,6 +26,7 @@ LARGEST_VALUE = 1e30
 KEYS_A_PRODUCT = 100_000
 # More rows would leave the processor's cache, and more cells would take too much memory.
 MOST_ROWS_MOVED, MOST_CELLS_MOVED = 250_000, 20_000_000
+FEWEST_ROWS_FOR_THREADS = 50_000
 
 Term = TypeVar("Term", nw.Expr, Array)
 
@@ -121,7 +123,6 @@ def _sums_in_engine(
     return table, [reduce(operator.add, map(found.__getitem__, names)) for names in parts]
 
 
-@np.errstate(all="ignore")
 def _sums_in_memory(
     engine: Engine, frame: Frame, by: Sequence[str], products: Sequence[Product], cut: Cutting
 ) -> tuple[pa.Table, list[Array]]:
@@ -135,9 +136,16 @@ def _sums_in_memory(
     order, starts = np.argsort(cell.astype(np.min_scalar_type(len(sizes))), kind="stable"), sizes.cumsum() - sizes
     cells = table.select(by).take(order[starts]).append_column("len", pa.array(sizes))
     ranked = pc.sort_indices(cells, [(key, "ascending") for key in by]).to_numpy()
-    columns = {name: table[name].to_numpy().take(order) for name in table.column_names if name not in by}
-    sums = [sum(np.add.reduceat(part, starts) for part in cut(it, columns.__getitem__)) for it in products]
-    return cells.take(ranked), [np.take(it, ranked) for it in sums]
+    names = [name for name in table.column_names if name not in by]
+
+    @np.errstate(all="ignore")
+    def total(product: Product) -> Array:
+        by_cell: Array = reduce(operator.add, (np.add.reduceat(it, starts) for it in cut(product, columns.__getitem__)))
+        return by_cell.take(ranked)
+
+    each = parallel_map if len(table) > FEWEST_ROWS_FOR_THREADS else map
+    columns = dict(zip(names, each(lambda name: table[name].to_numpy().take(order), names), strict=True))
+    return cells.take(ranked), list(each(total, products))
 
 
 def moments_by(

@@ -174,7 +174,7 @@ def _welch_anova(levels: Sequence[Fit], *, hull: bool) -> float:
     """Welch's (1951) F, with the least sum of skew-corrected t² in place of the plain one."""
     effects, errors, dfs = np.array([(it.estimate, it.se, it.df) for it in levels]).T
     k, grid = len(levels), np.unique(effects + errors * np.linspace(-10, 10, 2_000 // len(levels) + 3)[:, None])
-    for _ in range(5):
+    for _ in range(4):
         sums = np.sum([_distance(it, it.estimate - grid, hull=hull) ** 2 for it in levels], 0)
         best = int(sums.argmin())
         grid = np.linspace(grid[max(best - 1, 0)], grid[min(best + 1, len(grid) - 1)], 201)

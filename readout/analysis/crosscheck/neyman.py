@@ -32,10 +32,11 @@ class Neyman(Estimator):
         means = sample.cell_means(linear)
         residuals = linear - means.take(sample.cell)
         if sample.cluster is None:
-            squares = sample.totals(residuals**2)
+            squared = residuals * residuals
+            squares, cubes = sample.totals(squared), sample.totals(squared * residuals)
             dfs = np.maximum(sample.n - 1, 1)
             variances = self._weights**2 * sample.n * squares / dfs
-            skews = self._skews(squares, sample.totals(residuals**2 * residuals))
+            skews = self._skews(squares, cubes)
         else:
             weights, df = self._cr2
             scores = np.bincount(sample.cluster, weights * residuals)
@@ -47,7 +48,7 @@ class Neyman(Estimator):
         if sample.cluster is None and len(sample.n) == 1 and not sample.lone.any():
             if self._greenwood and se:
                 variances = variances * (self._weights**2 * squares).sum() / se**2
-            se, arms = np.sqrt(variances.sum()), self._variance_functions(residuals, variances[0])
+            se, arms = np.sqrt(variances.sum()), self._variance_functions(squares[0], cubes[0], variances[0])
         return Fit(statistic.value, se, df, skews, scores, arms)
 
     @cached_property
@@ -65,16 +66,18 @@ class Neyman(Estimator):
         variance = ((shares * (effects - shares @ effects)) ** 2 / unbiasing)[lone].sum()
         return variance, max((shares[lone] ** 2).sum() ** 2 / (shares[lone] ** 4).sum() - 1, 1)
 
-    def _variance_functions(self, residuals: Array, variances: Array) -> Array:
-        def shape(values: Array) -> float:
-            n, second, third = len(values), np.mean(values**2), np.mean(values**2 * values)
+    def _variance_functions(self, squares: Array, cubes: Array, variances: Array) -> Array:
+        """From each arm's sums of its residuals' powers."""
+
+        def shape(n: int, square: float, cube: float) -> float:
+            second, third = square / n, cube / n
             if n < 3 or not third:
                 return 0.0
             normal_variance = 6 * (n - 2) / ((n + 1) * (n + 3))
             return float(third / second * max(1 - 4 * normal_variance * second**3 / third**2, 0))
 
-        arm, contrast, pooled = self.sample.arm, self.sample.contrast, shape(residuals)
-        shapes = np.array([sorted([shape(residuals[arm == at]), pooled]) for at in range(len(contrast))])
+        contrast, sums = self.sample.contrast, np.column_stack([self.sample.n[0], squares, cubes])
+        shapes = np.array([sorted([shape(*own), shape(*sums.sum(0))]) for own in sums])
         return np.column_stack([variances / contrast**2, shapes / self.sample.n.T, 0 * contrast, contrast])
 
     def _skews(self, squares: Array, cubes: Array) -> tuple[float, float]:

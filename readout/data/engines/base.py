@@ -1,9 +1,7 @@
 """What every engine does."""
 
 from abc import ABC, abstractmethod
-from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,13 +14,12 @@ import pyarrow as pa
 from readout.data.clocks import Written
 from readout.plan.source import ColumnType, Source
 from readout.stats.moments import Array
+from readout.threads import parallel_map
 
 Frame: TypeAlias = nw.LazyFrame[Any]
 Made = TypeVar("Made")
 
 BATCH_ROWS = 2**17
-# Each thread holds a batch and its workings, so this bounds memory on a machine of many cores.
-MOST_THREADS = 8
 
 Summing: TypeAlias = Callable[[pa.RecordBatch], Iterable[tuple[tuple[int, int], Array]]]
 
@@ -118,13 +115,8 @@ class Engine(ABC):
 
     def applied(self, frame: Frame, function: Callable[[pa.RecordBatch], Made]) -> Iterator[Made]:
         """What a function makes of each batch, in order. It runs on every core, while the next batch is being read."""
-        threads, running = min(pa.cpu_count(), MOST_THREADS), deque[Future[Made]]()
-        with ThreadPoolExecutor(threads) as pool, closing(self.batches(frame)) as batches:
-            for batch in filter(len, batches):
-                running.append(pool.submit(function, batch))
-                if len(running) > threads:
-                    yield running.popleft().result()
-            yield from (it.result() for it in running)
+        with closing(self.batches(frame)) as batches:
+            yield from parallel_map(function, filter(len, batches))
 
     @abstractmethod
     def digests(self, frame: Frame, columns: Sequence[str]) -> tuple[int, list[str]]:
