@@ -140,8 +140,8 @@ def _sums_in_memory(
 
     @np.errstate(all="ignore")
     def total(product: Product) -> Array:
-        by_cell: Array = reduce(operator.add, (np.add.reduceat(it, starts) for it in cut(product, columns.__getitem__)))
-        return by_cell.take(ranked)
+        parts = (np.add.reduceat(it, starts) for it in cut(product, columns.__getitem__))
+        return np.asarray(reduce(operator.add, parts)[ranked])
 
     each = parallel_map if len(table) > FEWEST_ROWS_FOR_THREADS else map
     columns = dict(zip(names, each(lambda name: table[name].to_numpy().take(order), names), strict=True))

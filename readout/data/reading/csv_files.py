@@ -4,12 +4,11 @@ Whether a column is what it looks like is judged later, by the shapes of its cel
 """
 
 import re
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
-from itertools import accumulate, islice
+from itertools import accumulate, chain, islice
 from pathlib import Path
 from typing import TypeVar
 
@@ -30,6 +29,7 @@ from readout.data.reading.working_copy import copy_of_batches
 from readout.errors import DataError
 from readout.plan.encoding import line_ends
 from readout.record.writing import plain_write_errors
+from readout.threads import parallel_map
 
 T = TypeVar("T")
 
@@ -266,15 +266,10 @@ class CsvTable:
                 raise _RaggedError
             return [function(rows)] if len(rows := _without_blank_rows(rows)) else []
 
-        threads, coming, body = min(pa.cpu_count(), _MOST_THREADS), deque[Future[list[T]]](), self._body()
+        body = self._body()
+        batches = map(b"".join, iter(lambda: list(islice(body, _CHUNKS_A_BATCH)), []))
         try:
-            with ThreadPoolExecutor(threads) as pool:
-                while chunks := list(islice(body, _CHUNKS_A_BATCH)):
-                    coming.append(pool.submit(parsed, b"".join(chunks)))
-                    if len(coming) > threads:
-                        yield from coming.popleft().result()
-                while coming:
-                    yield from coming.popleft().result()
+            yield from chain.from_iterable(parallel_map(parsed, batches, _MOST_THREADS))
         except _RaggedError:
             raise self._ragged_row() from None
 
