@@ -91,11 +91,12 @@ class Tables:
         early = exclusions.steps_without(plan, of_events)
         frame = exclusions.excluded(plan, frame, columns, range(early), repeated=repeated)
         frame = engine.stored(frame) if repeated and early else frame
-        for log in logs.values():
-            among = frame.filter(exclusions.REMOVED.fill_null(0) != exclusions.REPEAT)
-            log.check(among)
+        for at, log in enumerate(logs.values()):
+            # A join reads the frame twice, so a query of them all would double with each table.
+            frame = engine.stored(frame) if at else frame
+            log.check(frame)
             rules = {columns.add(name, "number"): rule for name, rule in log.events.columns.items()}
-            frame = log.added_to(frame, among, rules)
+            frame = log.added_to(frame, rules)
             frame = frame.with_columns(_unfinished=nw.col("_unfinished") | log.unfinished)
         frame = derived(plan, frame, columns, of_events)
         frame = exclusions.excluded(plan, frame, columns, range(early, len(plan.exclusions)), repeated=repeated)

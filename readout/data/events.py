@@ -3,13 +3,15 @@
 import operator
 from collections.abc import Mapping
 from functools import cached_property, reduce
+from math import ceil
 from typing import Any
 
 import narwhals as nw
 
 from readout.data.clocks import DAY, Conversion, day_of, span_of
-from readout.data.distinct import distinct, shares_keys
+from readout.data.distinct import distinct, partitions, shares_keys
 from readout.data.engines import Frame
+from readout.data.exclusions import REMOVED, REPEAT
 from readout.data.id_spellings import pooled_ids, refuse_other_spellings
 from readout.data.summing import require_moderate
 from readout.data.table import Table, refuse_near_misses
@@ -24,9 +26,14 @@ from readout.plan.spellings import time_span
 # Of a unit's events, each a part of the one before. The last have no amount for one of `roles.strict_sums`.
 TALLIES = ("joined", "inside", "counted", "blank", "unsummed")
 # No event is missed until this many were to be expected.
-TELLING = 20
+FEWEST_EXPECTED = 20
 # No two clocks are so many days apart.
 CLOCK_DAYS = 2
+# Of DuckDB's hash table of totals, of which each thread has one. Under the default limit of memory, 220 MB spills.
+BYTES_A_PASS, BYTES_A_GROUP, BYTES_AN_AGGREGATE = 180_000_000, 32, 16
+# Windows that are cut short hold few events of each unit, so each thread meets only some of the units.
+SPARSE = 0.7
+GETS_EVENTS = REMOVED.fill_null(0) != REPEAT
 
 
 class EventLog:
@@ -147,13 +154,13 @@ class EventLog:
         units, events = (it.columns.aliases[it.unit or ""] for it in (self._units, self._table))
         return units, events
 
-    def check(self, among: Frame) -> None:
-        """Refuse what would lose events unseen. `among` holds the rows of the units that get events."""
+    def check(self, units: Frame) -> None:
+        """Refuse what would lose events unseen."""
         if self._ids is not None:
             refuse_other_spellings(self._engine, self._ids, self.where)
-        joined = self._joined(self._frame, among)
+        joined, among = self._joined(self._frame, units), units.filter(GETS_EVENTS)
         # Early in a running test, a few events may all be of people outside it.
-        enough = self.rows >= (TELLING if self.plan.looks else 1)
+        enough = self.rows >= (FEWEST_EXPECTED if self.plan.looks else 1)
         if enough and not self._engine.any(joined) and self._engine.any(among):
             remedy = "Check `unit`, and that both tables spell ids alike."
             raise DataError.at(self.where, expected="ids that [data] also has", found="none", remedy=remedy)
@@ -194,40 +201,44 @@ class EventLog:
         prompt = distinct(joined.filter(lead <= ELAPSED, lead + gap // 2 > ELAPSED).select("_unit_row", "_start"))
         units, active = (self._engine.row(it, sizes) for it in (among.select(_start=self._start), prompt))
         expected = (units["early"] or 0) * (active["later"] or 0) / (units["later"] or 1)
-        return bool(expected >= TELLING and (active["early"] or 0) < expected / 10)
+        return bool(expected >= FEWEST_EXPECTED and (active["early"] or 0) < expected / 10)
 
     @property
     def _row_keys(self) -> list[str]:
         """Tell one row of units from another. Outside this process `_row` may be a key that an id's rows share."""
         return ["_unit_row", "_start"] if self.plan.data.engine != "duckdb" and self.plan.exclusions else ["_unit_row"]
 
-    def _joined(self, events: Frame, among: Frame) -> Frame:
+    def _joined(self, events: Frame, units: Frame) -> Frame:
         """Each event of a unit, with its `_elapsed` time."""
         theirs, own = self._joined_on
-        ids = among.select(_unit_row="_row", _unit=theirs, _start=self._start)
+        ids = units.filter(GETS_EVENTS).select(_unit_row="_row", _unit=theirs, _start=self._start)
         joined = events.join(distinct(ids) if "_start" in self._row_keys else ids, left_on=own, right_on="_unit")
         if not self._timeline:
             return joined
         return joined.with_columns(_elapsed=self._timeline.on(self._common(self._timeline)) - nw.col("_start"))
 
-    def added_to(self, units: Frame, among: Frame, rules: Mapping[str, EventColumn]) -> Frame:
+    def added_to(self, units: Frame, rules: Mapping[str, EventColumn]) -> Frame:
         """The units with a column for each rule, under its key, and with the TALLIES of their events."""
-        tallies = {self._tally_alias(name): test for name, test in self._tallies.items()}
-        return self._with_totals(units, self._joined(self._frame, among), rules, tallies)
+        tests = {self._tally_alias(name): test for name, test in self._tallies.items()}
+        return self._with_totals(units, self._frame, rules, tests)
 
     def added_again(self, units: Frame, rules: Mapping[str, EventColumn]) -> Frame:
         """The units with more columns, whose windows all end. Only the events on those days are read."""
-        first, last = min(it.start for it in rules.values()), max(it.end for it in rules.values())
+        first, last = span_of(min(it.start for it in rules.values())), span_of(max(it.end for it in rules.values()))
         events, start = self._frame, nw.col("_start")
         ends = self._engine.row(units.select(_start=self._start), {"first": start.min(), "last": start.max()})
         if self._timeline and ends["first"] is not None:
-            days = (ends["first"] + span_of(first)) // DAY, (ends["last"] + span_of(last)) // DAY
-            events = events.filter(self._timeline.on_days(days[0] - CLOCK_DAYS, days[1] + CLOCK_DAYS))
-        joined = self._joined(events, units).filter(span_of(first) <= ELAPSED, span_of(last) > ELAPSED)
-        return self._with_totals(units, joined, rules, {})
+            days = (ends["first"] + first) // DAY - CLOCK_DAYS, (ends["last"] + last) // DAY + CLOCK_DAYS
+            events = events.filter(self._timeline.on_days(*days))
+        return self._with_totals(units, events, rules, {}, (first <= ELAPSED) & (last > ELAPSED))
 
     def _with_totals(
-        self, units: Frame, joined: Frame, rules: Mapping[str, EventColumn], tallies: Mapping[str, nw.Expr]
+        self,
+        units: Frame,
+        events: Frame,
+        rules: Mapping[str, EventColumn],
+        tallies: Mapping[str, nw.Expr],
+        only: nw.Expr | None = None,
     ) -> Frame:
         terms: dict[str, nw.Expr] = {name: nw.when(test).then(1) for name, test in tallies.items()}
         keys, aggregates, made = self._row_keys, {name: nw.col(name).count() for name in tallies}, {}
@@ -240,9 +251,26 @@ class EventLog:
             terms |= found.terms
             aggregates |= found.aggregates
             made[alias] = found.column.cast(nw.Float64)
-        totals = joined.select(*keys, **terms).group_by(*keys).agg(**aggregates)
-        frame = units.with_columns(_unit_row=nw.col("_row"), _start=self._start).join(totals, on=keys, how="left")
-        return frame.select(*units.columns, *tallies, **made)
+
+        def with_totals(units: Frame, events: Frame) -> Frame:
+            joined = self._joined(events, units)
+            joined = joined if only is None else joined.filter(only)
+            totals = joined.select(*keys, **terms).group_by(*keys).agg(**aggregates)
+            frame = units.with_columns(_unit_row=nw.col("_row"), _start=self._start).join(totals, on=keys, how="left")
+            return frame.select(*units.columns, *tallies, **made)
+
+        if (count := self._passes(units, len(aggregates), 1 if only is None else SPARSE)) == 1:
+            return with_totals(units, events)
+        parts = zip(*(partitions(self._engine, it, count) for it in (units, events)), strict=True)
+        return nw.concat([self._engine.stored(with_totals(*part)) for part in parts])
+
+    def _passes(self, units: Frame, aggregates: int, share: float) -> int:
+        """Over the events, each for a share of the ids. DuckDB takes far longer if their totals spill to disk."""
+        most = max(BYTES_A_PASS // (BYTES_A_GROUP + BYTES_AN_AGGREGATE * aggregates), 1)
+        if self.plan.data.engine != "duckdb" or self.rows <= most:
+            return 1
+        groups = min(self.rows, self._engine.row(units.filter(GETS_EVENTS), {"rows": nw.len()})["rows"])
+        return max(ceil(share * groups / most), 1)
 
     def _inside(self, rule: EventColumn) -> nw.Expr:
         if not self._assigned:

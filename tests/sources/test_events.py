@@ -9,6 +9,7 @@ import pytest
 from fixtures import offers
 from fixtures.project import Project
 from readout import ReadoutError
+from readout.data import events
 
 EVENTS = """
 data.assigned_at = "sent"
@@ -118,9 +119,26 @@ def test_an_event_is_not_given_to_a_unit_whose_id_has_the_same_key(study_of):
     assert totals(study_of(orders)) == {"control": 1, "offer": 0}
 
 
-@pytest.mark.parametrize("zone", ["Pacific/Kiritimati", "Pacific/Pago_Pago"])
-def test_the_trend_by_day_is_what_pandas_gives_for_each_shorter_window(run, zone):
+def test_several_passes_over_the_events_keep_every_row(study_of, monkeypatch):
+    monkeypatch.setattr(events, "BYTES_A_PASS", 1)
+    orders = [(it, "2026-03-02 09:00", 10**at) for at, it in enumerate(["007", "b", "b", "stranger", None])]
+    assert totals(study_of(orders)) == {"control": 110, "offer": 1}
+    nameless = pd.concat([UNITS, UNITS[:1].assign(customer_id=None)])
+    assert study_of(orders, units=nameless).gates.rows == 3
+
+
+def test_twenty_tables_of_events_each_give_their_own_column(run):
+    names = [f"log{at}" for at in range(20)]
+    logs = {f"events.{it}": pd.DataFrame({"customer_id": ["b"] + ["007"] * at}) for at, it in enumerate(names)}
+    plan = "".join(f'events.{it} = {{ path = "{it}.csv", columns.{it}.take = "count" }}\n' for it in names)
+    study = run({"data": UNITS} | logs, f"{plan}derived.spend.sum = {names}\n")
+    assert totals(study) == {"control": 20, "offer": sum(range(20))}
+
+
+@pytest.mark.parametrize(("zone", "bytes_a_pass"), [("Pacific/Kiritimati", 10**9), ("Pacific/Pago_Pago", 10_000)])
+def test_the_trend_by_day_is_what_pandas_gives_for_each_shorter_window(run, monkeypatch, zone, bytes_a_pass):
     """The events' clock is far from UTC, and their days reach well past the windows on both sides."""
+    monkeypatch.setattr(events, "BYTES_A_PASS", bytes_a_pass)
     rng, start = np.random.default_rng(2), pd.Timestamp("2026-03-01", tz="UTC")
     units = offers.customers(200).assign(sent=start + pd.to_timedelta(rng.integers(0, 1_440, 200), "min"))
     times = start + pd.to_timedelta(rng.integers(-8_000, 22_000, 9_000), "min")
