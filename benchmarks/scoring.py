@@ -1,19 +1,17 @@
 """`readout score` and `readout release --data` on new rows, against a script that fits the same model and scores them.
 
 All are whole processes, on ROWS and on a tenth as many. It fails if readout takes more than 1.5 GB.
-Usage: python benchmarks/scoring.py [ROWS]. The default is two million; ten million write 3 GB to a temporary folder.
+Usage: python benchmarks/scoring.py [ROWS]. The default is ten million, which write 3 GB to a temporary folder.
 """
 
 import shutil
 import sys
 import tempfile
-from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
 
-from measure import PYTEST, compare, measure
+from measure import READOUT, apart, compare, measure, record
 
-READOUT = (sys.executable, "-m", "readout")
 MOST_MEGABYTES = 1_500 * 10**6 / 2**20
 PLAN = """\
 format = 1
@@ -101,11 +99,8 @@ def compared(folder, rows):
 
 
 def main(folder, rows):
-    # In a process of its own, because a child's peak memory starts from its parent's.
-    with ProcessPoolExecutor(1) as writer:
-        writer.submit(write, folder, rows).result()
-    measure(*READOUT, "lock", folder=folder)
-    measure(*PYTEST, "--record", folder=folder)
+    apart(write, folder, rows)
+    record(folder)
     shutil.copytree(folder / "snapshots", folder / "unreleased")
     compared(folder, rows // 10)
     # A second release would also be checked against the first.
@@ -116,4 +111,4 @@ def main(folder, rows):
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        main(Path(scratch), int(sys.argv[1]) if sys.argv[1:] else 2 * 10**6)
+        main(Path(scratch), int(sys.argv[1]) if sys.argv[1:] else 10**7)

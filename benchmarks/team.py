@@ -1,4 +1,4 @@
-"""`readout index` on 100 studies and `readout verify` on 30, against what a team would run without them.
+"""`readout index` on 200 studies and `readout verify` on 30, against what a team would run without them.
 
 One study is blind, and one is then broken. The script fails unless all are listed, and neither shows an effect.
 Usage: python benchmarks/team.py
@@ -11,7 +11,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from measure import PYTEST, ROOT, Cost, compare, measure
+from measure import PYTEST, READOUT, ROOT, Cost, compare, measure
 
 sys.path.insert(0, str(ROOT))
 
@@ -20,8 +20,7 @@ from fixtures.project import Project
 from readout.lifecycle import locking
 from readout.workflow.runner import open_study
 
-READOUT = (sys.executable, "-m", "readout")
-INDEXED, VERIFIED, UNITS = 100, 30, 2_000
+INDEXED, VERIFIED, UNITS = 200, 30, 2_000
 METRIC = '[metrics.revenue]\nkind = "mean"\ncolumn = "spend"\n'
 # What a team's own script would gather. It checks no hash, and knows of no state.
 GATHER = """
