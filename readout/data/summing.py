@@ -118,9 +118,17 @@ def _sums_in_engine(
     for start in range(0, len(terms) or 1, engine.sums_a_scan):
         some = dict(terms[start : start + engine.sums_a_scan])
         sums = [nw.len(), nw.col(*some).sum()] if some else [nw.len()]
-        table = engine.in_order(frame.select(*by, **some).group_by(*by).agg(*sums), by)
-        found |= {name: table[name].fill_null(0).to_numpy() for name in some}
-    return table, [reduce(operator.add, map(found.__getitem__, names)) for names in parts]
+        table = engine.collect(frame.select(*by, **some).group_by(*by).agg(*sums))
+        cells, ranked = _in_order(table.select([*by, "len"]), by)
+        found |= {name: table[name].fill_null(0).to_numpy()[ranked] for name in some}
+    return cells, [reduce(operator.add, map(found.pop, names)) for names in parts]
+
+
+def _in_order(cells: pa.Table, by: Sequence[str]) -> tuple[pa.Table, Array]:
+    """The cells sorted, and where each had been. Their sums stay out of it, or a second copy of all would be made."""
+    cells = cells.combine_chunks()
+    ranked = pc.sort_indices(cells, [(key, "ascending") for key in by]).to_numpy()
+    return cells.take(ranked), ranked
 
 
 def _sums_in_memory(
@@ -134,8 +142,7 @@ def _sums_in_memory(
         cell = pc.dictionary_encode(cell * len(coded.dictionary) + coded.indices).indices.to_numpy().astype(np.int64)
     sizes = np.bincount(cell)
     order, starts = np.argsort(cell.astype(np.min_scalar_type(len(sizes))), kind="stable"), sizes.cumsum() - sizes
-    cells = table.select(by).take(order[starts]).append_column("len", pa.array(sizes))
-    ranked = pc.sort_indices(cells, [(key, "ascending") for key in by]).to_numpy()
+    cells, ranked = _in_order(table.select(by).take(order[starts]).append_column("len", pa.array(sizes)), by)
     names = [name for name in table.column_names if name not in by]
 
     @np.errstate(all="ignore")
@@ -145,7 +152,7 @@ def _sums_in_memory(
 
     each = parallel_map if len(table) > FEWEST_ROWS_FOR_THREADS else map
     columns = dict(zip(names, each(lambda name: table[name].to_numpy().take(order), names), strict=True))
-    return cells.take(ranked), list(each(total, products))
+    return cells, list(each(total, products))
 
 
 def moments_by(

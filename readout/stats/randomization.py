@@ -8,6 +8,7 @@ from math import comb, prod
 import numpy as np
 
 from readout.stats.moments import Array
+from readout.threads import parallel_map
 
 CHUNK = 2**20
 
@@ -63,9 +64,8 @@ class Assignments:
                 yield assigned[(assigned != actual).any(-1)]
             return
         rng, block = np.random.default_rng(seed), np.repeat(np.arange(len(self.sizes)), self.sizes)
-        for done in range(0, resamples, rows):
-            noise = rng.random((min(rows, resamples - done), len(actual)))
-            yield actual[np.argsort(block + noise)]
+        noises = (rng.random((min(rows, resamples - done), len(actual))) for done in range(0, resamples, rows))
+        yield from parallel_map(lambda noise: actual[np.argsort(block + noise)], noises)
 
 
 @dataclass(frozen=True)
@@ -87,16 +87,19 @@ class Randomization:
         design = Assignments.of(treated, block)
         members = np.ones(len(design.units)) if members is None else members[design.units]
         totals, actual = (outcome[..., design.units] - outcome.min()) * members, design.actual
-        crossings, repeats, real = [], 1, design.coefficients(actual, members)
-        for assigned in design.others(resamples, seed):
+        real = design.coefficients(actual, members)
+
+        def crossed(assigned: Array) -> tuple[Array, int]:
             moved = real - design.coefficients(assigned, members)
             distance = (moved * (actual * members)).sum(-1)
-            repeats += int((distance == 0).sum())
-            crossings.append(np.einsum("...u,au->...a", totals, moved[distance > 0]) / distance[distance > 0])
+            other = distance > 0
+            return np.einsum("...u,au->...a", totals, moved[other]) / distance[other], int((distance == 0).sum())
+
+        crossings, same = zip(*parallel_map(crossed, design.others(resamples, seed)), strict=True)
         estimate = (totals * real).sum(-1)
         every = np.sort(np.concatenate(crossings, -1), kind="stable")
         # Sums that are equal but for rounding must count as ties.
-        return cls(estimate, np.where(np.abs(every) < 1e-12 * np.ptp(outcome), 0, every), repeats)
+        return cls(estimate, np.where(np.abs(every) < 1e-12 * np.ptp(outcome), 0, every), 1 + sum(same))
 
     def limits(self, alpha: float) -> tuple[Array, Array]:
         beyond = int(alpha / 2 * (self.crossings.shape[-1] + self.repeats) + 1e-9) - self.repeats
