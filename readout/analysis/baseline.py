@@ -115,7 +115,7 @@ def _lines(units: Units, column: str, terms: dict[str | None, Moments], sizes: A
 def _has_small_segment(units: Units, column: str) -> bool:
     """With the other segments' counts, the mean of a few values would give away those that the floor withholds."""
     if units.plan.segments and column in units.plan.segments.columns:
-        with suppress(DataError):  # too many levels, which the segments' own stage explains
+        with suppress(DataError):  # too many levels, which a later stage explains
             units.levels(column)
             return bool(under([*units.counts(units.arm, units.level(column)).values()], units.plan.privacy_floor).any())
     return False

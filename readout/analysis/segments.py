@@ -32,6 +32,14 @@ from readout.stats.multiplicity import holm
 MOST_SEGMENT_EFFECTS = 50_000
 
 
+def refuse_too_many_effects(units: Units, cuts: Cuts) -> None:
+    levels = sum(len(units.levels(name)) for name in cuts.columns)
+    if (count := levels * len(cuts.metrics) * len(units.plan.design.treatments)) > MOST_SEGMENT_EFFECTS:
+        expected = f"at most {MOST_SEGMENT_EFFECTS:,} effects, as levels × metrics × treatments"
+        remedy = "Group levels with `cases` under [derived], or name fewer dimensions or metrics."
+        raise DataError.at("[segments]", expected=expected, found=f"{count:,}", remedy=remedy)
+
+
 def segments(units: Units, cuts: Cuts, timing: Timing = ONE_LOOK, calibration: Calibration | None = None) -> Segments:
     plan, design, planned = units.plan, units.plan.design, Planned(units)
     metrics = {(name, by): planned.metric(name, by=by) for name in cuts.metrics for by in cuts.columns}
@@ -40,11 +48,6 @@ def segments(units: Units, cuts: Cuts, timing: Timing = ONE_LOOK, calibration: C
     groups, leverages = list(dict.fromkeys(groups)), (calibration.segment_leverages if calibration else None) or {}
     refuse_too_many_sums(units, groups)
     scan, method = units.by_segment(groups), method_named(cuts.method, plan)
-    in_all = sum(len(np.unique(labels)) for labels in scan.keys[: len(cuts.columns)])
-    if (count := in_all * len(cuts.metrics) * len(design.treatments)) > MOST_SEGMENT_EFFECTS:
-        expected = f"at most {MOST_SEGMENT_EFFECTS:,} effects, as levels × metrics × treatments"
-        remedy = "Group levels with `cases` under [derived], or name fewer dimensions or metrics."
-        raise DataError.at("[segments]", expected=expected, found=f"{count:,}", remedy=remedy)
     alpha = timing.nominal_alpha(plan, plan.alpha)
 
     def estimated(sample: StudySample, name: str, metric: Metric, treatment: str) -> Estimation:

@@ -4,6 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from fixtures import offers, records
+from fixtures.project import Project
 from fixtures.studies import computed, plan_of
 from readout import ReadoutError
 from readout.analysis import balance, segments
@@ -23,3 +25,19 @@ def test_too_many_levels_in_all_are_refused_and_fewer_columns_are_not(monkeypatc
     means = ROWS.groupby("arm").y.mean()
     found = computed(plan_of(**tables(["town"])), ROWS).effects["H1"].main
     assert found.estimate == pytest.approx(means["offer"] - means["control"])
+
+
+@pytest.mark.parametrize(
+    ("cuts", "refusal"),
+    [
+        ('metric = "revenue"\nexploratory = ["history"]', "at most 1,000 levels"),
+        (f"metric = {[f'm{at}' for at in range(60)]}\nexploratory = ['town']", "at most 50,000 effects"),
+    ],
+)
+def test_segments_past_a_limit_halt_a_recording_while_it_is_still_blind(tmp_path, cuts, refusal):
+    metrics = "".join(f'[metrics.m{at}]\nkind = "mean"\ncolumn = "spend"\n' for at in range(60))
+    plan = offers.PLAN.replace("[design]", '[design]\nblock = "region"') + f"{metrics}[segments]\n{cuts}\n"
+    project = Project(tmp_path, plan, offers.customers(1_800).assign(town=np.arange(1_800) % 900))
+    project.readout("lock").passed()
+    assert refusal in project.pytest("--record").failed()
+    assert "effects" not in records.events(project)

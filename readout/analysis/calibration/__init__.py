@@ -7,12 +7,16 @@ from readout.analysis.calibration import hazard_ratios, hypotheses, margins, ref
 from readout.analysis.calibration.checks import REPLICATIONS
 from readout.analysis.calibration.residuals import Residuals
 from readout.analysis.planned import Planned
+from readout.analysis.segments import refuse_too_many_effects
 from readout.analysis.timing import ONE_LOOK, Timing
 from readout.data.units import Units
 from readout.results.gates import Calibrated, Calibration
 
 
 def calibration(units: Units, timing: Timing = ONE_LOOK) -> Calibration:
+    if units.plan.segments:
+        # Now, while the study is blind and an amendment raises no flag.
+        refuse_too_many_effects(units, units.plan.segments)
     found, ratios, leverages = list[Calibrated](), list[Calibrated](), dict[str, float]()
     parts = [Residuals(it) for it in Planned(units, pooled=True).subgroups()]
     for residuals in parts:
