@@ -66,10 +66,10 @@ def compare(title, rounds, **contenders):
     return best
 
 
-def apart(writer, *arguments, **options):
-    """Write data in a process of its own, because a child's peak memory starts from its parent's."""
+def apart(work, *arguments, **options):
+    """Run it in a process of its own, because a child's peak memory starts from its parent's."""
     with ProcessPoolExecutor(1) as process:
-        process.submit(writer, *arguments, **options).result()
+        process.submit(work, *arguments, **options).result()
 
 
 def record(folder):

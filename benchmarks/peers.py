@@ -116,8 +116,12 @@ def bootstraps():
             compare(f"A bootstrap of 42,000 units, {kind}, warm", 3, Study=study(), **theirs)
 
 
+def in_scratch(case):
+    with tempfile.TemporaryDirectory() as scratch, chdir(scratch):
+        case()
+
+
 if __name__ == "__main__":
     for case in (large, wide, events, clusters, survival, bootstraps):
         if case.__name__ in (sys.argv[1:] or [case.__name__]):
-            with tempfile.TemporaryDirectory() as scratch, chdir(scratch):
-                case()
+            apart(in_scratch, case)
