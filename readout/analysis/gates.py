@@ -19,8 +19,8 @@ from readout.results.gates import Check, Crossovers, Gates, SampleRatio
 from readout.stats.sample_ratio import sample_ratio_by_block
 
 
-def gates(units: Units, needed: int | None) -> Gates:
-    """`needed` is the fewest units on which results may be recorded."""
+def gates(units: Units, needed: int | None, *, described: bool = True) -> Gates:
+    """`needed` is the fewest units on which results may be recorded. `described` adds the baseline table."""
     plan, arms, enrolled = units.plan, units.plan.design.arms, units.enrolled
     counts = units.counts(units.arm, REMOVED, excluded_too=True)
     rows = sum(counts.values())
@@ -48,9 +48,9 @@ def gates(units: Units, needed: int | None) -> Gates:
     compared = enrolled if growing else units
     differences, joint, summed = balance(compared) if plan.gates.balance else (None, None, {})
     later = {"sample_ratio": ratio, "balance": differences, "joint_balance": joint}
-    described = {"baseline": baseline(compared, summed, loaded)}
+    table = {"baseline": baseline(compared, summed, loaded) if described else None}
     accounts = {"flow": list(flow(units, counts, loaded)), "events": list(event_counts(units)) or None}
-    return result.model_copy(update={"checks": found + check} | later | described | accounts)
+    return result.model_copy(update={"checks": found + check} | later | table | accounts)
 
 
 def unsound(found: Gates) -> bool:

@@ -20,7 +20,7 @@ from readout.quick.remedies import for_a_caller, halt
 from readout.results.sections import Sections
 from readout.workflow.runner import Runner
 
-# Nothing is recorded or decided, so no column is digested and no model is trained.
+# Nothing is recorded or decided, so no column is digested or described, and no model is trained.
 STAGES = ("gates", "calibration", "effects", "segments")
 FIRST_ROWS = 1_000
 Found = TypeVar("Found")
@@ -64,7 +64,7 @@ def runner_over(tables: Tables, plan: Plan) -> Runner:
     runner = Runner(plan, Path(), None)
     runner.order = [stage for stage in runner.order if stage in STAGES]
     tables.plan = plan
-    runner.computation.tables = tables
+    runner.computation.tables, runner.computation.described = tables, False
     return runner
 
 

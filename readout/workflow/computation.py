@@ -37,6 +37,8 @@ class Computation:
         self.data_folders, self.frames = data_folders, frames or {}
         self.earlier_looks: list[int] = []
         """The number of units at each look before this one."""
+        self.described = True
+        """Whether the gates take the baseline table, which costs a scan."""
         self.frozen: targeting.Frozen | None = None
 
     @cached_property
@@ -91,7 +93,7 @@ class Computation:
             case "data":
                 return self.tables.identity
             case "gates":
-                return gates(self.units, self._needed)
+                return gates(self.units, self._needed, described=self.described)
             case "calibration":
                 return calibration(self.units, self.timing)
             case "seal":
