@@ -18,6 +18,23 @@ app = typer.Typer(
 PlanPath = Annotated[Path, typer.Argument(metavar="PLAN", help="A plan.toml, or its folder.")]
 
 
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        from readout.record.manifest import READOUT
+
+        typer.echo(f"readout {version(READOUT)}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Print the release.")] = False,
+) -> None:
+    """Options that come before any command."""
+
+
 def record_at(plan: Path) -> "Record":
     """From the record's own folder or its plan's, even if the rest of that plan cannot be read."""
     from readout.plan.load import plan_file
