@@ -16,9 +16,6 @@ import pytest
 from fixtures import records
 from fixtures.project import Project
 from readout import Study
-from readout.record.layout import sections_of
-from readout.results.sections import Sections
-from readout.workflow.runner import open_study
 
 FROZEN = Path(__file__).parent
 
@@ -54,22 +51,7 @@ def test_it_verifies_and_reports_at_every_door_and_stays_as_it_is(copy, name):
 
 @pytest.mark.parametrize("name", sorted(plan.parent.name for plan in FROZEN.glob("*/plan.toml")))
 def test_its_effects_and_segments_recompute_to_seven_digits(copy, name):
-    """`verify` lets another release move an estimate by 1% of a standard error. Exact sums need no such room.
-
-    What a learner's scores determine can move with the processor, so `verify` alone holds that.
-    """
-    project = copy(name)
-    runner, table = open_study(project.folder), project.estimates()
-    recorded = sections_of(runner.record)
-    stages = [stage for stage in ("effects", "segments") if stage in runner.order]
-    figures = Sections(**{stage: runner.computed(stage, recorded) for stage in stages}).figures()
-    figures = {name: it for name, it in figures.items() if ".bounds." not in name}  # release 0.1.0 had none
-    assert figures.keys() == Sections(effects=recorded.effects, segments=recorded.segments).figures().keys()
-    for column in ("estimate", "lower", "upper", "p_value", "p_adjusted"):
-        expected = table[column][list(figures)].dropna().to_dict()
-        # The table has a descriptive value under "estimate".
-        found = {it: getattr(figures[it], column, getattr(figures[it], "value", None)) for it in expected}
-        assert found == pytest.approx(expected, rel=1e-7, abs=1e-12), column
+    records.assert_recomputed_exactly(copy(name))
 
 
 def test_it_can_be_amended_recorded_and_released_again(copy):
