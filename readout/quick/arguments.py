@@ -8,7 +8,7 @@ from numbers import Real
 from typing import Any, Literal, get_args
 
 from readout.data.reading.frames import spelled
-from readout.drafting.names import likely_better, likely_control
+from readout.drafting.names import likely_better, likely_control, spelled_alike
 from readout.errors import ReadoutError, listed, nearest
 from readout.plan.metrics import KINDS
 from readout.plan.spellings import spellings_of_arms
@@ -134,6 +134,9 @@ def _of_means(metrics: Mapping[str, Table]) -> list[str]:
 
 def design_table(arms: list[str], control: object, allocation: Allocation) -> Table:
     """`arms` are as the data spells them. An allocation that is not stated is taken to be equal."""
+    if not isinstance(allocation, Mapping) and (alike := spelled_alike(arms)):
+        remedy = "Spell it one way in the data. If they are different arms, give their weights as allocation=."
+        raise ReadoutError.at("arm", expected="each arm spelled one way", found=listed(alike), remedy=remedy)
     first = likely_control(arms) if control is None else _arm("control", control, arms)
     if first is None:
         remedy = f"Name one of {listed(arms)} with control=."

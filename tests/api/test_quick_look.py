@@ -217,6 +217,7 @@ def test_a_remedy_for_a_cell_is_an_argument(tmp_path):
         ({"unit": "region"}, "expected one row for each unit"),
         ({"data": GAPS}, '40 empty in "spend".\n.*missing="zero"'),
         ({"data": ROWS[OFFERED]}, 'found only "offer"'),
+        ({"data": ROWS.assign(group=["Offer", *ROWS.group[1:]])}, 'spelled one way, found "[Oo]ffer", "[Oo]ffer"'),
         ({"data": "absent.csv"}, "Check the path"),
         ({"data": {"spend": [1]}}, "Pass a path, a DataFrame"),
     ],
