@@ -3,6 +3,7 @@
 Usage: python benchmarks/peers.py [CASE...], with tea-tasting 2 (which needs Python 3.12), pyfixest and lifelines.
 """
 
+import shutil
 import sys
 import tempfile
 from contextlib import chdir
@@ -41,8 +42,8 @@ def pytest():
     return partial(measure, *PYTEST, folder=Path.cwd())
 
 
-def study():
-    return partial(timed, lambda: readout.Study().estimates())
+def study(folder="."):
+    return partial(timed, lambda: readout.Study(folder).estimates())
 
 
 def look(file, **arguments):
@@ -104,6 +105,10 @@ def bootstraps():
             asked = f'[metrics.m]\nkind = "mean"\ncolumn = "{column}"\n[hypotheses.H1]\nmetric = "m"\ntreatment = "v1"'
             plan.write_text(f"{head}{asked}\nbootstrap = true\n[bootstrap]\nresamples = {RESAMPLES}")
             record(plan.parent)
+            plain = Path(tempfile.mkdtemp(dir=folder))
+            shutil.copy("users.parquet", plain)
+            (plain / "plan.toml").write_text(head + asked)
+            ours = {"Study": study(), "Study, with no bootstrap": study(record(plain))}
             rows = pl.read_parquet("users.parquet")
             peers = {
                 f"{it.__name__.removeprefix('bootstrap_')}, batches of {batch}": partial(
@@ -113,7 +118,7 @@ def bootstraps():
                 for batch in (4, 100)
             }
             theirs = {name: partial(timed, work) for name, work in peers.items()}
-            compare(f"A bootstrap of 42,000 units, {kind}, warm", 3, Study=study(), **theirs)
+            compare(f"A bootstrap of 42,000 units, {kind}, warm", ROUNDS, **ours, **theirs)
 
 
 def in_scratch(case):
