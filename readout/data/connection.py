@@ -9,6 +9,7 @@ from pathlib import Path
 
 import duckdb
 
+from readout.data.sql import literal
 from readout.errors import ReadoutError
 
 MEMORY = "READOUT_MEMORY"
@@ -31,7 +32,8 @@ def connect() -> tuple[duckdb.DuckDBPyConnection, Path]:
     (threads,) = connection.execute("SELECT current_setting('threads')").fetchall()[0]
     limit = os.environ.get(MEMORY) or f"{LEAST_MEGABYTES + MEGABYTES_A_CORE * threads}MB"
     try:
-        connection.execute("SET memory_limit = ?", [limit])
+        # To bind a parameter, DuckDB 1.5 would import pandas.
+        connection.execute(f"SET memory_limit = {literal(limit)}")
     except duckdb.Error:
         remedy = "Change it, or unset it."
         raise ReadoutError.at(f"${MEMORY}", expected="a size such as 4GB", found=f'"{limit}"', remedy=remedy) from None

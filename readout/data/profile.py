@@ -13,7 +13,7 @@ import duckdb
 from readout.data.connection import connect
 from readout.data.reading import column_names, read_table
 from readout.data.reading.request import Converted
-from readout.data.reading.sql import identifier
+from readout.data.sql import identifier
 from readout.errors import DataError
 from readout.plan.base import MOST_ARMS
 from readout.plan.source import ColumnType, Source

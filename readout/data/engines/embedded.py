@@ -18,7 +18,7 @@ from readout.data.engines.base import BATCH_ROWS, Engine, Frame, Loaded
 from readout.data.engines.digests import of_numbers, of_texts
 from readout.data.reading import read_frame, read_table
 from readout.data.reading.request import Converted
-from readout.data.reading.sql import identifier, key_of
+from readout.data.sql import identifier, key_of
 from readout.plan.source import ColumnType, Source
 from readout.stats.hashing import PRIME, seeded_hash
 

@@ -5,7 +5,7 @@ from collections import Counter
 from duckdb.sqltypes import DuckDBPyType
 
 from readout.data.reading.request import Cells, Request, TextNeededError
-from readout.data.reading.sql import literal, null_among
+from readout.data.sql import literal, null_among
 from readout.errors import DataError, ReadoutError
 from readout.plan.spellings import toml_text
 

@@ -11,8 +11,8 @@ from readout.data.reading.arrays import text_array
 from readout.data.reading.column import Column
 from readout.data.reading.request import Cells, Converted, Request, TextNeededError
 from readout.data.reading.shapes import FIRST_CELLS, is_category
-from readout.data.reading.sql import KEY_DIGITS, LARGEST_KEY, identifier, is_padded, key_of, literal, matches, trimmed
 from readout.data.reading.working_copy import copy_of_query
+from readout.data.sql import KEY_DIGITS, LARGEST_KEY, identifier, is_padded, key_of, literal, matches, trimmed
 
 # Up to so many rows, one scan of every cell is quicker than a query for each column.
 FEW_ROWS = 30_000

@@ -23,9 +23,9 @@ from readout.data.reading.headers import HEAD_ROWS, count_named, empty, extent, 
 from readout.data.reading.lines import LONGEST_LINE, TextFile
 from readout.data.reading.request import Cells, RawTable, Request
 from readout.data.reading.shapes import Shapes, is_category, shaped, united
-from readout.data.reading.sql import KEY_DIGITS
 from readout.data.reading.totals import FOOTER_ROWS, refuse_totals
 from readout.data.reading.working_copy import copy_of_batches
+from readout.data.sql import KEY_DIGITS
 from readout.errors import DataError
 from readout.plan.encoding import line_ends
 from readout.record.writing import plain_write_errors

@@ -5,7 +5,7 @@ mark could also separate thousands, as in 1.234.
 """
 
 from readout.data.reading.column import Column
-from readout.data.reading.sql import is_padded, let, literal, matches
+from readout.data.sql import is_padded, let, literal, matches
 from readout.plan.spellings import TRUTHS, toml_key
 
 _EXPONENT = r"(?:[eE][+-]?\d{1,3})?"

@@ -12,7 +12,7 @@ import pyarrow as pa
 from readout.data.connection import resource_errors
 from readout.data.files import base_of, parts_of
 from readout.data.reading.request import Cells, RawTable, Request
-from readout.data.reading.sql import literal, path_literal
+from readout.data.sql import literal, path_literal
 from readout.errors import DataError, listed
 
 

@@ -2,7 +2,7 @@
 
 from readout.data.clocks import Clock, Written
 from readout.data.reading.column import Column
-from readout.data.reading.sql import let, literal, matches
+from readout.data.sql import let, literal, matches
 
 # What DuckDB's cast reads rightly. It drops an offset, and takes 01-02-03 for the year 1.
 _ISO = r"[12]\d{3}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?Z?)?"

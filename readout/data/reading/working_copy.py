@@ -14,7 +14,7 @@ import pyarrow as pa
 from readout.data.connection import private_folder
 from readout.data.reading.arrays import number_array
 from readout.data.reading.request import Request
-from readout.data.reading.sql import literal, path_literal, unique_name
+from readout.data.sql import literal, path_literal, unique_name
 
 MOST_CELLS_IN_MEMORY, MOST_BYTES_IN_MEMORY = 2_000_000, 128_000_000
 _MOST_ROWS_A_GROUP, _MOST_CELLS_A_GROUP = 122_880, 4_000_000
