@@ -24,9 +24,10 @@ lint: .venv/.ready-for-tests
 
 # A sample of the tests, with each dependency at the oldest release that pyproject.toml allows.
 # The shipped JSON Schema is left out, since an older pydantic words it otherwise.
+# So is the check that reading leaves pandas unloaded: there, DuckDB's scan of an Arrow table loads it.
 floors: $(FLOORS)/.ready
 	$(FLOORS)/bin/pytest tests/format_1 tests/reading tests/api tests/plans/test_init.py tests/record/test_verify.py \
-		tests/test_two_arm_study.py tests/docs/test_tutorial_as_installed.py -k "not shipped_schema"
+		tests/test_two_arm_study.py tests/docs/test_tutorial_as_installed.py -k "not shipped_schema and not does_not_import_pandas"
 
 .venv/.ready: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
