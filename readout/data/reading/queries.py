@@ -11,6 +11,7 @@ from readout.data.files import require_queried
 from readout.data.reading.parquet import open_parquet
 from readout.data.reading.request import RawTable, Request
 from readout.data.reading.working_copy import private_file
+from readout.data.sql import literal
 from readout.errors import DataError, PlanError
 from readout.plan.locked_files import text_of
 from readout.plan.source import Source
@@ -40,7 +41,8 @@ def open_query(folders: Sequence[Path], request: Request) -> RawTable:
             if [it.type for it in connection.extract_statements(text)] != [duckdb.StatementType.SELECT]:
                 remedy = "Use WITH for the steps before it."
                 raise PlanError.at(request.origin, expected="one SELECT", found="other statements", remedy=remedy)
-            connection.execute("SET file_search_path = ?", [",".join(str(it.absolute()) for it in folders)])
+            search_path = ",".join(str(it.absolute()) for it in folders)
+            connection.execute(f"SET file_search_path = {literal(search_path)}")
             connection.execute(_EVERY_ROW)
             connection.execute(f"CREATE TEMP VIEW query AS\n{text}").table("query").write_parquet(str(file))
     except duckdb.Error as error:
