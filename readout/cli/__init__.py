@@ -5,6 +5,7 @@ import sys
 
 from readout.cli import assigning, drafting, life, paper, releasing, team
 from readout.cli.app import app
+from readout.collector import seldom_collecting
 from readout.console import IN_ASCII
 from readout.errors import ReadoutError
 from readout.progress import on_terminal
@@ -17,7 +18,7 @@ def main() -> None:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors=IN_ASCII)
     try:
-        with on_terminal():
+        with seldom_collecting(), on_terminal():
             app()
     except (ReadoutError, OSError) as error:
         print(error, file=sys.stderr)

@@ -15,4 +15,4 @@ def seeded_hash(key: Any, seed: int, purpose: str) -> Any:
     a, b, c, d, e = (int.from_bytes(digest[at : at + 4]) % (PRIME - 1) + 1 for at in range(0, 20, 4))
     x = (key % PRIME * a + key % (PRIME - 18) + b) % PRIME
     # A random polynomial of degree four: the hashes of any four keys are as good as independent.
-    return (((x * (x + c) % PRIME + d) % PRIME * x % PRIME + e) % PRIME * x + a) % PRIME
+    return (((x * (x + c) + d) % PRIME * x + e) % PRIME * x + a) % PRIME
