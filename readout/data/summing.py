@@ -202,6 +202,6 @@ def _moments_by(
     )
     found = dict(zip(products, sums, strict=True)) | {Product((), None): cells["len"].to_numpy()}
     return [cells[name] for name in by], {
-        group: Moments(np.stack([found[it] for it in own], -1, dtype=float), np.array([v.origin for v in group]))
+        group: Moments(np.array([found[it] for it in own], float).T, np.array([v.origin for v in group]))
         for group, own in layout.items()
     }

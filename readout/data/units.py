@@ -269,7 +269,8 @@ class Units:
         cell = np.cumsum(starts) - 1
         spread = {}
         for group, found in zip(groups, flat, strict=True):
-            sums = np.zeros((max(int(starts.sum()), 1), len(arms), found.sums.shape[-1]))
+            # With the cells innermost in memory, NumPy works on many of them several times as fast.
+            sums = np.zeros((max(int(starts.sum()), 1), len(arms), found.sums.shape[-1]), order="F")
             sums[cell, arm] = found.sums
             spread[group] = Moments(sums, found.origin)
         return Cells([label[starts] for label in labels], spread)

@@ -47,7 +47,10 @@ def sample_ratio_by_block(counts: Array, shares: Array) -> tuple[Array, Array, A
     Blocks that expect under five of an arm are pooled with others of their allocation. Summing over many blocks would
     dilute a fault that they share, so blocks of one allocation are also tested pooled, and the smaller p is doubled.
     """
-    plans, plan = np.unique(shares, axis=0, return_inverse=True)
+    # NumPy sorts rows slowly, and most blocks have the allocation of the one before.
+    changes = np.append(True, (shares[1:] != shares[:-1]).any(-1))
+    plans, plan = np.unique(shares[changes], axis=0, return_inverse=True)
+    plan = plan[np.cumsum(changes) - 1]
     small = (counts.sum(-1, keepdims=True) * shares).min(-1) < 5
     groupings = [plan, np.where(small, plan, len(plans) + np.arange(len(plan)))]
     results = []

@@ -1,6 +1,6 @@
 """Intervals and tests. The named methods are statsmodels' or SciPy's, which are imported when a plan needs them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -12,6 +12,7 @@ from readout.analysis.crosscheck.variables import Array
 
 # By the names of an Estimate's fields.
 Figures = dict[str, float]
+BISECTIONS, FALSE_POSITIONS = 12, 4
 
 
 def standard_error(fit: Fit) -> Figures:
@@ -55,7 +56,7 @@ def score_hull(fit: Fit, level: float, side: int) -> Figures:
 
 
 def _limited(skews: tuple[float, float]) -> tuple[float, float]:
-    return max(skews[0], -0.3), min(skews[1], 0.3)
+    return np.maximum(skews[0], -0.3), np.minimum(skews[1], 0.3)
 
 
 def _score_reach(arms: Array, critical: Any, way: Any) -> Any:
@@ -68,17 +69,27 @@ def _score_reach(arms: Array, critical: Any, way: Any) -> Any:
 
 
 def _distance(fit: Fit, gap: Array, *, hull: bool) -> Array:
-    """The critical value at which a limit lies this far below the estimate. The score interval's is by bisection."""
+    """The critical value at which a limit lies this far below the estimate. The score interval's is searched for."""
     low, high = _limited(fit.skews or (0, 0)) if hull else fit.skews or (0, 0)
     corrected = _hall(gap / fit.se, low).clip(min=0) + _hall(gap / fit.se, high).clip(max=0)
     if not hull or fit.arms is None:
         return np.asarray(corrected)
-    inside, outside = np.zeros_like(gap), np.abs(corrected) * (corrected * gap > 0)
-    for _ in range(50):
-        middle = (inside + outside) / 2
-        short = _score_reach(fit.arms, middle, -np.sign(gap)) < np.abs(gap)
-        inside, outside = np.where(short, middle, inside), np.where(short, outside, middle)
-    return np.asarray(np.sign(gap) * outside)
+    arms, way, size = fit.arms, -np.sign(gap), np.abs(gap)
+    most = np.abs(corrected) * (corrected * gap > 0)
+    return np.asarray(np.sign(gap) * _root(lambda critical: _score_reach(arms, critical, way) - size, most))
+
+
+def _root(rising: Callable[[Array], Array], most: Array) -> Array:
+    """Between 0 and `most`, or else `most`: by bisection until the function is nearly straight, then regula falsi."""
+    low, high = np.zeros_like(most), most
+    at_low, at_high = rising(low), rising(high)
+    for step in range(BISECTIONS + FALSE_POSITIONS):
+        share = 0.5 if step < BISECTIONS else np.fmin(at_low / (at_low - at_high), 1).clip(min=0)
+        middle = low + (high - low) * np.where(at_high < 0, 1, share)
+        short = (value := rising(middle)) < 0
+        low, at_low = np.where(short, middle, low), np.where(short, value, at_low)
+        high, at_high = np.where(short, high, middle), np.where(short, at_high, value)
+    return middle
 
 
 def _hall(t: Any, skew: Any) -> Any:
@@ -174,8 +185,12 @@ def _welch_anova(levels: Sequence[Fit], *, hull: bool) -> float:
     """Welch's (1951) F, with the least sum of skew-corrected t² in place of the plain one."""
     effects, errors, dfs = np.array([(it.estimate, it.se, it.df) for it in levels]).T
     k, grid = len(levels), np.unique(effects + errors * np.linspace(-10, 10, 2_000 // len(levels) + 3)[:, None])
+    # All levels as one fit, whose figures are by (level, 1).
+    low, high = np.array([it.skews for it in levels]).T[..., None]
+    arms = np.moveaxis(np.array([it.arms for it in levels]), 0, -1)[..., None] if hull else None
+    stacked = Fit(effects[:, None], errors[:, None], dfs[:, None], (low, high), arms=arms)
     for _ in range(4):
-        sums = np.sum([_distance(it, it.estimate - grid, hull=hull) ** 2 for it in levels], 0)
+        sums = (_distance(stacked, effects[:, None] - grid, hull=hull) ** 2).sum(0)
         best = int(sums.argmin())
         grid = np.linspace(grid[max(best - 1, 0)], grid[min(best + 1, len(grid) - 1)], 201)
     if np.isinf(dfs).all():

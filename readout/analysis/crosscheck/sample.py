@@ -6,6 +6,7 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from readout.analysis.crosscheck.variables import Array
 
@@ -47,14 +48,19 @@ class Sample:
     def cell(self) -> Array:
         return np.asarray(len(self.contrast) * self.block + self.arm)
 
-    def totals(self, values: Array | None = None) -> Array:
+    @cached_property
+    def _members(self) -> sparse.csr_array:
+        """By (cell, row). Its product takes a quarter of the time of `bincount`."""
+        rows, cells = len(self.cell), len(self.contrast) * len(self.population)
+        return sparse.csc_array((np.ones(rows), self.cell, np.arange(rows + 1)), (cells, rows)).tocsr()
+
+    def totals(self, values: Array) -> Array:
         """By block and arm."""
-        arms = len(self.contrast)
-        return np.bincount(self.cell, values, arms * len(self.population)).reshape(-1, arms)
+        return np.asarray(self._members @ values).reshape(-1, len(self.contrast))
 
     @cached_property
     def n(self) -> Array:
-        return self.totals()
+        return np.diff(self._members.indptr).astype(int).reshape(-1, len(self.contrast))
 
     def cell_means(self, values: Array) -> Array:
         return np.asarray(self.totals(values) / np.maximum(self.n, 1))

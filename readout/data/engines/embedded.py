@@ -24,6 +24,7 @@ from readout.stats.hashing import PRIME, seeded_hash
 
 KINDS: dict[str, ColumnType] = {"DOUBLE": "number", "VARCHAR": "text"}
 BYTES_FOR_KEYS = 450_000_000
+VALUES_A_BATCH = 2**22
 # With more, their combinations are nearly as many as the rows.
 TEXTS_A_SCAN = 6
 
@@ -91,7 +92,7 @@ class Embedded(Engine):
 
     def batches(self, frame: Frame) -> Generator[pa.RecordBatch, None, None]:
         with resource_errors():
-            yield from frame.to_native().to_arrow_reader(BATCH_ROWS)
+            yield from frame.to_native().to_arrow_reader(min(BATCH_ROWS, VALUES_A_BATCH // len(frame.columns)))
 
     @resource_errors()
     def mapped(self, frame: Frame, function: Callable[[pa.RecordBatch], pa.RecordBatch], schema: pa.Schema) -> Frame:
