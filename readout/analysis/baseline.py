@@ -76,10 +76,17 @@ def _listable(units: Units, column: str) -> bool:
 
 
 def _summed(units: Units, columns: list[str]) -> Summed:
-    if not (terms := variables.terms(units, columns)):
-        return {}
-    found = units.moments([(it.variable,) for it in terms]).moments
-    return {(it.column, it.level): found[it.variable,].pooled(0) for it in terms}
+    terms = variables.terms(units, [it for it in columns if units.columns.types[it] == "number"])
+    found = units.moments([(it.variable,) for it in terms]).moments if terms else {}
+    summed = {(it.column, it.level): found[it.variable,].pooled(0) for it in terms}
+    # Counting takes one scan however many the levels, where summing their indicators tests each row against each.
+    for column in (it for it in columns if units.columns.types[it] != "number"):
+        cells = units.moments([()], units.level(column))
+        counts = dict(zip(cells.keys[0], cells.moments[()].n, strict=False))
+        sizes = cells.moments[()].n.sum(0)
+        for level in units.levels(column):
+            summed[column, level] = Moments(np.stack([sizes, *[counts[level]] * 3], -1), np.zeros(1))
+    return summed
 
 
 def _lines(units: Units, column: str, terms: dict[str | None, Moments], sizes: Array) -> Iterator[Characteristic]:

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import narwhals as nw
 import numpy as np
+import pyarrow as pa
 
 from readout.analysis.balance import balance
 from readout.analysis.baseline import baseline
@@ -99,9 +100,17 @@ def _identity(units: Units) -> tuple[list[Check], Crossovers | None]:
         checks.append(_check("unique", repeated, f"{repeated:,} ids with more than one row"))
         checks.append(_check("one-arm", crossed * too_many, f"{crossed:,} ids in more than one arm, of {ids:,}"))
     if design.cluster:
-        broken, _ = units.spread_over(design.cluster, *(units.columns[it] for it in (design.arm, design.block) if it))
+        broken = _broken_clusters(units)
         checks.append(_check("whole-clusters", broken, f"{broken:,} clusters that span arms or blocks"))
     return checks, Crossovers(units=crossed, among=ids) if crossed else None
+
+
+def _broken_clusters(units: Units) -> int:
+    """Those in several arms, and those in several blocks."""
+    *block, cluster, arm, _ = units.crosstab(units.plan.design.block, units.plan.design.cluster).columns
+    pairs = (pa.table([cluster, other], ["cluster", "other"]).drop_null() for other in (*block, arm))
+    spans = (it.group_by("cluster").aggregate([("other", "count_distinct")])["other_count_distinct"] for it in pairs)
+    return sum(int((it.to_numpy() > 1).sum()) for it in spans)
 
 
 def _cells(units: Units, growing: bool) -> Iterator[Check]:

@@ -65,7 +65,8 @@ class Rerandomization:
         wanted = min(max(wanted, _needed(assigned)), MOST_PIECES)
         piece = nw.col("_cluster_key" if design.cluster else "_key")
         if assigned.sum() > 2 * wanted:
-            piece = units.hashed("calibration") % (int(wanted) // (len(sizes) if error_cells else len(assigned)))
+            units, lot = units.hashed("calibration")
+            piece = lot % (int(wanted) // (len(sizes) if error_cells else len(assigned)))
         outer = units.design_keys[:1] if blocked or error_cells else []
         pieces = units.moments(groups, *outer, piece, by_arm=False)
         cell = np.unique(pieces.keys[0], return_inverse=True)[1] if outer else np.zeros(len(pieces.keys[0]), int)

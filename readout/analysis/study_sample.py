@@ -98,10 +98,8 @@ class StudySample(Sample):
         return self._units.of_arm(arm).where(any_nonzero).ascending(variables)
 
     def in_buckets(self, variables: Variables, buckets: int) -> Sample:
-        units, block = self._units, self._units.plan.design.block
-        cells = units.moments(
-            [variables], *([units.columns[block]] if block else []), units.hashed("bootstrap") % buckets
-        )
+        (units, lot), block = self._units.hashed("bootstrap"), self._units.plan.design.block
+        cells = units.moments([variables], *([units.columns[block]] if block else []), lot % buckets)
         return SummarySample(Design.of_clusters(cells.keys[0] if block else None), cells.moments[variables])
 
     def second_scan(self, scan: SecondScan) -> Callable[[], tuple[Moments, Array]]:

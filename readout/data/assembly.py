@@ -112,7 +112,8 @@ class Tables:
     def _rows(self) -> Frame:
         """Those of [data], and then those of a holdout's own file."""
         first = self.tables["data"]
-        frame = first.frame.with_columns(_appended=nw.lit(False))
+        marks = {"_unfinished": nw.lit(False), "_removed": nw.lit(None, nw.Int32())}
+        frame = first.frame.with_columns(_appended=nw.lit(False), **marks)
         if second := self.tables.get(files.HOLDOUT_TABLE):
             for name, clock in first.columns.clocks.items():
                 if (other := second.columns.clocks[name]).written and clock.written and other.zoned != clock.zoned:
@@ -120,8 +121,9 @@ class Tables:
                     remedy = "Export both files with offsets, or both without."
                     raise DataError.at(where, expected=expected, found="offsets in only one", remedy=remedy)
             before = self.engine.row(frame, {"rows": nw.len()})["rows"]
-            frame = nw.concat([frame, second.frame.with_columns(nw.col("_row") + before, _appended=nw.lit(True))])
-        return frame.with_columns(_unfinished=nw.lit(False), _removed=nw.lit(None, nw.Int32()))
+            appended = second.frame.with_columns(nw.col("_row") + before, _appended=nw.lit(True), **marks)
+            frame = nw.concat([frame, appended])
+        return frame
 
     def _at_this_look(self, frame: Frame, columns: Columns) -> Frame:
         looks, time = self.plan.looks, self.plan.data.assigned_at

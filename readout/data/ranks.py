@@ -21,7 +21,7 @@ class Ranks:
         self._engine, self._values = units.engine, units.frame.select(value=variable.values).drop_nulls()
         low, high = -math.inf, math.inf
         if (units.most or units.size) > FEWEST_SAMPLES * SAMPLE:
-            sample = units.where(units.sampled(SAMPLE)).ascending((variable,))[:, 0]
+            sample = units.sampled(SAMPLE).ascending((variable,))[:, 0]
             middle, reach = share * len(sample), REACH * (math.sqrt(share * (1 - share) * len(sample)) + 1)
             low = float(sample[int(middle - reach)]) if middle >= reach else low
             high = float(sample[int(middle + reach)]) if middle + reach < len(sample) else high

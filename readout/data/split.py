@@ -33,12 +33,12 @@ class Split:
     @cached_property
     def _frame(self) -> Frame:
         """Every unit, with `_held`."""
-        units, holdout = self._units, self._targeting.holdout
+        (units, is_held), holdout = held(self._units, self._targeting), self._targeting.holdout
         # By unit even in a clustered design: a sample of whole clusters could be one cluster.
         lots = {"_lot": partial(seeded_hash, seed=self._plan.seed, purpose="training")}
         frame = self._engine.with_native(units.frame, "_key", lots)
         if holdout.column or holdout.path or holdout.method == "hash":
-            return frame.with_columns(_held=held(units, self._targeting))
+            return frame.with_columns(_held=is_held)
         marks = pa.schema({"_row": pa.int64(), "_mark": pa.int64()})
         marked = self._engine.mapped(frame.select("_row"), partial(_marked, self._permuted(), marks), marks)
         return frame.join(marked, "_row").with_columns(_held=nw.col("_mark") == 1)
@@ -183,12 +183,13 @@ class Split:
         return Reader(covariates, design.arms, blocks, np.array([chances(block) for block in (*blocks, "")]))
 
 
-def held(units: Units, targeting: Targeting) -> nw.Expr:
-    """Holds for the holdout's units. In place of a permutation it gives a hashed holdout of the same share."""
+def held(units: Units, targeting: Targeting) -> tuple[Units, nw.Expr]:
+    """With a test that holds for the holdout. In place of a permutation it gives a hashed holdout of the same share."""
     holdout = targeting.holdout
-    if holdout.column:
-        return units.columns[holdout.column] == 1
-    return nw.col("_appended") if holdout.path else units.hashed("holdout") < int(holdout.share * PRIME)
+    if holdout.column or holdout.path:
+        return units, units.columns[holdout.column] == 1 if holdout.column else nw.col("_appended")
+    units, lot = units.hashed("holdout")
+    return units, lot < int(holdout.share * PRIME)
 
 
 def _marked(held: Array, schema: pa.Schema, batch: pa.RecordBatch) -> pa.RecordBatch:

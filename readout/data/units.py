@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
-from typing import Any, Literal, get_args
+from typing import Any, Literal
 
 import narwhals as nw
 import numpy as np
@@ -23,7 +23,7 @@ from readout.plan.schema import Plan
 from readout.stats.hashing import PRIME, seeded_hash
 from readout.stats.moments import Array, Moments
 
-Purpose = Literal["holdout", "calibration", "bootstrap"]
+Purpose = Literal["holdout", "calibration", "bootstrap", "subsample"]
 # Beyond this, summing every metric in every segment costs more than a second scan.
 MOST_GROUPS_BY_SEGMENT = 12
 
@@ -49,6 +49,20 @@ class Cells:
     keys: list[Array]
     moments: dict[Group, Moments]
 
+    @classmethod
+    def of(cls, keys: Sequence[pa.ChunkedArray], arms: list[str], flat: Mapping[Group, Moments]) -> "Cells":
+        """From moments by each combination of the keys, in order. The last key is the arm."""
+        arm, labels = pc.index_in(keys[-1], pa.array(arms)).to_numpy(), [key.to_numpy() for key in keys[:-1]]
+        starts = np.arange(len(arm)) == 0
+        for label in labels:
+            starts[1:] |= label[1:] != label[:-1]
+        cell, spread = np.cumsum(starts) - 1, {}
+        for group, found in flat.items():
+            sums = np.zeros((max(int(starts.sum()), 1), len(arms), found.sums.shape[-1]))
+            sums[cell, arm] = found.sums
+            spread[group] = Moments(sums, found.origin)
+        return cls([label[starts] for label in labels], spread)
+
 
 @dataclass(frozen=True, repr=False)
 class Units:
@@ -64,13 +78,9 @@ class Units:
 
     @classmethod
     def of(cls, tables: Tables) -> "Units":
-        plan, assembled = tables.plan, tables.assembled()
-        hashes = {f"_{it}_hash": partial(seeded_hash, seed=plan.seed, purpose=it) for it in get_args(Purpose)}
-        loaded = tables.engine.with_native(assembled.frame, "_cluster_key" if plan.design.cluster else "_key", hashes)
-        # By unit even in a clustered design, or a study of a few huge clusters would keep none.
-        sampling = {"_subsample": partial(seeded_hash, seed=plan.seed, purpose="subsample")}
-        loaded = tables.engine.with_native(loaded, "_key", sampling)
-        return cls(plan, tables.engine, assembled.columns, assembled, loaded, loaded.filter(REMOVED.is_null()))
+        assembled = tables.assembled()
+        loaded = assembled.frame
+        return cls(tables.plan, tables.engine, assembled.columns, assembled, loaded, loaded.filter(REMOVED.is_null()))
 
     @cached_property
     def enrolled(self) -> "Units":
@@ -107,15 +117,21 @@ class Units:
         keyed = self.with_columns({name: key for name, (key, _) in on.items()})
         return replace(keyed, frame=keyed.frame.join(table, on=list(on), how="left").drop(*on))
 
-    def hashed(self, purpose: Purpose) -> nw.Expr:
-        """A seeded number below PRIME that the units of a cluster share."""
-        return nw.col(f"_{purpose}_hash")
+    def hashed(self, purpose: Purpose) -> tuple["Units", nw.Expr]:
+        """With a seeded number below PRIME that the units of a cluster share, unless it is to sample them by."""
+        # A sample is by unit, or a study of a few huge clusters would keep none.
+        key = "_cluster_key" if self.plan.design.cluster and purpose != "subsample" else "_key"
+        (name,), formula = self.new_names(1), partial(seeded_hash, seed=self.plan.seed, purpose=purpose)
+        frame = self.engine.with_native(self.frame, key, {name: formula})
+        return replace(self, frame=frame, most=self.most or self.size), nw.col(name)
 
-    def sampled(self, most: int) -> nw.Expr:
-        """Holds for about this many of the whole study's units, chosen by the seed."""
-        return nw.col("_subsample") < PRIME * most // (self.most or self.size)
+    def sampled(self, most: int) -> "Units":
+        """Those among about this many of the whole study's units, chosen by the seed."""
+        units, lot = self.hashed("subsample")
+        return units.where(lot < PRIME * most // (self.most or self.size))
 
     def subsample(self, most: int) -> "Units":
+        """The same, stored for many scans."""
         if self.size <= most:
             return self
         if most not in self._subsamples:
@@ -130,8 +146,8 @@ class Units:
     @cached_property
     def sampled_keys(self) -> Callable[[int], Frame]:
         """Of excluded rows too. A join on them is quicker than a filter, before which DuckDB computes every column."""
-        keys = self.loaded.select("_key", "_subsample")
-        return cache(lambda most: self.engine.stored(keys.filter(self.sampled(most)).select("_key")))
+        keys = replace(self, frame=self.loaded.select("_key"), most=self.most or self.size)
+        return cache(lambda most: self.engine.stored(keys.sampled(most).frame.select("_key")))
 
     @property
     def arm(self) -> nw.Expr:
@@ -169,10 +185,17 @@ class Units:
         return Profile(self.size - self._facts[f"{alias}_present"], low, high)
 
     def counts(self, *keys: nw.Expr, excluded_too: bool = False) -> dict[tuple[Any, ...], int]:
-        named = {f"k{at}": key for at, key in enumerate(keys)}
-        frame = (self.loaded if excluded_too else self.frame).select(**named)
-        table = self.engine.in_order(frame.group_by(*named).agg(nw.len()), list(named))
+        table = self._counted(self.loaded if excluded_too else self.frame, keys)
         return {tuple(row[:-1]): row[-1] for row in zip(*table.to_pydict().values(), strict=True)}
+
+    def _counted(self, frame: Frame, keys: Sequence[nw.Expr]) -> pa.Table:
+        named = {f"k{at}": key for at, key in enumerate(keys)}
+        return self.engine.in_order(frame.select(**named).group_by(*named).agg(nw.len()), list(named))
+
+    @cached_property
+    def crosstab(self) -> Callable[..., pa.Table]:
+        """In order, each combination of these columns and the arm, and its number of units. Any cell may be empty."""
+        return cache(lambda *names: self._counted(self.frame, [*(self.columns[it] for it in names if it), self.arm]))
 
     def tally_by(self, column: str, test: nw.Expr) -> tuple[Array, Array]:
         """For each value of a column, how many units of the planned arms the test holds for, and how many there are."""
@@ -200,14 +223,13 @@ class Units:
         """Whether a numeric column holds only 0 and 1."""
         return name in self._binary or not self.offenders({name: ~self.columns[name].is_in([0.0, 1.0])})[name][0]
 
-    def spread_over(self, column: str, *others: nw.Expr) -> tuple[int, int]:
-        """How often a value of a column occurs with several values of another, and how many occur with the first."""
-        named = {f"o{at}": it for at, it in enumerate(others)}
-        ends = [end for it in named for end in (nw.col(it).min().alias(f"{it}_low"), nw.col(it).max())]
-        found = self.frame.select(value=self.columns[column], **named).drop_nulls("value").group_by("value").agg(*ends)
-        marked = found.select(**{it: nw.when(nw.col(f"{it}_low") != nw.col(it)).then(1) for it in named}, any="o0")
-        *spread, present = self.engine.row(marked, {it: nw.col(it).count() for it in marked.columns}).values()
-        return sum(spread), present
+    def spread_over(self, column: str, other: nw.Expr) -> tuple[int, int]:
+        """How many values of a column occur with several values of another, and how many occur with any."""
+        pairs = self.frame.select(value=self.columns[column], other=other).drop_nulls()
+        ends = pairs.group_by("value").agg(low=nw.col("other").min(), high=nw.col("other").max())
+        marked = ends.select(spread=nw.when(nw.col("low") != nw.col("high")).then(1))
+        found = self.engine.row(marked, {"spread": nw.col("spread").count(), "present": nw.len()})
+        return found["spread"], found["present"]
 
     def repeats(self, column: str) -> int:
         """How many values of a column have more than one row."""
@@ -257,28 +279,18 @@ class Units:
         groups = list(dict.fromkeys(groups))
         named = {f"_k{at}": key for at, key in enumerate(keys)}
         frame = self.frame.with_columns(**named, _arm=self.arm if by_arm else nw.lit(""))
-        (*found_keys, found_arms), flat = moments_by(
-            self.engine, frame, groups, [*named, "_arm"], self.most or self.size
-        )
-        arms = self.plan.design.arms if by_arm else [""]
-        arm = pc.index_in(found_arms, pa.array(arms)).to_numpy()
-        labels = [key.to_numpy() for key in found_keys]
-        starts = np.arange(len(arm)) == 0
-        for label in labels:
-            starts[1:] |= label[1:] != label[:-1]
-        cell = np.cumsum(starts) - 1
-        spread = {}
-        for group, found in zip(groups, flat, strict=True):
-            # With the cells innermost in memory, NumPy works on many of them several times as fast.
-            sums = np.zeros((max(int(starts.sum()), 1), len(arms), found.sums.shape[-1]), order="F")
-            sums[cell, arm] = found.sums
-            spread[group] = Moments(sums, found.origin)
-        return Cells([label[starts] for label in labels], spread)
+        found_keys, flat = moments_by(self.engine, frame, groups, [*named, "_arm"], self.most or self.size)
+        return Cells.of(found_keys, self.plan.design.arms if by_arm else [""], dict(zip(groups, flat, strict=True)))
 
     @cached_property
     def census(self) -> Callable[..., Cells]:
         """The cells of these columns, and their sizes by arm."""
-        return cache(lambda *names: self.moments([()], *(self.columns[name] for name in names if name)))
+        return cache(self._census)
+
+    def _census(self, *names: str | None) -> Cells:
+        *keys, sizes = self.crosstab(*names).columns
+        counts = Moments(sizes.to_numpy().astype(float)[:, None], np.zeros(0))
+        return Cells.of(keys, self.plan.design.arms, {(): counts})
 
     @property
     def design_keys(self) -> list[nw.Expr]:

@@ -54,7 +54,7 @@ def _at_margin(planned: Planned, name: str) -> tuple[Fit, float] | None:
         amounts = np.ones(1)
     elif 0 < events <= present / 2:
         kept = units.sampled(MOST_AMOUNTS * units.size // events)
-        amounts = units.where((outcome.values != 0) & kept).ascending((outcome,))[:, 0]
+        amounts = kept.where(outcome.values != 0).ascending((outcome,))[:, 0]
     else:
         return None
     rate = events / max(present, 1)

@@ -69,9 +69,11 @@ def of_promotion(planned: Planned) -> list[Calibrated]:
     if not (targeting and (challengers := [it for it in targeting.policies.values() if it.targeted])):
         return []
     smallest = min(k for it in challengers for k in it.k or [50])
+    units, is_held = held(units, targeting)
+    units, lot = units.hashed("bootstrap")
     parts: Parts = {}
     for k in dict.fromkeys([smallest, max(smallest, 50)]):
-        audience = held(units, targeting) & (units.hashed("bootstrap") < PRIME * k // 100)
+        audience = is_held & (lot < PRIME * k // 100)
         parts[f"a policy for {k}%"] = [Level("the audience", f"{k}%", audience).of(planned.metric(targeting.metric))]
     alpha = plan.alpha / (len(challengers) if targeting.winner == "simultaneous" else 1)
     hull = targeting.interval == ScoreHull.name

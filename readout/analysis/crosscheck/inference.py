@@ -89,7 +89,7 @@ def _root(rising: Callable[[Array], Array], most: Array) -> Array:
         short = (value := rising(middle)) < 0
         low, at_low = np.where(short, middle, low), np.where(short, value, at_low)
         high, at_high = np.where(short, high, middle), np.where(short, at_high, value)
-    return middle
+    return np.asarray(middle)
 
 
 def _hall(t: Any, skew: Any) -> Any:

@@ -60,7 +60,7 @@ class Sample:
 
     @cached_property
     def n(self) -> Array:
-        return np.diff(self._members.indptr).astype(int).reshape(-1, len(self.contrast))
+        return np.asarray(np.diff(self._members.indptr), int).reshape(-1, len(self.contrast))
 
     def cell_means(self, values: Array) -> Array:
         return np.asarray(self.totals(values) / np.maximum(self.n, 1))
