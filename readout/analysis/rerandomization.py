@@ -30,6 +30,8 @@ MOST_CELLS = 200
 # Each block needs pieces of its own, and with clusters each piece is a cell of every fit.
 MOST_BLOCKS_OF_MANY_CLUSTERS = 20
 CHUNK = 2**19
+# With more, a chunk's totals leave the processor's cache.
+SUMS_AT_ONCE = 64
 
 
 @dataclass(frozen=True)
@@ -102,6 +104,7 @@ class Rerandomization:
         """All groups' sums, by (replication, cell, arm)."""
         arms, cells, count = self.counts.shape[1], int(self.cell.max()) + 1, len(self.cell)
         sums = np.concatenate([moments.sums[:, 0] for moments in self.pieces.values()], axis=1)
+        slices = [sums[:, at : at + SUMS_AT_ONCE].copy() for at in range(0, sums.shape[1], SUMS_AT_ONCE)]
         rng, step = np.random.default_rng([seed, len(self.counts)]), CHUNK // max(count, 4 * cells * arms)
         step = max(1, min(step, most))
         assignments = [np.repeat(np.arange(arms, dtype=np.int32), count) for count in self.counts]
@@ -119,7 +122,7 @@ class Rerandomization:
             rows += self.cell.astype(np.int32)[:, None] * np.int32(arms)
             columns = np.arange(count + 1, dtype=np.int32) * np.int32(size)
             indicator = sparse.csc_array((np.ones(rows.size), rows.ravel(), columns), (size * cells * arms, count))
-            return np.asarray(indicator @ sums).reshape(size, cells, arms, -1)
+            return np.hstack([indicator @ it for it in slices]).reshape(size, cells, arms, -1)
 
         # With clusters and many variables a chunk is large, so few are held at once.
         return parallel_map(summed, (assigned(min(step, total - done)) for done in range(0, total, step)), most=2)

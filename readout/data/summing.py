@@ -2,7 +2,7 @@
 
 import math
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import reduce
 from typing import Any, TypeVar
@@ -156,7 +156,7 @@ def _sums_in_memory(
 
 
 def moments_by(
-    engine: Engine, frame: Frame, groups: Sequence[Group], by: Sequence[str], rows: int
+    engine: Engine, frame: Frame, groups: Sequence[Group], by: Mapping[str, nw.Expr], rows: int
 ) -> tuple[list[pa.ChunkedArray], list[Moments]]:
     """The cells' keys, and each group's moments by cell."""
     keys, found = _moments_by(engine, frame, groups, by, rows, FOLDS)
@@ -179,7 +179,7 @@ def _lost_digits(group: Group, cells: Moments, rows: int) -> bool:
 
 
 def _moments_by(
-    engine: Engine, frame: Frame, groups: Sequence[Group], by: Sequence[str], rows: int, count: int
+    engine: Engine, frame: Frame, groups: Sequence[Group], by: Mapping[str, nw.Expr], rows: int, count: int
 ) -> tuple[list[pa.ChunkedArray], dict[Group, Moments]]:
     variables = {variable: at for at, variable in enumerate(dict.fromkeys(v for group in groups for v in group))}
     columns = {f"v{at}": it.shifted for it, at in variables.items()}
@@ -198,7 +198,7 @@ def _moments_by(
     products = list(dict.fromkeys(it for own in layout.values() for it in own if it.factors))
     few = rows <= min(KEYS_A_PRODUCT * len(products) / len(by), MOST_ROWS_MOVED, MOST_CELLS_MOVED / (len(columns) or 1))
     cells, sums = (_sums_in_memory if engine.in_process and few else _sums_in_engine)(
-        engine, frame.select(*by, **columns), by, products, lambda it, column: it.parts(column, rows, count)
+        engine, frame.select(**by, **columns), list(by), products, lambda it, column: it.parts(column, rows, count)
     )
     found = dict(zip(products, sums, strict=True)) | {Product((), None): cells["len"].to_numpy()}
     return [cells[name] for name in by], {

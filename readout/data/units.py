@@ -277,9 +277,8 @@ class Units:
     def moments(self, groups: Sequence[Group], *keys: nw.Expr, by_arm: bool = True) -> Cells:
         """One scan for all groups. Without `by_arm` the arms are pooled into one, and never read."""
         groups = list(dict.fromkeys(groups))
-        named = {f"_k{at}": key for at, key in enumerate(keys)}
-        frame = self.frame.with_columns(**named, _arm=self.arm if by_arm else nw.lit(""))
-        found_keys, flat = moments_by(self.engine, frame, groups, [*named, "_arm"], self.most or self.size)
+        by = {f"_k{at}": key for at, key in enumerate([*keys, self.arm if by_arm else nw.lit("")])}
+        found_keys, flat = moments_by(self.engine, self.frame, groups, by, self.most or self.size)
         return Cells.of(found_keys, self.plan.design.arms if by_arm else [""], dict(zip(groups, flat, strict=True)))
 
     @cached_property

@@ -94,7 +94,7 @@ def _root(rising: Callable[[Array], Array], most: Array) -> Array:
 
 def _hall(t: Any, skew: Any) -> Any:
     """Hall's (1992) monotone cubic."""
-    return t + skew * t**2 / 3 + skew**2 * t**3 / 27 + skew / 6
+    return t + skew * t**2 / 3 + skew**2 * t**2 * t / 27 + skew / 6
 
 
 def _inverse_hall(target: float, skew: float) -> float:
@@ -185,14 +185,16 @@ def _welch_anova(levels: Sequence[Fit], *, hull: bool) -> float:
     """Welch's (1951) F, with the least sum of skew-corrected t² in place of the plain one."""
     effects, errors, dfs = np.array([(it.estimate, it.se, it.df) for it in levels]).T
     k, grid = len(levels), np.unique(effects + errors * np.linspace(-10, 10, 2_000 // len(levels) + 3)[:, None])
+    # A sum over many levels is smooth, and needs fewer points.
+    grid = grid[:: max(len(grid) * k // 40_000, 1)]
     # All levels as one fit, whose figures are by (level, 1).
     low, high = np.array([it.skews for it in levels]).T[..., None]
     arms = np.moveaxis(np.array([it.arms for it in levels]), 0, -1)[..., None] if hull else None
     stacked = Fit(effects[:, None], errors[:, None], dfs[:, None], (low, high), arms=arms)
-    for _ in range(4):
+    for _ in range(5):
         sums = (_distance(stacked, effects[:, None] - grid, hull=hull) ** 2).sum(0)
         best = int(sums.argmin())
-        grid = np.linspace(grid[max(best - 1, 0)], grid[min(best + 1, len(grid) - 1)], 201)
+        grid = np.linspace(grid[max(best - 1, 0)], grid[min(best + 1, len(grid) - 1)], 65)
     if np.isinf(dfs).all():
         return float(special.chdtrc(k - 1, sums[best]))
     correction = ((1 - errors**-2 / (errors**-2).sum()) ** 2 / dfs).sum() / (k * k - 1)
