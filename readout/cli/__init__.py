@@ -5,7 +5,7 @@ import sys
 
 from readout.cli import assigning, drafting, life, paper, releasing, team
 from readout.cli.app import app
-from readout.collector import seldom_collecting
+from readout.cli.collector import collect_seldom
 from readout.console import IN_ASCII
 from readout.errors import ReadoutError
 from readout.progress import on_terminal
@@ -17,8 +17,9 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors=IN_ASCII)
+    collect_seldom()
     try:
-        with seldom_collecting(), on_terminal():
+        with on_terminal():
             app()
     except (ReadoutError, OSError) as error:
         print(error, file=sys.stderr)

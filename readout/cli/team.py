@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from readout.cli.app import app, show
+from readout.cli.collector import sweep
 from readout.errors import ReadoutError
 from readout.paths import relative
 
@@ -73,7 +74,11 @@ def verify(
     _checked(markdown, b"## readout verify:")
     plans = plans or [Path()]
     targets = verifying.targets(plans, search=search)
-    found = [verifying.verify(path, recompute=recompute, named=named) for path, named in targets.items()]
+    found: list[verifying.Verified] = []
+    for path, named in targets.items():
+        if found:
+            sweep()
+        found.append(verifying.verify(path, recompute=recompute, named=named))
     ok, alone = not any(it.listing.red for it in found), len(plans) == 1 and all(targets.values()) and not search
     if as_json:
         many = {"ok": ok, "studies": [{"study": it.listing.place.name} | it.fields for it in found]}

@@ -2,13 +2,10 @@
 
 import re
 from collections.abc import Generator
-from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import pytest
-
-from readout.collector import seldom_collecting
 
 if TYPE_CHECKING:
     from readout.plugin.session import Session
@@ -82,9 +79,6 @@ def is_plan(file: Path) -> bool:
 
 def session_of(config: pytest.Config) -> "Session":
     if not config.pluginmanager.has_plugin(SESSION):
-        until_the_end = ExitStack()
-        until_the_end.enter_context(seldom_collecting())
-        config.add_cleanup(until_the_end.close)
         from readout.plugin.session import Session
 
         kind: type[Session] = Session

@@ -28,17 +28,12 @@ class RehearsalSession(Session):
         return self._runner[folder]
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
-        if hasattr(self._config, "workerinput") or session.exitstatus == pytest.ExitCode.INTERRUPTED:
-            return
-        for folder, outcomes in self._outcomes.items():
-            self._runs.append(run := self._concluded(folder, list(outcomes.values())))
-            if run.state == "halted" and session.exitstatus == pytest.ExitCode.OK:
-                session.exitstatus = pytest.ExitCode.TESTS_FAILED
+        if session.exitstatus != pytest.ExitCode.INTERRUPTED:
+            super().pytest_sessionfinish(session)
 
     def _concluded(self, folder: Path, outcomes: list[Outcome]) -> Run:
         self.runner(folder)  # under xdist the controller has collected nothing
         try:
-            with progress.on_terminal():
-                return self._rehearsals[folder].conclude(outcomes)
+            return self._rehearsals[folder].conclude(outcomes)
         except ReadoutError as error:
             pytest.exit(str(error), pytest.ExitCode.TESTS_FAILED)

@@ -1,5 +1,6 @@
 """One pytest run's studies: the order of their tests, their outcomes, and how the run ends."""
 
+import gc
 import sys
 from collections import defaultdict
 from collections.abc import Generator
@@ -47,6 +48,8 @@ class Session:
         self._outcomes: dict[Path, dict[str, Outcome]] = defaultdict(dict)
         self._excused: dict[Path, set[str]] = defaultdict(set)
         self._runs: list[Run] = []
+        self._position: dict[pytest.Item, int] = {}
+        self._last: dict[Path, int] = {}
 
     def runner(self, folder: Path) -> Runner:
         if folder not in self._runner:
@@ -101,9 +104,21 @@ class Session:
                 raise pytest.UsageError(f"{flag} is refused while a study is selected. {remedy}")
 
     @pytest.hookimpl(wrapper=True)
-    def pytest_runtestloop(self) -> Generator[None, object, object]:
+    def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, object, object]:
+        self._position = {item: at for at, item in enumerate(session.items)}
+        self._last = {item.path.parent: at for item, at in self._position.items()}
         with progress.on_terminal():
             return (yield)
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtest_protocol(
+        self, item: pytest.Item, nextitem: pytest.Item | None
+    ) -> Generator[None, object, object]:
+        """A study ends with its last test, so that a run of many holds the data of one."""
+        result, folder = (yield), item.path.parent
+        if nextitem and folder in self._unselected and self._position.get(nextitem, 0) > self._last[folder]:
+            self._finish(folder, more=True)
+        return result
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_makereport(
@@ -182,16 +197,24 @@ class Session:
         return report.outcome, LETTERS[status], (status.upper(), {MARKUP.get(status, "light"): True})
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
-        if hasattr(self._config, "workerinput"):
-            return
-        for folder, outcomes in self._outcomes.items():
-            unreached = self._selected[folder] - sum(outcome.own for outcome in outcomes.values())
-            left_out = self._unselected[folder] + max(unreached, 0) + len(self._excused[folder])
+        for folder in list(self._outcomes):
+            self._finish(folder, more=len(self._outcomes) > 1)
+        if any(run.state == "halted" for run in self._runs) and session.exitstatus == pytest.ExitCode.OK:
+            session.exitstatus = pytest.ExitCode.TESTS_FAILED
+
+    def _finish(self, folder: Path, *, more: bool) -> None:
+        """Under xdist the controller concludes, since a worker has heard only some of the outcomes."""
+        if (outcomes := self._outcomes.pop(folder, None)) and not hasattr(self._config, "workerinput"):
             with progress.on_terminal():
-                run = conclude(self.runner(folder), list(outcomes.values()), left_out)
-            self._runs.append(run)
-            if run.state == "halted" and session.exitstatus == pytest.ExitCode.OK:
-                session.exitstatus = pytest.ExitCode.TESTS_FAILED
+                self._runs.append(self._concluded(folder, list(outcomes.values())))
+        if more and (runner := self._runner.get(folder)):
+            runner.unload()
+            gc.collect()  # the data lies in cycles
+
+    def _concluded(self, folder: Path, outcomes: list[Outcome]) -> Run:
+        unreached = self._selected[folder] - sum(outcome.own for outcome in outcomes)
+        left_out = self._unselected[folder] + max(unreached, 0) + len(self._excused[folder])
+        return conclude(self.runner(folder), outcomes, left_out)
 
     @pytest.hookimpl(trylast=True)
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:

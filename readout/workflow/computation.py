@@ -62,6 +62,11 @@ class Computation:
 
         return Crosscheck(self.tables, self.units, self.timing)
 
+    def unload(self) -> None:
+        """Let go of the data. It is read again if it is needed."""
+        for name in ("tables", "units", "split", "second"):
+            vars(self).pop(name, None)
+
     @property
     def timing(self) -> Timing:
         if not (looks := self.plan.looks):

@@ -68,6 +68,10 @@ class Workspace:
         computation.earlier_looks = looks.sizes_before(self.record, self.record.look) if self.record else []
         return computation
 
+    def unload(self) -> None:
+        if "computation" in vars(self):
+            self.computation.unload()
+
     @cached_property
     def absent_data(self) -> DataMissingError | None:
         """Why results come from the record and are not recomputed, where that is allowed."""
