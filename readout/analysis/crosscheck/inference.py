@@ -12,7 +12,8 @@ from readout.analysis.crosscheck.variables import Array
 
 # By the names of an Estimate's fields.
 Figures = dict[str, float]
-BISECTIONS, FALSE_POSITIONS = 12, 4
+# The bisections leave a bracket of 1%, and each false position gains two digits.
+BISECTIONS, FALSE_POSITIONS, WIDEST_BRACKET = 14, 4, 2.0**200
 
 
 def standard_error(fit: Fit) -> Figures:
@@ -80,12 +81,15 @@ def _distance(fit: Fit, gap: Array, *, hull: bool) -> Array:
 
 
 def _root(rising: Callable[[Array], Array], most: Array) -> Array:
-    """Between 0 and `most`, or else `most`: by bisection until the function is nearly straight, then regula falsi."""
-    low, high = np.zeros_like(most), most
+    """Below `most`, or else `most`. Bisection is of the logarithm, since the root may be any share of it."""
+    low, high = most / WIDEST_BRACKET, most
     at_low, at_high = rising(low), rising(high)
     for step in range(BISECTIONS + FALSE_POSITIONS):
-        share = 0.5 if step < BISECTIONS else np.fmin(at_low / (at_low - at_high), 1).clip(min=0)
-        middle = low + (high - low) * np.where(at_high < 0, 1, share)
+        if step < BISECTIONS:
+            middle = np.sqrt(low * high)
+        else:
+            share = np.fmin(at_low / (at_low - at_high), 1).clip(min=0)
+            middle = low + (high - low) * np.where(at_high < 0, 1, share)
         short = (value := rising(middle)) < 0
         low, at_low = np.where(short, middle, low), np.where(short, value, at_low)
         high, at_high = np.where(short, high, middle), np.where(short, at_high, value)

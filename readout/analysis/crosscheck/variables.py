@@ -53,6 +53,7 @@ def covariate_terms(units: pd.DataFrame, names: Sequence[str]) -> list[Array]:
             terms.append(mean_imputed(units, name))
             terms += [column.isna().to_numpy(float)] if column.hasnans else []
         else:
+            column = column.mask(column == MISSING_LEVEL)
             terms += list(pd.get_dummies(column, dummy_na=column.hasnans).to_numpy(float).T)
     return terms
 
