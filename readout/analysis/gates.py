@@ -5,7 +5,6 @@ from dataclasses import replace
 
 import narwhals as nw
 import numpy as np
-import pyarrow as pa
 
 from readout.analysis.balance import balance
 from readout.analysis.baseline import baseline
@@ -29,7 +28,10 @@ def gates(units: Units, needed: int | None, *, described: bool = True) -> Gates:
     loaded = {arm: sum(count for (found, _), count in counts.items() if found == arm) for arm in arms}
     sizes = list(_sizes(units, rows, needed))
     growing = any(check.waiting for check in sizes)
-    present = dict.fromkeys(arm for arm, removed in counts if removed is None or (growing and removed == IMMATURE))
+    # A planned arm must be in the look that is due. Any other is a fault as soon as it has enrolled.
+    present = dict.fromkeys(
+        arm for arm, removed in counts if removed is None or (removed == IMMATURE and (growing or arm not in arms))
+    )
     identity, crossovers = _identity(enrolled)
     found = [*sizes, _arms(units, list(present), growing), *identity, *_cells(units, growing), *_levels(enrolled)]
     result = Gates(
@@ -106,16 +108,16 @@ def _identity(units: Units) -> tuple[list[Check], Crossovers | None]:
 
 
 def _broken_clusters(units: Units) -> int:
-    """Those in several arms, and those in several blocks."""
-    *block, cluster, arm, _ = units.crosstab(units.plan.design.block, units.plan.design.cluster).columns
-    pairs = (pa.table([cluster, other], ["cluster", "other"]).drop_null() for other in (*block, arm))
-    spans = (it.group_by("cluster").aggregate([("other", "count_distinct")])["other_count_distinct"] for it in pairs)
-    return sum(int((it.to_numpy() > 1).sum()) for it in spans)
+    """Those in several arms or blocks."""
+    *_, cluster, _arm, _size = units.crosstab(units.plan.design.block, units.plan.design.cluster).drop_null().columns
+    return int((cluster.value_counts().field("counts").to_numpy() > 1).sum())
 
 
 def _cells(units: Units, growing: bool) -> Iterator[Check]:
     plan, columns = units.plan, units.columns
-    empty = {name: count for name in roles.required(plan) if (count := units.profile(name).missing)}
+    # The gates on the design also read the units whose windows are open.
+    among = dict.fromkeys(roles.required(plan), units) | dict.fromkeys(roles.design_columns(plan), units.enrolled)
+    empty = {name: count for name, it in among.items() if (count := it.profile(name).missing)}
     found = ", ".join(f'{count:,} empty in "{name}"' for name, count in empty.items())
     yield _check("complete", sum(empty.values()), found, waiting=growing and empty.keys() <= roles.outcomes(plan))
     tests = {f"binary:{name}": (~columns[name].is_in([0.0, 1.0]), [name]) for name in roles.binary(plan)}

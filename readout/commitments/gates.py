@@ -164,9 +164,11 @@ def _gate(runner: Runner, key: str) -> Finding:
 
 
 def remedy_for(plan: Plan, check: Check) -> str:
-    if check.key == "complete" and f'empty in "{plan.design.arm}"' in (check.found or ""):
-        when = f'when = {{ column = "{plan.design.arm}", missing = true }}'
-        return f"Fill in the arms, or add an [[exclusions]] rule with {when}."
+    of_metrics = {column for metric in plan.metrics.values() for column in metric.columns}
+    others = [*roles.design_columns(plan), *(it for it in roles.required(plan) if it not in of_metrics)]
+    if check.key == "complete" and (empty := [it for it in others if f'empty in "{it}"' in (check.found or "")]):
+        when = f'when = {{ column = "{empty[0]}", missing = true }}'
+        return f"Fill in {listed(empty[:1])}, or add an [[exclusions]] rule with {when}."
     return FIX if check.key == "rows" and not check.waiting else REMEDIES.get(check.key.partition(":")[0], FIX)
 
 

@@ -81,7 +81,15 @@ CASES = [
         "empty arm",
         {CSV: with_cell(None, "group")},
         [
-            Remedy("Fill in the arms", files=SOUND),
+            Remedy('Fill in "group"', files=SOUND),
+            Remedy(r"rule with (when = \{.*\})", excluding("PRINTED"), right=WITHOUT_THE_CELL),
+        ],
+    ),
+    gate(
+        "empty id",
+        {CSV: with_cell(None, "customer_id")},
+        [
+            Remedy('Fill in "customer_id"', files=SOUND),
             Remedy(r"rule with (when = \{.*\})", excluding("PRINTED"), right=WITHOUT_THE_CELL),
         ],
     ),

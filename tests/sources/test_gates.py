@@ -30,6 +30,7 @@ def first_is(column, value):
         (first_is("spend", None), "", "complete", '1 empty in "spend"'),
         (pd.concat([ROWS, ROWS[:3]]), "", "unique", "3 ids"),
         (ROWS, 'design.cluster = "region"', "whole-clusters", "3 clusters"),
+        (ROWS, 'design.cluster = "region"\ndesign.block = "bought"', "whole-clusters", "3 clusters"),
         (first_is("bought", 2), 'metrics.b = { kind = "proportion", column = "bought" }', "binary:bought", "row 1"),
         (first_is("spend", -1), "columns.spend.min = 0", "range:spend", "1 rows"),
         (first_is("spend", 101), "columns.spend = { min = 0, max = 100 }", "range:spend", "1 rows"),
@@ -44,6 +45,38 @@ def test_a_gate_halts(run, rows, tables, key, found):
     assert found in check.found
     with pytest.raises(HaltError):
         study["H1"]
+
+
+LOOK_AT_A_WEEK = """
+data.assigned_at = "at"
+looks = { units = 600, at = [0.5, 1] }
+metrics.revenue.column = "paid"
+events.orders.path = "orders.csv"
+events.orders.time = "at"
+events.orders.complete_through = 2026-03-21
+events.orders.columns.paid = { take = "sum", of = "spend", days = 7 }
+"""
+
+
+@pytest.mark.parametrize(
+    ("design", "column", "cell", "key", "found"),
+    [
+        ("", "group", None, "complete", '1 empty in "group"'),
+        ("", "group", "staff", "arms", '"staff"'),
+        ("", "customer_id", None, "complete", '1 empty in "customer_id"'),
+        ('design.block = "region"', "region", None, "complete", '1 empty in "region"'),
+        ('design.cluster = "home"', "home", None, "complete", '1 empty in "home"'),
+    ],
+)
+def test_a_fault_of_design_halts_a_look_though_its_units_window_is_open(run, design, column, cell, key, found):
+    at = pd.to_datetime(np.where(ROWS.index < 20, "2026-03-20 09:00", "2026-03-01 09:00"))
+    rows = ROWS.assign(at=at, home=ROWS.customer_id).astype({column: "string"})
+    orders = ROWS[["customer_id", "spend"]].assign(at=at + pd.Timedelta(hours=1))
+    assert not run({"data": rows, "events.orders": orders}, LOOK_AT_A_WEEK + design).gates.failed
+    rows.loc[0, column] = cell
+    (check,) = run({"data": rows, "events.orders": orders}, LOOK_AT_A_WEEK + design).gates.failed
+    assert check.key == key
+    assert found in check.found
 
 
 def test_arms_that_the_data_spells_differently_halt_with_expected_and_found(project):
