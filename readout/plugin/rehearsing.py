@@ -5,7 +5,6 @@ from pathlib import Path
 import pytest
 
 from readout import progress
-from readout.errors import ReadoutError
 from readout.plan.settings import data_folders
 from readout.plugin.session import Session
 from readout.power import Rehearsing
@@ -33,7 +32,4 @@ class RehearsalSession(Session):
 
     def _concluded(self, folder: Path, outcomes: list[Outcome]) -> Run:
         self.runner(folder)  # under xdist the controller has collected nothing
-        try:
-            return self._rehearsals[folder].conclude(outcomes)
-        except ReadoutError as error:
-            pytest.exit(str(error), pytest.ExitCode.TESTS_FAILED)
+        return self._rehearsals[folder].conclude(outcomes)

@@ -48,6 +48,7 @@ class Session:
         self._outcomes: dict[Path, dict[str, Outcome]] = defaultdict(dict)
         self._excused: dict[Path, set[str]] = defaultdict(set)
         self._runs: list[Run] = []
+        self._faults: dict[Path, str] = {}
         self._position: dict[pytest.Item, int] = {}
         self._last: dict[Path, int] = {}
 
@@ -199,14 +200,18 @@ class Session:
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         for folder in list(self._outcomes):
             self._finish(folder, more=len(self._outcomes) > 1)
-        if any(run.state == "halted" for run in self._runs) and session.exitstatus == pytest.ExitCode.OK:
+        halted = self._faults or any(run.state == "halted" for run in self._runs)
+        if halted and session.exitstatus == pytest.ExitCode.OK:
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
     def _finish(self, folder: Path, *, more: bool) -> None:
         """Under xdist the controller concludes, since a worker has heard only some of the outcomes."""
         if (outcomes := self._outcomes.pop(folder, None)) and not hasattr(self._config, "workerinput"):
-            with progress.on_terminal():
-                self._runs.append(self._concluded(folder, list(outcomes.values())))
+            try:
+                with progress.on_terminal():
+                    self._runs.append(self._concluded(folder, list(outcomes.values())))
+            except ReadoutError as error:
+                self._faults[folder] = str(error)
         if more and (runner := self._runner.get(folder)):
             runner.unload()
             gc.collect()  # the data lies in cycles
@@ -226,6 +231,9 @@ class Session:
                 terminalreporter.line(_printable(text), **{MARKUP[style]: True} if style in MARKUP else {})
             if flag_is_taken and run.state != "complete":
                 terminalreporter.line(FLAG_IS_TAKEN)
+        for folder, fault in self._faults.items():
+            terminalreporter.section(_printable(folder.name), bold=True)
+            terminalreporter.line(_printable(fault), red=True)
 
 
 def _printable(text: str) -> str:

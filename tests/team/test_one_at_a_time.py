@@ -43,6 +43,18 @@ def test_pytest_records_each_study_and_then_lets_its_data_go(recorded):
     assert [Project(root.folder / name).ledger()[-1]["stage"] for name in NAMES] == ["decision"] * len(NAMES)
 
 
+@pytest.mark.parametrize("arguments", [["-n", "2"], ["--continue-on-collection-errors"], ["a", "b/test_b.py", "c"]])
+def test_a_plan_with_a_mistake_fails_the_run_and_hides_no_other_study(tmp_path, arguments):
+    for seed, name in enumerate(NAMES):
+        Project(tmp_path / name, offers.PLAN, offers.customers(300, 3, seed))
+    faulty = Project(tmp_path / "b", f"sede = 1\n{offers.PLAN}")
+    faulty.write("test_b.py", "def test_that_needs_no_plan():\n    assert 1 + 1 == 2\n")
+    ran = Project(tmp_path).pytest(*arguments).failed()
+    assert ran.code == pytest.ExitCode.TESTS_FAILED
+    assert "sede" in ran
+    assert ran.output.count("= Spring offer =") == 2
+
+
 def test_verify_lets_the_data_of_each_study_go(recorded, tmp_path):
     ran = recorded[0].run("python", "-c", VERIFY, "verify", TMPDIR=str(tmp_path)).passed()
     assert "3 verified with the data" in ran
