@@ -43,7 +43,8 @@ def excluded(plan: Plan, frame: Frame, columns: Columns, steps: range, *, repeat
             if index == steps[-1] or not rules[index + 1].when:
                 frame, reasons = frame.with_columns(_removed=nw.coalesce(REMOVED, *reasons)), []
         elif repeated and rules[index].repeats == "drop-all":
-            frame = marked(frame, has_id & (REMOVED.is_null().cast(nw.Int32).sum().over(unit) > 1), index)
+            counted = _during_the_test(plan, columns, REMOVED.is_null()).cast(nw.Int32)
+            frame = marked(frame, has_id & (counted.sum().over(unit) > 1), index)
         elif repeated and rules[index].repeats == "drop-crossovers":
             arm = planned_arm(plan, columns)
             frame = marked(frame, has_id & (arm.min().over(unit) != arm.max().over(unit)), index)
@@ -64,9 +65,13 @@ def _with_repeats(frame: Frame, unit: str, order: list[str], may_go: nw.Expr) ->
 
 def planned_arm(plan: Plan, columns: Columns) -> nw.Expr:
     """The arm, or nothing where it is not one of the plan's, or is of a rollout after the test."""
-    arm, after = columns[plan.design.arm], roles.after_the_test(plan)
-    planned = arm.is_in(plan.design.arms)
-    return nw.when(planned & ~columns.holds(after).fill_null(False) if after else planned).then(arm)
+    arm = columns[plan.design.arm]
+    return nw.when(_during_the_test(plan, columns, arm.is_in(plan.design.arms))).then(arm)
+
+
+def _during_the_test(plan: Plan, columns: Columns, test: nw.Expr) -> nw.Expr:
+    after = roles.after_the_test(plan)
+    return test & ~columns.holds(after).fill_null(False) if after else test
 
 
 def _first_to_last(plan: Plan, columns: Columns) -> list[str]:

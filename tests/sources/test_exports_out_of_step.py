@@ -51,6 +51,14 @@ def test_a_rollout_after_the_last_window_makes_no_crossovers(project):
     assert project.section("gates")["arms"] == shop.by_user(FINAL).variant.value_counts().to_dict()
 
 
+def test_a_rollout_after_the_last_window_makes_no_repeats(project):
+    once = EXPOSURES.sort_values("exposed_at", kind="stable").drop_duplicates("user_id")
+    rollout = once[:500].assign(variant="new", exposed_at=pd.Timestamp("2026-04-20 12:00", tz="UTC"))
+    project.edit("plan.toml", "keep-first", "drop-all")
+    recording(project, FINAL | {"exposures": pd.concat([once, rollout])}).passed()
+    assert project.section("gates")["arms"] == shop.by_user(FINAL).variant.value_counts().to_dict()
+
+
 def test_an_exclusion_by_events_cannot_stand_above_the_rule_that_finds_the_first_row(project):
     rule = '[[exclusions]]\nname = "big spenders"\nwhen = { column = "spend_before", above = 500 }\n\n'
     project.edit("plan.toml", "[[exclusions]]", rule + "[[exclusions]]")

@@ -127,15 +127,16 @@ def _excluded(plan: Plan, units: pd.DataFrame, exclusion: Exclusion, loaded: pd.
     if exclusion.when:
         return holds(units, exclusion.when, data.timezone).to_numpy(bool, na_value=False)
     ids = units[data.unit or ""]
+    if after := roles.after_the_test(plan):
+        loaded = loaded[~holds(loaded, after, data.timezone).to_numpy(bool, na_value=False)]
     if exclusion.repeats == "drop-all":
-        return ids.duplicated(keep=False) & ids.notna()
+        during = ids[ids.index.isin(loaded.index)]
+        return ids.isin(during[during.duplicated()]) & ids.notna()
     earliest_first = units.sort_index()
     if data.assigned_at:
         earliest_first = earliest_first.sort_values(data.assigned_at, kind="stable", na_position="first")
     removed = ids[earliest_first.index].duplicated().reindex(units.index)
     if exclusion.repeats == "drop-crossovers":
-        if after := roles.after_the_test(plan):
-            loaded = loaded[~holds(loaded, after, data.timezone).to_numpy(bool, na_value=False)]
         arms = loaded[loaded[arm].isin(plan.design.arms)].groupby(data.unit or "")[arm].nunique()
         removed |= ids.isin(arms.index[arms > 1])
     return removed & ids.notna()
