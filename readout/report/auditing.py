@@ -42,7 +42,7 @@ def answer(fmt: Formatter) -> Answer:
             "unclear",
         )
     if not run.audit.outcomes:
-        return Answer("audit", question, "Not known: no check has run.", [])
+        return Answer("audit", question, "Not known: no check is on record.", [])
     if pending or run.left_out:
         return Answer("audit", question, "None in the checks that could run.", [rest])
     return Answer(
