@@ -136,8 +136,7 @@ class Question:
         if scale == "ratio":
             with np.errstate(over="ignore"):
                 value, lower, upper = np.exp([value, lower, upper]).tolist()
-        # Blocks' weights can leave rounding noise where the arms are constant.
-        if (se == 0 and not lower < upper) or 0 < se < 1e-14 * abs(value):
+        if se == 0 and not lower < upper:
             return self.impossible(f"the difference is {value:.6g}, but its variance is zero, so it has no interval")
         if not np.isfinite([value, lower, upper]).all():
             return self.impossible("too few units, or too few distinct values, for an interval")

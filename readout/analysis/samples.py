@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -43,6 +43,8 @@ class Sample(ABC):
     """Moments serve every method but those on ranks or resamples, and a regression on single units."""
 
     design: Design
+    rescans: ClassVar[bool] = False
+    """Whether residuals that its moments would blur are taken from the rows."""
 
     @abstractmethod
     def moments(self, variables: Variables) -> Moments:

@@ -57,6 +57,8 @@ def design_of(units: Units, keys: Sequence[Array]) -> Design:
 class StudySample(Sample):
     """`cells` holds the moments by the design's own cells, of all units or of those that have one level of a column."""
 
+    rescans = True
+
     def __init__(self, scans: SecondScans, cells: Cells, label: str = "") -> None:
         self._scans, self._cells = scans, cells
         self._part = Part(label, cells.keys[0] if cells.keys else np.array([]))

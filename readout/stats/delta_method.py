@@ -11,6 +11,10 @@ from readout.stats.statistics import TWO_ARMS, Statistic, Weights
 from readout.stats.variance import Variance, design_variance
 
 STEP = 2.0**-200
+# A standard error this small, as a share of the means that it is of, is their rounding.
+ROUNDING = 1e-12
+# Residuals with less of their variables' sum of squares have a third moment of under eight digits.
+LEAST_LEFT = 1e-5
 
 
 def gradient(statistic: Statistic, offsets: Array, origin: Array, contrast: Weights = TWO_ARMS) -> Array:
@@ -37,10 +41,19 @@ def delta_method(design: Design, cells: Moments, statistic: Statistic) -> Studen
         else:
             # Clusters that cross blocks have no closed form.
             variance = sandwich.cr2(Regression(design, cells, len(cells.origin)), slopes)
-        return studentized(statistic(offsets, cells.origin), variance)
+        return studentized(statistic(offsets, cells.origin), variance, slopes * offsets, design.contrast)
 
 
-def studentized(estimate: Array, variance: Variance) -> Studentized:
+def studentized(estimate: Array, variance: Variance, terms: Array, contrast: Weights) -> Studentized:
+    """`terms` are the gradient times the means. They may cancel, as in revenue per order at one fixed price."""
+    se, noise = np.sqrt(variance.value), ROUNDING * (np.abs(terms).sum(-1) * np.abs(contrast)).sum(-1)
     estimate = np.where(np.isfinite(estimate), estimate, np.nan)
-    se = np.sqrt(variance.value)
+    estimate, se = np.where(np.maximum(np.abs(estimate), se) < noise, 0, estimate), np.where(se < noise, 0, se)
     return Studentized(estimate, se, variance.df, variance.skew, variance.own_skew, scores=variance.scores)
+
+
+@np.errstate(all="ignore")
+def cancels(cells: Moments, slopes: Array) -> bool:
+    """Whether the statistic's linear part is so small a remainder of its variables that their moments blur it."""
+    whole = (cells.squares + cells.n[..., None] * cells.offset**2) * np.square(slopes[..., None, :, :])
+    return bool(cells.along(slopes[..., None, :, :]).square.sum() < LEAST_LEFT * whole.sum())
