@@ -171,6 +171,7 @@ def test_many_events_make_the_sample_smaller(base, crosschecked, monkeypatch):
 
 
 TRIAL = """
+gates.balance = ["visits"]
 design = { block = "site", allocation = { control = 1, offer = 1, other = 1 } }
 decision.rule = "none"
 
@@ -198,6 +199,7 @@ def trial():
         "spend": rng.normal(20, 5, 300),
         "days": rng.integers(1, 12, 300),
         "left": rng.binomial(1, 0.6, 300),
+        "visits": rng.poisson(4, 300),
     }
     return pd.DataFrame({"customer_id": place} | columns)
 
@@ -228,7 +230,7 @@ TRIAL_BUGS = {
         Moderator, "of", lambda of, *given: replace(it := of(*given), levels=it.levels[::-1]), "levels",
     ),
     "a slope on the wrong column": (
-        Moderator, "of", lambda of, units, _: of(units, "spend"), "slope",
+        Moderator, "of", lambda of, units, _: of(units, "visits"), "slope",
     ),
     "a subgroup that takes in its limit": (
         Columns, "_compared",

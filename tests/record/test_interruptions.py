@@ -60,7 +60,8 @@ def states_during(action, project, folder):
 
     def copying(real):
         def step(path, *arguments, **options):
-            if Path(path).exists():
+            # An earlier study's working files may be collected at any moment, even during a copy.
+            if Path(path).is_relative_to(project.folder) and Path(path).exists():
                 copies.append(records.copy(project, folder / str(len(copies))))
             return real(path, *arguments, **options)
 

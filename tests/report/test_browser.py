@@ -101,8 +101,8 @@ def test_the_page_loads_offline_and_fits_a_phone_and_a_desk_in_light_and_dark(ru
         ("audience", ["Send ads to the top 20%", "+$0.139 per user, net of cost", "covers its cost", "Yes, some"]),
         ("minimal", ["Ship offer.", "In total about +3,220", "Confident that it helps", "None in the checks"]),
         ("amended", ["Do not ship offer.", "would be worth", "Confident that it does harm", "after results had"]),
-        ("interim", ["Continue to the next look", "a rollout to 100,000", "Not sure that it covers", "no check has"]),
-        ("trial", ["recommends nothing", "in mean days without the event", "that it is real", "no check has"]),
+        ("interim", ["Continue to the next look", "a rollout to 100,000", "Not sure that it covers", "no check is"]),
+        ("trial", ["recommends nothing", "in mean days without the event", "that it is real", "no check is"]),
     ],
 )
 def test_the_first_screen_has_the_four_answers_and_they_can_be_read(study, answers, run_of, opened):
