@@ -11,12 +11,14 @@ from readout.analysis.contrasts import Contrast
 from readout.analysis.metrics import Metric
 from readout.analysis.samples import Sample, SecondScan
 from readout.stats import sandwich, statistics
-from readout.stats.delta_method import cancels, delta_method, gradient, studentized
+from readout.stats.delta_method import delta_method, gradient, studentized
 from readout.stats.fits import Studentized
 from readout.stats.moments import Array, Moments, divide, order_of
+from readout.stats.rebasing import Rebased, cancels, decorrelating
 from readout.stats.regression import Regression
 from readout.stats.score_hull import VarianceFunction, arm_residuals, is_skewed
 from readout.stats.statistics import Statistic
+from readout.stats.variance import Variance
 
 
 class Model:
@@ -34,6 +36,9 @@ class Model:
         self._standardization = (
             self.regression.standardization if self.regression else adjustment.standardization(all_arms, contrast)
         )
+        # A regression has its residuals by row already, and clusters go by their means, which keep their digits.
+        if sample.recombines and len(self.variables) > 1 and not (self.regression or self.design.clustered):
+            self.cells = self._sharpened()
 
     def adjusted(self, statistic: Statistic) -> Statistic:
         """A statistic of the metric's means, as one of all the variables' means."""
@@ -48,32 +53,30 @@ class Model:
         """The effect with its robust standard error. It comes when called for, as a second scan's sums do."""
         if self.metric.ends_early_in(self.contrast.arms):
             return lambda: replace(fit := self.delta_method(self.effect), se=np.full_like(fit.se, np.nan))
-        if self.regression:
-            return self._sandwiched(self.regression, self.effect)
-        if self.metric.kind.censored and self._plain:
-            return self._greenwood
-        if not self._blurred:
-            return lambda: self.delta_method(self.effect)
-        by_row = self._sandwiched(self._cell_means, self.adjusted(self.effect))
-        # The scan pools the blocks, so their degrees of freedom are the closed form's.
-        return by_row if len(self.cells.n) == 1 else lambda: replace(by_row(), df=self.delta_method(self.effect).df)
-
-    @property
-    def _cell_means(self) -> Regression:
-        return Regression(self.design, self.cells, len(self.variables))
+        if not self.regression:
+            return (
+                self._greenwood if self.metric.kind.censored and self._plain else lambda: self.delta_method(self.effect)
+            )
+        means, origin = self.regression.compared, self.cells.origin[: len(self.metric.variables)]
+        with np.errstate(all="ignore"):
+            estimate = self.effect(means, origin)
+        slopes = gradient(self.effect, means, origin, self.contrast.weights)
+        variance = self._sandwich(self.regression, slopes)
+        return lambda: studentized(estimate, variance(), slopes * means, self.contrast.weights)
 
     @cached_property
     def _slopes(self) -> Array:
         offsets = self.design.arm_offsets(self.cells)
         return gradient(self.adjusted(self.effect), offsets, self.cells.origin, self.design.contrast)
 
-    @property
-    def _blurred(self) -> bool:
-        """As where CUPED takes a running total's earlier value from it. Clusters and pairs go by means, which hold."""
-        design, cells = self.design, self.cells
-        if not self.sample.rescans or len(self.variables) == 1 or design.clustered or design.singletons(cells).any():
-            return False
-        return cancels(cells, self._slopes)
+    def _sharpened(self) -> Moments:
+        """The cells, from a second scan if the effect's linear part is a small remainder of its variables."""
+        cells = self.cells
+        if not cancels(cells, self._slopes[..., None, :, :]):
+            return cells
+        weights = decorrelating(cells.scatter.sum((0, 1)))
+        residuals = self.contrast.cells(self.sample.recombined(self.variables, weights))
+        return Rebased(cells.sums, cells.origin, residuals, np.linalg.inv(weights))
 
     def _greenwood(self) -> Studentized:
         """Of pseudo-values, it is their variance with n in place of n − 1."""
@@ -81,18 +84,12 @@ class Model:
         variance = divide(arms.square * np.square(self.contrast.weights), arms.n * arms.n).sum(-1)
         return replace(self.delta_method(self.effect), se=np.sqrt(variance))
 
-    def _sandwiched(self, regression: Regression, effect: Statistic) -> Callable[[], Studentized]:
-        count, weights, means = regression.outcomes, self.contrast.weights, regression.compared
-        with np.errstate(all="ignore"):
-            estimate, slopes = (
-                effect(means, origin := self.cells.origin[:count]),
-                gradient(effect, means, origin, weights),
-            )
+    def _sandwich(self, regression: Regression, slopes: np.ndarray) -> Callable[[], Variance]:
         if self.design.clustered:
-            return lambda: studentized(estimate, sandwich.cr2(regression, slopes), slopes * means, weights)
-        scan = SecondScan(regression, slopes, self.variables[:count], self.variables[count:], self.contrast)
+            return lambda: sandwich.cr2(regression, slopes)
+        scan = SecondScan(regression, slopes, self.metric.variables, self.adjustment.covariates, self.contrast)
         sums = self._second_scan = self.sample.second_scan(scan)
-        return lambda: studentized(estimate, sandwich.hc2(regression, slopes, *sums()), slopes * means, weights)
+        return lambda: sandwich.hc2(regression, slopes, *sums())
 
     @np.errstate(all="ignore")
     def variance_function(self, fit: Studentized) -> VarianceFunction:
@@ -103,7 +100,8 @@ class Model:
         slopes, most = self._slopes, np.where(fit.se == 0, 0, np.inf)
         if not (scanned or design.clustered) and order_of(len(self.variables)) < 3:
             # So many variables have no third moments, which a scan of the residuals gives.
-            scanned = self.sample.second_scan(SecondScan(self._cell_means, slopes, self.variables, (), self.contrast))
+            means = Regression(design, cells, len(self.variables))
+            scanned = self.sample.second_scan(SecondScan(means, slopes, self.variables, (), self.contrast))
         if scanned:
             return VarianceFunction.of(scanned()[0].along(np.ones(1)), units, weights, most)
         residuals, within_blocks = arm_residuals(

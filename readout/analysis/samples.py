@@ -43,8 +43,7 @@ class Sample(ABC):
     """Moments serve every method but those on ranks or resamples, and a regression on single units."""
 
     design: Design
-    rescans: ClassVar[bool] = False
-    """Whether residuals that its moments would blur are taken from the rows."""
+    recombines: ClassVar[bool] = False
 
     @abstractmethod
     def moments(self, variables: Variables) -> Moments:
@@ -52,6 +51,10 @@ class Sample(ABC):
 
     def second_scan(self, scan: SecondScan) -> Callable[[], tuple[Moments, Array]]:
         """The sums that `sandwich.hc2` takes. They come when called for, so that several can share a scan."""
+        raise NotImplementedError
+
+    def recombined(self, variables: Variables, weights: Array) -> Moments:
+        """If it `recombines`, the moments of these variables' weighted sums, one for each row of weights."""
         raise NotImplementedError
 
     def ordered(self, metric: Metric, arm: int) -> Ordered:

@@ -1,7 +1,8 @@
 """A study's units as a sample. Its engine takes the sums, and rows leave it only for ranks and resamples."""
 
+import operator
 from collections.abc import Callable, Iterable, Sequence
-from functools import cached_property
+from functools import cached_property, reduce
 
 import narwhals as nw
 import numpy as np
@@ -57,7 +58,7 @@ def design_of(units: Units, keys: Sequence[Array]) -> Design:
 class StudySample(Sample):
     """`cells` holds the moments by the design's own cells, of all units or of those that have one level of a column."""
 
-    rescans = True
+    recombines = True
 
     def __init__(self, scans: SecondScans, cells: Cells, label: str = "") -> None:
         self._scans, self._cells = scans, cells
@@ -78,6 +79,14 @@ class StudySample(Sample):
 
     def moments(self, variables: Variables) -> Moments:
         return self._cells.moments[variables]
+
+    def recombined(self, variables: Variables, weights: Array) -> Moments:
+        sums = (
+            reduce(operator.add, (it.values * weight for it, weight in zip(variables, row, strict=True) if weight))
+            for row in weights.tolist()
+        )
+        group = tuple(self._units.computed({str(at): it for at, it in enumerate(sums)}))
+        return self._units.moments([group], *self._units.design_keys).moments[group]
 
     def ordered(self, metric: Metric, arm: int) -> Ranks:
         if (key := (metric.variables, metric.quantile, arm)) not in self._ranks:

@@ -13,8 +13,6 @@ from readout.stats.variance import Variance, design_variance
 STEP = 2.0**-200
 # A standard error this small, as a share of the means that it is of, is their rounding.
 ROUNDING = 1e-12
-# Residuals with less of their variables' sum of squares have a third moment of under eight digits.
-LEAST_LEFT = 1e-5
 
 
 def gradient(statistic: Statistic, offsets: Array, origin: Array, contrast: Weights = TWO_ARMS) -> Array:
@@ -50,10 +48,3 @@ def studentized(estimate: Array, variance: Variance, terms: Array, contrast: Wei
     estimate = np.where(np.isfinite(estimate), estimate, np.nan)
     estimate, se = np.where(np.maximum(np.abs(estimate), se) < noise, 0, estimate), np.where(se < noise, 0, se)
     return Studentized(estimate, se, variance.df, variance.skew, variance.own_skew, scores=variance.scores)
-
-
-@np.errstate(all="ignore")
-def cancels(cells: Moments, slopes: Array) -> bool:
-    """Whether the statistic's linear part is so small a remainder of its variables that their moments blur it."""
-    whole = (cells.squares + cells.n[..., None] * cells.offset**2) * np.square(slopes[..., None, :, :])
-    return bool(cells.along(slopes[..., None, :, :]).square.sum() < LEAST_LEFT * whole.sum())

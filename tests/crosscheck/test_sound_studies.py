@@ -66,7 +66,8 @@ def test_one_price_in_one_segment(base, crosschecked):
     assert [it.status for it in crosschecked(study).values()] == ["kept", "kept"]
 
 
-@pytest.mark.parametrize(("design", "spread"), [({}, 1e4), ({}, 1e5), ({"block": "town"}, 1e5)])
+@pytest.mark.parametrize("design", [{}, {"block": "town"}], ids=["simple", "blocks"])
+@pytest.mark.parametrize("spread", [1e4, 1e6])
 def test_a_running_total_that_its_earlier_value_all_but_explains(base, crosschecked, design, spread):
     rows, rng = shoppers(2), np.random.default_rng(2)
     rows["before"] = rng.gamma(4, spread / 2, len(rows))
@@ -77,3 +78,15 @@ def test_a_running_total_that_its_earlier_value_all_but_explains(base, crosschec
     if not design:
         left = rows.spend - stats.linregress(rows.before, rows.spend).slope * rows.before
         assert study["H1"].se == pytest.approx(np.hypot(*left.groupby(rows.group).sem()), rel=1e-6)
+
+
+@pytest.mark.parametrize("trials", [1e2, 1e4, 1e6])
+@pytest.mark.parametrize("block", [800, 200, 4])
+def test_a_rate_of_successes_has_the_interval_of_its_failures_turned_round(base, trials, block):
+    """The failures' sums do not cancel, so theirs is the expected value."""
+    rng, rows = np.random.default_rng(3), designs.allocated(400, 400)[0]
+    rows["site"] = rows.groupby("group").cumcount() // (block // 2)
+    rows["orders"], failures = (rng.lognormal(0, 0.5, 800) * trials).round(), rng.poisson(0.05, 800)
+    tables = {"design": {"block": "site"}, "metrics": PER_ORDER}
+    lost, kept = (base.variant(rows.assign(spend=it), tables)["H1"] for it in (failures, rows.orders - failures))
+    assert [-kept.upper, -kept.lower] == pytest.approx([lost.lower, lost.upper], abs=1e-5 * lost.se)
