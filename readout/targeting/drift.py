@@ -40,9 +40,10 @@ def findings(trained: "pd.Series[float]", units: Units, *, by_level: bool, floor
         counts = np.array([[*known, 0], [found.get(level, 0) for level in (*known.index, None)]])
         if unseen := found.get(None):
             yield _unseen(units.where(~seen), name, f"{unseen:,}" if unseen >= floor else f"fewer than {floor:,}")
-        shares = counts[:, :-1] / counts.sum(axis=1, keepdims=True)
+        shares = counts / counts.sum(axis=1, keepdims=True)
         most = int(np.abs(shares[1] - shares[0]).argmax())
-        change = f'"{spelled(known.index.tolist()[most])}" is {shares[1, most]:.0%} against {shares[0, most]:.0%}'
+        level = f'"{spelled(known.index.tolist()[most])}" is' if most < len(known) else "unseen levels are"
+        change = f"{level} {shares[1, most]:.0%} against {shares[0, most]:.0%}"
     else:
         counts, change = _by_decile(trained, units, values)
     psi, p_value = population_stability(counts)

@@ -147,9 +147,13 @@ def run(job: Job) -> Done:
     if np.ptp(target) == 0:
         fitted = Fitted(job.learner, None, float(target[0]))
     else:
+        known = job.features[job.fit_on]
+        if np.isnan(known[0]).any():
+            # scikit-learn's boosters cannot bin a feature that is empty in all these rows. A constant says as little.
+            known[:, np.isnan(known).all(0)] = 0
         with blamed_on(job.learner.reference), _global_seed(job.learner):
             estimator = job.learner.build(job.settings)
-            estimator.fit(job.features[job.fit_on], target.astype(np.int64) if job.learner.classifier else target)
+            estimator.fit(known, target.astype(np.int64) if job.learner.classifier else target)
         fitted = Fitted(job.learner, estimator)
     features = job.features if job.predict_on is None else job.features[job.predict_on]
     return Done(fitted.predict_stages(features, job.stages), fitted if job.keep else None)

@@ -162,6 +162,12 @@ def test_a_budget_keeps_its_evaluated_cut_among_three_arms_and_an_overrun_is_rep
     assert str(caught[-1].message).startswith("Over budget")
 
 
+def test_drift_that_comes_from_unseen_levels_names_them(study):
+    with pytest.warns(UserWarning, match=r"Drift|Unseen") as caught:
+        study.score(NEW.assign(region=NEW.region.mask(NEW.index % 4 == 0, "east")))
+    assert any('Drift in "region": unseen levels are 25% against 0%' in str(it.message) for it in caught)
+
+
 def test_unseen_levels_and_drift_are_reported(study):
     moved = NEW.assign(region=NEW.region.mask(NEW.index < 3, "east").mask(NEW.index == 3), history=NEW.history * 100)
     with pytest.warns(UserWarning, match=r"Drift|Unseen") as caught:

@@ -170,3 +170,12 @@ def test_what_is_not_an_estimator_class_is_never_called(tmp_path):
 def test_bad_input_is_explained(ranking, frame, message):
     with pytest.raises(ReadoutError, match=message):
         selected(ranking_plan(ranking), frame)
+
+
+def test_a_feature_that_is_empty_in_one_arm_is_as_good_as_absent_there():
+    rows = world(lambda x: [0, 3 * x])
+    rows["w"] = rows.w.where(rows.arm == 1)
+    plan = plan_of({"features": ["x", "w"], "folds": 2, "rankings": {"uplift": {}}})
+    _, frozen = selected(plan, rows)
+    scores = frozen.score("uplift", rows[["x", "w"]], rows.index.to_numpy())["offer"]
+    assert np.corrcoef(scores, rows.x)[0, 1] > 0.5
