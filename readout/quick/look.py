@@ -8,6 +8,7 @@ from os import PathLike, fspath
 from pathlib import Path
 from typing import Any
 
+import narwhals as nw
 import pandas as pd
 
 from readout import progress
@@ -106,6 +107,8 @@ def analyze(
         "design": _columns(arm=arm, cluster=cluster, block=block),
     }
     questions = Questions.of(arguments.metric_tables(metrics, missing, lower_is_better, {}), adjust, cuped, segments)
+    if coded := [it for it in _categorical(data) if it in (*questions.adjust, *questions.segments)]:
+        stated["columns"] = {name: {"type": "text", "required": False} for name in coded}
     # `to_plan` reads the table again, by when the caller may have given it other columns.
     frames = {} if in_file else {"data": data.copy(deep=False) if isinstance(data, pd.DataFrame) else data}
     start = partial(_started, stated, frames, questions, control, allocation)
@@ -119,6 +122,15 @@ def analyze(
         return QuickLook(runner.plan, sections, list(questions.metrics), checks, start)
 
     return scratch.run(looked)
+
+
+def _categorical(data: Any) -> list[str]:
+    """The columns that the table itself says are categories, though their levels may be numbers."""
+    if isinstance(data, pd.DataFrame):
+        return [str(name) for name, kind in data.dtypes.items() if isinstance(kind, pd.CategoricalDtype)]
+    frame = nw.from_native(data, pass_through=True)
+    schema = frame.collect_schema() if isinstance(frame, nw.DataFrame | nw.LazyFrame) else nw.Schema()
+    return [name for name, kind in schema.items() if isinstance(kind, nw.Categorical | nw.Enum)]
 
 
 def _columns(**given: str | None) -> Table:
