@@ -295,3 +295,30 @@ def test_exploring_refuses_data_that_is_not_the_recorded(recorded):
 def test_a_study_with_no_record_of_effects_refuses_to_be_explored(project):
     with pytest.raises(NotYetDueError):
         Study(project.folder).explore("bought")
+
+
+@pytest.mark.parametrize("table", [pd.DataFrame, pl.from_pandas, pa.Table.from_pandas])
+@pytest.mark.parametrize("levels", [["1", "2", "3", "4+"], ["2.1", "2.9", "2.10", "3"], ["1", "2", "3", "4"]])
+def test_a_categorical_dtype_holds_levels_though_they_look_like_numbers(table, levels):
+    codes = np.random.default_rng(2).integers(0, 4, len(ROWS))
+    rows = ROWS.assign(tier=pd.Categorical.from_codes(codes, levels), spend=ROWS.spend + 9 * (codes == 1))
+    dummies = pd.get_dummies(codes, prefix="is", drop_first=True, dtype=float)
+    centred = (dummies - dummies.mean()).assign(spend=rows.spend, offered=OFFERED * 1)
+    lin = smf.ols("spend ~ offered * (is_1 + is_2 + is_3)", centred).fit()
+    assert look(table(rows), adjust="tier").estimates().estimate["H1"] == pytest.approx(lin.params["offered"])
+    found = look(table(rows), segments="tier").estimates().index
+    assert {f"segment.offer.tier.{it}" for it in levels} <= set(found)
+
+
+def test_a_column_that_is_named_like_a_ratio_gets_a_remedy_that_works():
+    rows = ROWS.rename(columns={"spend": "Revenue / user"})
+    with pytest.raises(ReadoutError, match=re.escape('metrics={"NAME": {"column": "Revenue / user"}}')):
+        look(rows, metrics="Revenue / user")
+    found = look(rows, metrics={"NAME": {"column": "Revenue / user"}}).estimates().estimate["H1"]
+    assert found == pytest.approx(ROWS.spend[OFFERED].mean() - ROWS.spend[~OFFERED].mean())
+
+
+def test_durations_are_not_called_missing_values():
+    with pytest.raises(ReadoutError, match="Convert these times to numbers") as error:
+        look(ROWS.assign(spend=pd.to_timedelta(ROWS.spend, "s")))
+    assert "missing_values" not in str(error.value)

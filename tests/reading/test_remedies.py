@@ -30,6 +30,19 @@ def test_a_list_of_choices_is_not_taken_for_a_decimal_comma(column, refusal, kin
     assert column(["1", "1,2", "2,3"], kind) == values
 
 
+def test_versions_are_not_merged_as_numbers(column, refusal):
+    versions = ["2.1", "2.9", "2.10", "3"]
+    message = refusal(column, versions, "auto")
+    assert 'line 4, column "x": expected one spelling of the number "2.1", found "2.10"' in message
+    assert column(versions, "text") == versions
+    assert column(versions, "number") == [2.1, 2.9, 2.1, 3]
+
+
+@pytest.mark.parametrize("cells", [["2.5", "2.50", "3.05"], ["2.5", "2.50", "-1"], ["2.5", "2.10"], ["2", "2.0"]])
+def test_numbers_that_are_plainly_not_versions_or_do_not_merge_need_no_remedy(column, cells):
+    assert column(cells, "auto") == list(map(float, cells))
+
+
 def test_a_decimal_comma_that_the_file_shows_needs_no_remedy(read, column):
     assert column(["1,2", "3,75"], "auto") == [1.2, 3.75]
     assert column(["1,2"], "auto", ";") == [1.2]

@@ -241,7 +241,17 @@ def _word(name, cell):
     return Case(name, {CSV: with_cell(cell)}, [no_value()], DROP)
 
 
+VERSIONS = ROWS.assign(app=np.resize(["2.1", "2.1", "2.10", "2.10"], len(ROWS)))
 NUMBERS = [
+    Case(
+        "versions",
+        {CSV: VERSIONS},
+        [
+            Remedy(r'set `(type = "text")` under \[columns.app\]', "columns.app.PRINTED"),
+            Remedy("spell the number one way", files={CSV: VERSIONS.assign(app="2.1")}),
+        ],
+        'gates.balance = ["app"]',
+    ),
     Case("word", {CSV: with_cell("n/a")}, [Remedy("(?s)line 5.*Fix the cell", files=SOUND), no_value()], DROP),
     _word("word with a backslash", r"\N"),
     _word("word with quotes", 'said "no"'),

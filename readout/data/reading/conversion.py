@@ -51,6 +51,8 @@ def _converted(cells: Cells, request: Request) -> Converted:
     evidence = {sort for column in columns if column.kind != "text" for sort in column.found}
     values = {identifier(column.name): _value(column, evidence) for column in columns}
     numbers.refuse_choices(columns, evidence)
+    for column in columns:
+        numbers.refuse_versions(column)
     in_place, is_own_key = not padded and all(map(_is_cheap, columns)), False
     for ids in columns:
         if ids.name == request.key:

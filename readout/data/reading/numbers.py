@@ -4,6 +4,8 @@ A cell is of the sort "point" or "comma" if only that can be its decimal mark, a
 mark could also separate thousands, as in 1.234.
 """
 
+import re
+
 from readout.data.reading.column import Column
 from readout.data.sql import is_padded, let, literal, matches
 from readout.plan.spellings import TRUTHS, toml_key
@@ -14,6 +16,7 @@ _FINITE_EXPONENT = r"(?:[eE](?:-\d{1,3}|\+?\d\d?))"
 _CODE = r"0\d+|\d{16,}"
 # Two different answers to a question with up to 19 numbered choices.
 _CHOICES = r"1?\d,1?\d"
+_VERSION = r"\d+(?:\.(?:0|[1-9]\d*))?"
 _CURRENCY = r"(?:(?:US|CA|AU|NZ|HK|MX|[ACRS])?[$£¥€₹₩₽₺₪₫₱₦฿]|USD|EUR|GBP|CHF|CAD|AUD|JPY|INR|SEK|NOK|DKK|PLN|kr|zł)"
 _NO_VALUE = r"(?i)#?n/?a|nan|null|none|missing|[-.?]|#[a-z/0]+[!?]|[+-]?inf(?:inity)?"
 _LOOKALIKES = {"−": "-", "–": "-", "’": "'", "\xa0": " ", "\u202f": " ", "\u2009": " "}
@@ -129,7 +132,9 @@ def value(column: Column, evidence: set[str]) -> str:
     if found["word"]:
         unread = f"{text} IS NOT NULL AND {point} IS NULL AND {comma} IS NULL"
         remedy = f"If the column is a category, {_make_text(column)}." if _is_auto(column) else ""
-        raise column.fault(unread, expected="a number", remedy=remedy, may_be_missing=True)
+        timed = bool(column.time) or column.stored in ("interval", "time")
+        remedy = "Convert these times to numbers, such as of seconds or days." if timed else remedy
+        raise column.fault(unread, expected="a number", remedy=remedy, may_be_missing=not timed)
     mark = _decimal_mark(column, evidence)
     if mark is None:
         raise column.fault(
@@ -192,6 +197,28 @@ def refuse_choices(columns: list[Column], evidence: set[str]) -> None:
                 remedy=f"If it lists several choices, {_make_text(column)}. "
                 f"If it is a number with a decimal comma, set {as_number}.",
             )
+
+
+def refuse_versions(column: Column) -> None:
+    """Refuse 2.10 beside 2.1 in an untyped column, unless a cell such as 2.05 shows that it holds decimals."""
+    if not (_is_auto(column) and column.kind == "number" and column.stored == "varchar"):
+        return
+    if (shapes := column.cells.shapes.get(column.cell)) is not None:
+        # Programs write a fixed number of decimals, or no zero at the end.
+        decimals = {it.partition(".")[2] for it in shapes} - {""}
+        if len(set(map(len, decimals))) < 2 or not any(re.fullmatch(r"\d+0", it) for it in decimals):
+            return
+    column.require_text()
+    cells = f"SELECT DISTINCT {_unparsed(column)} AS cell FROM ({column.cells.scan})"
+    twice = f"contains(cell, '.') AND suffix(cell, '0') AND rtrim(cell, '0') IN ({cells})"
+    query = f"SELECT min(cell) FILTER ({twice}), bool_and({matches('cell', _VERSION)}) FROM ({cells})"
+    longer, like_versions = column.request.connection.execute(query).fetchall()[0]
+    if longer and like_versions:
+        raise column.fault(
+            f"{column.text} = {literal(longer)}",
+            expected=f'one spelling of the number "{longer.rstrip("0")}"',
+            remedy=f"If these are labels, as versions are, {_make_text(column)}. Otherwise spell the number one way.",
+        )
 
 
 def _is_auto(column: Column) -> bool:
