@@ -16,7 +16,7 @@ _FINITE_EXPONENT = r"(?:[eE](?:-\d{1,3}|\+?\d\d?))"
 _CODE = r"0\d+|\d{16,}"
 # Two different answers to a question with up to 19 numbered choices.
 _CHOICES = r"1?\d,1?\d"
-_VERSION = r"\d+(?:\.(?:0|[1-9]\d*))?"
+_VERSION, _MOST_VERSIONS = r"\d+(?:\.(?:0|[1-9]\d*))?", 10_000
 _CURRENCY = r"(?:(?:US|CA|AU|NZ|HK|MX|[ACRS])?[$£¥€₹₩₽₺₪₫₱₦฿]|USD|EUR|GBP|CHF|CAD|AUD|JPY|INR|SEK|NOK|DKK|PLN|kr|zł)"
 _NO_VALUE = r"(?i)#?n/?a|nan|null|none|missing|[-.?]|#[a-z/0]+[!?]|[+-]?inf(?:inity)?"
 _LOOKALIKES = {"−": "-", "–": "-", "’": "'", "\xa0": " ", "\u202f": " ", "\u2009": " "}
@@ -201,7 +201,7 @@ def refuse_choices(columns: list[Column], evidence: set[str]) -> None:
 
 def refuse_versions(column: Column) -> None:
     """Refuse 2.10 beside 2.1 in an untyped column, unless a cell such as 2.05 shows that it holds decimals."""
-    if not (_is_auto(column) and column.kind == "number" and column.stored == "varchar"):
+    if not (_is_auto(column) and column.kind == "number" and column.stored == "varchar" and column.found["point"]):
         return
     if (shapes := column.cells.shapes.get(column.cell)) is not None:
         # Programs write a fixed number of decimals, or no zero at the end.
@@ -209,11 +209,11 @@ def refuse_versions(column: Column) -> None:
         if len(set(map(len, decimals))) < 2 or not any(re.fullmatch(r"\d+0", it) for it in decimals):
             return
     column.require_text()
-    cells = f"SELECT DISTINCT {_unparsed(column)} AS cell FROM ({column.cells.scan})"
-    twice = f"contains(cell, '.') AND suffix(cell, '0') AND rtrim(cell, '0') IN ({cells})"
-    query = f"SELECT min(cell) FILTER ({twice}), bool_and({matches('cell', _VERSION)}) FROM ({cells})"
-    longer, like_versions = column.request.connection.execute(query).fetchall()[0]
-    if longer and like_versions:
+    query = f"SELECT {_unparsed(column)} FROM ({column.cells.scan}) GROUP BY 1 LIMIT {_MOST_VERSIONS}"
+    rows = column.request.connection.execute(query).fetchall()
+    cells = {cell for (cell,) in rows if cell}
+    longer = min((it for it in cells if re.search(r"\..*0$", it) and it.rstrip("0") in cells), default=None)
+    if longer and len(rows) < _MOST_VERSIONS and all(re.fullmatch(_VERSION, it) for it in cells):
         raise column.fault(
             f"{column.text} = {literal(longer)}",
             expected=f'one spelling of the number "{longer.rstrip("0")}"',
