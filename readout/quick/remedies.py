@@ -23,7 +23,7 @@ REWORDINGS = {
     r"(in|throughout) plan\.toml": r"\1 the call",
     r"Put the file there, or fix `path` in the call": "Check the path",
     r"Return a DataFrame": "Pass a path, a DataFrame",
-    r'Did you mean "([^"\n]*(?: / |\()[^"\n]*)"\?': r'For "\1" itself, pass metrics={"NAME": {"column": "\1"}}.',
+    r'Did you mean "([^"\n]*(?: / |\()[^"\n]*)"\?': r'\g<0> As a metric, pass metrics={"NAME": {"column": "\1"}}.',
     r'(?m)(a column named "[^"\n]*\S/\S[^"\n]*", found none\.\n.*)': r"\1 For a ratio, write a / b, with spaces.",
 }
 ONE_ROW_EACH = "Make one row for each unit. Or, if its rows are one cluster, name its column as cluster=, not unit=."

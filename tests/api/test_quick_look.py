@@ -318,6 +318,11 @@ def test_a_column_that_is_named_like_a_ratio_gets_a_remedy_that_works():
     assert found == pytest.approx(ROWS.spend[OFFERED].mean() - ROWS.spend[~OFFERED].mean())
 
 
+def test_a_mistyped_covariate_with_brackets_gets_its_nearest_name():
+    with pytest.raises(ReadoutError, match=re.escape('Did you mean "Past spend (USD)"?')):
+        look(ROWS.rename(columns={"history": "Past spend (USD)"}), adjust="Past spend (US)")
+
+
 def test_durations_are_not_called_missing_values():
     with pytest.raises(ReadoutError, match="Convert these times to numbers") as error:
         look(ROWS.assign(spend=pd.to_timedelta(ROWS.spend, "s")))
