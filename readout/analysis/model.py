@@ -11,10 +11,10 @@ from readout.analysis.contrasts import Contrast
 from readout.analysis.metrics import Metric
 from readout.analysis.samples import Sample, SecondScan
 from readout.stats import sandwich, statistics
+from readout.stats.cancellation import Orthogonalized, cancels, gram_schmidt
 from readout.stats.delta_method import delta_method, gradient, studentized
 from readout.stats.fits import Studentized
 from readout.stats.moments import Array, Moments, divide, order_of
-from readout.stats.rebasing import Rebased, cancels, decorrelating
 from readout.stats.regression import Regression
 from readout.stats.score_hull import VarianceFunction, arm_residuals, is_skewed
 from readout.stats.statistics import Statistic
@@ -38,7 +38,7 @@ class Model:
         )
         # A regression has its residuals by row already, and clusters go by their means, which keep their digits.
         if sample.recombines and len(self.variables) > 1 and not (self.regression or self.design.clustered):
-            self.cells = self._sharpened()
+            self.cells = self._orthogonalized()
 
     def adjusted(self, statistic: Statistic) -> Statistic:
         """A statistic of the metric's means, as one of all the variables' means."""
@@ -69,14 +69,14 @@ class Model:
         offsets = self.design.arm_offsets(self.cells)
         return gradient(self.adjusted(self.effect), offsets, self.cells.origin, self.design.contrast)
 
-    def _sharpened(self) -> Moments:
+    def _orthogonalized(self) -> Moments:
         """The cells, from a second scan if the effect's linear part is a small remainder of its variables."""
         cells = self.cells
         if not cancels(cells, self._slopes[..., None, :, :]):
             return cells
-        weights = decorrelating(cells.scatter.sum((0, 1)))
+        weights = gram_schmidt(cells.scatter.sum((0, 1)))
         residuals = self.contrast.cells(self.sample.recombined(self.variables, weights))
-        return Rebased(cells.sums, cells.origin, residuals, np.linalg.inv(weights))
+        return Orthogonalized(cells.sums, cells.origin, residuals, np.linalg.inv(weights))
 
     def _greenwood(self) -> Studentized:
         """Of pseudo-values, it is their variance with n in place of n − 1."""

@@ -44,6 +44,7 @@ class Sample(ABC):
 
     design: Design
     recombines: ClassVar[bool] = False
+    """Whether it can scan its rows again for the moments of linear combinations of its variables."""
 
     @abstractmethod
     def moments(self, variables: Variables) -> Moments:
@@ -54,7 +55,7 @@ class Sample(ABC):
         raise NotImplementedError
 
     def recombined(self, variables: Variables, weights: Array) -> Moments:
-        """If it `recombines`, the moments of these variables' weighted sums, one for each row of weights."""
+        """The moments of linear combinations of these variables, one for each row of weights."""
         raise NotImplementedError
 
     def ordered(self, metric: Metric, arm: int) -> Ordered:

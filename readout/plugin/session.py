@@ -50,7 +50,7 @@ class Session:
         self._runs: list[Run] = []
         self._faults: dict[Path, str] = {}
         self._position: dict[pytest.Item, int] = {}
-        self._last: dict[Path, int] = {}
+        self._last_position: dict[Path, int] = {}
 
     def runner(self, folder: Path) -> Runner:
         if folder not in self._runner:
@@ -107,7 +107,7 @@ class Session:
     @pytest.hookimpl(wrapper=True)
     def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, object, object]:
         self._position = {item: at for at, item in enumerate(session.items)}
-        self._last = {item.path.parent: at for item, at in self._position.items()}
+        self._last_position = {item.path.parent: at for item, at in self._position.items()}
         with progress.on_terminal():
             return (yield)
 
@@ -117,7 +117,7 @@ class Session:
     ) -> Generator[None, object, object]:
         """A study ends with its last test, so that a run of many holds the data of one."""
         result, folder = (yield), item.path.parent
-        if nextitem and folder in self._unselected and self._position.get(nextitem, 0) > self._last[folder]:
+        if nextitem and folder in self._unselected and self._position.get(nextitem, 0) > self._last_position[folder]:
             self._finish(folder, more=True)
         return result
 

@@ -69,6 +69,7 @@ class Workspace:
         return computation
 
     def unload(self) -> None:
+        """Let go of the data, if any was read."""
         if "computation" in vars(self):
             self.computation.unload()
 

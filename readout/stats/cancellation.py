@@ -1,4 +1,4 @@
-"""Moments of variables that all but cancel, as a running total and its earlier value do, or successes and trials."""
+"""Catastrophic cancellation in moments, as between a running total and its earlier value, or successes and trials."""
 
 from dataclasses import dataclass
 
@@ -12,12 +12,12 @@ LEAST_LEFT = 1e-5
 
 @np.errstate(all="ignore")
 def cancels(cells: Moments, weights: Array) -> bool:
-    """Whether the moments blur this weighted sum of the variables. One that they cannot see at all is constant."""
+    """Whether this weighted sum of the variables loses digits to cancellation. One with no variance is constant."""
     whole = (cells.squares + cells.n[..., None] * cells.offset**2) * weights * weights
     return bool(0 < cells.along(weights).square.sum() < LEAST_LEFT * whole.sum())
 
 
-def decorrelating(scatter: Array) -> Array:
+def gram_schmidt(scatter: Array) -> Array:
     """By row, the weights that make each variable's residual on those after it (Gram-Schmidt)."""
     spread = np.sqrt(np.where(np.diag(scatter) > 0, np.diag(scatter), 1))
     correlations, weights = scatter / np.outer(spread, spread), np.eye(len(scatter))
@@ -29,8 +29,8 @@ def decorrelating(scatter: Array) -> Array:
 
 
 @dataclass(frozen=True)
-class Rebased(Moments):
-    """Its weighted sums are taken through the moments of those residuals, in which nothing cancels."""
+class Orthogonalized(Moments):
+    """Moments whose weighted sums are taken through the variables' Gram-Schmidt residuals, in which nothing cancels."""
 
     residuals: Moments
     loadings: Array
